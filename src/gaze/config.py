@@ -1,0 +1,174 @@
+"""Frozen settings. A processor reads them once, when it is made, and passes them down."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from gaze.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class ImageProcessingConfig:
+    """Limits on inputs, and the ranges that the visual tools accept."""
+
+    min_image_size: int = 10
+    max_image_dimension: int = 16384
+    min_zoom_factor: float = 0.5
+    max_zoom_factor: float = 4.0
+    min_contrast_factor: float = 0.5
+    max_contrast_factor: float = 3.0
+    min_threshold_window: int = 50
+    default_jpeg_quality: int = 85
+    min_brightness_factor: float = 0.5
+    max_brightness_factor: float = 2.0
+    min_sharpness_factor: float = 0.1
+    max_sharpness_factor: float = 3.0
+    max_grid_divisions: int = 8
+    min_gaussian_sigma: float = 0.5
+    max_gaussian_sigma: float = 5.0
+    max_morphological_iterations: int = 5
+    min_clahe_clip_limit: float = 1.0
+    max_clahe_clip_limit: float = 4.0
+    max_clahe_tile_size: int = 32
+    min_window_width: int = 50
+    max_image_pixels: int = 100_000_000
+    max_input_bytes: int = 4 * 2**30
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+        _check_range(self, "default_jpeg_quality", 1, 100)
+        _check_range(self, "min_threshold_window", 1, 255)
+        _check_range(self, "max_grid_divisions", 2, 26)
+        _check_range(self, "max_clahe_tile_size", 2, math.inf)
+        _check_range(self, "max_image_dimension", self.min_image_size, math.inf)
+        for low in (item.name for item in fields(self) if item.name.startswith("min_")):
+            high = low.replace("min_", "max_")
+            if getattr(self, low) >= getattr(self, high, math.inf):
+                raise InputError(f"{low} must be less than {high}.")
+
+
+@dataclass(frozen=True)
+class CacheConfig:
+    """The in-memory cache of search results."""
+
+    max_cache_size: int = 500
+    cache_duration_seconds: float = 300
+    evict_ratio: float = 0.5
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+        _check_range(self, "evict_ratio", 0, 1)
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    """How literature is searched."""
+
+    timeout_seconds: float = 30
+    max_retries: int = 3
+    rate_limit_delay_seconds: float = 1.0
+    max_content_preview_length: int = 500
+    max_snippet_length: int = 100
+    max_content_for_llm: int = 5000
+    ncbi_base_url: str = "https://eutils.ncbi.nlm.nih.gov/entrez/eutils/"
+    openi_base_url: str = "https://openi.nlm.nih.gov/api/search"
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, may_be_zero=("max_retries", "rate_limit_delay_seconds"))
+        for name in ("ncbi_base_url", "openi_base_url"):
+            if not str(getattr(self, name)).startswith(("https://", "http://")):
+                raise InputError(f"{name} must be an http(s) URL, not {getattr(self, name)!r}.")
+
+
+@dataclass(frozen=True)
+class AgenticConfig:
+    """Budgets and defaults of the loop."""
+
+    max_turns_limit: int = 30
+    default_max_turns: int = 10
+    default_max_tokens: int = 16384
+    default_temperature: float = 0.0
+    max_consecutive_nudges: int = 2
+    idle_tool_turns_limit: int = 3
+    max_tool_content_chars: int = 8000
+    max_calls_per_turn: int = 32
+
+    def __post_init__(self) -> None:
+        _check_numbers(self, may_be_zero=("default_temperature",))
+        _check_range(self, "default_temperature", 0, 2)
+
+
+@dataclass(frozen=True)
+class GazeConfig:
+    """All settings."""
+
+    image: ImageProcessingConfig = field(default_factory=ImageProcessingConfig)
+    cache: CacheConfig = field(default_factory=CacheConfig)
+    search: SearchConfig = field(default_factory=SearchConfig)
+    agentic: AgenticConfig = field(default_factory=AgenticConfig)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            if item.type not in (kind.__name__ for kind in type(getattr(self, item.name)).__mro__):
+                raise InputError(f"{item.name} must be a {item.type}.")
+
+
+def _check_numbers(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
+    for item in fields(config):
+        if item.type not in ("int", "float"):
+            continue
+        value = getattr(config, item.name)
+        kind = "a whole number" if item.type == "int" else "a number"
+        if isinstance(value, bool) or not isinstance(value, (int, float)):
+            raise InputError(f"{item.name} must be {kind}, not {value!r}.")
+        if not math.isfinite(value) or (item.type == "int" and not isinstance(value, int)):
+            raise InputError(f"{item.name} must be {kind}, not {value!r}.")
+        if value < 0 or (value == 0 and item.name not in may_be_zero):
+            raise InputError(f"{item.name} must be positive, not {value!r}.")
+
+
+def _check_range(config: object, name: str, low: float, high: float) -> None:
+    value = getattr(config, name)
+    if not low <= value <= high:
+        raise InputError(f"{name} must be from {low} to {high}, not {value!r}.")
+
+
+_process_wide = GazeConfig()
+_task_local: ContextVar[GazeConfig | None] = ContextVar("gaze_config", default=None)
+
+
+def get_config() -> GazeConfig:
+    """The settings of the innermost `config_context`, else those of the process."""
+    return _task_local.get() or _process_wide
+
+
+def set_config(config: GazeConfig) -> None:
+    """Replace the settings of the process."""
+    global _process_wide
+    _process_wide = _require_config(config)
+
+
+def reset_config() -> None:
+    """Restore the default settings of the process."""
+    set_config(GazeConfig())
+
+
+@contextmanager
+def config_context(config: GazeConfig) -> Iterator[GazeConfig]:
+    """Use other settings within a block, in this task or thread only."""
+    token = _task_local.set(_require_config(config))
+    try:
+        yield config
+    finally:
+        _task_local.reset(token)
+
+
+def _require_config(config: object) -> GazeConfig:
+    if not isinstance(config, GazeConfig):
+        raise InputError(f"Expected a GazeConfig, not {type(config).__name__}.")
+    return config

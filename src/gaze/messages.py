@@ -1,0 +1,70 @@
+"""Chat Completions messages, and the two values that the loop trades with a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from gaze.geometry import Size
+from gaze.types import GenerationLog, Picture
+from gaze.values import Json
+
+ToolChoice: TypeAlias = Literal["auto", "required", "none"]
+
+_CAPTION = re.compile(r"view (\d+): (\d+)x(\d+) px")
+_NO_BOXES = "takes no boxes"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the loop asks of a model. Each adapter sends as much of it as its server takes."""
+
+    messages: list[Json]
+    tools: list[Json] | None
+    tool_choice: ToolChoice
+    response_format: Json | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model said. A call has `id`, `name`, `arguments` and perhaps fields to `echo`."""
+
+    text: str = ""
+    calls: Sequence[Mapping[str, Any]] = ()
+    log: GenerationLog = field(default_factory=lambda: GenerationLog(0, 0, "stop"))
+
+
+def text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def picture_parts(number: int, picture: Picture) -> list[Json]:
+    """A picture, after the caption that numbers it."""
+    width, height = picture.size
+    facts = [f"view {number}: {width}x{height} px", picture.label]
+    caption = ", ".join(filter(None, facts if picture.panels else [*facts, _NO_BOXES]))
+    image = {"type": "image_url", "image_url": {"url": picture.image.to_data_url()}}
+    return [text_part(caption), image]
+
+
+def parts_of(message: Mapping[str, Any]) -> list[Json]:
+    """A message's content as a list of parts, whichever way it was written."""
+    content = message.get("content") or []
+    return [text_part(content)] if isinstance(content, str) else list(content)
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    return "\n".join(part["text"] for part in parts_of(message) if part.get("type") == "text")
+
+
+def boxable_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
+    """The number and size of each view in a conversation that a box may be drawn on."""
+    views = {}
+    for parts in map(parts_of, messages):
+        for caption, image in zip(parts, parts[1:], strict=False):
+            text = caption.get("text", "") if image.get("type") == "image_url" else ""
+            if (match := _CAPTION.match(text)) and not text.endswith(_NO_BOXES):
+                views[int(match[1])] = int(match[2]), int(match[3])
+    return views

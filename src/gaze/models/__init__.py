@@ -1,0 +1,1 @@
+"""Adapters: the ways to reach a model."""

@@ -1,0 +1,1 @@
+"""JSON Schema: checking values against it, coercing them towards it, and walking it."""

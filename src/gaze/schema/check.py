@@ -1,0 +1,49 @@
+"""Validation against the whole of a JSON Schema, with messages that a model can act on."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import jsonschema_rs
+
+from gaze.exceptions import InputError
+from gaze.schema.walk import Node
+from gaze.values import MAX_DEPTH, dumps, loads, shorten, too_deep
+
+_MOST_VIOLATIONS = 8
+
+
+def check_schema(schema: Node) -> None:
+    """Raise `InputError` unless this is a valid schema that needs nothing from the network."""
+    if too_deep(schema):
+        raise InputError(f"The schema is nested more than {MAX_DEPTH} levels deep.")
+    _validator(dumps(schema))
+
+
+def violations(value: Any, schema: Node) -> list[str]:
+    """How a value breaks a schema, each with the JSON Pointer of the part at fault."""
+    try:
+        errors = list(islice(_validator(dumps(schema)).iter_errors(value), _MOST_VIOLATIONS))
+    except ValueError as error:  # a value that JSON cannot hold
+        return [str(error)]
+    return [_describe(error) for error in errors]
+
+
+@lru_cache(maxsize=512)
+def _validator(schema: bytes) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(loads(schema), offline=True)
+    except jsonschema_rs.ValidationError as error:
+        raise InputError(f"The schema is not valid JSON Schema: {_describe(error)}") from None
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise InputError(f"The schema is not valid JSON Schema: {error}") from None
+
+
+def _describe(error: jsonschema_rs.ValidationError) -> str:
+    path = "".join(f"/{step}" for step in error.instance_path)
+    message = error.message
+    if len(message) > 400:  # the value is quoted first, and the rule that it broke comes last
+        message = f"{shorten(message, 100)} {message[-300:]}"
+    return f"{path}: {message}" if path else message

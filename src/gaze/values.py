@@ -1,0 +1,98 @@
+"""JSON values: freezing, thawing and serialising them."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeAlias
+
+import orjson
+
+Json: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 64
+"""The deepest nesting accepted in a schema, an answer or a tool's arguments."""
+
+
+class FrozenDict(dict[str, Any]):
+    """A read-only dict. Unlike a mapping proxy, it pickles and `json.dumps` takes it."""
+
+    def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        raise TypeError("This mapping is read-only. Copy it with dict() to change it.")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+
+def freeze(value: Any) -> Any:
+    """Copy a value with its mappings made read-only and its lists made tuples."""
+    if isinstance(value, Mapping):
+        return FrozenDict({key: freeze(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return tuple(freeze(item) for item in value)
+    return value
+
+
+def thaw(value: Any) -> Any:
+    """Copy a value as plain dicts and lists."""
+    if isinstance(value, Mapping):
+        return {key: thaw(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [thaw(item) for item in value]
+    return value
+
+
+def too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
+    """Whether containers nest more than `limit` levels."""
+    if not isinstance(value, Mapping | list | tuple):
+        return False
+    items = value.values() if isinstance(value, Mapping) else value
+    return limit == 0 or any(too_deep(item, limit - 1) for item in items)
+
+
+def dumps(value: Any) -> bytes:
+    """Serialise anything as one line of JSON. What JSON has no form for becomes its text."""
+    try:
+        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+        return orjson.dumps(value, default=_plain, option=options)
+    except orjson.JSONEncodeError:  # huge integers and lone surrogates, both of which models write
+        return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+
+
+def loads(data: bytes | str) -> Any:
+    """Parse JSON, including all that `dumps` writes. Raises `ValueError` otherwise."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            return json.loads(data)
+        except RecursionError:
+            raise ValueError("the JSON is nested too deeply") from None
+
+
+def json_text(value: Any) -> str:
+    """A value as compact JSON text."""
+    return dumps(value).decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut text to at most `limit` characters, marking the cut."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    return value.tolist() if hasattr(value, "tolist") else str(value)
