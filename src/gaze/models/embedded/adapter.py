@@ -1,0 +1,253 @@
+"""The adapters for models that run in this process."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from gaze.exceptions import (
+    ContextOverflowError,
+    GazeError,
+    InputError,
+    ModelError,
+    ModelSetupError,
+)
+from gaze.geometry import BoxFormat
+from gaze.messages import Request, ToolChoice, boxable_views, parts_of
+from gaze.models.embedded.bounds import Bounds
+from gaze.models.embedded.decoding import decode
+from gaze.models.embedded.grammar import reply_grammar
+from gaze.models.embedded.loading import Loaded, Source, load, quiet
+from gaze.models.embedded.prompt import encode
+from gaze.models.embedded.writer import Sampling, Writer
+from gaze.models.envelope import envelope_messages, open_envelope
+from gaze.models.profiles import Profile
+from gaze.models.protocol import Generation
+from gaze.parsing import whole_object
+from gaze.schema.walk import Node, unwrap
+from gaze.types import GenerationLog
+from gaze.values import Json
+
+EMBEDDED_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+
+_READS_LONG_LISTINGS = 2.5e9
+"""The parameter count from which a model is given each tool's whole description."""
+
+
+@cache
+def _worker(_process: int) -> ThreadPoolExecutor:
+    """The one thread that loads and runs models, per process, as threads do not survive a fork.
+
+    Its queue is the lock: unlike threads blocked on a real one, waiting requests can be
+    cancelled, and they leave the event loop's own pool free for tools.
+    """
+    return ThreadPoolExecutor(1, thread_name_prefix="gaze-model")
+
+
+class EmbeddedAdapter:
+    """Runs a Hugging Face model, text-only or image-text, from a hub id or a folder.
+
+    The `max_string_length`, `max_array_length`, `max_digits` and `max_decimals` of a reply apply
+    where its schema sets no limit, and by default grow with the size of the model.
+    """
+
+    supports_multipart_tool_content = False
+    profile = Profile(name="embedded", box_format=BoxFormat.XYWH_PX)
+    _sees: bool | None = None
+
+    def __init__(
+        self,
+        model_name: str | os.PathLike[str],
+        device: str = "auto",
+        torch_dtype: Any = "auto",
+        trust_remote_code: bool = False,
+        load_in_8bit: bool = False,
+        load_in_4bit: bool = False,
+        use_flash_attention: bool = False,
+        max_input_length: int | None = None,
+        *,
+        reuse_cache: bool = True,
+        split_images: bool = False,
+        max_string_length: int | None = None,
+        max_array_length: int | None = None,
+        max_digits: int | None = None,
+        max_decimals: int | None = None,
+    ) -> None:
+        self.model_name = os.fspath(model_name)
+        self.max_input_length = max_input_length
+        self.reuse_cache = reuse_cache
+        bounds = {
+            "max_string_length": max_string_length,
+            "max_array_length": max_array_length,
+            "max_digits": max_digits,
+            "max_decimals": max_decimals,
+        }
+        for name, value in {**bounds, "max_input_length": max_input_length}.items():
+            if value is not None and value < 1:
+                raise InputError(f"{name} must be at least 1, not {value}.")
+        if not self.model_name.strip():
+            raise InputError("Name a model: a Hugging Face id such as ORG/NAME, or a folder.")
+        if load_in_8bit and load_in_4bit:
+            raise InputError("Choose load_in_8bit or load_in_4bit, not both.")
+        self._bounds = {name: value for name, value in bounds.items() if value is not None}
+        self._source = Source(
+            name=self.model_name,
+            device=device,
+            dtype=torch_dtype,
+            trust_remote_code=trust_remote_code,
+            bits=8 if load_in_8bit else 4 if load_in_4bit else None,
+            flash_attention=use_flash_attention,
+            split_images=split_images,
+        )
+        self._model: Loaded | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_model": None}
+
+    async def generate_chat(
+        self,
+        messages: list[Json],
+        max_tokens: int,
+        temperature: float,
+        tools: list[Json] | None = None,
+        response_format: Json | None = None,
+        stream: bool = False,
+        seed: int | None = None,
+        tool_choice: ToolChoice = "auto",
+    ) -> Generation | AsyncIterator[str]:
+        """Continue a conversation. A stream gives the text as written, envelope and all."""
+        if max_tokens < 1:
+            raise InputError(f"max_tokens must be at least 1, not {max_tokens}.")
+        request = Request(list(messages), tools, tool_choice, response_format)
+        sampling = Sampling(max_tokens, temperature, seed, threading.Event())
+        if stream:
+            return self._stream(request, sampling)
+        try:
+            return await self._submit(request, sampling)
+        finally:
+            sampling.stop.set()
+
+    async def aclose(self) -> None:
+        """Let go of the model. Its memory is freed once no adapter holds it."""
+        self._model = None
+
+    def _submit(self, request: Request, sampling: Sampling) -> asyncio.Future[Generation]:
+        loop = asyncio.get_running_loop()
+        return loop.run_in_executor(_worker(os.getpid()), self._run, request, sampling)
+
+    async def _stream(self, request: Request, sampling: Sampling) -> AsyncIterator[str]:
+        loop = asyncio.get_running_loop()
+        pieces: asyncio.Queue[str | None] = asyncio.Queue()
+
+        def send(piece: str) -> None:
+            loop.call_soon_threadsafe(pieces.put_nowait, piece)
+
+        reply = self._submit(request, replace(sampling, on_text=send))
+        reply.add_done_callback(lambda _: pieces.put_nowait(None))
+        try:
+            while (piece := await pieces.get()) is not None:
+                yield piece
+            await reply
+        finally:
+            sampling.stop.set()
+            reply.cancel()
+
+    def _run(self, request: Request, sampling: Sampling) -> Generation:
+        model = self._load_for(request)
+        try:
+            with quiet():
+                return self._reply(model, request, sampling)
+        except GazeError:
+            raise
+        except Exception as error:  # out of memory, or a template that refuses the conversation
+            raise ModelError(f"{self.model_name} failed: {error}", self.model_name) from error
+
+    def _load_for(self, request: Request) -> Loaded:
+        name = self.model_name
+        parts = (part for message in request.messages for part in parts_of(message))
+        shown = any(part.get("type") == "image_url" for part in parts)
+        if shown and self._sees is False:
+            advice = "Use HuggingFaceVLMAdapter with an image-text model."
+            raise ModelError(f"HuggingFaceAdapter cannot take pictures. {advice}", name)
+        model = self._model = load(self._source)
+        if (shown or self._sees) and not model.sees:
+            advice = f"Choose an image-text model, such as {EMBEDDED_MODEL}."
+            raise ModelSetupError(f"{name} is text-only and cannot take pictures. {advice}", name)
+        return model
+
+    def _reply(self, model: Loaded, request: Request, sampling: Sampling) -> Generation:
+        detailed = model.parameters >= _READS_LONG_LISTINGS
+        inputs = encode(
+            model, envelope_messages(request.messages, request.tools, detailed=detailed)
+        )
+        length = inputs["input_ids"].shape[1]
+        limits = [self.max_input_length, model.context and model.context - 1]
+        if length > (limit := min(filter(None, limits), default=length)):
+            message = (
+                f"The prompt has {length} tokens, and {self.model_name} is limited to {limit}."
+            )
+            raise ContextOverflowError(message, self.model_name)
+        if model.context:
+            sampling = replace(
+                sampling, max_tokens=min(sampling.max_tokens, model.context - length)
+            )
+
+        bounds = replace(Bounds.for_model(model.parameters), **self._bounds)
+        grammar = reply_grammar(
+            request.tools,
+            _answer_schema(request.response_format),
+            request.tool_choice,
+            views=boxable_views(request.messages),
+            box_format=BoxFormat(self.profile.box_format),
+            bounds=bounds,
+        )
+        writer = Writer(model.vocabulary, grammar, sampling, bounds.max_decimals)
+        cached = decode(model, inputs, writer, self.reuse_cache)
+
+        repairs = []
+        if grammar and bounds.max_string_length in _lengths(whole_object(writer.text)):
+            repairs.append(f"ended a string at max_string_length ({bounds.max_string_length})")
+        reason = "stop" if writer.complete else "length"
+        log = GenerationLog(length, writer.count, reason, cached_tokens=cached, repairs=repairs)
+        if not request.tools:
+            return writer.text, None, log
+        turn = sum(message["role"] == "assistant" for message in request.messages)
+        return *open_envelope(writer.text, f"call_{turn}"), log
+
+
+class HuggingFaceAdapter(EmbeddedAdapter):
+    """Runs a text-only causal language model in this process."""
+
+    _sees = False
+
+
+class HuggingFaceVLMAdapter(EmbeddedAdapter):
+    """Runs an image-text model in this process."""
+
+    _sees = True
+
+
+def embedded_adapter(model_name: str = EMBEDDED_MODEL, **options: Any) -> EmbeddedAdapter:
+    """The adapter for `hf:ORG/NAME` or `hf:FOLDER`, whichever kind of model that is."""
+    return EmbeddedAdapter(model_name.removeprefix("hf:"), **options)
+
+
+def _answer_schema(response_format: Json | None) -> Node | None:
+    if not response_format or response_format.get("type") == "text":
+        return None
+    return {} if response_format.get("type") == "json_object" else unwrap(response_format)
+
+
+def _lengths(value: Any) -> Iterator[int]:
+    """The length of every string in a JSON value."""
+    if isinstance(value, str):
+        yield len(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _lengths(item)

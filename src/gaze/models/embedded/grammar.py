@@ -1,0 +1,86 @@
+"""Compiling a turn's tools and answer schema into one llguidance grammar."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gaze.exceptions import import_extra
+from gaze.geometry import BoxFormat, Size
+from gaze.models.embedded.bounds import Bounds, bound, place_boxes
+from gaze.models.envelope import envelope_schema
+from gaze.schema.walk import Node, map_schema
+from gaze.values import Json, json_text, thaw
+
+# Free whitespace would be one more way never to finish.
+_OPTIONS = {
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "coerce_one_of": True,
+    "lenient": True,
+}
+_STRUCTURE = {
+    *("type", "enum", "const", "properties", "required", "additionalProperties"),
+    *("items", "prefixItems", "minItems", "maxItems", "minLength", "maxLength"),
+    *("minimum", "maximum", "anyOf", "$ref", "$defs", "definitions"),
+}
+
+
+def reply_grammar(
+    tools: Sequence[Node] | None,
+    answer_schema: Node | None,
+    tool_choice: str,
+    *,
+    views: Mapping[int, Size],
+    box_format: BoxFormat,
+    bounds: Bounds,
+) -> str | None:
+    """The grammar of this turn's reply, or `None` for free text."""
+
+    def fit(schema: Node) -> Json:
+        placed = place_boxes(thaw(schema), views, box_format)
+        return next(filter(_compiles, _loosening(placed, bounds)))
+
+    fitted = []
+    for tool in tools or ():
+        function = tool.get("function", tool)
+        parameters = {"additionalProperties": False, **(function.get("parameters") or {})}
+        arguments = fit({"type": "object", **parameters})
+        fitted.append({"name": function["name"], "parameters": arguments})
+    if answer_schema is None and not tools:
+        return None
+    answer = fit(answer_schema or {"type": "object", "minProperties": 1})
+    return _grammar(envelope_schema(fitted, answer, tool_choice) or answer)
+
+
+def _loosening(schema: Json, bounds: Bounds) -> Iterator[Json]:
+    """The schema, then ever looser stand-ins for one that llguidance cannot compile.
+
+    A loose grammar costs a turn at worst: the loop checks each reply against the real schema.
+    """
+    yield bound(schema, bounds)
+    structure = map_schema(schema, _structure)
+    yield bound(structure, bounds)
+    yield structure
+    yield bound({"type": "object"}, bounds)
+    yield {"type": "object"}
+
+
+def _structure(node: Json) -> Json:
+    if "oneOf" in node:
+        node.setdefault("anyOf", node["oneOf"])
+    return {key: value for key, value in node.items() if key in _STRUCTURE}
+
+
+def _grammar(schema: Json) -> str:
+    matcher = import_extra("llguidance", "local").LLMatcher
+    return str(matcher.grammar_from_json_schema(json_text(schema), overrides=_OPTIONS))
+
+
+def _compiles(schema: Json) -> bool:
+    matcher = import_extra("llguidance", "local").LLMatcher
+    try:
+        failed, _ = matcher.validate_grammar_with_warnings(_grammar(schema))
+    except ValueError:
+        return False
+    return not failed

@@ -1,0 +1,164 @@
+"""Finding a model, loading it quietly, and sharing it between adapters."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gaze.exceptions import GazeError, ModelSetupError, import_extra
+from gaze.models.embedded.memory import Memory
+from gaze.models.embedded.writer import Vocabulary
+from gaze.values import shorten
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model and the way to load it. Adapters with equal sources share the weights."""
+
+    name: str
+    device: str
+    dtype: Any
+    trust_remote_code: bool
+    bits: int | None
+    flash_attention: bool
+    split_images: bool
+
+
+@dataclass(eq=False)
+class Loaded:
+    """A model in memory. Only the worker thread touches one."""
+
+    name: str
+    network: Any
+    processor: Any
+    """The tokenizer itself, for a text-only model."""
+    sees: bool
+    vocabulary: Vocabulary
+    parameters: int
+    context: int | None
+    memory: Memory = field(default_factory=Memory)
+
+
+_LOADED: weakref.WeakValueDictionary[Source, Loaded] = weakref.WeakValueDictionary()
+
+
+def load(source: Source) -> Loaded:
+    """The model, which stays in memory for as long as some adapter holds it."""
+    if (model := _LOADED.get(source)) is None:
+        for module in ("torch", "transformers", "llguidance"):
+            import_extra(module, "local")
+        with quiet(), _download_bars_only():
+            model = _LOADED[source] = _find(source)
+    return model
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back Transformers' advice, which a user of GAZE cannot act on."""
+    logging = import_extra("transformers.utils.logging", "local")
+    level = logging.get_verbosity()
+    logging.set_verbosity(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+
+
+@contextmanager
+def _download_bars_only() -> Iterator[None]:
+    logging = import_extra("transformers.utils.logging", "local")
+    hub = import_extra("huggingface_hub.utils", "local")
+    shown = logging.is_progress_bar_enabled() and not hub.are_progress_bars_disabled()
+    if shown:
+        logging.disable_progress_bar()  # this turns off the hub's bars too
+        hub.enable_progress_bars()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
+
+
+def _find(source: Source) -> Loaded:
+    name = source.name
+    folder = Path(name).expanduser()
+    is_path = folder.is_dir() or folder.is_absolute() or name.startswith(".")
+    if is_path and not (folder / "config.json").is_file():
+        raise ModelSetupError(f"{name} is not a model folder: it has no config.json.", name)
+    try:
+        if is_path:
+            return _read(source, str(folder), offline=True)
+        # A model that is already downloaded needs no network, and should not wait for one.
+        with suppress(OSError, ValueError, ModelSetupError):
+            return _read(source, name, offline=True)
+        return _read(source, name, offline=False)
+    except GazeError:
+        raise
+    except Exception as error:  # Transformers has no error type of its own
+        reason = shorten(" ".join(str(error).split()) or type(error).__name__, 300)
+        raise ModelSetupError(f"Could not load the model {name}: {reason}", name) from error
+
+
+def _read(source: Source, where: str, offline: bool) -> Loaded:
+    transformers = import_extra("transformers", "local")
+    options = {"trust_remote_code": source.trust_remote_code, "local_files_only": offline}
+    config = transformers.AutoConfig.from_pretrained(where, **options)
+    custom = "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
+    sees = custom or type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    reader = transformers.AutoProcessor if sees else transformers.AutoTokenizer
+    processor = reader.from_pretrained(where, **options)
+    if not getattr(processor, "chat_template", None):
+        advice = "Choose an instruction-tuned model."
+        raise ModelSetupError(f"{source.name} has no chat template. {advice}", source.name)
+    if sees and not source.split_images:
+        _keep_whole(processor.image_processor)
+
+    kind = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+    network = _weights(kind, where, source, options)
+    tokenizer = processor.tokenizer if sees else processor
+    text = config.get_text_config()
+    declared = network.generation_config.eos_token_id
+    ends = [tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
+    ends = [token for token in dict.fromkeys(ends) if token is not None]
+    vocabulary = Vocabulary(tokenizer, text.vocab_size, ends)
+    context = getattr(text, "max_position_embeddings", None)
+    parameters = network.num_parameters()
+    return Loaded(source.name, network, processor, sees, vocabulary, parameters, context)
+
+
+def _keep_whole(images: Any) -> None:
+    """Show each picture as one tile. Split, it costs 17 times as much, and tools can zoom."""
+    if getattr(images, "do_image_splitting", False):
+        images.do_image_splitting = False
+        if tile := getattr(images, "max_image_size", None):
+            images.size = type(images.size)(**dict(tile))
+
+
+def _weights(kind: Any, where: str, source: Source, options: dict[str, Any]) -> Any:
+    device = _best_device() if source.device == "auto" else source.device
+    # Most CPUs emulate bfloat16, the usual stored type, several times slower than float32.
+    dtype = "float32" if source.dtype == "auto" and device == "cpu" else source.dtype
+    options = {**options, "dtype": dtype, "output_loading_info": True}
+    if source.flash_attention:
+        options["attn_implementation"] = "flash_attention_2"
+    if source.bits:
+        quantised = import_extra("transformers", "local").BitsAndBytesConfig
+        options["quantization_config"] = quantised(**{f"load_in_{source.bits}bit": True})
+        options["device_map"] = source.device
+    network, report = kind.from_pretrained(where, **options)
+    if missing := sorted(report["missing_keys"]):
+        # Transformers fills these with random numbers, and only warns.
+        message = f"{source.name} lacks {len(missing)} of its weights, such as {missing[0]}."
+        raise ModelSetupError(message, source.name)
+    return (network if source.bits else network.to(device)).eval()
+
+
+def _best_device() -> str:
+    torch = import_extra("torch", "local")
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
