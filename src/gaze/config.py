@@ -114,7 +114,8 @@ class GazeConfig:
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            if item.type not in (kind.__name__ for kind in type(getattr(self, item.name)).__mro__):
+            kind: Any = item.default_factory
+            if not isinstance(getattr(self, item.name), kind):
                 raise InputError(f"{item.name} must be a {item.type}.")
 
 

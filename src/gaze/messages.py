@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 from gaze.geometry import Size
@@ -63,7 +64,7 @@ def boxable_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
     """The number and size of each view in a conversation that a box may be drawn on."""
     views = {}
     for parts in map(parts_of, messages):
-        for caption, image in zip(parts, parts[1:], strict=False):
+        for caption, image in pairwise(parts):
             text = caption.get("text", "") if image.get("type") == "image_url" else ""
             if (match := _CAPTION.match(text)) and not text.endswith(_NO_BOXES):
                 views[int(match[1])] = int(match[2]), int(match[3])

@@ -1,0 +1,1 @@
+"""The one loop that inference, replay and training all step."""

@@ -1,0 +1,131 @@
+"""Deciding what a reply without tool calls amounts to.
+
+The order is fixed: find the JSON, bring its boxes home, coerce its types, ask users' code, and
+last check the whole schema, so that nothing that a validator edits can escape it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gaze.agent.boxes import Homecoming
+from gaze.agent.episode import Episode, Move
+from gaze.agent.task import Referee, Task
+from gaze.geometry import Region
+from gaze.messages import Reply
+from gaze.parsing import object_spans, parse_json, split_thoughts, whole_object
+from gaze.schema.check import violations
+from gaze.schema.coerce import as_bool, coerce
+from gaze.schema.walk import expand, rewrite
+from gaze.trace import Recorder
+from gaze.types import Picture
+from gaze.values import Json, dumps, json_text, loads, shorten, thaw
+
+
+@dataclass(frozen=True)
+class Reading:
+    move: Move
+    response: Json | None = None
+    problems: Sequence[str] = ()
+    repairs: Sequence[str] = ()
+    regions: Sequence[Region] = ()
+
+
+def declared_fields(schema: Json | None) -> set[str]:
+    return {name for node in expand(schema, schema or {}) for name in node.get("properties", ())}
+
+
+def read_answer(
+    reply: Reply,
+    task: Task,
+    episode: Episode,
+    views: Sequence[Picture],
+    referee: Referee,
+    recorder: Recorder,
+) -> Reading:
+    schema = task.schema or {}
+    declared = declared_fields(schema)
+    try:
+        response, repairs = _find_object(reply, declared)
+    except ValueError as error:
+        return Reading(Move.INVALID, problems=[str(error)])
+
+    boxes = Homecoming(views, task.box_format, episode.last_turn)
+    boxes.bring_home(response, schema)
+    if boxes.problems:
+        return Reading(Move.INVALID, response, boxes.problems)
+    repairs += boxes.repairs + coerce(response, schema)
+    repairs += _settle_continue(response, "continue" in declared)
+
+    wants_more = bool(referee.should_continue(thaw(response)))
+    recorder.record("decision", hook="should_continue", value=wants_more)
+    if wants_more and not episode.closing:
+        return Reading(Move.CONTINUE, response)
+    if wants_more:
+        response["continue"] = False
+        repairs.append("/continue: the model wanted to go on, but had been told to finish")
+
+    before = dumps(response)
+    objection = referee.objection(response)
+    edits = {"edited": response} if dumps(response) != before else {}
+    recorder.record("decision", hook="validate_response", value=objection, **edits)
+    if edits:
+        response = loads(dumps(response))
+        repairs.append("validate_response edited the answer")
+
+    checked = {k: v for k, v in response.items() if k != "continue" or k in declared}
+    if problems := violations(checked, schema) or ([objection] if objection else []):
+        return Reading(Move.INVALID, response, problems)
+    regions = _still_standing(boxes.regions, response, schema) if edits else boxes.regions
+    return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
+
+
+def _find_object(reply: Reply, declared: set[str]) -> tuple[Json, list[str]]:
+    """The reply's last word as JSON. An earlier draft never stands in for a broken one."""
+    _, spoken = split_thoughts(reply.text)
+    if (whole := whole_object(spoken)) is not None:
+        return whole, []
+    if reply.log.finish_reason == "length":
+        raise ValueError("the reply was cut off at the token limit; answer more briefly")
+    if not spoken.strip():
+        # Some servers file a schema-bound answer under reasoning. Prose with a draft in it is not.
+        if (misfiled := whole_object(reply.log.reasoning_content or "")) is not None:
+            return misfiled, ["took the answer from the reasoning field, which held nothing else"]
+        raise ValueError("the reply was empty")
+    if spoken.lstrip().startswith("[") and spoken.rstrip().endswith("]"):
+        raise ValueError("the reply must be one JSON object, not a list")
+    spans = list(object_spans(spoken))
+    if not spans:
+        raise ValueError("the reply holds no JSON object")
+    on_topic = [s for s in spans if not s[1] or any(name in s[0] for name in declared)]
+    span, closed = (on_topic or spans)[-1]
+    if not closed:
+        raise ValueError("the JSON stops before its closing brace")
+    try:
+        return parse_json(span), ["took the JSON from within other text"]
+    except ValueError as error:
+        raise ValueError(f"the JSON is not valid: {error}") from None
+
+
+def _settle_continue(response: Json, declared: bool) -> list[str]:
+    absent, given = "continue" not in response, response.get("continue")
+    response["continue"] = settled = bool(as_bool(given))
+    if isinstance(given, bool) or (absent and not declared):
+        return []
+    was = "its absence" if absent else shorten(json_text(given), 60)
+    return [f"/continue: read {was} as {json_text(settled)}"]
+
+
+def _still_standing(regions: Sequence[Region], response: Json, schema: Json) -> list[Region]:
+    """The regions whose boxes a validator left in the answer, under their present paths."""
+    unclaimed, kept = list(regions), []
+
+    def claim(value: object, _nodes: object, path: str) -> object:
+        if region := next((each for each in unclaimed if list(each.box) == value), None):
+            unclaimed.remove(region)
+            kept.append(replace(region, path=path))
+        return value
+
+    rewrite(response, schema, claim)
+    return kept

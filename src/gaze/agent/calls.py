@@ -1,0 +1,52 @@
+"""Putting a model's tool calls into a form that tools and servers will take."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from gaze.parsing import whole_object
+from gaze.types import ToolCall
+from gaze.values import Json, json_text, loads, thaw
+
+
+def tidy_calls(
+    calls: Sequence[Mapping[str, Any]], turn: int, used_ids: Collection[str]
+) -> tuple[list[ToolCall], list[str]]:
+    """Calls with ids of their own and strict JSON where it can be had, and what that took."""
+    tidied: list[ToolCall] = []
+    repairs = []
+    for index, call in enumerate(calls):
+        name, call_id = str(call.get("name") or "unnamed"), str(call.get("id") or "")
+        if not call_id or call_id in used_ids or any(call_id == each.id for each in tidied):
+            call_id = f"c{turn:04}{index:04}"  # nine letters and digits, as Mistral demands
+            repairs.append(f"gave the call to {name} an id of its own")
+        arguments = call.get("arguments")
+        if not isinstance(arguments, Mapping):
+            written = arguments if isinstance(arguments, str) else json_text(arguments)
+            if (arguments := _strict(written)) != written:
+                repairs.append(f"read the loose arguments of {name} as JSON")
+        tidied.append(ToolCall(call_id, name, arguments))
+    return tidied, repairs
+
+
+def wire_call(call: ToolCall, echo: Mapping[str, Any]) -> Json:
+    """A call as the history holds it. Servers refuse a history with arguments that do not parse."""
+    if isinstance(call.arguments, str):
+        arguments = "{}" if whole_object(call.arguments) is None else call.arguments
+    else:
+        arguments = json_text(call.arguments)
+    function = {"name": call.name, "arguments": arguments}
+    return {**thaw(echo), "id": call.id, "type": "function", "function": function}
+
+
+def _strict(text: str) -> str:
+    if text.strip() in ("", "null"):
+        return "{}"
+    try:
+        value = loads(text)
+    except ValueError:  # a raw newline or a code fence
+        value = text
+    if isinstance(value, str) and (inner := whole_object(value)) is not None:
+        return json_text(inner)
+    return text

@@ -1,0 +1,69 @@
+"""The messages of an episode. They only grow, unless pictures must make room."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gaze.agent.wording import DROPPED
+from gaze.messages import picture_parts, text_part
+from gaze.trace import Recorder
+from gaze.types import Picture
+from gaze.values import Json, thaw
+
+
+class Conversation:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._messages: list[Json] = []
+        self._scans = 0
+        self._present: dict[int, tuple[list[Json], int]] = {}
+        """Where the picture of each view that has not been dropped sits."""
+        self.views: list[Picture] = []
+
+    @property
+    def messages(self) -> list[Json]:
+        """A copy, which an adapter may keep or change."""
+        return [thaw(message) for message in self._messages]
+
+    def open(self, system: str, user: str, scans: Sequence[Picture]) -> None:
+        self.add("system", system)
+        self.add("user", user, *scans)
+        self._scans = len(scans)
+
+    def add(self, role: str, *content: str | Picture, **fields: Any) -> None:
+        """Append a message. Each picture in it becomes the next view."""
+        parts: list[Json] = []
+        recorded: list[Json] = []
+        for item in filter(None, content):
+            if isinstance(item, str):
+                parts.append(text_part(item))
+                recorded.append(parts[-1])
+                continue
+            number = len(self.views)
+            self.views.append(item)
+            self._recorder.picture(number, item)
+            parts += picture_parts(number, item)
+            recorded += [parts[-2], {"type": "picture", "view": number}]
+            self._present[number] = parts, len(parts) - 1
+        plain = all(part["type"] == "text" for part in parts)
+        text = "\n\n".join(part["text"] for part in parts) if plain else None
+        self._messages.append({"role": role, "content": parts if text is None else text, **fields})
+        shown = {**self._messages[-1], "content": recorded if text is None else text}
+        self._recorder.record("message", message=shown)
+
+    def keep_within(self, max_images: int) -> None:
+        self._drop(len(self._present) - max_images, "image budget")
+
+    def make_room(self) -> bool:
+        """Drop the older half of the tools' pictures. False if there are none left to drop."""
+        return self._drop(max(1, (len(self._present) - self._scans) // 2), "context overflow")
+
+    def _drop(self, count: int, reason: str) -> bool:
+        oldest = [view for view in self._present if view >= self._scans][: max(count, 0)]
+        for view in oldest:
+            parts, index = self._present.pop(view)
+            parts[index] = text_part(DROPPED)
+        if oldest:
+            self._recorder.record("dropped", views=oldest, reason=reason)
+        return bool(oldest)

@@ -1,0 +1,75 @@
+"""Stepping a rollout with the replies of an adapter."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import replace
+from typing import Any
+
+from gaze.agent.result import AgenticResult
+from gaze.agent.rollout import Rollout
+from gaze.exceptions import ContextOverflowError, ModelError
+from gaze.messages import Reply, Request
+from gaze.models.profiles import Profile
+from gaze.models.protocol import AdapterProtocol
+from gaze.types import GenerationLog, RunConfig
+
+_OVERFLOW_ADVICE = (
+    "Every picture but the scan has been dropped. Give the model a longer context, or lower "
+    "max_encode_dimension or max_tokens."
+)
+
+
+def profile_of(adapter: object) -> Profile | None:
+    profile = getattr(adapter, "profile", None)
+    return profile if isinstance(profile, Profile) else None
+
+
+async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig) -> AgenticResult:
+    """Run to the end. Whatever stops the episode, its trace is closed first."""
+    try:
+        while True:
+            try:
+                reply = await _ask(adapter, rollout.request, settings)
+            except ContextOverflowError as error:
+                if rollout.make_room():
+                    continue
+                message = f"{error} {_OVERFLOW_ADVICE}"
+                raise ContextOverflowError(message, error.model_name, error.status_code) from None
+            outcome = await rollout.step(reply)
+            if isinstance(outcome, AgenticResult):
+                return replace(outcome, run_config=settings)
+            if not isinstance(outcome, Request):
+                raise outcome
+    except BaseException as error:
+        rollout.abort(error)
+        raise
+
+
+async def _ask(adapter: AdapterProtocol, request: Request, settings: RunConfig) -> Reply:
+    offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
+    if _chooses_for_itself(adapter):
+        offer["tool_choice"] = request.tool_choice
+    else:
+        offer["tools" if request.tool_choice == "none" else "response_format"] = None
+    generated = await adapter.generate_chat(
+        messages=request.messages,
+        max_tokens=settings.max_tokens,
+        temperature=settings.temperature,
+        seed=settings.seed,
+        **offer,
+    )
+    match generated:
+        case (str() | None as text, list() | tuple() | None as calls, GenerationLog() as log):
+            return Reply(text or "", calls or (), log)
+    kind = type(adapter).__name__
+    message = f"{kind}.generate_chat must return (text, calls, GenerationLog)."
+    raise ModelError(message, settings.model_name)
+
+
+def _chooses_for_itself(adapter: AdapterProtocol) -> bool:
+    """A subclass may inherit a profile, yet override `generate_chat` with the plain signature."""
+    if profile_of(adapter) is None:
+        return False
+    parameters = inspect.signature(adapter.generate_chat).parameters.values()
+    return any(each.name == "tool_choice" or each.kind is each.VAR_KEYWORD for each in parameters)

@@ -1,0 +1,1 @@
+"""Pixels: reading them as they were stored, and rendering views of them."""

@@ -1,0 +1,82 @@
+"""Rendered pixels as the JPEG or PNG that a model receives, with its label."""
+
+from __future__ import annotations
+
+import binascii
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from gaze.config import get_config
+from gaze.exceptions import InputError
+from gaze.geometry import Panel
+from gaze.imaging.readers.arrays import from_pil
+from gaze.imaging.source import Slice
+from gaze.imaging.view import Display, View
+from gaze.imaging.window import Pixels
+from gaze.types import EncodedImage, Picture
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_SIDES = {(0, True): "right", (0, False): "left", (1, True): "bottom", (1, False): "top"}
+
+
+def compress(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> bytes:
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    if format == "PNG":
+        return cv2.imencode(".png", pixels)[1].tobytes()
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def encode(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> EncodedImage:
+    data = binascii.b2a_base64(compress(pixels, format, quality), newline=False)
+    return EncodedImage(data.decode("ascii"), f"image/{format.lower()}")
+
+
+def encode_image(image: Image, *, format: str = "JPEG", quality: int | None = None) -> EncodedImage:
+    """Encode a PIL image as JPEG or PNG. One deeper than 8 bits is windowed, not clipped."""
+    config = get_config().image
+    format = format.upper().replace("JPG", "JPEG")
+    quality = config.default_jpeg_quality if quality is None else quality
+    if format not in ("JPEG", "PNG"):
+        raise InputError(f"format must be JPEG or PNG, not {format!r}.")
+    if not 1 <= quality <= 100:
+        raise InputError(f"quality must be from 1 to 100, not {quality!r}.")
+    return encode(render_whole(from_pil(image, config).slice()), format, quality)
+
+
+def render_whole(slice: Slice) -> Pixels:
+    """Every source pixel as one 8-bit pixel."""
+    return cv2.convertScaleAbs(slice.window.apply(np.ascontiguousarray(slice.values)))
+
+
+def picture(pixels: Pixels, display: Display, label: str, panels: tuple[Panel, ...]) -> Picture:
+    size = pixels.shape[1], pixels.shape[0]
+    return Picture(encode(pixels, quality=display.quality), size, label, panels)
+
+
+def picture_of(view: View, drawn_on: Pixels | None = None) -> Picture:
+    """A view as the model gets it, or a copy of it with marks drawn on."""
+    pixels = view.render() if drawn_on is None else drawn_on
+    return picture(pixels, view.display, label_of(view), view.panels)
+
+
+def label_of(view: View) -> str:
+    return ", ".join(filter(None, (view.slice.title, orientation(view))))
+
+
+def orientation(view: View) -> str:
+    """Which side of the picture is the patient's left or, seen from the side, their front."""
+    if view.slice.directions is None:
+        return ""
+    turn = view.turn
+    across, down = (np.array(each) / np.linalg.norm(each) for each in view.slice.directions)
+    axes = np.array([turn.a * across + turn.d * down, turn.b * across + turn.e * down])
+    name, towards = "the patient's left", axes[:, 0]
+    if np.abs(towards).max() < 0.5:
+        name, towards = "anterior", -axes[:, 1]
+    axis = int(np.abs(towards).argmax())
+    return f"{name} is at the {_SIDES[axis, bool(towards[axis] > 0)]} of the picture"

@@ -1,0 +1,128 @@
+"""The images that a caller hands in."""
+
+from __future__ import annotations
+
+import asyncio
+import binascii
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from gaze.config import ImageProcessingConfig, get_config
+from gaze.exceptions import InputError
+from gaze.imaging.encoding import encode, render_whole
+from gaze.imaging.readers import read_bytes, read_path
+from gaze.imaging.readers.arrays import from_array, from_pil
+from gaze.imaging.source import Source
+from gaze.imaging.view import Display, View
+from gaze.imaging.window import Pixels
+from gaze.types import EncodedImage
+
+IN_MEMORY = Path("<in-memory>")
+MAX_IMAGES = 32
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    """One image of a task. Once loaded, `width` and `height` are in source pixels."""
+
+    path: Path
+    label: str | None = None
+    width: int = 0
+    height: int = 0
+    encoded: EncodedImage | None = None
+    pil_image: Image.Image | None = None
+    source: Source | None = field(default=None, repr=False, compare=False)
+    """The pixels at their full depth. `pil_image` and `encoded` are 8-bit renderings."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
+    @staticmethod
+    def from_pil(
+        image: Image.Image, *, label: str | None = None, path: Path | None = None
+    ) -> ImageInput:
+        return ImageInput(path or IN_MEMORY, label, pil_image=image).load()
+
+    def load(self) -> ImageInput:
+        """A copy with its pixels read, or this one if they already are."""
+        if self.source is not None:
+            return self
+        config = get_config().image
+        loaded = load_images([self], None, config, Display(quality=config.default_jpeg_quality))
+        if len(loaded) > 1:
+            raise InputError(f"{self.path} holds {len(loaded)} series. Pass it to analyze().")
+        return loaded[0]
+
+    async def aload(self) -> ImageInput:
+        return await asyncio.to_thread(self.load)
+
+
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Pixels | ImageInput
+Images: TypeAlias = ImageLike | Sequence[ImageLike] | None
+
+
+def load_images(
+    images: Images, labels: Sequence[str] | None, config: ImageProcessingConfig, display: Display
+) -> list[ImageInput]:
+    """Read every image. A folder or zip gives one for each series in it."""
+    given = [] if images is None else images if isinstance(images, list | tuple) else [images]
+    labels = [labels] if isinstance(labels, str) else labels
+    if labels is not None and len(labels) != len(given):
+        raise InputError(f"Got {len(labels)} image labels for {len(given)} images.")
+    loaded: list[ImageInput] = []
+    for index, each in enumerate(given):
+        image = _as_input(each, config)
+        label = labels[index] if labels else image.label
+        sources = _read(image, config)
+        if len(loaded) + len(sources) > MAX_IMAGES:
+            raise InputError(f"More than {MAX_IMAGES} images or series were given. Pick fewer.")
+        for number, source in enumerate(sources, 1):
+            name = label or source.description
+            if len(sources) > 1:
+                name = " ".join(filter(None, (label, source.description or f"series {number}")))
+            loaded.append(_with_pixels(replace(image, label=name), source, display))
+    return loaded
+
+
+def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:
+    if isinstance(image, ImageInput):
+        return image
+    if isinstance(image, Image.Image):
+        return ImageInput(IN_MEMORY, pil_image=image)
+    if isinstance(image, np.ndarray):
+        return ImageInput(IN_MEMORY, source=from_array(image.copy(), config))
+    if not isinstance(image, str | os.PathLike):
+        kind = type(image).__name__
+        raise InputError(f"An image must be a path, a PIL image or a NumPy array, not {kind}.")
+    if not os.fspath(image):
+        raise InputError("An image's path is empty.")
+    return ImageInput(Path(image))
+
+
+def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Source]:
+    if image.source is not None:
+        return [image.source]
+    if image.pil_image is not None:
+        return [from_pil(image.pil_image, config)]
+    if image.encoded is not None:
+        return [read_bytes(binascii.a2b_base64(image.encoded.data), config)]
+    if ".." in image.path.parts:
+        raise InputError(f"{image.path}: a path may not hold '..'. Pass Path(...).resolve().")
+    return read_path(image.path, config)
+
+
+def _with_pixels(image: ImageInput, source: Source, display: Display) -> ImageInput:
+    opening = source.slice()
+    view = View.of(opening, display)
+    shown = view.render()
+    whole = shown if view.size == opening.grid.size else render_whole(opening)
+    encoded = encode(shown, quality=display.quality)
+    return ImageInput(
+        image.path, image.label, *opening.grid.size, encoded, Image.fromarray(whole), source
+    )

@@ -1,0 +1,128 @@
+"""One DICOM file: its header, and its frames as stored values."""
+
+from __future__ import annotations
+
+import io
+import warnings
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import _read_file_meta_info, read_preamble
+from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, iter_pixels
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError
+from gaze.imaging.readers.checks import Opener, check_bytes, check_size
+from gaze.imaging.readers.dicom_codecs import plugin_for
+from gaze.imaging.window import Pixels
+
+# pydicom's remarks on sloppy headers quote their values, which may identify the patient.
+warnings.filterwarnings("ignore", message="Invalid value for VR", module=r"pydicom\.")
+
+_IMPLIED_SYNTAX = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+
+class NotAnImageError(InputError):
+    """A DICOM object with no picture in it, such as a report or a plan."""
+
+
+@dataclass(frozen=True, eq=False)
+class DicomFile:
+    name: str
+    open: Opener
+    header: Dataset
+
+    @classmethod
+    def read(cls, name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile:
+        """Read a header and check what it claims. No pixel is decoded."""
+        with open_file() as file:
+            _check_inflated_size(file, config)
+            header = _dataset(file, stop_before_pixels=True)
+        if not header.get("Rows") or not header.get("BitsAllocated"):
+            kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+            if not kind or "Image Storage" in kind.name:
+                raise InputError("it is truncated or corrupt: its header ends before the image.")
+            raise NotAnImageError(f"it has no pixel data: it is a DICOM {kind.name} object.")
+        found = cls(name, open_file, header)
+        check_size(header.Columns, header.Rows, found.pixel_bytes, config)
+        return found
+
+    @property
+    def frame_count(self) -> int:
+        return max(1, int(self.header.get("NumberOfFrames") or 1))
+
+    @property
+    def pixel_bytes(self) -> int:
+        header = self.header
+        samples = 3 if self.is_colour else 1
+        depth = max(1, header.BitsAllocated // 8)
+        return int(self.frame_count * header.Rows * header.Columns * samples * depth)
+
+    @property
+    def is_colour(self) -> bool:
+        kind = self.header.get("PhotometricInterpretation", "")
+        return bool(kind == "PALETTE COLOR" or self.header.get("SamplesPerPixel") == 3)
+
+    def tag(self, frame: int, group: str, keyword: str) -> Any:
+        """A frame's value, from its own functional group, the shared one or the header."""
+        own = self.header.get("PerFrameFunctionalGroupsSequence") or ()
+        shared = self.header.get("SharedFunctionalGroupsSequence") or ()
+        for holder in (*own[frame : frame + 1], *shared[:1]):
+            if (items := holder.get(group)) and keyword in items[0]:
+                return items[0].get(keyword)
+        return self.header.get(keyword)
+
+    def frames(self) -> Iterator[Pixels]:
+        """Each frame: RGB if it has colour, and through the modality LUT if it has one."""
+        header = self.header
+        syntax = header.file_meta.TransferSyntaxUID
+        try:
+            get_decoder(syntax)
+        except NotImplementedError:
+            raise InputError(f"its transfer syntax, {syntax.name}, is unsupported.") from None
+        plugin = plugin_for(syntax, header.get("BitsStored", 0))
+        with self.open() as file:
+            # From a file, pydicom holds one frame at a time, but it needs a well-formed one.
+            streams = self.frame_count > 1 and header.preamble and not syntax.is_deflated
+            holder: Any = file if streams else _dataset(file)
+            count = 0
+            for frame in iter_pixels(holder, decoding_plugin=plugin):
+                if (count := count + 1) > self.frame_count:
+                    return
+                if header.get("PhotometricInterpretation") == "PALETTE COLOR":
+                    yield apply_color_lut(frame, header)[..., :3]
+                elif header.get("ModalityLUTSequence"):
+                    yield apply_modality_lut(frame, header)
+                else:
+                    yield frame
+        if count < self.frame_count:
+            raise InputError(f"it is truncated: it holds {count} of {self.frame_count} frames.")
+
+
+def _dataset(file: IO[bytes], stop_before_pixels: bool = False) -> Dataset:
+    source: Any = file
+    dataset = pydicom.dcmread(source, force=True, stop_before_pixels=stop_before_pixels)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        encoding: Any = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = _IMPLIED_SYNTAX[encoding]
+    return dataset
+
+
+def _check_inflated_size(file: Any, config: ImageProcessingConfig) -> None:
+    """pydicom inflates a deflated file whole, even for its header. Measure it in pieces first."""
+    read_preamble(file, force=True)
+    if _read_file_meta_info(file).get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, total = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := file.read(io.DEFAULT_BUFFER_SIZE)):
+            total += len(inflater.decompress(chunk))
+            check_bytes(total, config)
+    file.seek(0)

@@ -1,0 +1,79 @@
+"""Finding the DICOM images in a file, a folder or a zip."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+from pathlib import Path, PurePath
+from typing import IO
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError
+from gaze.imaging.readers.checks import Opener, check_bytes, format_of, opener, reading
+from gaze.imaging.readers.dicom_file import DicomFile, NotAnImageError
+from gaze.imaging.readers.dicom_series import group_frames, stack_frames
+from gaze.imaging.source import Source
+
+MAX_FILES = 20_000
+"""The most files in a folder or zip, and the most frames in all."""
+
+
+def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Source]:
+    return _stack([DicomFile.read("", open_file, config)], config)
+
+
+def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Source]:
+    paths = islice((path for path in folder.rglob("*") if path.is_file()), MAX_FILES + 1)
+    members = {str(path.relative_to(folder)): opener(path) for path in paths}
+    return _read_members(members, config)
+
+
+def read_zip(file: IO[bytes], config: ImageProcessingConfig) -> list[Source]:
+    with zipfile.ZipFile(file) as archive:
+        entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+        check_bytes(sum(entry.file_size for entry in entries), config)
+        if any(entry.flag_bits & 1 for entry in entries):
+            raise InputError("it is protected by a password. Unpack it first.")
+        members = {entry.filename: partial(archive.open, entry) for entry in entries}
+        return _read_members(members, config)
+
+
+def _read_members(members: Mapping[str, Opener], config: ImageProcessingConfig) -> list[Source]:
+    """Files that are no images are skipped. A damaged image is refused: it would leave a gap."""
+    if len(members) > MAX_FILES:
+        raise InputError(f"it holds more than {MAX_FILES:,} files. Name one study's folder.")
+    files: dict[tuple[str, str], DicomFile] = {}
+    for name, open_file in sorted(members.items()):
+        with reading(name):
+            if (file := _read_member(name, open_file, config)) is not None:
+                header = file.header  # exports often hold the same instance twice
+                identity = str(header.get("SOPInstanceUID") or name)
+                place = [header.get(tag) for tag in ("ImagePositionPatient", "InstanceNumber")]
+                files.setdefault((identity, f"{header.get('SeriesInstanceUID')}{place}"), file)
+    if not files:
+        raise InputError("it holds no DICOM image. Name files of other formats one by one.")
+    return _stack(list(files.values()), config)
+
+
+def _read_member(name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile | None:
+    if PurePath(name).name.startswith("._"):  # macOS keeps a file's attributes beside it
+        return None
+    with open_file() as file:
+        head = file.read(512)
+    if format_of(head) != "dicom":
+        if name.lower().endswith(".dcm"):
+            raise InputError("it is empty, truncated or not DICOM. Remove it to read the rest.")
+        return None
+    try:
+        return DicomFile.read(name, open_file, config)
+    except NotAnImageError:
+        return None
+
+
+def _stack(files: list[DicomFile], config: ImageProcessingConfig) -> list[Source]:
+    check_bytes(sum(file.pixel_bytes for file in files), config)
+    if (frames := sum(file.frame_count for file in files)) > MAX_FILES:
+        raise InputError(f"it claims {frames:,} frames, over the limit of {MAX_FILES:,}.")
+    return [stack_frames(frames) for frames in group_frames(files)]

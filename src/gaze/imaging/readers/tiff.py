@@ -1,0 +1,71 @@
+"""TIFF, at any depth. Pages of one size form a stack."""
+
+from __future__ import annotations
+
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError
+from gaze.imaging.readers.arrays import EXIF_ORIENTATION, from_pages
+from gaze.imaging.readers.checks import check_size
+from gaze.imaging.source import Source
+from gaze.imaging.window import Pixels
+
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+
+
+def read_tiff(file: IO[bytes], config: ImageProcessingConfig) -> Source:
+    with tifffile.TiffFile(file) as tiff:
+        pages = [page.aspage() for page in tiff.pages]
+        pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+        if not pages:
+            raise InputError("it is truncated: no page can be found in it.")
+        first = pages[0]
+        check_size(first.imagewidth, first.imagelength, first.nbytes * len(pages), config)
+        if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
+            raise InputError("its pages differ in size or type. Save each as a file of its own.")
+        _check_whole(tiff, pages)
+        top = _pixels(first)
+        stack = np.empty((len(pages), *top.shape), top.dtype)
+        for index, page in enumerate(pages):
+            stack[index] = _pixels(page) if index else top
+        stack = stack.reshape(-1, *top.shape[1:])
+        orientation = int(first.tags.valueof(EXIF_ORIENTATION, 1))
+    return from_pages(stack, orientation, first.photometric == PHOTOMETRIC.MINISWHITE)
+
+
+def _check_whole(tiff: tifffile.TiffFile, pages: list[Any]) -> None:
+    """tifffile only logs a chain of pages that runs off the end, and returns those it found."""
+    handle, layout = tiff.filehandle, tiff.tiff
+    handle.seek(tiff.pages.next_page_offset or 0)
+    broken_chain = handle.read(layout.offsetsize) != bytes(layout.offsetsize)
+    ends = (np.add(page.dataoffsets, page.databytecounts).max() for page in pages)
+    if broken_chain or max(ends) > handle.size:
+        raise InputError("it is truncated: its pages run past the end of the file.")
+
+
+def _pixels(page: Any) -> Pixels:
+    """A page as one or more planes of grey or RGB, with alpha if any."""
+    samples: Pixels = np.moveaxis(page.asarray(squeeze=False), 0, -2)
+    planes = samples.reshape(*samples.shape[:3], -1)  # depth, rows, columns, samples
+    if planes.dtype.kind not in "buif":
+        raise InputError(f"its pixels are {planes.dtype}, not real numbers.")
+    alpha = int(any(page.extrasamples[:1]))
+    if page.photometric in _GREY and planes.shape[3] > 1 + alpha:
+        return np.moveaxis(planes, 3, 0).reshape(-1, *planes.shape[1:3])
+    if page.photometric in _GREY:
+        return planes
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        colours: Pixels = page.colormap.T[planes[..., 0].astype(int)]
+        return (colours >> 8 if page.colormap.max() > 255 else colours).astype(np.uint8)
+    if page.photometric == PHOTOMETRIC.SEPARATED and planes.dtype.kind == "u":
+        full = np.iinfo(planes.dtype).max
+        inked: Pixels = (full - planes[..., :3]) * (1 - planes[..., 3:4] / full)
+        return np.rint(inked).astype(planes.dtype)
+    if page.photometric == PHOTOMETRIC.RGB or page.is_jfif or page.jpegtables:
+        return planes[..., : 3 + alpha]
+    raise InputError(f"its colour space, {PHOTOMETRIC(page.photometric).name}, is unsupported.")

@@ -1,0 +1,171 @@
+"""An immutable way of looking at a slice.
+
+A view shows a rectangle of whole source pixels, turned or flipped, at some size. Its pixels are
+always made in one order: resample from the source, window, then each filter in turn, all in
+floating point. So a crop of a crop is as sharp as the source allows, and 8 bits appear only in
+`render`. The map back to the source follows from the same three facts and cannot drift.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from gaze.geometry import Affine, Panel, Point, Rect, Size, intersect
+from gaze.imaging.source import Slice
+from gaze.imaging.window import Pixels, Window
+
+Filter: TypeAlias = Callable[[Pixels, "View"], Pixels]
+"""Makes new grey levels (floats from 0 to 255) from those of a view."""
+
+PixelRect: TypeAlias = tuple[int, int, int, int]
+
+MIRROR_X = Affine(a=-1, c=1)
+MIRROR_Y = Affine(e=-1, f=1)
+CLOCKWISE = Affine(0, 1, 0, -1, 0, 1)
+ANTICLOCKWISE = CLOCKWISE.inverse()
+
+_LEGIBLE_SIDE = 512
+"""Small crops and slices of volumes are enlarged until their longer side has this many pixels."""
+_CV_TYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16", "float32")))
+
+
+@dataclass(frozen=True)
+class Display:
+    """The largest picture that a model is shown, and how it is encoded."""
+
+    size: int = 1024
+    multiple: int = 1
+    quality: int = 85
+
+    def fit(self, width: float, height: float) -> Size:
+        """The nearest size that has these proportions and fits."""
+        shrink = min(1.0, self.size / max(width, height))
+        most = max(1, self.size // self.multiple)
+        x, y = (round(side * shrink / self.multiple) for side in (width, height))
+        return min(max(x, 1), most) * self.multiple, min(max(y, 1), most) * self.multiple
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    slice: Slice
+    display: Display
+    window: Window
+    bounds: PixelRect
+    """The crop. Zooming out never shows more than this."""
+    rect: PixelRect
+    """The part of the crop that is visible."""
+    scale: float
+    """View pixels per source pixel, along the source's finer axis."""
+    turn: Affine = field(default_factory=Affine)
+    """Maps the view's unit square onto that of `rect`."""
+    filters: tuple[Filter, ...] = ()
+    _cache: list[Pixels] = field(default_factory=list, init=False, repr=False)
+
+    @classmethod
+    def of(cls, slice: Slice, display: Display) -> View:
+        """The whole slice in its true proportions, shrunk if it must be."""
+        whole = (0, 0, *slice.grid.size)
+        view = cls(slice, display, slice.window, whole, whole, 1.0)
+        return view._showing(whole, _LEGIBLE_SIDE if slice.grid.slice is not None else 0)
+
+    @property
+    def size(self) -> Size:
+        width, height = self._upright_size
+        return (height, width) if self.turn.b else (width, height)
+
+    @property
+    def to_source(self) -> Affine:
+        x1, y1, x2, y2 = self.rect
+        width, height = self.size
+        return Affine(x2 - x1, 0, x1, 0, y2 - y1, y1) @ self.turn @ Affine(1 / width, e=1 / height)
+
+    @property
+    def panels(self) -> tuple[Panel, ...]:
+        panel = Panel((0, 0, *self.size), self.to_source, self.slice.grid)
+        return (panel,) if self.slice.located else ()
+
+    @property
+    def pixels(self) -> Pixels:
+        """Grey levels or colours, as floats from 0 to 255."""
+        if not self._cache:
+            pixels = self.window.apply(self._resample())
+            for apply in self.filters:
+                pixels = apply(pixels, self)
+            self._cache.append(pixels)
+        return self._cache[0]
+
+    def render(self) -> Pixels:
+        return cv2.convertScaleAbs(self.pixels)
+
+    def filtered(self, apply: Filter, bounds: PixelRect | None = None) -> View:
+        """With one more filter, which may hold only within `bounds`."""
+        view = replace(self, filters=(*self.filters, apply), bounds=bounds or self.bounds)
+        view._cache.append(apply(self.pixels, self))
+        return view
+
+    def turned(self, turn: Affine) -> View:
+        return replace(self, turn=self.turn @ turn)
+
+    def cropped(self, box: Rect) -> View:
+        """Just this box of the view, never less magnified than it is now."""
+        rect = self.source_rect(box)
+        longest = max(self._extent(rect))
+        return self._showing(rect, max(_LEGIBLE_SIDE, longest * self.scale))
+
+    def zoomed(self, factor: float, center: Point | None = None) -> View:
+        """Magnified about a point of the view. What no longer fits the display is left out."""
+        middle = self.to_source.point(*(center or (self.size[0] / 2, self.size[1] / 2)))
+        stretch = self._extent((0, 0, 1, 1))
+        scale = min(self.scale * factor, self.display.size / max(stretch))
+        scale = max(scale, 1 / max(self._extent(self.bounds)))
+        edges = []
+        for axis in (0, 1):
+            low, high = self.bounds[axis], self.bounds[axis + 2]
+            fits = math.floor(self.display.size / (scale * stretch[axis]) + 1e-6)
+            length = min(high - low, max(1, fits))
+            start = min(max(round(middle[axis] - length / 2), low), high - length)
+            edges.append((start, start + length))
+        (x1, x2), (y1, y2) = edges
+        return replace(self, rect=(x1, y1, x2, y2), scale=scale)
+
+    def source_rect(self, box: Rect) -> PixelRect:
+        """The whole source pixels nearest to a box of the view; at least one."""
+        x1, y1, x2, y2 = intersect(self.to_source.rect(box), self.rect)
+        left, top = min(round(x1), self.rect[2] - 1), min(round(y1), self.rect[3] - 1)
+        return left, top, max(round(x2), left + 1), max(round(y2), top + 1)
+
+    def _showing(self, rect: PixelRect, at_least: float) -> View:
+        longest = max(self._extent(rect))
+        scale = min(max(longest, at_least), self.display.size) / longest
+        return replace(self, bounds=rect, rect=rect, scale=scale)
+
+    def _extent(self, rect: PixelRect) -> Point:
+        """A rectangle's true width and height, in units of the finer pixel side."""
+        across, down = self.slice.grid.spacing_mm or (1.0, 1.0)
+        finer = min(across, down)
+        return (rect[2] - rect[0]) * across / finer, (rect[3] - rect[1]) * down / finer
+
+    @property
+    def _upright_size(self) -> Size:
+        width, height = self._extent(self.rect)
+        return self.display.fit(width * self.scale, height * self.scale)
+
+    def _resample(self) -> Pixels:
+        x1, y1, x2, y2 = self.rect
+        values = self.slice.values[y1:y2, x1:x2]
+        width, height = self._upright_size
+        shrinking = width < x2 - x1 or height < y2 - y1
+        if (width, height) != (x2 - x1, y2 - y1):
+            if not (shrinking and values.dtype in _CV_TYPES):
+                values = values.astype(np.float32)
+            method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+            values = cv2.resize(values, (width, height), interpolation=method)
+        turn = self.turn
+        values = values[:: int(turn.d + turn.e), :: int(turn.a + turn.b)]
+        return np.ascontiguousarray(values.swapaxes(0, 1) if turn.b else values)

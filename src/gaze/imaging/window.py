@@ -1,0 +1,63 @@
+"""The map from a source's own units to grey levels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels: TypeAlias = NDArray[Any]
+"""Rows, columns and perhaps three colour channels."""
+
+_PERCENTILES = (0.5, 99.9)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Values from `low` to `high` become grey levels from 0 to 255."""
+
+    low: float = 0.0
+    high: float = 255.0
+    curve: Pixels | None = None
+    """Grey levels at even steps across the window, if the ramp is not straight."""
+    inverted: bool = False
+    """Whether low values are white, as in MONOCHROME1."""
+
+    def apply(self, values: Pixels) -> Pixels:
+        """Grey levels as floats, so that later operations lose no depth. NaN is black."""
+        grey = np.subtract(values, np.float32(self.low), dtype=np.float32)
+        if (span := self.high - self.low) != 255:
+            grey *= np.float32(255 / span)
+        if self.curve is not None:
+            steps = np.linspace(0, 255, len(self.curve))
+            grey = np.interp(grey, steps, self.curve).astype(np.float32)
+        if self.inverted:
+            np.subtract(255, grey, out=grey)
+        np.clip(grey, 0, 255, out=grey)
+        if np.isnan(grey.min()):
+            np.nan_to_num(grey, copy=False)
+        return grey
+
+
+def robust_window(sample: Pixels) -> Window:
+    """A window that a few extreme values cannot stretch."""
+    finite = sample[np.isfinite(sample)]
+    if finite.size == 0:
+        return Window()
+    for low, high in (np.percentile(finite, _PERCENTILES), (finite.min(), finite.max())):
+        if high > low:
+            return Window(float(low), float(high))
+    level = float(finite[0])
+    return Window(min(level, 0), max(level, 255))
+
+
+def colour_window(values: Pixels) -> Window:
+    """Colours keep their balance: black stays black, and only the top of the scale moves."""
+    if values.dtype == np.uint8:
+        return Window()
+    peak = float(np.max(values, where=np.isfinite(values), initial=0))
+    if values.dtype.kind == "f" and peak <= 1:
+        return Window(0, 1)
+    return Window(0, 65535 if 32767 < peak <= 65535 else max(peak, 255))

@@ -1,0 +1,118 @@
+"""Making a tool from a typed function.
+
+The function's name, docstring and annotations are the only definition: the JSON Schema, the
+checks and the reference page all come from them. A parameter is described by a string in its
+`Annotated` type or in the docstring's `Args:` section. One whose type is `Viewer` or
+`ToolRegistry` is filled in, and hidden from the model.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from PIL.Image import Image
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError, ToolExecutionError
+from gaze.schema.walk import map_schema, resolve
+from gaze.tools.registry import ToolRegistry
+from gaze.tools.tool import Tool
+from gaze.tools.viewer import Viewer
+from gaze.types import ToolResult
+from gaze.values import Json, json_text
+
+
+@dataclass(frozen=True)
+class Range:
+    """The bounds of a parameter: numbers, or the names of `ImageProcessingConfig` fields."""
+
+    minimum: float | str
+    maximum: float | str | None = None
+
+
+def tool_from_function(
+    function: Callable[..., Any], config: ImageProcessingConfig, category: str | None = None
+) -> Tool:
+    name = getattr(function, "__name__", repr(function))
+    if not inspect.isroutine(function):
+        raise InputError(f"A tool is a Tool or a function, not {name}.")
+    documentation = inspect.getdoc(function) or name.replace("_", " ")
+    supplied, adapters, parameters = {}, dict[str, TypeAdapter[Any]](), {}
+    try:
+        hints = get_type_hints(function, include_extras=True)
+        for key, parameter in inspect.signature(function).parameters.items():
+            if hints.get(key) in (Viewer, ToolRegistry):
+                supplied[key] = hints[key]
+            elif parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                if key not in hints:
+                    raise InputError(f"Tool {name}: give its parameter {key!r} a type.")
+                adapters[key] = TypeAdapter(hints[key])
+                schema = _schema(adapters[key], hints[key], config)
+                parameters[key] = _described(schema, parameter, documentation)
+    except (NameError, PydanticUserError, RecursionError) as error:
+        raise InputError(f"Tool {name}: its types have no JSON Schema: {error}") from error
+
+    async def execute(registry: ToolRegistry, /, **given: Any) -> ToolResult:
+        if unknown := sorted(given.keys() - adapters.keys()):
+            takes = ", ".join(adapters) or "no arguments"
+            raise ToolExecutionError(f"Unknown argument {unknown[0]!r}: {name} takes {takes}.")
+        viewer = registry.get_image_manager()
+        arguments = {key: adapters[key].validate_python(value) for key, value in given.items()}
+        arguments |= {key: viewer if kind is Viewer else registry for key, kind in supplied.items()}
+        if inspect.iscoroutinefunction(function):
+            return _as_result(name, await function(**arguments), viewer)
+        made = await asyncio.to_thread(function, **arguments)
+        return _as_result(name, await made if inspect.isawaitable(made) else made, viewer)
+
+    summary = re.split(r"\n\s*(?:Args|Arguments|Returns|Raises):\n", documentation)[0]
+    return Tool(name, " ".join(summary.split()), parameters, execute, bool(supplied), category)
+
+
+def _schema(adapter: TypeAdapter[Any], hint: Any, config: ImageProcessingConfig) -> Json:
+    root = adapter.json_schema()
+
+    def simplify(node: Json) -> Json:
+        if "$ref" in node:
+            node = map_schema(resolve(node.pop("$ref"), root), simplify) | node
+        return {key: value for key, value in node.items() if key != "title"}
+
+    schema: Json = map_schema({key: root[key] for key in root if key != "$defs"}, simplify)
+    branches = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+    if len(branches) == 1:
+        schema = branches[0] | {key: schema[key] for key in schema if key != "anyOf"}
+    for note in get_args(hint)[1:] if get_origin(hint) is Annotated else ():
+        if isinstance(note, str):
+            schema["description"] = note
+        elif isinstance(note, Range):
+            for key, bound in vars(note).items():
+                if bound is not None:
+                    schema[key] = getattr(config, bound) if isinstance(bound, str) else bound
+    return schema
+
+
+def _described(schema: Json, parameter: inspect.Parameter, documentation: str) -> Json:
+    line = rf"^ +{parameter.name}(?: \(.*?\))?: (.+)$"
+    if "description" not in schema and (match := re.search(line, documentation, re.MULTILINE)):
+        schema["description"] = match[1]
+    if parameter.default is not parameter.empty:
+        schema["default"] = to_jsonable_python(parameter.default, fallback=str)
+    return schema
+
+
+def _as_result(name: str, made: Any, viewer: Viewer) -> ToolResult:
+    if isinstance(made, ToolResult):
+        return made if made.tool_name else replace(made, tool_name=name)
+    if isinstance(made, Image) or (isinstance(made, np.ndarray) and made.ndim > 1):
+        picture = viewer.picture_of_unknown(made, f"made by {name}")
+        return ToolResult(name, "The picture follows.", pictures=(picture,))
+    if made is None:
+        return ToolResult(name, "Done.")
+    return ToolResult(name, made if isinstance(made, str) else json_text(made))

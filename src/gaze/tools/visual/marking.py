@@ -1,0 +1,42 @@
+"""Tools that draw on a copy of the view. The marks do not stay."""
+
+from string import ascii_uppercase
+from typing import Annotated, Literal
+
+from gaze.geometry import Box
+from gaze.imaging.drawing import canvas, draw_box, draw_line, draw_text
+from gaze.imaging.encoding import picture_of
+from gaze.tools.typed import Range
+from gaze.tools.viewer import Viewer
+from gaze.types import ToolResult
+from gaze.values import shorten
+
+
+def annotate_region(
+    viewer: Viewer,
+    box: Box,
+    color: Literal["red", "green", "yellow", "blue", "white", "cyan", "magenta"] = "red",
+    label: str | None = None,
+) -> ToolResult:
+    """Draw a box on the view, to check that it fits before you report it."""
+    marked = canvas(viewer.view.render())
+    draw_box(marked, viewer.box(box), color, label and shorten(label, 60))
+    return ToolResult("", "The box is drawn.", pictures=(picture_of(viewer.view, marked),))
+
+
+def show_grid(
+    viewer: Viewer, divisions: Annotated[int, Range(2, "max_grid_divisions")]
+) -> ToolResult:
+    """Draw a grid of named cells on the view, to help with positions."""
+    marked = canvas(viewer.view.render())
+    width, height = size = viewer.view.size
+    across, down = width / divisions, height / divisions
+    for line in range(1, divisions):
+        draw_line(marked, (line * across, 0), (line * across, height), "green")
+        draw_line(marked, (0, line * down), (width, line * down), "green")
+    for row in range(divisions):
+        for column, letter in enumerate(ascii_uppercase[:divisions]):
+            draw_text(marked, (column * across + 2, row * down + 2), f"{letter}{row + 1}", "yellow")
+    first = viewer.box_format.write((0, 0, across, down), size)
+    text = f"Columns are lettered and rows numbered. Cell A1 is the box {first}."
+    return ToolResult("", text, pictures=(picture_of(viewer.view, marked),))

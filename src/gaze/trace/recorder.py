@@ -1,0 +1,68 @@
+"""Writing a trace as things happen."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from gaze.trace.record import FORMAT, VERSION, Trace, hash_of, picture_hash, seal_after
+from gaze.types import Picture
+from gaze.values import Json, dumps, loads
+from gaze.version import __version__
+
+Listener: TypeAlias = Callable[[Json], object]
+"""Called with each event as it is recorded."""
+
+
+class Recorder:
+    """Each line goes to the file as it is recorded, so a crash loses at most that line."""
+
+    def __init__(self, path: Path | None = None, listener: Listener | None = None) -> None:
+        self._path, self._listener = path, listener
+        self._lines: list[bytes] = []
+        self._stored: set[str] = set()
+        self._began = time.monotonic()
+        self.sealed = False
+
+    @property
+    def trace(self) -> Trace:
+        return Trace(tuple(self._lines), self._path)
+
+    def start(self, **fields: Any) -> None:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self.record("start", format=FORMAT, version=VERSION, gaze=__version__, time=now, **fields)
+
+    def record(self, type: str, **fields: Any) -> None:
+        previous = hash_of(self._lines[-1]) if self._lines else None
+        seconds = round(time.monotonic() - self._began, 3)
+        self._append(dumps({"type": type, "prev": previous, "seconds": seconds, **fields}))
+
+    def picture(self, view: int, picture: Picture) -> None:
+        """Record a view. The bytes of a picture that is shown twice are stored once."""
+        digest = picture_hash(picture.image)
+        facts = {"size": picture.size, "label": picture.label, "panels": picture.panels}
+        image = {} if digest in self._stored else vars(picture.image)
+        self._stored.add(digest)
+        self.record("picture", view=view, sha256=digest, **facts, **image)
+
+    def finish(self, **outcome: Any) -> None:
+        self.sealed = True
+        self.record("outcome", **outcome)
+        self._append(seal_after(self._lines[-1]))
+
+    def _append(self, line: bytes) -> None:
+        if self._path is not None:
+            if not self._lines:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+            try:  # opened for each line, as hundreds of episodes may be waiting on a model
+                with self._path.open("ab" if self._lines else "wb") as file:
+                    file.write(line + b"\n")
+            except OSError:
+                self._path = None  # nothing may follow half a line
+                raise
+        self._lines.append(line)
+        if self._listener is not None:
+            self._listener(loads(line))
