@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
+from datetime import date
+from pathlib import Path
 from typing import Any
 
 from gaze.exceptions import InputError
@@ -77,12 +79,31 @@ class SearchConfig:
     max_content_for_llm: int = 5000
     ncbi_base_url: str = "https://eutils.ncbi.nlm.nih.gov/entrez/eutils/"
     openi_base_url: str = "https://openi.nlm.nih.gov/api/search"
+    index: Path | str | None = None
+    """A file made by `gaze index`, searched in place of PubMed."""
+    cache_dir: Path | str | None = None
+    """Where replies are kept for good, and shared between processes. Else `GAZE_CACHE_DIR`."""
+    offline: bool = False
+    """Answer from the index and the cache alone."""
+    published_before: date | str | None = None
+    """Withhold whatever is not known to be older than this day."""
+    processes: int = 1
+    """How many processes search at once. Each takes an equal share of the rate limit."""
 
     def __post_init__(self) -> None:
         _check_numbers(self, may_be_zero=("max_retries", "rate_limit_delay_seconds"))
         for name in ("ncbi_base_url", "openi_base_url"):
             if not str(getattr(self, name)).startswith(("https://", "http://")):
                 raise InputError(f"{name} must be an http(s) URL, not {getattr(self, name)!r}.")
+        for name in ("index", "cache_dir"):
+            if not isinstance(getattr(self, name), Path | str | None):
+                raise InputError(f"{name} must be a path, not {getattr(self, name)!r}.")
+        if (day := self.published_before) is not None:
+            try:
+                text = day.isoformat()[:10] if isinstance(day, date) else day
+                object.__setattr__(self, "published_before", date.fromisoformat(text).isoformat())
+            except (TypeError, ValueError):
+                raise InputError(f"published_before must be YYYY-MM-DD, not {day!r}.") from None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from gaze.exceptions import GazeError, InputError, ToolExecutionError, UnknownTo
 from gaze.imaging.inputs import ImageInput
 from gaze.imaging.readers import read_bytes
 from gaze.parsing import parse_json
+from gaze.retrieval import Literature
 from gaze.schema.check import violations
 from gaze.schema.coerce import coerce
 from gaze.tools.tool import Tool
@@ -31,14 +32,17 @@ class ToolRegistry:
         image_path: Path | str | None = None,
         tools: Iterable[Tool] | None = None,
         max_history: int = 100,
-        web_search_manager: Any = None,
-        image_search_manager: Any = None,
+        web_search_manager: Literature | None = None,
+        image_search_manager: Literature | None = None,
     ) -> None:
         images = [] if image_path is None else [ImageInput(Path(image_path))]
-        self._viewer = Viewer(images, get_config().image)
+        self._config = get_config()
+        self._viewer = Viewer(images, self._config.image)
         self._tools: dict[str, Tool] = {}
         self._history: deque[ToolResult] = deque(maxlen=max_history)
         self._web_search, self._image_search = web_search_manager, image_search_manager
+        self._attached: Literature | None = None
+        self._own: Literature | None = None
         for tool in tools or ():
             self.register(tool)
 
@@ -84,8 +88,21 @@ class ToolRegistry:
     def get_image_manager(self) -> Viewer:
         return self._viewer
 
-    def attach(self, viewer: Viewer) -> None:
+    def get_web_search_manager(self) -> Literature:
+        return self._web_search or self._literature()
+
+    def get_image_search_manager(self) -> Literature:
+        return self._image_search or self._literature()
+
+    def _literature(self) -> Literature:
+        if self._attached:
+            return self._attached
+        self._own = self._own or Literature(self._config.search, self._config.cache)
+        return self._own
+
+    def attach(self, viewer: Viewer, literature: Literature | None = None) -> None:
         """Work on an episode's images, starting from the one that this registry was made for."""
+        self._attached = literature
         path, self._viewer = self._viewer.image_path, viewer
         if path is not None and path != viewer.image_path:
             viewer.set_image(path)
@@ -159,6 +176,8 @@ class ToolRegistry:
 
     async def aclose(self) -> None:
         self.close()
+        if self._own:
+            await self._own.aclose()
 
     def __enter__(self) -> Self:
         return self

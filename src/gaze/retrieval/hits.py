@@ -1,0 +1,60 @@
+"""What a search finds, whichever source answered it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gaze.exceptions import GazeError
+from gaze.values import Json, freeze
+
+
+class SearchError(GazeError):
+    """The source could not answer. This never means that nothing matched."""
+
+
+class BadReplyError(ValueError):
+    """A reply that is not an answer, whatever its status. Another try may do better."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    """An article, or a figure with its caption as `text`."""
+
+    id: str
+    title: str
+    text: str
+    url: str = ""
+    retracted: bool = False
+    authors: tuple[str, ...] = ()
+    journal: str = ""
+    published: str = ""
+    """`YYYY`, `YYYY-MM` or `YYYY-MM-DD`, or empty if unknown."""
+    types: tuple[str, ...] = ()
+    doi: str = ""
+    aliases: tuple[str, ...] = ()
+    """Its other ids and links, and those of the papers that it corrects, repeats or discusses."""
+    licence: str = ""
+    picture_url: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("authors", "types", "aliases"):
+            object.__setattr__(self, name, freeze(getattr(self, name)))
+
+    def to_json(self) -> Json:
+        return dict(vars(self))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The hits that may be shown, best first."""
+
+    query: str
+    hits: tuple[Hit, ...]
+    withheld: int = 0
+    """How many more hits the leak guard held back."""
+    relaxed: str | None = None
+    """What was searched for instead, if the query as written found nothing."""
+
+
+def pubmed_url(pmid: str) -> str:
+    return f"https://pubmed.ncbi.nlm.nih.gov/{pmid}/"

@@ -1,0 +1,96 @@
+"""PubMed, through NCBI's E-utilities: esearch for the ranking, then efetch for the records."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from datetime import date, timedelta
+from typing import Literal, TypeAlias
+
+from gaze.config import SearchConfig
+from gaze.retrieval.client import Client
+from gaze.retrieval.hits import BadReplyError, Hit
+from gaze.retrieval.pubmed_xml import elements, read_records
+from gaze.retrieval.text import keywords
+from gaze.values import loads
+
+SearchType: TypeAlias = Literal[
+    "general", "diagnosis", "research", "guidelines", "anatomy", "treatment", "differential"
+]
+
+_FILTERS = {
+    "diagnosis": "diagnosis[sh] OR diagnostic imaging[sh] OR diagnos*[tiab]",
+    "research": "clinical study[pt] OR meta-analysis[pt] OR systematic review[pt]",
+    "guidelines": "guideline[pt] OR practice guideline[pt] OR consensus[ti] OR guideline*[ti]",
+    "anatomy": '"anatomy and histology"[sh] OR anatom*[tiab]',
+    "treatment": "therapy[sh] OR treatment[tiab] OR management[tiab]",
+    "differential": '"diagnosis, differential"[mh] OR differential[tiab] OR mimic*[tiab]',
+}
+_VAGUE = re.compile(
+    r"\d+|\d+-year-old|years?|old|(?:fe)?male|(?:wo)?man|patients?|cases?|reports?|findings?"
+    r"|features?|imaging|images?|scans?|show(?:s|ing)|appearances?|left|right|axial|coronal"
+    r"|sagittal|diagnosis|differential|radiolog\w+|present\w+|typical|characteristics?|causes?"
+)
+_KEY_WORDS = 3
+_ANY_WORDS = 16
+
+
+def wordings(query: str, search_type: str) -> list[str]:
+    """The terms to try in turn, each looser than the last. PubMed requires every word."""
+    words = keywords(re.sub(r"\[[^\]]*\]", " ", query), r"[^\W_]+(?:-[^\W_]+)*")
+    telling = [word for word in words if not _VAGUE.fullmatch(word)] or words
+    terms = [f"({query}) AND ({_FILTERS[search_type]})"] if search_type in _FILTERS else []
+    terms.append(query)
+    if len(words) > len(telling[:_KEY_WORDS]):
+        terms.append(" ".join(telling[:_KEY_WORDS]))
+    if len(telling) > 1:
+        terms.append(" OR ".join(telling[:_ANY_WORDS]))
+    return list(dict.fromkeys(terms))
+
+
+class PubMed:
+    def __init__(self, url: str, config: SearchConfig) -> None:
+        self.url = url.rstrip("/")
+        key, email = (os.environ.get(name, "").strip() for name in ("NCBI_API_KEY", "NCBI_EMAIL"))
+        self.client = Client("PubMed", url, 1 / 10 if key else 1 / 3, config, secret=key)
+        identity = {"db": "pubmed", "tool": "gaze", "api_key": key, "email": email}
+        self._always = {name: value for name, value in identity.items() if value}
+
+    @staticmethod
+    def request(term: str, count: int, published_before: str | None) -> dict[str, str]:
+        request = {"term": term, "retmax": str(count), "sort": "relevance", "retmode": "json"}
+        if published_before:
+            last = date.fromisoformat(published_before) - timedelta(days=1)
+            request |= {"datetype": "pdat", "mindate": "1000/01/01", "maxdate": f"{last:%Y/%m/%d}"}
+        return request
+
+    async def search(self, request: dict[str, str]) -> list[Hit]:
+        ids = await self.client.get(f"{self.url}/esearch.fcgi", self._always | request, _ids)
+        if not (ids := ids[: int(request["retmax"])]):
+            return []
+        wanted = self._always | {"id": ",".join(ids), "retmode": "xml"}
+        hits = await self.client.get(f"{self.url}/efetch.fcgi", wanted, _records)
+        rank = {pmid: place for place, pmid in enumerate(ids)}
+        return sorted(hits, key=lambda hit: rank.get(hit.id, len(ids)))
+
+
+def _ids(body: bytes) -> list[str]:
+    if body.lstrip().startswith(b"<"):
+        parts = {part.tag: part for part in elements(io.BytesIO(body), "eSearchResult")}
+        ids = [each.text for each in parts["IdList"]] if "IdList" in parts else None
+    else:
+        reply = loads(body)
+        result = reply.get("esearchresult", reply) if isinstance(reply, dict) else None
+        if not isinstance(result, dict):
+            raise BadReplyError("it is not a search result")
+        if "ERROR" in result:  # unlike `error`, whose reply names the caller
+            raise BadReplyError(f"it reports an error: {result['ERROR']}")
+        ids = result.get("idlist")
+    if not isinstance(ids, list) or not all(str(each).isdecimal() for each in ids):
+        raise BadReplyError("it has no list of PMIDs")
+    return [str(each) for each in ids]
+
+
+def _records(body: bytes) -> list[Hit]:
+    return [each for each in read_records(io.BytesIO(body)) if isinstance(each, Hit)]
