@@ -105,6 +105,10 @@ class APIError(ModelError):
         self.status_code = status_code
 
 
+class FatalAPIError(APIError):
+    """No request to this server will work: a bad key, an unknown model or a spent quota."""
+
+
 class ContextOverflowError(APIError):
     """The request holds more tokens or pictures than the model takes."""
 

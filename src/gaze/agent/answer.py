@@ -17,6 +17,7 @@ from gaze.messages import Reply
 from gaze.parsing import object_spans, parse_json, split_thoughts, whole_object
 from gaze.schema.check import violations
 from gaze.schema.coerce import as_bool, coerce
+from gaze.schema.strict import drop_optional_nulls
 from gaze.schema.walk import expand, rewrite
 from gaze.trace import Recorder
 from gaze.types import Picture
@@ -55,7 +56,7 @@ def read_answer(
     boxes.bring_home(response, schema)
     if boxes.problems:
         return Reading(Move.INVALID, response, boxes.problems)
-    repairs += boxes.repairs + coerce(response, schema)
+    repairs += boxes.repairs + drop_optional_nulls(response, schema) + coerce(response, schema)
     repairs += _settle_continue(response, "continue" in declared)
 
     wants_more = bool(referee.should_continue(thaw(response)))

@@ -50,6 +50,7 @@ async def _ask(adapter: AdapterProtocol, request: Request, settings: RunConfig) 
     offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
     if _chooses_for_itself(adapter):
         offer["tool_choice"] = request.tool_choice
+        offer["response_format"] = request.response_format or {"type": "json_object"}
     else:
         offer["tools" if request.tool_choice == "none" else "response_format"] = None
     generated = await adapter.generate_chat(

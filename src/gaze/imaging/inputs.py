@@ -22,6 +22,7 @@ from gaze.imaging.source import Source
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
 from gaze.types import EncodedImage
+from gaze.values import Json
 
 IN_MEMORY = Path("<in-memory>")
 MAX_IMAGES = 32
@@ -88,6 +89,23 @@ def load_images(
                 name = " ".join(filter(None, (label, source.description or f"series {number}")))
             loaded.append(_with_pixels(replace(image, label=name), source, display))
     return loaded
+
+
+def describe_images(images: Sequence[ImageInput]) -> list[Json]:
+    """What a trace holds of its inputs: enough to find each again, and to know it for the same."""
+    return [
+        {
+            "path": None if image.path == IN_MEMORY else str(image.path.absolute()),
+            "label": image.label,
+            "size": (image.width, image.height),
+            "shape": source.shape,
+            "modality": source.modality,
+            "sha256": source.digest,
+            "warnings": source.warnings,
+        }
+        for image in images
+        if (source := image.source)
+    ]
 
 
 def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:

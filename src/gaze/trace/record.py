@@ -75,7 +75,7 @@ class Trace:
 
     @property
     def sealed(self) -> bool:
-        return self.events[-1]["type"] == "seal"
+        return bool(self.events[-1]["type"] == "seal")
 
     @cached_property
     def views(self) -> list[Picture]:

@@ -7,10 +7,8 @@ header before any pixel is decoded. Each format's library is imported when it is
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError

@@ -31,7 +31,7 @@ def is_available(syntax: str) -> bool:
     return syntax in _DECODERS
 
 
-def decode_frame(data: bytes, runner: Any) -> bytes:
+def decode_frame(data: bytes, runner: Any) -> bytearray:
     syntax = runner.transfer_syntax
     options = {}
     if _DECODERS[syntax] == "jpeg_decode" and runner.samples_per_pixel == 3:
@@ -42,7 +42,7 @@ def decode_frame(data: bytes, runner: Any) -> bytes:
     if runner.samples_per_pixel == 3:
         runner.set_option("planar_configuration", 0)
     runner.set_option("bits_allocated", 8 * frame.itemsize)
-    return bytes(frame.tobytes())
+    return bytearray(frame.data)  # pydicom corrects signs in place
 
 
 def _register() -> None:

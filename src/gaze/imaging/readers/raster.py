@@ -24,7 +24,9 @@ def read_raster(file: IO[bytes], config: ImageProcessingConfig) -> Source:
     head = file.read(26)
     file.seek(0)
     image = _BY_FIRST_BYTE[head[0]](file)
-    check_size(*image.size, image.width * image.height * len(image.getbands()), config)
+    check_size(
+        image.width, image.height, image.width * image.height * len(image.getbands()), config
+    )
     pixels, orientation = pixels_of(image), exif_orientation(image)
     if image.format == "PNG" and head[24] == 16 and pixels.ndim == 3:
         import imagecodecs  # Pillow keeps only 8 bits of a colour channel

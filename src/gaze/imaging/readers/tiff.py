@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import IO, Any
 
+import cv2
 import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
@@ -68,4 +69,8 @@ def _pixels(page: Any) -> Pixels:
         return np.rint(inked).astype(planes.dtype)
     if page.photometric == PHOTOMETRIC.RGB or page.is_jfif or page.jpegtables:
         return planes[..., : 3 + alpha]
+    if page.photometric == PHOTOMETRIC.YCBCR and planes.dtype == np.uint8:
+        return np.stack(
+            [cv2.cvtColor(each[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB) for each in planes]
+        )
     raise InputError(f"its colour space, {PHOTOMETRIC(page.photometric).name}, is unsupported.")

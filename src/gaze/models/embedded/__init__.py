@@ -1,7 +1,6 @@
 """Hugging Face models run in this process. Torch is imported at the first request, not here."""
 
 from gaze.models.embedded.adapter import (
-    EMBEDDED_MODEL,
     EmbeddedAdapter,
     HuggingFaceAdapter,
     HuggingFaceVLMAdapter,
@@ -9,7 +8,6 @@ from gaze.models.embedded.adapter import (
 )
 
 __all__ = [
-    "EMBEDDED_MODEL",
     "EmbeddedAdapter",
     "HuggingFaceAdapter",
     "HuggingFaceVLMAdapter",

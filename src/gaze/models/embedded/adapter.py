@@ -34,8 +34,6 @@ from gaze.schema.walk import Node, unwrap
 from gaze.types import GenerationLog
 from gaze.values import Json
 
-EMBEDDED_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
-
 _READS_LONG_LISTINGS = 2.5e9
 """The parameter count from which a model is given each tool's whole description."""
 
@@ -177,7 +175,7 @@ class EmbeddedAdapter:
             raise ModelError(f"HuggingFaceAdapter cannot take pictures. {advice}", name)
         model = self._model = load(self._source)
         if (shown or self._sees) and not model.sees:
-            advice = f"Choose an image-text model, such as {EMBEDDED_MODEL}."
+            advice = "Choose an image-text model."
             raise ModelSetupError(f"{name} is text-only and cannot take pictures. {advice}", name)
         return model
 
@@ -233,7 +231,7 @@ class HuggingFaceVLMAdapter(EmbeddedAdapter):
     _sees = True
 
 
-def embedded_adapter(model_name: str = EMBEDDED_MODEL, **options: Any) -> EmbeddedAdapter:
+def embedded_adapter(model_name: str, **options: Any) -> EmbeddedAdapter:
     """The adapter for `hf:ORG/NAME` or `hf:FOLDER`, whichever kind of model that is."""
     return EmbeddedAdapter(model_name.removeprefix("hf:"), **options)
 

@@ -1,0 +1,36 @@
+"""`gaze analyze`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gaze.cli.options import AsJson, ModelOptions, with_model_options
+
+
+@with_model_options
+def command(
+    options: ModelOptions,
+    images: Annotated[
+        list[Path] | None, Argument(metavar="[IMAGE]...", help="Files, or DICOM folders or zips.")
+    ] = None,
+    prompt: Annotated[str | None, Option(help="What to ask, in place of a full report.")] = None,
+    history: Annotated[str | None, Option(help="The clinical history.")] = None,
+    schema: Annotated[Path | None, Option(help="A JSON Schema file for the answer.")] = None,
+    label: Annotated[list[str] | None, Option(help="A name for each image, in order.")] = None,
+    out: Annotated[Path, Option(help="The folder for the trace and pictures.")] = Path("gaze-out"),
+    as_json: AsJson = False,
+) -> None:
+    """Have a model read scans: a caption, ranked diagnoses and boxes."""
+    from gaze.cli.reading import read_aloud
+    from gaze.exceptions import InputError
+    from gaze.files import read_json_object
+    from gaze.processor import default_task
+
+    if not images and not prompt:
+        raise InputError("Name an image, or ask something with --prompt.")
+    user = "\n\n".join(
+        filter(None, (history and f"History: {history}", prompt or default_task.PROMPT))
+    )
+    wanted = read_json_object(schema) if schema else default_task.SCHEMA if images else None
+    read_aloud(images or [], label, user, wanted, options, out, as_json)

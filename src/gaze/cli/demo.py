@@ -1,0 +1,30 @@
+"""`gaze demo`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gaze.cli.options import AsJson, ModelOptions, with_model_options
+
+
+@with_model_options
+def command(
+    options: ModelOptions,
+    out: Annotated[Path, Option(help="The folder for the trace and pictures.")] = Path("gaze-out"),
+    as_json: AsJson = False,
+) -> None:
+    """Read a real head CT, which ships with pydicom."""
+    from importlib.resources import files
+
+    from gaze.cli.reading import read_aloud
+    from gaze.processor import default_task
+
+    scan = Path(str(files("pydicom") / "data" / "test_files" / "J2K_pixelrep_mismatch.dcm"))
+    options = replace(
+        options,
+        max_turns=options.max_turns or (None if options.model else 3),
+        min_tool_calls=max(1, options.min_tool_calls),
+    )
+    read_aloud([scan], None, default_task.PROMPT, default_task.SCHEMA, options, out, as_json)

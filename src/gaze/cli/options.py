@@ -1,0 +1,102 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from gaze.config import GazeConfig
+
+AsJson = Annotated[bool, Option("--json", help="Print one JSON value.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelOptions:
+    model: Annotated[
+        str | None,
+        Option(
+            envvar="GAZE_MODEL",
+            help="A server's model, or hf:ORG/NAME or hf:FOLDER to run one here. "
+            "The default is a tiny one that proves only the plumbing.",
+        ),
+    ] = None
+    base_url: Annotated[str | None, Option(help="A Chat Completions server.")] = None
+    profile: Annotated[
+        str | None, Option(help="The kind of server (see `gaze info`), or a JSON file of fields.")
+    ] = None
+    max_turns: Annotated[int | None, Option(min=1, help="The most requests in an episode.")] = None
+    max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in a reply.")] = None
+    temperature: Annotated[float | None, Option(min=0, help="By default 0.")] = None
+    seed: Annotated[int | None, Option(help="The seed for sampling.")] = None
+    reasoning: Annotated[bool, Option("--reasoning", help="Ask the model to reason.")] = False
+    reasoning_effort: Annotated[str | None, Option(help="low, medium or high.")] = None
+    no_tools: Annotated[bool, Option("--no-tools", help="Withhold the viewer.")] = False
+    min_tool_calls: Annotated[int, Option(min=0, help="Calls owed before an answer.")] = 0
+    search: Annotated[
+        bool, Option("--search", "--use-web-search", help="Offer PubMed and Open-i.")
+    ] = False
+    index: Annotated[Path | None, Option(help="Search this offline index instead.")] = None
+    box_format: Annotated[
+        str | None, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000; else the profile's.")
+    ] = None
+    max_image_dim: Annotated[
+        int | None, Option(help="The longest side of a picture; by default 1024.")
+    ] = None
+
+    def processor_options(self) -> dict[str, Any]:
+        from gaze.cli.output import say
+        from gaze.exceptions import InputError
+        from gaze.files import read_json_object
+        from gaze.models.choice import EMBEDDED, TOY_WARNING, is_toy
+
+        if self.base_url and not self.model:
+            raise InputError("--base-url needs --model: name the model that the server runs.")
+        if is_toy(model := self.model or EMBEDDED):
+            say(TOY_WARNING)
+        from_file = self.profile is not None and self.profile.endswith(".json")
+        return {
+            "model_name": model,
+            "base_url": self.base_url,
+            "profile": read_json_object(Path(str(self.profile))) if from_file else self.profile,
+            "max_turns": self.max_turns,
+            "max_tokens": self.max_tokens,
+            "temperature": self.temperature,
+            "seed": self.seed,
+            "reasoning_enabled": self.reasoning or self.reasoning_effort is not None,
+            "reasoning_effort": self.reasoning_effort or "high",
+            "use_tools": not self.no_tools,
+            "min_tool_calls": self.min_tool_calls,
+            "use_web_search": self.search or self.index is not None,
+            "box_format": self.box_format,
+            "max_encode_dimension": self.max_image_dim,
+        }
+
+    def config(self) -> GazeConfig:
+        from gaze.config import GazeConfig, SearchConfig
+
+        if self.index is not None:
+            self.index.stat()  # a missing index is a mistake in the command, not an outage
+        return GazeConfig(search=SearchConfig(index=self.index))
+
+
+def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer each field of `ModelOptions` as a flag, and pass them together as `options`."""
+    own = inspect.signature(command, eval_str=True).parameters
+    shared = inspect.signature(ModelOptions, eval_str=True).parameters
+    parameters = [each for name, each in (own | shared).items() if name != "options"]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(options=ModelOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,90 @@
+"""One episode at the terminal: its turns as they happen, then its answer and its files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from gaze.cli.options import ModelOptions
+from gaze.cli.output import emit_json, say
+from gaze.config import config_context
+from gaze.exceptions import AgenticProcessingError, ModelError, ModelSetupError
+from gaze.imaging.inputs import load_images
+from gaze.imaging.view import Display
+from gaze.processor import analyze_sync, default_task
+from gaze.report.marked import save_marked_scans
+from gaze.trace import Trace
+from gaze.values import Json, json_text, shorten
+
+
+def read_aloud(
+    paths: list[Path],
+    labels: list[str] | None,
+    user: str,
+    schema: Any,
+    options: ModelOptions,
+    out: Path,
+    as_json: bool,
+) -> None:
+    config = options.config()
+    images = load_images([path.resolve() for path in paths], labels, config.image, Display())
+    try:
+        with config_context(config):
+            trace = analyze_sync(
+                images,
+                system=default_task.SYSTEM,
+                user=user,
+                schema=schema,
+                trace_dir=out,
+                on_event=_narrate,
+                **options.processor_options(),
+            ).trace
+    except ModelSetupError:
+        raise
+    except (AgenticProcessingError, ModelError) as error:
+        trace = error.trace
+    assert isinstance(trace, Trace)
+    assert trace.path is not None
+    outcome = trace.outcome or {}
+    pictures = save_marked_scans(images, outcome.get("regions", []), trace.path)
+    if as_json:
+        emit_json(_summary(outcome) | {"trace": trace.path.absolute(), "pictures": pictures})
+    elif "answer" in outcome:
+        emit_json(outcome["answer"], for_people=True)
+    if "error" in outcome:
+        say(f"gaze: {outcome['error']}")
+    say("\n".join([f"Trace: {trace.path}", *(f"Picture: {path}" for path in pictures)]))
+    raise typer.Exit(0 if "answer" in outcome else 1)
+
+
+def _summary(outcome: Json) -> Json:
+    usage = outcome["usage"]
+    return {
+        "status": outcome["status"],
+        "answer": outcome.get("answer"),
+        "error": outcome.get("error"),
+        "regions": outcome.get("regions", []),
+        "tool_calls": len(outcome["tools"]),
+        "usage": usage | {"total_tokens": usage["prompt_tokens"] + usage["completion_tokens"]},
+    }
+
+
+def _narrate(event: Json) -> None:
+    match event["type"]:
+        case "start":
+            for warning in (each for image in event["images"] for each in image["warnings"]):
+                say(f"Warning: {warning}")
+        case "request":
+            say(f"Turn {event['turn']}")
+        case "tool":
+            call = event["call"]
+            arguments = call["arguments"]
+            written = arguments if isinstance(arguments, str) else json_text(arguments)
+            result = event["error"] or event["description"]
+            say(f"  {call['name']} {shorten(written, 120)}\n    {shorten(result, 200)}")
+        case "nudge":
+            say(f"  {event['kind']}: {shorten('; '.join(event['problems']), 200)}".rstrip(": "))
+        case "repair":
+            say(f"  repaired {event['text']}")

@@ -1,0 +1,153 @@
+"""Requests to one server, tried again for as long as that may help."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+import aiohttp
+import tenacity
+
+from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError, ModelSetupError
+from gaze.models.http.endpoint import Endpoint
+from gaze.models.http.faults import FaultError, Kind, read_body
+from gaze.models.http.pace import pace_of
+from gaze.models.profiles import Profile
+from gaze.network import Sessions, proxy_for
+from gaze.values import Json, dumps, shorten
+from gaze.version import __version__
+
+T = TypeVar("T")
+
+MAX_REPLY_BYTES = 32 * 2**20
+LONGEST_WAIT = 300.0
+"""A server that asks for a longer wait, in seconds, has run out of quota for now."""
+
+_ERRORS = {Kind.OVERFLOW: ContextOverflowError, Kind.FATAL: FatalAPIError}
+_TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError, OSError)
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, model_name: str | None) -> None:
+        if endpoint.missing:
+            raise ModelSetupError(endpoint.missing, model_name)
+        self.base_url = endpoint.url
+        self._endpoint, self._model_name = endpoint, model_name
+        self._proxy = proxy_for(endpoint.url)
+        self._sessions = Sessions()
+        self._has_answered = False
+
+    async def call(
+        self, path: str, body: Json | None, profile: Profile, read: Callable[[Json], T]
+    ) -> tuple[T, list[str]]:
+        """What `read` makes of the reply, and the faults that were retried to get it."""
+
+        async def attempt() -> T:
+            async with await self._send(path, body, profile) as response:
+                return read(await _body_of(response))
+
+        return await self._persist(attempt, profile)
+
+    async def events(self, path: str, body: Json, profile: Profile) -> AsyncIterator[Json]:
+        """A stream of server-sent events. Once it has begun, a fault is not retried."""
+
+        async def attempt() -> aiohttp.ClientResponse:
+            response = await self._send(path, body, profile)
+            if response.status == 200 and response.content_type == "text/event-stream":
+                return response
+            async with response:
+                await _body_of(response)
+            raise FaultError(Kind.REFUSED, "it did not answer with a stream", response.status)
+
+        response, _ = await self._persist(attempt, profile)
+        try:
+            async with response:
+                async for line in response.content:
+                    field, _, data = line.strip().partition(b":")
+                    if field == b"data" and data.strip() != b"[DONE]":
+                        yield read_body(200, {}, data)
+        except (FaultError, *_TRANSPORT_ERRORS) as error:
+            raise self._error(self._as_fault(error, profile), 1) from None
+
+    async def aclose(self) -> None:
+        await self._sessions.aclose()
+
+    async def _send(self, path: str, body: Json | None, profile: Profile) -> aiohttp.ClientResponse:
+        headers = {"Content-Type": "application/json", "User-Agent": f"gaze/{__version__}"}
+        if self._endpoint.key:
+            headers["Authorization"] = f"Bearer {self._endpoint.key}"
+        session = await self._sessions.get()
+        response = await session.request(
+            "GET" if body is None else "POST",
+            f"{self.base_url}/{path}",
+            data=None if body is None else dumps(body),
+            headers=headers,
+            proxy=self._proxy,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(total=profile.timeout),
+        )
+        self._has_answered = True
+        return response
+
+    async def _persist(
+        self, attempt: Callable[[], Awaitable[T]], profile: Profile
+    ) -> tuple[T, list[str]]:
+        pace, faults = pace_of(self.base_url, self._model_name), list[FaultError]()
+        jitter = tenacity.wait_random_exponential(profile.first_delay, max=30)
+
+        async def paced() -> T:
+            started = await pace.wait()
+            try:
+                result = await attempt()
+            except (FaultError, *_TRANSPORT_ERRORS) as error:
+                faults.append(fault := self._as_fault(error, profile))
+                if fault.kind is Kind.RATE:
+                    pace.slow_down(started, fault.wait or 0)
+                raise fault from None
+            pace.speed_up()
+            return result
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=tenacity.stop_after_attempt(profile.attempts),
+            wait=lambda state: (faults[-1].wait or 0) + jitter(state),
+            reraise=True,
+        )
+        try:
+            result: T = await retrying(paced)
+        except FaultError as fault:
+            raise self._error(fault, len(faults)) from None
+        return result, [
+            f"retried after {shorten(self._endpoint.redact(str(f)), 200)}" for f in faults
+        ]
+
+    def _as_fault(self, error: BaseException, profile: Profile) -> FaultError:
+        if isinstance(error, FaultError):
+            if (error.wait or 0) <= LONGEST_WAIT:
+                return error
+            return FaultError(Kind.FATAL, f"{error} It asks for {error.wait:.0f} s.", error.status)
+        if isinstance(error, aiohttp.ClientConnectorError) and not self._has_answered:
+            return FaultError(Kind.FATAL, f"{error}. Is the server running at that address?")
+        if isinstance(error, TimeoutError):
+            return FaultError(Kind.PASSING, f"a time-out of {profile.timeout:g} s")
+        return FaultError(Kind.PASSING, f"a broken connection ({type(error).__name__})")
+
+    def _error(self, fault: FaultError, attempts: int) -> APIError:
+        tries = f" after {attempts} attempts" if attempts > 1 else ""
+        quoted = shorten(self._endpoint.redact(str(fault)), 700)
+        kind = _ERRORS.get(fault.kind, APIError)
+        return kind(f"{self.base_url} failed{tries}: {quoted}", self._model_name, fault.status)
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, FaultError) and error.kind in (Kind.PASSING, Kind.RATE)
+
+
+async def _body_of(response: aiohttp.ClientResponse) -> Json:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            message = f"its reply is over the limit of {MAX_REPLY_BYTES:,} bytes"
+            raise FaultError(Kind.REFUSED, message, response.status)
+    return read_body(response.status, response.headers, bytes(body))

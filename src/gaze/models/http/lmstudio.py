@@ -1,0 +1,58 @@
+"""LM Studio: the same adapter, with its address and its profile."""
+
+from __future__ import annotations
+
+import os
+from contextlib import aclosing
+from dataclasses import replace
+
+from gaze.exceptions import ModelError
+from gaze.models.http.adapter import OpenAIAdapter
+
+
+class LMStudioAdapter(OpenAIAdapter):
+    """A model served by LM Studio, at `LMSTUDIO_BASE_URL` or on this machine."""
+
+    supports_multipart_tool_content = False
+
+    def __init__(
+        self,
+        model_name: str,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 300.0,
+    ) -> None:
+        super().__init__(
+            model_name,
+            enable_caching=False,
+            base_url=base_url or os.environ.get("LMSTUDIO_BASE_URL") or "http://localhost:1234/v1",
+            api_key=api_key or os.environ.get("LMSTUDIO_API_KEY") or "lm-studio",
+            profile={"name": "lmstudio", "timeout": timeout},
+        )
+
+
+async def list_lmstudio_model_ids(
+    base_url: str | None = None, *, api_key: str | None = None, timeout: float = 10.0
+) -> list[str]:
+    """The ids of the models that LM Studio offers."""
+    async with aclosing(LMStudioAdapter("", base_url, api_key, timeout)) as adapter:
+        return [model["id"] for model in await adapter.list_models()]
+
+
+async def require_lmstudio_model(
+    model_name: str,
+    base_url: str | None = None,
+    *,
+    timeout: float = 10.0,
+    health_check: bool = True,
+) -> list[str]:
+    """The ids on offer. Raises `ModelError` unless this model is one, and answers."""
+    ids = await list_lmstudio_model_ids(base_url, timeout=timeout)
+    if model_name not in ids:
+        offered = ", ".join(ids) or "none"
+        raise ModelError(f"LM Studio has no model {model_name!r}. It has: {offered}.", model_name)
+    if health_check:
+        async with aclosing(LMStudioAdapter(model_name, base_url, timeout=timeout)) as adapter:
+            adapter.profile = replace(adapter.profile, attempts=1, empty_means_overflow=False)
+            await adapter.generate_chat([{"role": "user", "content": "Say OK."}], 1, 0.0)
+    return ids

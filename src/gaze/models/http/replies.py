@@ -1,0 +1,144 @@
+"""Reading a Chat Completions reply, whichever server wrote it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gaze.messages import Request
+from gaze.models.envelope import open_envelope
+from gaze.models.http.faults import FaultError, Kind
+from gaze.models.http.leaks import calls_ending, calls_in_text, known_name
+from gaze.models.profiles import Profile
+from gaze.models.protocol import Generation
+from gaze.parsing import split_thoughts, whole_object
+from gaze.schema.coerce import as_number
+from gaze.types import GenerationLog
+from gaze.values import Json, json_text, shorten
+
+_ECHOED = ("reasoning_details", "extra_content", "thought_signature")
+
+
+def read_reply(data: Json, request: Request, profile: Profile) -> Generation:
+    choice, message = _first_choice(data)
+    text, finish = _text(message.get("content")), choice.get("finish_reason")
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    tools = {
+        tool["function"]["name"]: tool["function"].get("parameters", {})
+        for tool in request.tools or ()
+        if "function" in tool
+    }
+    repairs: list[str] = []
+    written = message.get("tool_calls")
+    calls = [_call(each, tools, repairs) for each in written] if isinstance(written, list) else []
+    echo = {key: message[key] for key in _ECHOED if message.get(key)}
+    if calls and message.get("reasoning_content"):  # DeepSeek refuses a tool turn without it
+        echo["reasoning_content"] = message["reasoning_content"]
+    if message.get("refusal"):
+        text, finish = _text(message["refusal"]), "refusal"
+    elif tools and not calls:
+        text, calls = _written_calls(text, reasoning, tools, profile, repairs)
+    if profile.empty_means_overflow and not (text.strip() or calls or reasoning):
+        message_text = "an empty reply, which is how this server reports a context overflow."
+        raise FaultError(Kind.OVERFLOW, message_text, 200)
+    if finish == "length" and calls and not _whole(calls[-1]["arguments"]):
+        repairs.append(f"dropped the call to {calls.pop()['name']}, which was cut off")
+    thoughts = reasoning or split_thoughts(text)[0] or None
+    log = _log(_object(data.get("usage")), profile, finish, thoughts, echo, repairs)
+    return text, calls or None, log
+
+
+def streamed_text(event: Json) -> str:
+    choices = event.get("choices")
+    first = _object(choices[0]) if isinstance(choices, list) and choices else {}
+    return _text(_object(first.get("delta")).get("content"))
+
+
+def _first_choice(data: Json) -> tuple[Json, Json]:
+    choices = data.get("choices")
+    choice = _object(choices[0]) if isinstance(choices, list) and choices else {}
+    if isinstance(choice.get("message"), dict) or choice.get("finish_reason") == "content_filter":
+        return choice, _object(choice.get("message"))
+    if data.get("type") == "message" or data.get("object") == "response":
+        advice = "it does not speak Chat Completions. Use the server's compatible endpoint."
+        raise FaultError(Kind.FATAL, advice, 200)
+    raise FaultError(
+        Kind.PASSING, f"HTTP 200 with no choices: {shorten(json_text(data), 200)}", 200
+    )
+
+
+def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
+    written = _object(written)
+    function = _object(written.get("function"))
+    given = str(function.get("name") or "")
+    if (name := known_name(given, list(tools))) != given:
+        repairs.append(f"read the tool name {shorten(given, 80)!r} as {name}")
+    call = {
+        "id": written.get("id") or "",
+        "name": name,
+        "arguments": function.get("arguments") or "",
+    }
+    echo = {key: written[key] for key in _ECHOED if written.get(key)}
+    return {**call, "echo": echo} if echo else call
+
+
+def _written_calls(
+    text: str, reasoning: str, tools: dict[str, Json], profile: Profile, repairs: list[str]
+) -> tuple[str, list[Json]]:
+    if not profile.native_tools:
+        opened, enveloped = open_envelope(text)
+        return opened, enveloped or []
+    thoughts, spoken = split_thoughts(text)
+    if whole_object(spoken) is not None:  # an answer may quote the syntax
+        return text, []
+    rest, calls = calls_in_text(spoken, tools)
+    if not spoken.strip():
+        calls = calls_ending(reasoning or thoughts, tools)
+    if not calls:
+        return text, []
+    repairs.append(
+        f"recovered {len(calls)} call(s) from the {'text' if spoken.strip() else 'reasoning'}"
+    )
+    return (f"<think>{thoughts}</think>{rest}" if thoughts else rest), calls
+
+
+def _log(
+    usage: Json,
+    profile: Profile,
+    finish: Any,
+    reasoning: str | None,
+    echo: Json,
+    repairs: list[str],
+) -> GenerationLog:
+    prompt = _count(usage, "prompt_tokens")
+    written = _count(usage, "completion_tokens")
+    unlisted = max(0, _count(usage, "total_tokens") - prompt - written)  # Gemini's thinking
+    cached = _count(usage.get("prompt_tokens_details") or usage, "cached_tokens")
+    thinking = _count(usage.get("completion_tokens_details"), "reasoning_tokens") or unlisted
+    cost = as_number(usage.get("cost"))
+    if cost is None and profile.input_price is not None and profile.output_price is not None:
+        cached_price = profile.input_price if profile.cached_price is None else profile.cached_price
+        read = (prompt - cached) * profile.input_price + cached * cached_price
+        cost = (read + (written + unlisted) * profile.output_price) / 1e6
+    reason = finish if isinstance(finish, str) else None
+    return GenerationLog(
+        prompt, written + unlisted, reason, reasoning, cached, thinking, cost, echo, repairs
+    )
+
+
+def _whole(arguments: Any) -> bool:
+    return not isinstance(arguments, str) or whole_object(arguments) is not None
+
+
+def _count(holder: Any, key: str) -> int:
+    return max(0, int(as_number(_object(holder).get(key)) or 0))
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):
+        parts = (part for part in map(_object, content) if part.get("type") == "text")
+        return "".join(_text(part.get("text")) for part in parts)
+    return content if isinstance(content, str) else json_text(content) if content else ""

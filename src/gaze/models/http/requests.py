@@ -1,0 +1,78 @@
+"""Fitting a request to what a profile says that the server takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gaze.messages import Request
+from gaze.models.envelope import envelope_messages, envelope_schema
+from gaze.models.profiles import Profile
+from gaze.schema.strict import strict_schema
+from gaze.schema.walk import map_schema, unwrap
+from gaze.values import Json
+
+_OWN_FORMATS = ("box", "point", "view-box")
+
+
+def request_body(request: Request, profile: Profile, effort: str | None) -> Json:
+    """The messages, tools, schema and reasoning effort of a request."""
+    if request.tools and not profile.native_tools:
+        request = _enveloped(request)
+    messages = request.messages if profile.user_after_tool else list(_bridged(request.messages))
+    body: Json = {"messages": messages}
+    callable_now = bool(request.tools) and request.tool_choice != "none"
+    if request.tools and (callable_now or (profile.tools_on_last_turn and profile.tool_choice)):
+        body["tools"] = [_plain_tool(tool) for tool in request.tools]
+        if profile.tool_choice and request.tool_choice != "auto":
+            body["tool_choice"] = request.tool_choice
+    schema_allowed = profile.schema != "none" and (profile.schema_with_tools or not callable_now)
+    if schema_allowed and (wanted := _response_format(request.response_format, profile)):
+        body["response_format"] = wanted
+    if effort and profile.effort_field and (profile.effort_with_tools or "tools" not in body):
+        nested = profile.effort_field == "reasoning"
+        body[profile.effort_field] = {"effort": effort} if nested else effort
+    return body
+
+
+def _enveloped(request: Request) -> Request:
+    wanted = request.response_format or {}
+    answer = unwrap(wanted) if "json_schema" in wanted else None
+    schema = envelope_schema(request.tools, answer, request.tool_choice)
+    wrapper = {"name": "reply", "strict": False, "schema": schema}
+    messages = envelope_messages(request.messages, request.tools, detailed=True)
+    return Request(messages, None, "none", {"type": "json_schema", "json_schema": wrapper})
+
+
+def _bridged(messages: list[Json]) -> Iterator[Json]:
+    for index, message in enumerate(messages):
+        if index and (messages[index - 1]["role"], message["role"]) == ("tool", "user"):
+            yield {"role": "assistant", "content": "I have the results."}
+        yield message
+
+
+def _response_format(wanted: Json | None, profile: Profile) -> Json | None:
+    if not wanted or "json_schema" not in wanted:
+        return wanted if profile.json_object else None
+    wrapper = dict(wanted["json_schema"])
+    wrapper["name"] = re.sub(r"[^\w-]", "_", str(wrapper.get("name") or "answer"), flags=re.A)[:64]
+    wrapper["schema"] = map_schema(wrapper.get("schema", {}), _without_own_format)
+    if profile.schema == "strict" and wrapper.get("strict"):
+        strict = strict_schema(wrapper["schema"])
+        wrapper |= {"strict": False} if strict is None else {"schema": strict}
+    return {"type": "json_schema", "json_schema": wrapper}
+
+
+def _plain_tool(tool: Json) -> Json:
+    function = tool.get("function", {})
+    if "parameters" not in function:
+        return tool
+    parameters = map_schema(function["parameters"], _without_own_format)
+    return {**tool, "function": {**function, "parameters": parameters}}
+
+
+def _without_own_format(node: Json) -> Json:
+    """Strict servers refuse a `format` that they do not know."""
+    if node.get("format") in _OWN_FORMATS:
+        del node["format"]
+    return node

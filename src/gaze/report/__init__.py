@@ -1,0 +1,1 @@
+"""What people look at, and what other programs read: pictures, pages and exports."""

@@ -1,0 +1,86 @@
+"""OpenAI's strict schemas, in which nothing is optional: going there, and coming back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gaze.schema.walk import Node, expand, map_schema, rewrite, types_of
+from gaze.values import Json, too_deep
+
+_INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas"}
+_DESCRIBING = {"type", "anyOf", "$ref", "enum", "const"}
+_KEPT = _DESCRIBING | {
+    *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),
+    *("description", "title", "$defs", "definitions"),
+}
+_MOST_PROPERTIES, _MOST_CHOICES, _MOST_LEVELS = 5000, 1000, 10
+
+
+def strict_schema(schema: Json) -> Json | None:
+    """The nearest strict schema, or `None` where one would shut out valid answers.
+
+    Limits that strict mode lacks are left out. The user's own schema still enforces them.
+    """
+    nodes: list[Json] = []
+
+    def tighten(node: Json) -> Json:
+        if "oneOf" in node:
+            node["anyOf"] = node.pop("oneOf")
+        nodes.append(node)
+        if "$ref" in node:
+            return {key: node[key] for key in ("$ref", "$defs") if key in node}
+        node = {key: value for key, value in node.items() if key in _KEPT}
+        if "properties" in node:
+            required = node.get("required", ())
+            node["properties"] = {
+                name: child if name in required else {"anyOf": [child, {"type": "null"}]}
+                for name, child in node["properties"].items()
+            }
+            node |= {"required": list(node["properties"]), "additionalProperties": False}
+        return node
+
+    strict: Json = map_schema(schema, tighten)
+    fits = (
+        "properties" in strict
+        and "anyOf" not in strict
+        and all(map(_expressible, nodes))
+        and sum(len(node.get("properties", ())) for node in nodes) <= _MOST_PROPERTIES
+        and sum(len(node.get("enum", ())) for node in nodes) <= _MOST_CHOICES
+        and not too_deep(schema, 2 * _MOST_LEVELS + 1)
+    )
+    return strict if fits else None
+
+
+def drop_optional_nulls(value: Json, schema: Node) -> list[str]:
+    """Remove the nulls by which a model leaves out optional fields, and describe each."""
+    changes = []
+
+    def visit(part: Any, nodes: Sequence[Node], path: str) -> Any:
+        empty = [key for key in part if part[key] is None] if isinstance(part, dict) else []
+        for key in empty:
+            fields = [node.get("properties", {}).get(key) for node in nodes]
+            described = [each for field in fields for each in expand(field, schema)]
+            choices = [choice for each in described for choice in each.get("enum", ())]
+            allowed = types_of(described) or ["null" if None in choices else "" for _ in choices]
+            optional = not any(key in node.get("required", ()) for node in nodes)
+            if optional and allowed and "null" not in allowed:
+                del part[key]
+                changes.append(f"{path}/{key}: left out, as it is optional and was null")
+        return part
+
+    rewrite(value, schema, visit)
+    return changes
+
+
+def _expressible(node: Json) -> bool:
+    kinds = types_of([node])
+    open_object = "properties" not in node or isinstance(node.get("additionalProperties"), dict)
+    return not (
+        _INEXPRESSIBLE & node.keys()
+        or not _DESCRIBING & node.keys()
+        or ("object" in kinds and open_object)
+        or ("array" in kinds and not isinstance(node.get("items"), dict))
+        or set(node.get("required", ())) - set(node.get("properties", ()))
+    )

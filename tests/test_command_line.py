@@ -1,0 +1,135 @@
+"""The contract that users' scripts rely on."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import DONE, FINDING_SCHEMA, Call, blob, pictures_in, run_gaze, serve, text_in
+
+import gaze
+
+FINDING = {"label": "mass", "box": {"view": 1, "box": [120, 80, 240, 180]}, "confidence": 0.9}
+REPORT = {
+    "caption": "A mass \x1b[2J.",
+    "diagnoses": ["glioma"],
+    "findings": [FINDING],
+    "confidence": 0.7,
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Image.fromarray(blob()).save(tmp_path / "scan.png")
+    return tmp_path
+
+
+def analyze(server, folder, *more):
+    return run_gaze(
+        "analyze", "scan.png", "--model", "m", "--base-url", server.url, *more, cwd=folder
+    )
+
+
+def test_analyze_prints_one_json_value_and_leaves_a_trace_and_a_picture(folder):
+    with serve(Call("zoom", factor=2), REPORT) as server:
+        done = analyze(server, folder, "--json", "--history", "seizures", "--seed", "3")
+    summary = json.loads(done.stdout)
+    assert (done.returncode, summary["status"], summary["error"], summary["tool_calls"]) == (
+        0,
+        "answered",
+        None,
+        1,
+    )
+    assert (
+        summary["answer"]["findings"][0]["box"] == summary["regions"][0]["box"] == [60, 40, 120, 90]
+    )
+    assert summary["usage"]["total_tokens"] == 30
+    assert gaze.Trace.read(summary["trace"]).sealed
+    assert np.asarray(Image.open(summary["pictures"][0]))[65, 60].tolist() == [255, 255, 0]
+    assert "Turn 2" in done.stderr
+    assert "zoom" in done.stderr
+    assert "seizures" in text_in(server.requests[0]["messages"][1])
+    assert server.requests[0]["seed"] == 3
+
+
+def test_a_models_text_cannot_drive_the_terminal(folder):
+    with serve(Call("zoom\x1b[2J"), Call("zoom", factor=2), REPORT) as server:
+        done = analyze(server, folder)
+    assert done.returncode == 0
+    assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_failed_episode_exits_1_and_says_why(folder):
+    with serve("no idea") as server:
+        done = analyze(server, folder, "--json", "--max-turns", "2")
+    summary = json.loads(done.stdout)
+    assert (done.returncode, summary["status"], summary["answer"]) == (1, "failed", None)
+    assert "no JSON object" in summary["error"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_schema_file_is_read_as_windows_saves_it(encoding, folder):
+    (folder / "schema.json").write_text(json.dumps(FINDING_SCHEMA), encoding=encoding)
+    with serve(DONE) as server:
+        done = analyze(server, folder, "--json", "--schema", "schema.json", "--no-tools")
+    assert json.loads(done.stdout)["answer"]["finding"] == "none"
+    assert "tools" not in server.requests[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["gone.png"], "gone.png: no such file"),
+        (["scan.png", "--schema", "scan.png"], "not a text file"),
+        (["scan.png", "--model", "gpt-4o"], "OPENAI_API_KEY"),
+        (["scan.png", "--model", "m", "--box-format", "ltrb"], "xyxy-px"),
+        (["scan.png", "--max-turns", "0"], "--max-turns"),
+        ([], "Name an image"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(arguments, message, folder):
+    done = run_gaze("analyze", *arguments, cwd=folder)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_missing_extra_says_how_to_install_it(folder):
+    code = "import sys; sys.modules['torch'] = None; from gaze.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "demo"], cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert "gaze-agent[local]" in done.stderr
+
+
+def test_version_info_and_tools():
+    assert run_gaze("--version").stdout == f"gaze {gaze.__version__}\n"
+    info = run_gaze("info", "--json", env={"OPENAI_API_KEY": "sk-very-secret"}).stdout
+    assert json.loads(info)["keys"] == ["OPENAI_API_KEY"]
+    assert "secret" not in info
+    tools = json.loads(run_gaze("tools", "--json").stdout)
+    assert sum(tool["category"] == "visual" for tool in tools) == 23
+
+
+def test_the_demo_shows_the_head_ct_in_its_own_window(tmp_path):
+    with serve(Call("get_intensity_stats"), {**REPORT, "findings": []}) as server:
+        done = run_gaze("demo", "--model", "m", "--base-url", server.url, cwd=tmp_path)
+    caption, pixels = pictures_in(server.requests[0])[0]
+    assert done.returncode == 0
+    assert "the patient's left is at the right" in caption
+    assert (
+        90 < np.median(pixels[230:280, 150:200]) < 130
+    )  # brain, at about 30 HU in a 40/100 window
+
+
+@pytest.mark.model
+def test_the_demo_runs_a_real_model_that_looks_and_answers(small_vlm, tmp_path):
+    done = run_gaze(
+        "demo", "--model", f"hf:{small_vlm}", "--max-turns", "2", "--json", cwd=tmp_path
+    )
+    summary = json.loads(done.stdout)
+    assert (summary["status"], summary["tool_calls"]) == ("answered", 1)
+    assert summary["answer"]["diagnoses"]

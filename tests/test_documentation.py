@@ -1,0 +1,84 @@
+"""The manual's examples run, and its generated pages are current.
+
+`python` and `sh` blocks are run against a loopback model. `text` blocks are for commands that
+need something which is not here, such as a real server or a data set.
+"""
+
+import json
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from support import Call, blob, run_gaze, serve, text_in, tool_names, turn_of
+
+from gaze.schema.walk import resolve
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def instance_of(schema, root):
+    if "$ref" in schema:
+        return instance_of(resolve(schema["$ref"], root), root)
+    if schema.get("format") == "view-box":
+        return {"view": 0, "box": [20, 20, 60, 60]}
+    if "enum" in schema or "anyOf" in schema:
+        return schema["enum"][0] if "enum" in schema else instance_of(schema["anyOf"][0], root)
+    if schema.get("type") == "array":
+        return [instance_of(schema["items"], root)] * schema.get("minItems", 1)
+    plain = {"string": "yes", "number": 0.5, "integer": 1, "boolean": False}
+    fields = {name: instance_of(each, root) for name, each in schema.get("properties", {}).items()}
+    return plain.get(schema.get("type"), fields)
+
+
+def obliging(request):
+    """Looks once if it can, then gives some answer that fits the schema."""
+    if "invert" in tool_names(request) and turn_of(request) == 0:
+        return Call("invert")
+    schema = json.loads(text_in(request["messages"][0]).partition("JSON Schema:\n")[2] or "{}")
+    return instance_of(schema, schema)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+    shutil.copy(files("pydicom") / "data/test_files/CT_small.dcm", tmp_path / "scan.dcm")
+    Image.fromarray(blob()).save(tmp_path / "scan.png")
+    monkeypatch.chdir(tmp_path)
+    with serve(obliging) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        for name in ("GAZE_NCBI_URL", "GAZE_OPENI_URL"):
+            monkeypatch.setenv(name, server.url)
+        for language, code in BLOCK.findall(page.read_text()):
+            for done in run_block(language, code):
+                assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def run_block(language, code):
+    if language == "python":
+        yield subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+        return
+    for line in code.replace("\\\n", " ").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "gaze"
+        yield run_gaze(*arguments)
+
+
+def test_generated_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["pages"]()
+    assert [path.name for path, text in pages.items() if path.read_text() != text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
