@@ -8,13 +8,13 @@ bunch requests that set out evenly.
 from __future__ import annotations
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 from gaze.config import SearchConfig
+from gaze.network import Sessions, proxy_for
 from gaze.retrieval.hits import BadReplyError, SearchError
 from gaze.retrieval.text import plain
 from gaze.values import shorten
@@ -30,7 +30,6 @@ _REPLY_BYTES = 32 * 2**20
 _LONGEST_WAIT = 30.0
 # The service counts arrivals, and the network does not keep the gaps exact.
 _QUEUE_MARGIN, _SEND_MARGIN = 1.12, 1.1
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
 class _TransientError(Exception):
@@ -39,20 +38,14 @@ class _TransientError(Exception):
         self.retry_after = retry_after
 
 
-@dataclass(frozen=True)
-class _Connection:
-    session: ClientSession
-    queue: asyncio.Lock
-    keeper: asyncio.Task[None]
-
-
 class Client:
     def __init__(
         self, name: str, url: str, interval: float, config: SearchConfig, secret: str = ""
     ) -> None:
         self._name, self._url, self._config, self._secret = name, urlsplit(url), config, secret
         self._interval = interval * config.processes
-        self._connections: dict[asyncio.AbstractEventLoop, _Connection] = {}
+        self._sessions = Sessions()
+        self._queues: WeakKeyDictionary[ClientSession, asyncio.Lock] = WeakKeyDictionary()
 
     async def get(
         self,
@@ -84,22 +77,25 @@ class Client:
             raise self._outage(str(error)) from None
 
     async def aclose(self) -> None:
-        if connection := self._connections.pop(asyncio.get_running_loop(), None):
-            connection.keeper.cancel()
-            await asyncio.wait([connection.keeper])
-            await connection.session.close()
+        await self._sessions.aclose()
 
     async def _download(self, url: str, query: Mapping[str, str], max_bytes: int) -> bytes:
-        from aiohttp import ClientError
+        from aiohttp import ClientError, ClientTimeout
 
         from gaze.retrieval.pacing import wait_turn
 
-        connection = self._connection()
-        async with connection.queue:  # first come, first served
+        session = await self._session()
+        async with self._queues[session]:  # first come, first served
             await wait_turn(f"queue {self._url.netloc}", self._interval * _QUEUE_MARGIN)
         try:
-            # A redirect could carry the key, or a picture's request, to another host.
-            async with connection.session.get(url, params=query, allow_redirects=False) as reply:
+            async with session.get(
+                url,
+                params=query,
+                headers={"User-Agent": f"gaze/{__version__}"},
+                timeout=ClientTimeout(total=self._config.timeout_seconds),
+                proxy=proxy_for(url),
+                allow_redirects=False,  # one could take the key, or a picture's request, elsewhere
+            ) as reply:
                 return await self._body(reply, max_bytes)
         except TimeoutError:
             raise _TransientError("it timed out") from None
@@ -132,34 +128,18 @@ class Client:
         cause = cause.replace(self._secret, "[key]") if self._secret else cause
         return SearchError(f"{self._name} is unavailable: {shorten(plain(cause), 200)}.")
 
-    def _connection(self) -> _Connection:
-        import aiohttp
+    async def _session(self) -> ClientSession:
+        from aiohttp import TraceConfig
 
-        loop = asyncio.get_running_loop()
-        if loop not in self._connections:
-            pacing = aiohttp.TraceConfig()
+        if (session := await self._sessions.get()) not in self._queues:
+            pacing = TraceConfig()
             pacing.on_request_headers_sent.append(self._before_sending)
-            session = aiohttp.ClientSession(
-                headers={"User-Agent": f"gaze/{__version__}"},
-                timeout=aiohttp.ClientTimeout(total=self._config.timeout_seconds),
-                trust_env=not _LOOPBACK.fullmatch(self._url.hostname or ""),
-                trace_configs=[pacing],
-            )
-            keeper = loop.create_task(self._keep(session))
-            self._connections[loop] = _Connection(session, asyncio.Lock(), keeper)
-        return self._connections[loop]
+            pacing.freeze()
+            session.trace_configs.append(pacing)
+            self._queues[session] = asyncio.Lock()
+        return session
 
     async def _before_sending(self, *_request: object) -> None:
         from gaze.retrieval.pacing import wait_turn
 
         await wait_turn(f"send {self._url.netloc}", self._interval * _SEND_MARGIN)
-
-    async def _keep(self, session: ClientSession) -> None:
-        """Close the session when its loop ends: `asyncio.run` cancels what is left running."""
-        loop = asyncio.get_running_loop()
-        try:
-            await loop.create_future()
-        finally:
-            if (current := self._connections.get(loop)) and current.session is session:
-                del self._connections[loop]
-            await session.close()

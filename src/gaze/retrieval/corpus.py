@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
+import json
 import re
 import zlib
 from collections import defaultdict
@@ -41,8 +41,7 @@ def read_corpus(path: Path) -> Iterator[tuple[Hit | str, Callable[[], int]]]:
 def _records(stream: IO[bytes]) -> Iterator[Hit | str]:
     head = stream.read(4096)
     stream.seek(0)
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if wide else "utf-8-sig"
+    encoding = json.detect_encoding(head)
     start = head.decode(encoding, "replace").lstrip()
     if start.startswith("<"):
         return read_records(stream)
@@ -60,9 +59,10 @@ def _records(stream: IO[bytes]) -> Iterator[Hit | str]:
 
 
 def _lines(stream: IO[bytes], encoding: str) -> _Lines:
+    """Numbered lines. One that is not UTF-8 is taken to be Windows-1252."""
     for number, line in enumerate(io.TextIOWrapper(stream, encoding, "surrogateescape"), 1):
         if not line.isascii() and _NOT_UTF8.search(line):
-            raise ValueError(f"line {number} is not UTF-8. Save the file as UTF-8")
+            line = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
         yield number, line.lstrip("\ufeff").rstrip()  # files joined end to end keep their marks
 
 

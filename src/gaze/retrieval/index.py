@@ -104,15 +104,18 @@ def _nominees(db: sqlite3.Connection, words: list[_Word], budget: int) -> list[i
         if lists and spent + cost > budget:
             continue
         spent += cost
-        (found,) = db.execute(
-            "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? LIMIT ?)",
-            (match, budget),
-        ).fetchone()
+        rows = "words WHERE words MATCH ?"
+        if cost > budget:  # even the rarest word is common: take its latest records
+            rows = f"(SELECT rowid FROM {rows} ORDER BY rowid DESC LIMIT {budget})"
+        (found,) = db.execute(f"SELECT group_concat(rowid) FROM {rows}", (match,)).fetchone()
         lists.append(np.fromstring(found or "", dtype=np.int64, sep=","))
         weights.append(np.full(len(lists[-1]), weight))
-    rows, places = np.unique(np.concatenate(lists), return_inverse=True)
-    order = np.argsort(np.bincount(places, np.concatenate(weights)), kind="stable")
-    best: list[int] = rows[order[::-1][: _NOMINEES * _ROUNDS]].tolist()
+    # A stable sort merges the sorted lists, several times faster than `np.unique` groups them.
+    order = np.argsort(merged := np.concatenate(lists), kind="stable")
+    starts = np.flatnonzero(np.diff(merged[order], prepend=-1))
+    totals = np.add.reduceat(np.concatenate(weights)[order], starts)
+    top = np.argsort(totals, kind="stable")[::-1][: _NOMINEES * _ROUNDS]
+    best: list[int] = merged[order[starts[top]]].tolist()
     return best
 
 
