@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gaze.geometry import (
+    Affine,
     BoxFormat,
     Panel,
     Rect,
@@ -17,7 +18,7 @@ from gaze.geometry import (
     ordered,
 )
 from gaze.schema.coerce import as_number
-from gaze.schema.walk import Node, map_schema, rewrite, types_of
+from gaze.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
 from gaze.types import Picture
 from gaze.values import Json, json_text, shorten
 
@@ -31,7 +32,7 @@ def wire_schema(schema: Json) -> Json:
     """The schema that the model is given: each box also names the view that it is drawn on."""
 
     def ask_for_view(node: Json) -> Json:
-        if node.get("format") != "box":
+        if not _is_box(node):
             return node
         asked: Json = {
             "type": "object",
@@ -64,27 +65,26 @@ class Homecoming:
     problems: list[str] = field(default_factory=list)
 
     def bring_home(self, answer: Json, schema: Json) -> None:
-        rewrite(answer, schema, self._visit)
+        rewrite(answer, schema, lambda value, nodes, path: self._visit(value, nodes, path, schema))
 
-    def _visit(self, value: Any, nodes: Sequence[Node], path: str) -> Any:
-        marked = next((node for node in nodes if node.get("format") == "box"), None)
-        drawn = isinstance(value, list) or (isinstance(value, dict) and "box" in value)
-        if marked is None or not drawn:
+    def _visit(self, value: Any, nodes: Sequence[Node], path: str, root: Json) -> Any:
+        marked = next(filter(_is_box, nodes), None)
+        if marked is None or not _meant_as_box(value, nodes):
+            if _flattened(value, nodes, root):
+                value["box"] = {"view": value.pop("view"), "box": value["box"]}
+                self.repairs.append(f"{path}/box: took its view from the field beside it")
             return value
         try:
-            region = self._region(value, path)
+            region = self._region(value, path, _wants_integers(marked, root))
         except _RefusedError as refusal:
             self.problems.append(f"{path}: {refusal}")
             return value
-        items = marked.get("items")
-        if isinstance(items, dict) and types_of([items]) == ["integer"]:
-            x1, y1, x2, y2 = (round(edge) for edge in region.box)
-            x1, y1 = min(x1, max(x2 - 1, 0)), min(y1, max(y2 - 1, 0))
-            region = replace(region, box=(x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)))
         self.regions.append(region)
         return list(region.box)
 
-    def _region(self, value: Any, path: str) -> Region:
+    def _region(self, value: Any, path: str, integers: bool) -> Region:
+        if not (isinstance(value, list) or (isinstance(value, dict) and "box" in value)):
+            raise _RefusedError(f"a box is {BOX_ON_VIEW}, not {shorten(json_text(value), 80)}")
         named, written = (
             (value.get("view"), value["box"]) if isinstance(value, dict) else (None, value)
         )
@@ -93,7 +93,7 @@ class Homecoming:
         view = self.views[number]
         if not view.panels:
             raise _RefusedError(f"view {number} is not a view of the scan, so it takes no boxes")
-        if max(numbers) <= 1 and min(view.size) > 1:
+        if _like_fractions(numbers) and max(view.size) > 2:
             raise _RefusedError(f"{numbers} looks like fractions; write {self.box_format} values")
         read = self.box_format.read(numbers, view.size)
         if (box := ordered(read)) != read:
@@ -101,7 +101,7 @@ class Homecoming:
         panel = _panel_under(box, view, number)
         if (inside := intersect(box, panel.rect)) != box:
             self.repairs.append(f"{path}: clipped {json_text(written)} to view {number}")
-        return panel.region(inside, number, path)
+        return _rounded_region(panel, inside, number, path, integers)
 
     def _numbers(self, written: Any, path: str) -> list[float]:
         parsed = [as_number(each) for each in written] if isinstance(written, list) else []
@@ -129,6 +129,55 @@ class Homecoming:
                 raise _RefusedError(f"say which view the box is drawn on: {BOX_ON_VIEW}")
             self.repairs.append(f"{path}: the box named no view, so it was read on view 0")
         return 0
+
+
+def _is_box(node: Node) -> bool:
+    return node.get("format") == "box"
+
+
+def _meant_as_box(value: Any, nodes: Sequence[Node]) -> bool:
+    """False for a null, and for what belongs to another branch of a union."""
+    if isinstance(value, dict) and value.keys() == {"view", "box"}:
+        return not any("view" in node.get("properties", ()) for node in nodes)
+    if isinstance(value, list) and len(value) == 4 and None not in map(as_number, value):
+        return True
+    others = types_of([node for node in nodes if not _is_box(node)])
+    return value is not None and not any(has_type(value, name) for name in others)
+
+
+def _flattened(value: Any, nodes: Sequence[Node], root: Json) -> bool:
+    """Whether a field that is itself named `box` has its view beside it, and not within it."""
+    if not (isinstance(value, dict) and "view" in value and isinstance(value.get("box"), list)):
+        return False
+    declared = [node.get("properties", {}) for node in nodes]
+    inner = [node for fields in declared for node in expand(fields.get("box"), root)]
+    if any("view" in fields for fields in declared) or not any(map(_is_box, inner)):
+        return False
+    return _meant_as_box(value["box"], inner)
+
+
+def _like_fractions(numbers: Sequence[float]) -> bool:
+    """Fractions can overrun too, so the limit is the one that tools use."""
+    whole = all(number.is_integer() for number in numbers)
+    return max(numbers) == 1 if whole else 0 < max(numbers) < 2
+
+
+def _wants_integers(marked: Node, root: Json) -> bool:
+    items = marked.get("prefixItems") or marked.get("items")
+    each = items if isinstance(items, list | tuple) else [items]
+    names = types_of([node for item in each for node in expand(item, root)])
+    return "integer" in names and "number" not in names
+
+
+def _rounded_region(panel: Panel, box: Rect, view: int, path: str, integers: bool) -> Region:
+    """A region that rounding has not emptied, with millimetres that agree with its pixels."""
+    steps = 1 if integers else 100
+    x1, y1, x2, y2 = (round(edge * steps) for edge in panel.to_source.rect(box))
+    x2, y2 = max(x2, 1), max(y2, 1)
+    corners = min(x1, x2 - 1) / steps, min(y1, y2 - 1) / steps, x2 / steps, y2 / steps
+    region = Panel(corners, Affine(), panel.grid).region(corners, view, path)
+    x1, y1, x2, y2 = map(round, corners)
+    return replace(region, box=(x1, y1, x2, y2)) if integers else region
 
 
 def _panel_under(box: Rect, view: Picture, number: int) -> Panel:

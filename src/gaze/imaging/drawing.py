@@ -17,6 +17,8 @@ COLOURS = {
     "cyan": (0, 255, 255),
     "magenta": (255, 0, 255),
 }
+_TOO_DARK_FOR_TEXT = ("red", "blue")
+"""JPEG keeps thin strokes by their luminance, and on black these have too little."""
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -30,12 +32,16 @@ def draw_box(picture: Pixels, box: Rect, colour: str, label: str | None = None) 
     corner = max(x1, x2 - 1), max(y1, y2 - 1)
     cv2.rectangle(picture, (x1, y1), corner, COLOURS[colour], _stroke(picture) + 1)
     if label:
-        draw_text(picture, (x1, y1 - _text_size(picture, label)[1] - 3), label, colour)
+        above = y1 - _text_size(picture, label)[1] - 3
+        draw_text(picture, (x1, above if above >= 0 else y2 + 3), label, colour)
 
 
 def draw_line(picture: Pixels, start: Point, end: Point, colour: str) -> None:
-    ends = [(round(x), round(y)) for x, y in (start, end)]
-    cv2.line(picture, ends[0], ends[1], COLOURS[colour], _stroke(picture))
+    """A line with a black shadow. Alone, a thin one is lost in JPEG on a grey of its luminance."""
+    stroke = _stroke(picture)
+    for shift, ink in ((stroke, (0, 0, 0)), (0, COLOURS[colour])):
+        first, last = ((round(x) + shift, round(y) + shift) for x, y in (start, end))
+        cv2.line(picture, first, last, ink, stroke)
 
 
 def draw_outline(picture: Pixels, points: Pixels, colour: str) -> None:
@@ -50,7 +56,11 @@ def draw_text(picture: Pixels, corner: Point, text: str, colour: str) -> None:
     x = max(0, min(round(corner[0]), picture.shape[1] - width))
     y = max(0, min(round(corner[1]), picture.shape[0] - height))
     picture[y : y + height, x : x + width] = 0
-    ink = COLOURS[colour] if picture.ndim == 3 else (255,)
+    ink = (
+        COLOURS["white" if colour in _TOO_DARK_FOR_TEXT else colour]
+        if picture.ndim == 3
+        else (255,)
+    )
     origin = x + 2, y + round(height * 0.75)
     cv2.putText(picture, _printable(text), origin, _FONT, _type_size(picture), ink, 1, cv2.LINE_AA)
 

@@ -1,23 +1,27 @@
-"""Pixel operations. Each function makes a `Filter` over grey levels or colours from 0 to 255.
+"""Pixel operations, as recipes for filters over grey levels or colours from 0 to 255.
 
-A filter stays on a view through later zooms and crops. Those that depend on the picture's
-statistics take them once, when they are made, so that a tissue keeps its shade afterwards.
+A filter stays on a view through later zooms, crops and turns, and those must not change what it
+did. So statistics are taken once, and a tissue keeps its shade. A filter that looks at
+neighbouring pixels keeps its reach in the source, and a speck that it removed stays removed.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from gaze.geometry import Affine
-from gaze.imaging.view import MIRROR_X, Filter, View
+from gaze.geometry import Affine, Size, intersect
+from gaze.imaging.view import MIRROR_X, Filter, Recipe, View, resized
 from gaze.imaging.window import Pixels
 
 _LEVELS = 4096
 """Histograms are finer than the display, so that deep sources keep their detail."""
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
+_CENTRES = Affine(c=0.5, f=0.5)
+"""From OpenCV's coordinates, which count pixel centres, to ours."""
 _MORPHOLOGY = {
     "erode": cv2.MORPH_ERODE,
     "dilate": cv2.MORPH_DILATE,
@@ -32,65 +36,76 @@ def luminance(pixels: Pixels) -> Pixels:
     return cv2.cvtColor(pixels.astype(np.float32, copy=False), cv2.COLOR_RGB2GRAY)
 
 
-def linear(gain: float, offset: float = 0.0) -> Filter:
+def linear(gain: float, offset: float = 0.0) -> Recipe:
     def apply(pixels: Pixels, _view: View) -> Pixels:
         scaled = pixels * np.float32(gain)
         scaled += np.float32(offset)
         return _clipped(scaled)
 
-    return apply
+    return lambda _view: apply
 
 
-def contrast(view: View, factor: float) -> Filter:
-    return linear(factor, cv2.mean(luminance(view.pixels))[0] * (1 - factor))
+def contrast(factor: float) -> Recipe:
+    return lambda view: linear(factor, cv2.mean(luminance(view.pixels))[0] * (1 - factor))(view)
 
 
-def stretch(lower: float, upper: float) -> Filter:
+def stretch(lower: float, upper: float) -> Recipe:
     gain = 255 / (upper - lower)
     return linear(gain, -lower * gain)
 
 
-def sharpness(factor: float) -> Filter:
+def sharpness(factor: float) -> Recipe:
     kernel = _SMOOTHING * np.float32(1 - factor)
     kernel[1, 1] += factor
-    return lambda pixels, _view: _clipped(cv2.filter2D(pixels, -1, kernel))
+
+    def operate(pixels: Pixels) -> Pixels:
+        return _clipped(cv2.filter2D(pixels, -1, kernel))
+
+    return lambda view: _Local(view, operate, keeps_detail=factor >= 1)
 
 
-def blur(sigma: float) -> Filter:
-    return lambda pixels, _view: cv2.GaussianBlur(pixels, (0, 0), sigma)
+def blur(sigma: float) -> Recipe:
+    return lambda view: _Local(view, lambda pixels: cv2.GaussianBlur(pixels, (0, 0), sigma))
 
 
-def edges(method: str) -> Filter:
-    def apply(pixels: Pixels, _view: View) -> Pixels:
-        grey = luminance(pixels)
+def edges(method: str) -> Recipe:
+    def strength(grey: Pixels) -> Pixels:
         if method == "sobel":
             across, down = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
-            return _to_full_scale(cv2.magnitude(across, down))
-        return _to_full_scale(np.abs(cv2.Laplacian(grey, cv2.CV_32F)))
+            return cv2.magnitude(across, down)
+        return np.abs(cv2.Laplacian(grey, cv2.CV_32F))
 
-    return apply
+    def make(view: View) -> Filter:
+        # Among enlarged pixels, the edges found would be the seams of the interpolation.
+        share = 1 / view.scale
+        return _to_full_scale(view, lambda pixels: _coarsely(strength, luminance(pixels), share))
+
+    return make
 
 
-def morphology(operation: str, iterations: int, threshold: int | None) -> Filter:
-    def apply(pixels: Pixels, _view: View) -> Pixels:
+def morphology(operation: str, iterations: int, threshold: int | None) -> Recipe:
+    def operate(pixels: Pixels) -> Pixels:
         if threshold is not None:
             pixels = (luminance(pixels) >= threshold - 0.5) * np.float32(255)
         square = np.ones((3, 3), np.uint8)
         return cv2.morphologyEx(pixels, _MORPHOLOGY[operation], square, iterations=iterations)
 
-    return apply
+    return lambda view: _Local(view, operate)
 
 
 def equalize(view: View) -> Filter:
     counts = np.bincount(_levels(view.pixels).ravel(), minlength=_LEVELS)
-    below = np.maximum(np.cumsum(counts) - counts[counts.nonzero()[0][0]], 0)
-    curve = (below / below[-1] if below[-1] else np.linspace(0, 1, _LEVELS)) * 255
-    table = curve.astype(np.float32)
+    present = counts.nonzero()[0]
+    if len(present) == 1:
+        return lambda pixels, _view: pixels
+    below = np.cumsum(counts[present]) - counts[present[0]]
+    # A later zoom makes levels between those present, and steps there would show as bands.
+    table = np.interp(np.arange(_LEVELS), present, below * 255 / below[-1]).astype(np.float32)
     return lambda pixels, _view: _relit(pixels, table[_levels(pixels)])
 
 
-def adaptive_equalize(clip_limit: float, tiles: int) -> Filter:
-    def apply(pixels: Pixels, _view: View) -> Pixels:
+def adaptive_equalize(clip_limit: float, tiles: int) -> Recipe:
+    def operate(pixels: Pixels) -> Pixels:
         # Clip limits are customarily relative to 256 bins. The part of each value that rounding
         # to a bin loses is added back.
         grey = luminance(pixels)
@@ -99,7 +114,44 @@ def adaptive_equalize(clip_limit: float, tiles: int) -> Filter:
         evened = cv2.createCLAHE(clip_limit, grid).apply(binned)
         return _relit(pixels, _clipped(grey - binned + evened))
 
-    return apply
+    return lambda view: _Local(view, operate, keeps_detail=True)
+
+
+class _Local:
+    """An operation on neighbourhoods, done once on `base` and carried to later framings.
+
+    With `keeps_detail` it is the change that is carried, so that a crop of a shrunken view still
+    gains the source's finer detail.
+    """
+
+    def __init__(
+        self, base: View, operate: Callable[[Pixels], Pixels], keeps_detail: bool = False
+    ) -> None:
+        self._base, self._operate = replace(base), operate
+        self.result = operate(base.pixels)
+        self._change = self.result - base.pixels if keeps_detail and base.scale < 1 else None
+
+    def __call__(self, pixels: Pixels, view: View) -> Pixels:
+        if view.framed_like(self._base):
+            return self.result
+        if intersect(view.rect, self._base.rect) != view.rect:  # more is in sight than was then
+            return _coarsely(self._operate, pixels, self._base.scale / view.scale)
+        if self._change is None:
+            return self._carried(self.result, view)
+        return _clipped(pixels + self._carried(self._change, view))
+
+    def _carried(self, layer: Pixels, view: View) -> Pixels:
+        base = self._base
+        width, height = _smaller(layer, view.scale / base.scale)
+        to_layer = Affine(a=width / base.size[0], e=height / base.size[1])
+        at = _CENTRES.inverse() @ to_layer @ base.to_source.inverse() @ view.to_source @ _CENTRES
+        return cv2.warpAffine(
+            resized(layer, (width, height)),
+            np.array([[at.a, at.b, at.c], [at.d, at.e, at.f]]),
+            view.size,
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +163,7 @@ class _Asymmetry:
     gain: float
 
     def __call__(self, pixels: Pixels, view: View) -> Pixels:
-        if view is self.base:
+        if view.framed_like(self.base):
             other = cv2.flip(pixels, 1)
         else:  # after a crop, the mirror image lies outside the view
             x1, y1, x2, y2 = map(round, self.mirror.rect(view.rect))
@@ -122,15 +174,29 @@ class _Asymmetry:
         return _clipped(cv2.absdiff(luminance(pixels), luminance(other)) * np.float32(self.gain))
 
 
-def asymmetry(view: View) -> View:
-    """The view's difference from its left-right mirror image, stretched to the full scale."""
-    if any(isinstance(each, _Asymmetry) for each in view.filters):
+def asymmetry(view: View) -> Filter:
+    """The difference from the left-right mirror image. It holds only within the view's `rect`."""
+    if any(step.recipe is asymmetry for step in view.filters):
         # Following two mirrors to the source would double the work with every further one.
-        return view.filtered(lambda pixels, _: cv2.absdiff(pixels, cv2.flip(pixels, 1)))
-    grey = luminance(view.pixels)
-    peak = float(cv2.absdiff(grey, cv2.flip(grey, 1)).max())
+        return _to_full_scale(view, _from_mirror_image)
     mirror = view.to_source @ Affine(a=-1, c=view.size[0]) @ view.to_source.inverse()
-    return view.filtered(_Asymmetry(view, mirror, _gain(peak)), bounds=view.rect)
+    return _Asymmetry(replace(view), mirror, _gain(float(_from_mirror_image(view.pixels).max())))
+
+
+def _from_mirror_image(pixels: Pixels) -> Pixels:
+    grey = luminance(pixels)
+    return cv2.absdiff(grey, cv2.flip(grey, 1))
+
+
+def _smaller(pixels: Pixels, share: float) -> Size:
+    height, width = (max(1, round(side * min(share, 1))) for side in pixels.shape[:2])
+    return width, height
+
+
+def _coarsely(operate: Callable[[Pixels], Pixels], pixels: Pixels, share: float) -> Pixels:
+    """Operate at a share of the present size, if that is smaller."""
+    done = operate(resized(pixels, _smaller(pixels, share)))
+    return resized(done, (pixels.shape[1], pixels.shape[0]))
 
 
 def _levels(pixels: Pixels) -> Pixels:
@@ -149,9 +215,10 @@ def _gain(peak: float) -> float:
     return 255 / peak if peak > 0.01 else 1.0
 
 
-def _to_full_scale(pixels: Pixels) -> Pixels:
-    pixels *= np.float32(_gain(float(pixels.max())))
-    return pixels
+def _to_full_scale(base: View, operate: Callable[[Pixels], Pixels]) -> Filter:
+    local = _Local(base, operate)
+    gain = np.float32(_gain(float(local.result.max())))
+    return lambda pixels, view: _clipped(local(pixels, view) * gain)
 
 
 def _clipped(pixels: Pixels) -> Pixels:

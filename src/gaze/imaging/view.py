@@ -23,6 +23,9 @@ from gaze.imaging.window import Pixels, Window
 Filter: TypeAlias = Callable[[Pixels, "View"], Pixels]
 """Makes new grey levels (floats from 0 to 255) from those of a view."""
 
+Recipe: TypeAlias = Callable[["View"], Filter]
+"""Makes a filter to suit the view that it is first applied to."""
+
 PixelRect: TypeAlias = tuple[int, int, int, int]
 
 MIRROR_X = Affine(a=-1, c=1)
@@ -52,6 +55,15 @@ class Display:
 
 
 @dataclass(frozen=True, eq=False)
+class _Step:
+    """A filter, and what it takes to make it afresh."""
+
+    apply: Filter
+    recipe: Recipe
+    framing: View
+
+
+@dataclass(frozen=True, eq=False)
 class View:
     slice: Slice
     display: Display
@@ -64,7 +76,7 @@ class View:
     """View pixels per source pixel, along the source's finer axis."""
     turn: Affine = field(default_factory=Affine)
     """Maps the view's unit square onto that of `rect`."""
-    filters: tuple[Filter, ...] = ()
+    filters: tuple[_Step, ...] = ()
     _cache: list[Pixels] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
@@ -95,19 +107,33 @@ class View:
         """Grey levels or colours, as floats from 0 to 255."""
         if not self._cache:
             pixels = self.window.apply(self._resample())
-            for apply in self.filters:
-                pixels = apply(pixels, self)
+            for step in self.filters:
+                pixels = step.apply(pixels, self)
             self._cache.append(pixels)
         return self._cache[0]
 
     def render(self) -> Pixels:
         return cv2.convertScaleAbs(self.pixels)
 
-    def filtered(self, apply: Filter, bounds: PixelRect | None = None) -> View:
-        """With one more filter, which may hold only within `bounds`."""
-        view = replace(self, filters=(*self.filters, apply), bounds=bounds or self.bounds)
-        view._cache.append(apply(self.pixels, self))
+    def filtered(self, recipe: Recipe) -> View:
+        step = _Step(recipe(self), recipe, replace(self))
+        view = replace(self, filters=(*self.filters, step))
+        view._cache.append(step.apply(self.pixels, self))
         return view
+
+    def windowed(self, window: Window) -> View:
+        """In another window. Filters are made again, since what they measured has changed."""
+        view = replace(self, window=window, filters=())
+        for step in self.filters:
+            if not view.framed_like(step.framing):
+                view = replace(step.framing, window=window, filters=view.filters)
+            view = view.filtered(step.recipe)
+        if view.framed_like(self) and view.bounds == self.bounds:
+            return view
+        return replace(self, window=window, filters=view.filters)
+
+    def framed_like(self, other: View) -> bool:
+        return (self.rect, self.scale, self.turn) == (other.rect, other.scale, other.turn)
 
     def turned(self, turn: Affine) -> View:
         return replace(self, turn=self.turn @ turn)
@@ -158,14 +184,21 @@ class View:
 
     def _resample(self) -> Pixels:
         x1, y1, x2, y2 = self.rect
-        values = self.slice.values[y1:y2, x1:x2]
-        width, height = self._upright_size
-        shrinking = width < x2 - x1 or height < y2 - y1
-        if (width, height) != (x2 - x1, y2 - y1):
-            if not (shrinking and values.dtype in _CV_TYPES):
-                values = values.astype(np.float32)
-            method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-            values = cv2.resize(values, (width, height), interpolation=method)
+        values = resized(self.slice.values[y1:y2, x1:x2], self._upright_size)
         turn = self.turn
         values = values[:: int(turn.d + turn.e), :: int(turn.a + turn.b)]
         return np.ascontiguousarray(values.swapaxes(0, 1) if turn.b else values)
+
+
+def resized(values: Pixels, size: Size) -> Pixels:
+    """Averaged along an axis that shrinks, and interpolated along one that grows."""
+    height, width = values.shape[:2]
+    # OpenCV averages only if neither axis grows. Otherwise it skips pixels.
+    shrunk = min(size[0], width), min(size[1], height)
+    if shrunk != (width, height):
+        values = values if values.dtype in _CV_TYPES else values.astype(np.float32)
+        values = cv2.resize(values, shrunk, interpolation=cv2.INTER_AREA)
+    if shrunk != size:
+        values = values.astype(np.float32, copy=False)
+        values = cv2.resize(values, size, interpolation=cv2.INTER_LINEAR)
+    return values

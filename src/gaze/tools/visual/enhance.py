@@ -1,16 +1,17 @@
 """Tools that filter the view's pixels."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from gaze.exceptions import ToolExecutionError
 from gaze.imaging import filters
-from gaze.imaging.view import Filter
+from gaze.imaging.view import Recipe
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
 
 
-def _apply(viewer: Viewer, change: Filter, description: str) -> ToolResult:
+def _apply(viewer: Viewer, change: Recipe, description: str) -> ToolResult:
     return viewer.show(viewer.view.filtered(change), description)
 
 
@@ -18,7 +19,7 @@ def adjust_contrast(
     viewer: Viewer, factor: Annotated[float, Range("min_contrast_factor", "max_contrast_factor")]
 ) -> ToolResult:
     """Spread grey levels away from their mean (above 1) or draw them towards it."""
-    return _apply(viewer, filters.contrast(viewer.view, factor), f"Contrast times {factor:g}.")
+    return _apply(viewer, filters.contrast(factor), f"Contrast times {factor:g}.")
 
 
 def adjust_brightness(
@@ -47,7 +48,7 @@ def threshold(
 
 def equalize_histogram(viewer: Viewer) -> ToolResult:
     """Even out the grey levels over the whole view."""
-    return _apply(viewer, filters.equalize(viewer.view), "Equalised.")
+    return _apply(viewer, filters.equalize, "Equalised.")
 
 
 def adaptive_equalize(
@@ -93,4 +94,5 @@ def morphological(
 def symmetry_diff(viewer: Viewer) -> ToolResult:
     """Show where the view differs from its left-right mirror image."""
     text = "Bright areas differ from the opposite side. Each shows on both sides of the midline."
-    return viewer.show(filters.asymmetry(viewer.view), text)
+    view = replace(viewer.view, bounds=viewer.view.rect)  # nothing beyond it has a mirror image
+    return viewer.show(view.filtered(filters.asymmetry), text)

@@ -11,6 +11,10 @@ from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
 from gaze.values import shorten
 
+_ROOMY_CELL = 48
+"""In smaller cells, a name in each would hide the picture, so only the margins are labelled."""
+_LEGIBLE_CELL = 18
+
 
 def annotate_region(
     viewer: Viewer,
@@ -34,9 +38,14 @@ def show_grid(
     for line in range(1, divisions):
         draw_line(marked, (line * across, 0), (line * across, height), "green")
         draw_line(marked, (0, line * down), (width, line * down), "green")
-    for row in range(divisions):
+    cell = min(across, down)
+    for row in range(divisions if cell >= _LEGIBLE_CELL else 0):
         for column, letter in enumerate(ascii_uppercase[:divisions]):
-            draw_text(marked, (column * across + 2, row * down + 2), f"{letter}{row + 1}", "yellow")
+            name = f"{letter}{row + 1}"
+            if cell < _ROOMY_CELL:
+                name = (letter if row == 0 else "") + (str(row + 1) if column == 0 else "")
+            if name:
+                draw_text(marked, (column * across + 2, row * down + 2), name, "yellow")
     first = viewer.box_format.write((0, 0, across, down), size)
     text = f"Columns are lettered and rows numbered. Cell A1 is the box {first}."
     return ToolResult("", text, pictures=(picture_of(viewer.view, marked),))

@@ -15,6 +15,8 @@ from gaze.types import ToolResult
 from gaze.values import json_text
 
 _PROFILE_SAMPLES = 64
+_INTO_PIXEL = 1e-4
+"""A point on a corner names the pixel below and to its right as shown, however that is turned."""
 
 
 def get_intensity_stats(
@@ -24,17 +26,19 @@ def get_intensity_stats(
     view = viewer.view
     x1, y1, x2, y2 = view.source_rect(viewer.box(box)) if box else view.rect
     region = view.slice.values[y1:y2, x1:x2]
-    values = _finite(luminance(region))
+    grey = luminance(region)
+    values = _finite(grey)
     numbers = {**_summary(values), "median": _rounded(np.median(values)), "pixels": values.size}
     if region.ndim == 3:
-        numbers["mean_rgb"] = [_rounded(mean) for mean in np.nanmean(region, axis=(0, 1))]
+        colours = region if values.size == grey.size else region[np.isfinite(grey)]
+        numbers["mean_rgb"] = [_rounded(colours[..., c].mean(dtype=np.float64)) for c in range(3)]
     return report(f"Source values{_scale_of(view.slice)}", numbers)
 
 
 def intensity_profile(viewer: Viewer, point1: Position, point2: Position) -> ToolResult:
     """The source's own values along a line."""
     shown = viewer.view.slice
-    start, end = _in_source(viewer, point1, point2)
+    start, end = _in_source(viewer, point1, point2, _INTO_PIXEL)
     x1, y1, x2, y2 = viewer.view.rect
     first, last = (np.clip(np.floor(at), (x1, y1), (x2 - 1, y2 - 1)) for at in (start, end))
     columns, rows = np.rint(np.linspace(first, last, int(np.abs(last - first).max()) + 1)).T
@@ -59,8 +63,11 @@ def report(title: str, numbers: dict[str, Any]) -> ToolResult:
     return ToolResult("", f"{title}: {json_text(numbers)}", metadata=numbers)
 
 
-def _in_source(viewer: Viewer, point1: list[float], point2: list[float]) -> list[Point]:
-    return [viewer.view.to_source.point(*point) for point in viewer.points(point1, point2)]
+def _in_source(
+    viewer: Viewer, point1: list[float], point2: list[float], shift: float = 0.0
+) -> list[Point]:
+    home = viewer.view.to_source
+    return [home.point(x + shift, y + shift) for x, y in viewer.points(point1, point2)]
 
 
 def _distance(shown: Slice, start: Point, end: Point) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """The tool that chooses which source values become visible."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from gaze.exceptions import ToolExecutionError
@@ -49,10 +48,14 @@ def window_level(
     # Whole numbers cannot window a map of fractions, so there they count as grey levels too.
     fractional = shown.values.dtype.kind == "f" and opening.high - opening.low < 10
     if not for_ct and (preset is not None or fractional):
+        if opening.inverted:
+            low, high = 255 - high, 255 - low
         per_level = (opening.high - opening.low) / 255
         low, high = opening.low + low * per_level, opening.low + high * per_level
     text = f"Showing values from {low:g} to {high:g} {shown.units or ''}".rstrip() + "."
     if for_ct and shown.units != "HU":
         text += " This image does not declare Hounsfield units, so the preset may not suit it."
-    view = replace(viewer.view, window=Window(low, high, inverted=opening.inverted))
+    if viewer.view.filters:
+        text += " The earlier filters still apply on top, until a reset."
+    view = viewer.view.windowed(Window(low, high, inverted=opening.inverted))
     return viewer.show(view, text, center=center, width=width)
