@@ -7,7 +7,10 @@ from PIL import Image, ImageEnhance, ImageOps
 from pydicom import dcmread, examples
 from scipy import ndimage
 from skimage import exposure
+from support import DONE, FINDING_SCHEMA, Call, Scripted, pictures_in
 from viewing import assert_levels, grey, open_image_fixture, scaled_like, source_fixture, texture  # noqa: F401
+
+import gaze
 
 CT_PRESETS = {
     "ct_brain": (40, 80),
@@ -210,6 +213,27 @@ def test_filters_are_made_again_for_a_new_window(open_image, source, tool):
         bench("equalize_histogram")
     assert "filters still apply" in late.result("window_level", center=100, width=120).description
     assert np.array_equal(late.pixels, early.pixels)
+
+
+@pytest.mark.parametrize("tool", FILTERS)
+async def test_filters_are_made_again_for_another_slice(tool):
+    stack = np.stack([np.roll(texture(160, 96), 30 * at, axis=1) for at in range(5)])
+    edit, move = Call(tool, **FILTERS[tool]), Call("go_to_slice", index=0)
+    model = Scripted([edit, move, Call("reset"), edit], DONE)
+    await gaze.analyze(stack, adapter=model, schema=FINDING_SCHEMA)
+    before, carried, _, afresh = (pixels for _, pixels in pictures_in(model.requests[1])[2:])
+    assert np.array_equal(carried, afresh)
+    assert not np.array_equal(carried, before)
+
+
+@pytest.mark.parametrize("tool", FILTERS)
+async def test_a_filtered_view_looks_the_same_as_a_tile(tool):
+    model = Scripted([Call(tool, **FILTERS[tool]), Call("compare_images", first=0, second=1)], DONE)
+    images = [texture(400, 240, grain=8)] * 2
+    await gaze.analyze(images, adapter=model, schema=FINDING_SCHEMA, max_encode_dimension=404)
+    seen, sheet = (pixels for _, pixels in pictures_in(model.requests[1])[2:])
+    halved = seen.reshape(120, 2, 200, 2).mean(axis=(1, 3))
+    assert np.abs(sheet[30:120, :200] - halved[30:]).mean() < 4  # below the tile's name
 
 
 def test_window_level_and_its_presets_on_8_bit_pictures(open_image, source):

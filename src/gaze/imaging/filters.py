@@ -135,14 +135,14 @@ class _Local:
         if view.framed_like(self._base):
             return self.result
         if intersect(view.rect, self._base.rect) != view.rect:  # more is in sight than was then
-            return _coarsely(self._operate, pixels, self._base.scale / view.scale)
+            return _coarsely(self._operate, pixels, self._base.magnification / view.magnification)
         if self._change is None:
             return self._carried(self.result, view)
         return _clipped(pixels + self._carried(self._change, view))
 
     def _carried(self, layer: Pixels, view: View) -> Pixels:
         base = self._base
-        width, height = _smaller(layer, view.scale / base.scale)
+        width, height = _smaller(layer, view.magnification / base.magnification)
         to_layer = Affine(a=width / base.size[0], e=height / base.size[1])
         at = _CENTRES.inverse() @ to_layer @ base.to_source.inverse() @ view.to_source @ _CENTRES
         return cv2.warpAffine(

@@ -79,6 +79,22 @@ class View:
     filters: tuple[_Step, ...] = ()
     _cache: list[Pixels] = field(default_factory=list, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        """Filters hold what they measured, so for another slice or window they are made again."""
+        made_on = self.filters[0].framing if self.filters else self
+        if made_on.slice is self.slice and made_on.window is self.window:
+            return
+        view = replace(self, filters=())
+        for step in self.filters:
+            if not view.framed_like(step.framing):
+                view = replace(
+                    step.framing, slice=self.slice, window=self.window, filters=view.filters
+                )
+            view = view.filtered(step.recipe)
+        object.__setattr__(self, "filters", view.filters)
+        if view.framed_like(self):
+            self._cache.append(view.pixels)
+
     @classmethod
     def of(cls, slice: Slice, display: Display) -> View:
         """The whole slice in its true proportions, shrunk if it must be."""
@@ -90,6 +106,11 @@ class View:
     def size(self) -> Size:
         width, height = self._upright_size
         return (height, width) if self.turn.b else (width, height)
+
+    @property
+    def magnification(self) -> float:
+        """`scale`, or less if the view has been fitted to a smaller display, as a tile is."""
+        return min(self.scale, self.display.size / max(self._extent(self.rect)))
 
     @property
     def to_source(self) -> Affine:
@@ -121,19 +142,8 @@ class View:
         view._cache.append(step.apply(self.pixels, self))
         return view
 
-    def windowed(self, window: Window) -> View:
-        """In another window. Filters are made again, since what they measured has changed."""
-        view = replace(self, window=window, filters=())
-        for step in self.filters:
-            if not view.framed_like(step.framing):
-                view = replace(step.framing, window=window, filters=view.filters)
-            view = view.filtered(step.recipe)
-        if view.framed_like(self) and view.bounds == self.bounds:
-            return view
-        return replace(self, window=window, filters=view.filters)
-
     def framed_like(self, other: View) -> bool:
-        return (self.rect, self.scale, self.turn) == (other.rect, other.scale, other.turn)
+        return (self.rect, self.size, self.turn) == (other.rect, other.size, other.turn)
 
     def turned(self, turn: Affine) -> View:
         return replace(self, turn=self.turn @ turn)

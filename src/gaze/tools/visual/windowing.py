@@ -1,5 +1,6 @@
 """The tool that chooses which source values become visible."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from gaze.exceptions import ToolExecutionError
@@ -57,5 +58,5 @@ def window_level(
         text += " This image does not declare Hounsfield units, so the preset may not suit it."
     if viewer.view.filters:
         text += " The earlier filters still apply on top, until a reset."
-    view = viewer.view.windowed(Window(low, high, inverted=opening.inverted))
+    view = replace(viewer.view, window=Window(low, high, inverted=opening.inverted))
     return viewer.show(view, text, center=center, width=width)
