@@ -12,7 +12,7 @@ import typer
 from gaze.exceptions import GazeError, InputError, MissingExtraError, ModelSetupError
 from gaze.version import __version__
 
-COMMANDS = ("demo", "analyze", "search", "index", "tools", "info")
+COMMANDS = ("demo", "analyze", "inspect", "search", "index", "tools", "info")
 
 _BAD_INPUT = (
     InputError,
@@ -52,6 +52,8 @@ def main() -> None:
     for name in COMMANDS:
         app.command(name)(import_module(f"gaze.cli.{name}").command)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # torch's threads spin while they wait for each other, which is ruinous on busy cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         app(prog_name="gaze")
     except (GazeError, OSError) as error:

@@ -43,6 +43,11 @@ class ModelOptions:
         bool, Option("--search", "--use-web-search", help="Offer PubMed and Open-i.")
     ] = False
     index: Annotated[Path | None, Option(help="Search this offline index instead.")] = None
+    cache_dir: Annotated[Path | None, Option(help="Keep and reuse search results here.")] = None
+    offline: Annotated[bool, Option("--offline", help="Search only the cache or index.")] = False
+    published_before: Annotated[
+        str | None, Option(metavar="DATE", help="Withhold literature from this date on.")
+    ] = None
     box_format: Annotated[
         str | None, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000; else the profile's.")
     ] = None
@@ -81,9 +86,13 @@ class ModelOptions:
     def config(self) -> GazeConfig:
         from gaze.config import GazeConfig, SearchConfig
 
-        if self.index is not None:
-            self.index.stat()  # a missing index is a mistake in the command, not an outage
-        return GazeConfig(search=SearchConfig(index=self.index))
+        search = SearchConfig(
+            index=self.index,
+            cache_dir=self.cache_dir,
+            offline=self.offline,
+            published_before=self.published_before,
+        )
+        return GazeConfig(search=search)
 
 
 def with_model_options(command: Callable[..., None]) -> Callable[..., None]:

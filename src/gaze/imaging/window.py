@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Pixels: TypeAlias = NDArray[Any]
 """Rows, columns and perhaps three colour channels."""
 
-_PERCENTILES = (0.5, 99.9)
+_PERCENTILES = (0.5, 99.5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,12 @@ from gaze.imaging.inputs import ImageInput
 from gaze.tools.search import create_search_tools
 from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
-from gaze.tools.visual import create_visual_tools
+from gaze.tools.visual import create_visual_tools, study_tools
 
 
 def built_in_tools(config: ImageProcessingConfig) -> list[Tool]:
-    return [*create_visual_tools(config=config), *create_search_tools()]
+    study = study_tools(config, several=True, stacks=True)
+    return [*create_visual_tools(config=config), *study, *create_search_tools()]
 
 
 class Catalogue:
@@ -43,7 +44,11 @@ class Catalogue:
 
     def offer(self, images: Sequence[ImageInput], visual: bool, search: bool) -> list[Tool]:
         """The user's own tools are always offered, and replace built-in ones of their name."""
-        tools = create_visual_tools(config=self._config) if visual and images else []
+        tools = []
+        if visual and images:
+            stacks = any(image.source and image.source.is_stack for image in images)
+            tools += create_visual_tools(config=self._config)
+            tools += study_tools(self._config, len(images) > 1, stacks)
         tools += create_search_tools() if search else []
         by_name = {tool.name: tool for tool in (*tools, *self._own)}
         return [tool for name, tool in by_name.items() if name not in self.disabled]

@@ -78,6 +78,8 @@ class Viewer:
         return View.of(replace(shown, grid=grid, title=title, located=located), self.display)
 
     def latest_view_of(self, image: int) -> View:
+        if image == self.index:
+            return self.view
         return self._last_shown.get(image) or self.view_of(image)
 
     def opening_pictures(self) -> list[Picture]:

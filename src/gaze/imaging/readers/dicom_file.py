@@ -21,9 +21,11 @@ from gaze.imaging.readers.checks import Opener, check_bytes, check_size
 from gaze.imaging.readers.dicom_codecs import plugin_for
 from gaze.imaging.window import Pixels
 
-# pydicom's remarks on sloppy headers quote their values, which may identify the patient.
-warnings.filterwarnings("ignore", message="Invalid value for VR", module=r"pydicom\.")
+# pydicom's remarks on sloppy headers quote their values, which may identify the patient. An early
+# end is reported as an error here.
+warnings.filterwarnings("ignore", "Invalid value for VR|End of file reached", module=r"pydicom\.")
 
+_LARGE = 2**23
 _IMPLIED_SYNTAX = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -54,7 +56,17 @@ class DicomFile:
             raise NotAnImageError(f"it has no pixel data: it is a DICOM {kind.name} object.")
         found = cls(name, open_file, header)
         check_size(header.Columns, header.Rows, found.pixel_bytes, config)
+        found._check_length()
         return found
+
+    def _check_length(self) -> None:
+        """A large claim is held against the file's length before room is made for it."""
+        header, syntax = self.header, self.header.file_meta.TransferSyntaxUID
+        least = self.frame_count * header.Rows * header.Columns * header.BitsAllocated // 8
+        if least > _LARGE and syntax in _IMPLIED_SYNTAX.values():
+            with self.open() as file:
+                if file.seek(0, io.SEEK_END) < least:
+                    raise InputError(f"it is truncated: it claims {least:,} bytes of pixels.")
 
     @property
     def frame_count(self) -> int:

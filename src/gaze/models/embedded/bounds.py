@@ -42,7 +42,7 @@ class Bounds:
     @classmethod
     def for_model(cls, parameters: int) -> Bounds:
         if parameters < 1e9:
-            return cls(100, 3, 5, 2)
+            return cls(60, 3, 5, 2)
         return cls(600, 10, 9, 4) if parameters < 2.5e9 else cls(4000, 50, 15, 6)
 
 

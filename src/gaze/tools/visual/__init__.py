@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any
 
 from gaze.config import ImageProcessingConfig, get_config
 from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
-from gaze.tools.visual import enhance, framing, marking, measuring, windowing
+from gaze.tools.visual import enhance, framing, marking, measuring, segmenting, studies, windowing
 
 _FUNCTIONS = (
     framing.zoom,
@@ -35,6 +36,8 @@ _FUNCTIONS = (
     marking.annotate_region,
     marking.show_grid,
 )
+_FOR_SEVERAL_IMAGES = (studies.select_image, studies.compare_images)
+_FOR_STACKS = (studies.go_to_slice, studies.show_montage, studies.project_slab)
 
 
 def create_visual_tools(
@@ -42,9 +45,18 @@ def create_visual_tools(
 ) -> list[Tool]:
     """The 23 visual tools, with the ranges that `config` gives, less those named."""
     disabled = set(disabled_tools or ())
-    return [tool for tool in _tools(config or get_config().image) if tool.name not in disabled]
+    tools = _tools(_FUNCTIONS, config or get_config().image, "visual")
+    return [tool for tool in tools if tool.name not in disabled]
 
 
-@lru_cache(maxsize=8)
-def _tools(config: ImageProcessingConfig) -> list[Tool]:
-    return [tool_from_function(function, config, "visual") for function in _FUNCTIONS]
+def study_tools(config: ImageProcessingConfig, several: bool, stacks: bool) -> list[Tool]:
+    """`segment_region`, and the tools that only some inputs need."""
+    needed = (*(_FOR_SEVERAL_IMAGES if several else ()), *(_FOR_STACKS if stacks else ()))
+    return list(_tools((segmenting.segment_region, *needed), config, "study"))
+
+
+@lru_cache(maxsize=32)
+def _tools(
+    functions: tuple[Callable[..., Any], ...], config: ImageProcessingConfig, category: str
+) -> list[Tool]:
+    return [tool_from_function(function, config, category) for function in functions]
