@@ -1,0 +1,1 @@
+"""Running a benchmark into a folder, and scoring what is in the folder."""

@@ -1,0 +1,93 @@
+"""A case with its truth, what a system predicted for it, and the two together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from gaze.geometry import Rect, Size
+from gaze.types import Usage
+from gaze.values import Json, freeze
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One item of a benchmark. Each kind of truth that it has brings its own metrics."""
+
+    id: str
+    images: Sequence[str] = ()
+    """Paths."""
+    question: str | None = None
+    history: str | None = None
+    choices: Sequence[str] = ()
+    """The answers that a closed question allows, where it lists them."""
+    context: Mapping[str, Any] | None = None
+    """Whatever else the benchmark's task may use."""
+
+    answer: str | None = None
+    caption: str | None = None
+    diagnosis: str | None = None
+    boxes: Sequence[Rect] | None = None
+    """Corners in source pixels. Empty means that there is nothing to find; `None`, not known."""
+    truth: Mapping[str, Any] | None = None
+    """Whatever else the benchmark's scorer may use."""
+
+    closed: bool | None = None
+    """Whether the question is closed. By default: it has choices, or its answer is yes or no."""
+    group: str | None = None
+    """The patient. Intervals resample groups, and a case with none is a group of its own."""
+    size: Size | None = None
+    exclude: Sequence[str] = ()
+    """PMIDs, DOIs and URLs that searches must withhold."""
+    examples: int | None = None
+    """How many cases of the whole data set share this diagnosis. The runner counts them."""
+
+    def __post_init__(self) -> None:
+        images = self.images if isinstance(self.images, list | tuple) else [self.images]
+        object.__setattr__(self, "id", str(self.id))
+        object.__setattr__(self, "images", tuple(map(str, images)))
+        for name in ("choices", "context", "boxes", "truth", "size", "exclude"):
+            object.__setattr__(self, name, freeze(getattr(self, name)))
+
+    def blind(self) -> Case:
+        """The case as a task is given it, so that no prompt can hold the truth."""
+        return replace(
+            self, answer=None, caption=None, diagnosis=None, boxes=None, truth=None, examples=None
+        )
+
+    def to_json(self) -> Json:
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {k: v for k, v in values.items() if v is not None and (v != () or k == "boxes")}
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """What a system said about one case."""
+
+    answer: str | None = None
+    caption: str | None = None
+    diagnoses: Sequence[str] = ()
+    """The most likely first."""
+    confidence: float | None = None
+    """In the first diagnosis, or in the answer."""
+    boxes: Sequence[Rect] = ()
+    scores: Sequence[float] = ()
+    """One for each box. With none, the boxes rank in the order given."""
+    raw: Mapping[str, Any] | None = None
+    """The whole reply, for a benchmark's own scorer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One episode of a run. With no prediction it failed, and scores zero."""
+
+    case: Case
+    prediction: Prediction | None
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """From the benchmark's own scorer and from a judge. Each is averaged into a metric."""
+    repeat: int = 0
+    cause: str | None = None
+    error: str | None = None
+    tools: Sequence[str] = ()
+    usage: Usage = field(default_factory=Usage)

@@ -1,0 +1,42 @@
+"""A metric is a function of how much each row counts.
+
+All ones gives the score itself. A bootstrap draw, a subgroup and one arm of a paired comparison
+are just other weights, so a metric is written once and gets all its statistics from that.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Weights: TypeAlias = NDArray[np.float64]
+"""A whole number, zero or more, for each row."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    compute: Callable[[Weights], float]
+    """NaN where no row that it applies to has any weight."""
+    per_case: Weights | None = None
+    """Each row's own value (NaN where it has none), if the metric is their mean."""
+    share: bool = True
+    """Whether it runs from 0 to 1."""
+    counts_kinds: bool = False
+    """Whether it grows with the number of distinct values, which resampling lowers."""
+
+
+def mean_of(values: Sequence[float | None], *, share: bool = True) -> Metric:
+    """The mean of a value for each row, over the rows that have one."""
+    per_case = np.array([math.nan if value is None else value for value in values], np.float64)
+    applies, filled = np.isfinite(per_case).astype(np.float64), np.nan_to_num(per_case)
+
+    def compute(weights: Weights) -> float:
+        total = float(weights @ applies)
+        return float(weights @ filled) / total if total else math.nan
+
+    return Metric(compute, per_case, share)
