@@ -1,0 +1,19 @@
+"""The standard metrics. `docs/metrics.md` defines each one."""
+
+from gaze.evaluation.metrics.answers import answer_matches, is_closed, token_f1
+from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
+from gaze.evaluation.metrics.names import diagnosis_matches, normalise_diagnosis
+from gaze.evaluation.metrics.standard import case_scores, metrics_of
+
+__all__ = [
+    "Metric",
+    "Weights",
+    "answer_matches",
+    "case_scores",
+    "diagnosis_matches",
+    "is_closed",
+    "mean_of",
+    "metrics_of",
+    "normalise_diagnosis",
+    "token_f1",
+]

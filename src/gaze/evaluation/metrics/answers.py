@@ -1,0 +1,129 @@
+"""Questions. The truth and the reply are each read as a label, and equal labels match."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from string import ascii_uppercase
+
+import numpy as np
+
+from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.metrics.metric import Metric, Weights
+from gaze.evaluation.metrics.negation import Term, signed_terms
+from gaze.evaluation.metrics.options import VERDICTS, chosen, letters, option_texts, stated, verdict
+from gaze.evaluation.metrics.text import Synonyms, given, overlap_f1, terms, words
+
+_SYNONYMS = Synonyms(
+    {
+        "ap": "anteroposterior",
+        "cm": "centimeter, centimetre",
+        "csf": "cerebrospinal fluid",
+        "ct": "computed tomography, ct scan",
+        "left": "left side, left sided",
+        "mm": "millimeter, millimetre",
+        "mri": "magnetic resonance imaging, mri scan, mr",
+        "pa": "posteroanterior",
+        "right": "right side, right sided",
+        "x-ray": "xray, radiograph",
+    }
+)
+_LEAD_IN = re.compile(r"^(?:(?:it|this) is )?(?:(?:in|on) (?=the ))?(?:an? )?")
+_ARTICLES = {"a", "an", "the"}
+
+
+def is_closed(case: Case) -> bool:
+    if case.closed is not None:
+        return case.closed
+    return bool(case.choices) or words(case.answer or "") in {("yes",), ("no",)}
+
+
+def answer_matches(case: Case, reply: str) -> bool:
+    """Whether a reply gives the case's answer and no other."""
+    truth, said, _ = _read(case, reply)
+    return said == truth
+
+
+def token_f1(reply: str, truth: str) -> float:
+    """F1 of the two texts' words, less articles. A denied word differs from the same affirmed."""
+    return overlap_f1(_tokens(reply), _tokens(truth))
+
+
+def answer_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
+    reply = _reply(prediction)
+    truth, said, free_text = _read(case, reply)
+    right = float(said == truth)
+    # Words shared with "yes" or with an option are no part of being right: "yes or no" has one.
+    f1 = token_f1(stated(reply), case.answer or "") if free_text and not right else right
+    scores = {"accuracy": right, "token_f1": f1}
+    if is_closed(case):
+        return scores | {"closed_accuracy": right}
+    return scores | {"open_accuracy": right, "open_token_f1": f1}
+
+
+def macro_f1(rows: Sequence[Row]) -> Metric:
+    """The mean F1 of the true answers, each as a class."""
+    asked = [index for index, row in enumerate(rows) if given(row.case.answer)]
+    labels = [_read(rows[index].case, _reply(rows[index].prediction)) for index in asked]
+    classes = {name: n for n, name in enumerate(dict.fromkeys(truth for truth, _, _ in labels))}
+    # One more class takes the rows with no question and the replies that are no true answer.
+    other = len(classes)
+    truths, replies = np.full((2, len(rows)), other, np.intp)
+    truths[asked] = [classes[truth] for truth, _, _ in labels]
+    replies[asked] = [classes.get(said or "", other) for _, said, _ in labels]
+    agreed = np.where(truths == replies, truths, other)
+
+    def compute(weights: Weights) -> float:
+        true, said, right = (
+            np.bincount(kinds, weights, other + 1)[:other] for kinds in (truths, replies, agreed)
+        )
+        present = true > 0
+        if not present.any():
+            return math.nan
+        return float(np.mean(2 * right[present] / (true + said)[present]))
+
+    return Metric(compute)
+
+
+def _reply(prediction: Prediction | None) -> str:
+    return (prediction.answer if prediction else None) or ""
+
+
+def _read(case: Case, reply: str) -> tuple[str, str | None, bool]:
+    return _labels(case.answer or "", tuple(case.choices), reply)
+
+
+@lru_cache(maxsize=65536)
+def _labels(answer: str, choices: tuple[str, ...], reply: str) -> tuple[str, str | None, bool]:
+    """The truth's label, the reply's if it has one, and whether they are free text."""
+    options = option_texts(choices)
+    if (options or _is_lettered(answer)) and (truth := _option_label(answer, options)):
+        both = truth in VERDICTS and len(VERDICTS.intersection(words(reply))) > 1
+        return truth, None if both else _option_label(reply, options), False
+    if (truth := " ".join(words(answer))) in VERDICTS:
+        return truth, verdict(reply), False
+    return _text_label(answer), _text_label(reply) or None, True
+
+
+def _is_lettered(answer: str) -> bool:
+    """Whether the answer is option letters, for a question that lists its options itself."""
+    picked = letters(stated(answer))
+    return picked is not None and max(picked) < 10
+
+
+def _option_label(text: str, options: Sequence[tuple[str, ...]]) -> str | None:
+    picked = chosen(text, options) or ()
+    names = (" ".join(options[n]) if options else ascii_uppercase[n] for n in picked)
+    return " | ".join(sorted(names)) or None
+
+
+def _text_label(text: str) -> str:
+    found = _LEAD_IN.sub("", " ".join(words(stated(text))))
+    return " ".join(word for word in _SYNONYMS(terms(found)) if word != "the") or found
+
+
+def _tokens(text: str) -> Sequence[Term]:
+    found = signed_terms(text)
+    return [term for term in found if term.word not in _ARTICLES] or found

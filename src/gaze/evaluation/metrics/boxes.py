@@ -1,0 +1,135 @@
+"""Localisation: per-image AP, hit rate, counts, and the same for a box drawn without looking."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.metrics.coco import Detections, coco_ap
+from gaze.evaluation.metrics.metric import Metric, mean_of
+from gaze.exceptions import InputError
+from gaze.geometry import Size, compute_iou
+
+_THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Overlaps:
+    """One image's predicted boxes, most confident first, against its true ones."""
+
+    truths: int
+    scores: Sequence[float]
+    ious: Sequence[Sequence[float]]
+
+    @classmethod
+    def of(cls, case: Case, prediction: Prediction | None) -> _Overlaps:
+        truths = case.boxes or ()
+        if prediction is None:
+            # A failure misses something even on a normal image, or it would pass for "no boxes".
+            return cls(max(1, len(truths)), (), ())
+        boxes = prediction.boxes
+        scores = [s if math.isfinite(s) else 1.0 for s in prediction.scores] or [1.0] * len(boxes)
+        if len(scores) != len(boxes):
+            raise InputError(
+                f"Case {case.id} has {len(boxes)} predicted boxes and {len(scores)} scores. "
+                "Give one score for each box, or none."
+            )
+        order = sorted(range(len(boxes)), key=lambda index: -scores[index])
+        ious = [[compute_iou(boxes[index], truth) for truth in truths] for index in order]
+        return cls(len(truths), [scores[index] for index in order], ious)
+
+    def hits(self, threshold: float) -> list[bool]:
+        """Whether each box finds a true box not yet taken. Of equals it takes the last, as COCO."""
+        taken: set[int] = set()
+        hits = []
+        for ious in self.ious:
+            free = [(iou, n) for n, iou in enumerate(ious) if iou >= threshold and n not in taken]
+            if free:
+                taken.add(max(free)[1])
+            hits.append(bool(free))
+        return hits
+
+    def average_precision(self, threshold: float) -> float:
+        """The mean, over 11 levels of recall, of the best precision at that level or above."""
+        if not self.truths:
+            return float(not self.ious)
+        ranks = [rank for rank, hit in enumerate(self.hits(threshold), 1) if hit]
+        if not ranks:
+            return 0.0
+        precisions = [found / rank for found, rank in enumerate(ranks, 1)]
+        best = list(accumulate(reversed(precisions), max))[::-1]
+        needed = (max(1, math.ceil(level * self.truths / 10)) for level in range(11))
+        return sum(best[count - 1] for count in needed if count <= len(best)) / 11
+
+    def hit(self, threshold: float) -> float:
+        return float(any(self.hits(threshold)) if self.truths else not self.ious)
+
+    def f1(self, threshold: float) -> float:
+        boxes = self.truths + len(self.ious)
+        return 2 * sum(self.hits(threshold)) / boxes if boxes else 1.0
+
+    def detections(self, threshold: float) -> Detections:
+        return Detections(self.truths, self.scores, self.hits(threshold))
+
+
+def box_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
+    overlaps = _Overlaps.of(case, prediction)
+    precisions = [overlaps.average_precision(threshold) for threshold in _THRESHOLDS]
+    return {
+        "map30": overlaps.average_precision(0.3),
+        "map50": precisions[0],
+        "map50_95": sum(precisions) / len(precisions),
+        "hit30": overlaps.hit(0.3),
+        "hit50": overlaps.hit(0.5),
+        "box_f1": overlaps.f1(0.5),
+    }
+
+
+def box_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
+    """The metrics that pool boxes across images, and the blind baseline."""
+    boxed = [row.case for row in rows if row.case.boxes is not None]
+    if not boxed:
+        return {}
+    images = [None if r.case.boxes is None else _Overlaps.of(r.case, r.prediction) for r in rows]
+    has_truths = any(case.boxes for case in boxed)
+    metrics = {}
+    for percent in (30, 50):
+        found = [image.detections(percent / 100) if image else None for image in images]
+        metrics[f"tp{percent}"] = _count(found, hit=True)
+        metrics[f"fp{percent}"] = _count(found, hit=False)
+        if has_truths:
+            metrics[f"coco_ap{percent}"] = coco_ap(found)
+    if all(case.size for case in boxed):
+        metrics |= _blind([row.case for row in rows], has_truths=has_truths)
+    return metrics
+
+
+def _blind(cases: Sequence[Case], *, has_truths: bool) -> dict[str, Metric]:
+    images = [
+        _Overlaps.of(case, _centre(case.size)) if case.boxes is not None and case.size else None
+        for case in cases
+    ]
+    metrics = {}
+    for percent in (30, 50):
+        for name, score in (("map", _Overlaps.average_precision), ("hit", _Overlaps.hit)):
+            values = [score(image, percent / 100) if image else None for image in images]
+            metrics[f"blind_{name}{percent}"] = mean_of(values)
+    if has_truths:
+        metrics["blind_coco_ap30"] = coco_ap([i.detections(0.3) if i else None for i in images])
+    return metrics
+
+
+def _centre(size: Size) -> Prediction:
+    width, height = size
+    return Prediction(boxes=[(width / 4, height / 4, width * 3 / 4, height * 3 / 4)])
+
+
+def _count(images: Sequence[Detections | None], *, hit: bool) -> Metric:
+    counts = np.array([image.hits.count(hit) if image else 0 for image in images], np.float64)
+    applies = np.array([image is not None for image in images], np.float64)
+    return Metric(lambda w: float(w @ counts) if w @ applies else math.nan, share=False)

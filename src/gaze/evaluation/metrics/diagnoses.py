@@ -1,0 +1,57 @@
+"""Diagnosis: whether the truth is named, and how varied the names are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaze.evaluation.case import Prediction, Row
+from gaze.evaluation.metrics.metric import Metric, Weights
+from gaze.evaluation.metrics.names import diagnosis_matches, normalise_diagnosis
+from gaze.evaluation.metrics.text import given
+
+
+def diagnosis_scores(truth: str, prediction: Prediction | None) -> dict[str, float]:
+    matches = [diagnosis_matches(name, truth) for name in _first_five(prediction)]
+    return {"top1": float(any(matches[:1])), "top5": float(any(matches))}
+
+
+def diagnosis_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
+    kinds: dict[str, int] = {}
+    truths: list[tuple[int, int]] = []
+    named: list[tuple[int, int]] = []
+    for index, row in enumerate(rows):
+        if not given(truth := row.case.diagnosis):
+            continue
+        truths.append((index, kinds.setdefault(normalise_diagnosis(truth), len(kinds))))
+        # A match counts as the truth itself, however it is worded.
+        names = [truth if diagnosis_matches(n, truth) else n for n in _first_five(row.prediction)]
+        for name in dict.fromkeys(filter(None, map(normalise_diagnosis, names))):
+            named.append((index, kinds.setdefault(name, len(kinds))))
+    if not truths:
+        return {}
+    true_rows, true_kinds = np.array(truths, np.intp).T.copy()
+    named_rows, named_kinds = np.array(named, np.intp).reshape(-1, 2).T.copy()
+
+    def coverage(weights: Weights) -> float:
+        present = np.bincount(true_kinds, weights[true_rows], len(kinds)) > 0
+        counts = np.bincount(named_kinds, weights[named_rows], len(kinds))
+        return float(np.mean(counts[present] > 0)) if present.any() else math.nan
+
+    def entropy(weights: Weights) -> float:
+        counts = np.bincount(named_kinds, weights[named_rows])
+        if not counts.any():
+            return 0.0 if weights[true_rows].any() else math.nan
+        shares = counts[counts > 0] / counts.sum()
+        return float(shares @ np.log2(1 / shares))
+
+    return {
+        "coverage": Metric(coverage, counts_kinds=True),
+        "entropy": Metric(entropy, share=False, counts_kinds=True),
+    }
+
+
+def _first_five(prediction: Prediction | None) -> Sequence[str]:
+    return prediction.diagnoses[:5] if prediction else ()

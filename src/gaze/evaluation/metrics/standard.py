@@ -1,0 +1,68 @@
+"""Which metrics a set of rows has, and in what order they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.metrics.answers import answer_scores, macro_f1
+from gaze.evaluation.metrics.boxes import box_metrics, box_scores
+from gaze.evaluation.metrics.calibration import brier, calibration_error, confidence_of, outcome
+from gaze.evaluation.metrics.captions import caption_metrics, caption_scores
+from gaze.evaluation.metrics.diagnoses import diagnosis_metrics, diagnosis_scores
+from gaze.evaluation.metrics.metric import Metric, mean_of
+from gaze.evaluation.metrics.text import given
+
+_ORDER = [
+    *("map30", "map50", "map50_95", "coco_ap30", "coco_ap50", "hit30", "hit50"),
+    *("tp30", "fp30", "tp50", "fp50"),
+    *("blind_map30", "blind_map50", "blind_hit30", "blind_hit50", "blind_coco_ap30"),
+    *("top1", "top5", "coverage", "entropy"),
+    *("accuracy", "macro_f1", "token_f1", "closed_accuracy", "open_accuracy", "open_token_f1"),
+    *("ece", "brier"),
+    *("bleu", "meteor", "rouge_l", "modality_f1", "clinical_f1"),
+    *("abnormal_accuracy", "abnormal_f1"),
+]
+
+
+def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
+    """One case's value for each metric that is a mean, and `box_f1`. `None` is a failure."""
+    scores: dict[str, float] = {}
+    if case.boxes is not None:
+        scores |= box_scores(case, prediction)
+    if given(case.diagnosis):
+        scores |= diagnosis_scores(case.diagnosis, prediction)
+    if given(case.answer):
+        scores |= answer_scores(case, prediction)
+    if (right := outcome(scores)) is not None:
+        scores["brier"] = brier(confidence_of(prediction), right)
+    if given(case.caption):
+        scores |= caption_scores(case.caption, prediction)
+    return scores
+
+
+def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
+    """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
+    scores = [case_scores(row.case, row.prediction) for row in rows]
+    means = set().union(*scores)
+    found = {name: mean_of([own.get(name) for own in scores]) for name in _ORDER if name in means}
+    found |= box_metrics(rows) | diagnosis_metrics(rows) | caption_metrics(rows)
+    if "accuracy" in found:
+        found["macro_f1"] = macro_f1(rows)
+    if (error := calibration_error(rows, [outcome(own) for own in scores])) is None:
+        found.pop("brier", None)
+    else:
+        found["ece"] = error
+    metrics = {name: found[name] for name in _ORDER if name in found}
+    for name in dict.fromkeys(name for row in rows for name in row.scores):
+        # Falling back on the standard value keeps every case in a total whose name is reused.
+        metrics[name] = mean_of(
+            [_own(row, name, own.get(name)) for row, own in zip(rows, scores, strict=True)]
+        )
+    return metrics
+
+
+def _own(row: Row, name: str, standard: float | None) -> float | None:
+    if name not in row.scores:
+        return standard
+    return 0.0 if row.prediction is None else row.scores[name]
