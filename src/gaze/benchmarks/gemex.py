@@ -1,0 +1,137 @@
+"""GEMeX-ThinkVG: questions on chest X-rays, with the regions that answer them (Liu, 2025)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from statistics import fmean
+
+from gaze.benchmarks import cells
+from gaze.benchmarks.sources import find_files, from_hub, image_folder, size_of
+from gaze.benchmarks.tables import Table
+from gaze.benchmarks.tasks import confidence_in
+from gaze.evaluation.benchmark import Benchmark, CaseTask
+from gaze.evaluation.case import Case, Prediction
+from gaze.exceptions import InputError
+from gaze.geometry import Affine, Rect, Size
+from gaze.processor.default_task import FINDINGS, SYSTEM, record
+from gaze.values import Json
+
+REPOSITORY = "BoKelvin/GEMeX-ThinkVG"
+_FILES = ("data/*.parquet", "*.parquet", "*.jsonl", "data/*.jsonl", "*.json", "data/*.json")
+_FORMS = {
+    "closed": "Answer with just yes or no, where that fits.",
+    "single": "Give the one option that is right.",
+    "multi": "Give every option that is right.",
+}
+
+
+class Gemex(Benchmark):
+    name = "gemex"
+
+    def __init__(self, image_dir: Path | str | None = None, box_frame: int = 336) -> None:
+        """The data's boxes are on a square of `box_frame` pixels; with 0, on the image itself."""
+        if not str(box_frame).isdecimal():
+            raise InputError(f"--box-frame must be a number of pixels, or 0; not {box_frame!r}.")
+        self.image_dir, self.box_frame = image_dir, int(box_frame)
+        frame = f"a {box_frame}x{box_frame} frame" if self.box_frame else "the image's own pixels"
+        self.note = self._about = (
+            f"GEMeX-ThinkVG has only a training split. Its boxes are taken to be in {frame}, "
+            "which its authors have not confirmed."
+        )
+
+    def options(self) -> Json:
+        return {"box_frame": self.box_frame}
+
+    def load(self, data: Path | None) -> list[Case]:
+        data = data or from_hub(REPOSITORY, ["*.parquet", "*.jsonl", "*.json"], self.name)
+        root = data.parent if data.is_file() else data
+        folder = image_folder(self.image_dir, root / "images", root / "files", root)
+        locate = cache(partial(_locate, folder))
+        cases: list[Case] = []
+        for path in find_files(data, _FILES, "GEMeX-ThinkVG"):
+            table = Table(path, "question", extra=self.name)
+            table.require("image_path", "response")
+            cases += table.convert(partial(self._case, locate, len(cases)))
+        self.note = self._about
+        if self.box_frame and not all(locate(case.images[0])[1] for case in cases):
+            self.note += " Where an image is not at hand, its boxes stay in that frame."
+        return cases
+
+    def task(self, case: Case) -> CaseTask:
+        form = _FORMS.get((case.context or {}).get("kind", ""), "Answer briefly.")
+        user = (
+            f"This is a chest X-ray.\n\nQuestion: {case.question}\n\n{form} Put a box around each "
+            "anatomical region that your answer rests on, and label it with the region's name."
+        )
+        answer = {"type": "string"}
+        schema = record(answer=answer, findings=FINDINGS, confidence=confidence_in("answer"))
+        return CaseTask(SYSTEM, user, schema)
+
+    def score(self, case: Case, prediction: Prediction) -> Mapping[str, float]:
+        if not (regions := (case.truth or {}).get("regions")):
+            return {}
+        raw = prediction.raw or {}
+        findings = raw["findings"] if isinstance(raw.get("findings"), list | tuple) else ()
+        named = [str(each.get("label") or "") for each in findings if isinstance(each, Mapping)]
+        try:
+            named = named or list(cells.texts(raw, "regions"))
+        except ValueError as error:
+            raise InputError(f"The prediction for {case.id}: {error}.") from None
+        return {"region_f1": _region_f1(named, regions)}
+
+    def _case(
+        self, locate: Callable[[str], tuple[str, Size | None]], before: int, number: int, row: Json
+    ) -> Case:
+        response, name = cells.required(row, "response"), cells.required(row, "image_path")
+        if not (answers := _tagged("answer", response)):
+            raise ValueError("its response has no <answer>")
+        image, size = locate(name.replace("\\", "/").lstrip("/"))
+        boxes = [box for text in _tagged("box", response) for box in _boxes(text)]
+        if (frame := self.box_frame) and size:
+            boxes = [Affine(a=size[0] / frame, e=size[1] / frame).rect(box) for box in boxes]
+        kind = (cells.text(row, "question_type") or "").partition("_")[0]
+        patient = re.search(r"\bp\d{8}\b", name)
+        return Case(
+            cells.text(row, "id") or str(before + number - 1),
+            [image],
+            question=cells.required(row, "question"),
+            context={"kind": kind},
+            answer=answers[0],
+            boxes=list(dict.fromkeys(boxes)) or None,
+            truth={"regions": list(dict.fromkeys(_tagged("ref", response)))},
+            closed=kind != "open" if kind else None,
+            group=patient[0] if patient else name,
+            size=size or ((frame, frame) if frame else None),
+        )
+
+
+def _locate(folder: Path, name: str) -> tuple[str, Size | None]:
+    """MIMIC-CXR-JPG keeps its patients under `files`, which a path or the folder may include."""
+    places = (folder / name, folder / "files" / name, folder / name.removeprefix("files/"))
+    path = next((place for place in places if place.is_file()), places[0])
+    return str(path), size_of(path)
+
+
+def _tagged(tag: str, text: str) -> list[str]:
+    found = re.findall(rf"<{tag}>(.*?)</{tag}>", text, re.DOTALL | re.IGNORECASE)
+    return [each.strip() for each in found if each.strip()]
+
+
+def _boxes(text: str) -> list[Rect]:
+    values = [float(each) for each in re.findall(r"-?\d+(?:\.\d+)?", text)]
+    if len(values) % 4:
+        raise ValueError(f"the box {text} is not four numbers")
+    return [Affine().rect(values[start : start + 4]) for start in range(0, len(values), 4)]
+
+
+def _region_f1(named: Sequence[str], regions: Sequence[str]) -> float:
+    """Each name is credited with its best match, both ways, so listing every region gains little."""
+    from gaze.evaluation.metrics import token_f1
+
+    if not (grid := [[token_f1(name, region) for region in regions] for name in set(named)]):
+        return 0.0
+    precision, recall = fmean(map(max, grid)), fmean(map(max, zip(*grid, strict=True)))
+    return 2 * precision * recall / (precision + recall) if precision else 0.0

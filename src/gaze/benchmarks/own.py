@@ -1,0 +1,158 @@
+"""A user's own cases. The columns that the file has choose the task."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from pathlib import Path
+from string import ascii_uppercase
+
+from gaze.benchmarks import cells
+from gaze.benchmarks.cells import Faults
+from gaze.benchmarks.finding import OWN_CASES
+from gaze.benchmarks.tables import Table
+from gaze.benchmarks.tasks import TASKS, read_tasks, reading_task, write_tasks
+from gaze.evaluation.benchmark import Benchmark, CaseTask
+from gaze.evaluation.case import Case
+from gaze.exceptions import InputError
+from gaze.geometry import Size
+from gaze.values import Json, shorten
+
+_TRUTH = dict(zip(TASKS, ("caption", "diagnosis", "boxes"), strict=True))
+_TEXTS = ("id", "question", "answer", "history", "caption", "diagnosis", "group")
+_COLUMNS = (*_TEXTS, "image", "images", "boxes", "width", "height", "choices", "exclude")
+
+
+class OwnCases(Benchmark):
+    name = OWN_CASES
+
+    def __init__(
+        self,
+        task: str = "all",
+        with_history: bool = True,
+        image_dir: Path | str | None = None,
+        check_images: bool = True,
+    ) -> None:
+        self.tasks, self.with_history = read_tasks(task), with_history
+        self.image_dir, self.check_images = image_dir, check_images
+
+    def options(self) -> Json:
+        return {"task": write_tasks(self.tasks), "with_history": self.with_history}
+
+    def load(self, data: Path | None) -> list[Case]:
+        if data is None:
+            raise InputError("Name the file that holds the cases.")
+        table = Table(data, "id", _COLUMNS)
+        folder = Path(self.image_dir or data.parent).expanduser().absolute()
+        return table.convert(_Reader(self, table, str(folder)).case)
+
+    def task(self, case: Case) -> CaseTask:
+        return reading_task(case, (case.context or {}).get("tasks", ()))
+
+
+class _Reader:
+    def __init__(self, benchmark: OwnCases, table: Table, folder: str) -> None:
+        self.benchmark, self.folder = benchmark, folder
+        self.seen: dict[str, int] = {}
+        self.exists = cache(os.path.exists)
+        filled = {
+            column
+            for column in table.columns
+            if column in _COLUMNS and any(not cells.empty(row.get(column)) for _, row in table.rows)
+        }
+        if {"image", "images"} <= filled:
+            raise InputError(f"{table.path} has both 'image' and 'images'. Keep one.")
+        self.image_column = "images" if "images" in filled else "image"
+        self.pictured = self.image_column in filled
+        # Every case is asked for the same things, or its prompt would tell what its truth holds.
+        self.tasks = tuple(name for name in benchmark.tasks if _TRUTH[name] in filled)
+        self.asks = benchmark.tasks == TASKS
+        if not self.asks and (absent := [n for n in benchmark.tasks if n not in self.tasks]):
+            needs = f"--task {absent[0]} needs the column {_TRUTH[absent[0]]!r}"
+            raise InputError(f"{needs}, and {table.path} has nothing in it.")
+        if not self.tasks and not filled & {"question", "answer"}:
+            raise InputError(
+                f"{table.path} has nothing to ask or score. Fill in question and answer, caption, "
+                f"diagnosis or boxes. Its columns are: {shorten(', '.join(table.columns), 200)}."
+            )
+
+    def case(self, number: int, row: Json) -> Case:
+        faults = Faults()
+        values: Json = {name: faults.read(cells.text, row, name) for name in _TEXTS if name in row}
+        values["id"] = faults.identify(values.get("id"), number, self.seen)
+        values["boxes"] = faults.read(cells.boxes, row, "boxes")
+        values["size"] = size = _size(row, faults)
+        for box in values["boxes"] or ():
+            if size and (box[0] >= size[0] or box[1] >= size[1] or min(box[2:]) <= 0):
+                faults.append(f"the box {list(box)} is outside the {size[0]}x{size[1]} image")
+        values["choices"] = faults.read(cells.texts, row, "choices") or ()
+        values["exclude"] = faults.read(_exclusions, row, "exclude") or ()
+        for name, column in _TRUTH.items():
+            if name not in self.tasks:
+                values[column] = None
+        if not self.benchmark.with_history:
+            values["history"] = None
+        if self.asks:
+            self._check_question(values, faults)
+        else:
+            values |= {"question": None, "answer": None, "choices": ()}
+        values["images"] = self._images(row, values, faults)
+        faults.check()
+        return Case(**values, context={"tasks": self.tasks} if self.tasks else None)
+
+    def _check_question(self, values: Json, faults: Faults) -> None:
+        answer, choices = values.get("answer"), values["choices"]
+        if not values.get("question") and self.benchmark.check_images:
+            if answer:
+                faults.append("it has an answer but no question")
+            elif not self.tasks:
+                faults.append("it has no question")
+        if answer and choices:
+            named = dict(zip(ascii_uppercase.lower(), choices, strict=False))
+            named |= {choice.casefold(): choice for choice in choices}
+            values["answer"] = named.get(answer.casefold())
+            if values["answer"] is None:
+                faults.append(f"its answer {shorten(answer, 60)!r} is not one of its choices")
+
+    def _images(self, row: Json, values: Json, faults: Faults) -> list[str]:
+        names = faults.read(_file_names, row, self.image_column) or ()
+        paths = [self._path(name) for name in names]
+        if not self.benchmark.check_images:
+            return paths
+        for name, path in zip(names, paths, strict=True):
+            if "://" in name:
+                faults.append(f"the image {name} is a link. Download it, and give its path")
+            elif not self.exists(path):
+                faults.append(f"the image {path} does not exist")
+        if not names:
+            in_words = values.get("question") or values.get("history")
+            if not in_words or values.get("caption") or values["boxes"] is not None:
+                faults.append("it has no image")
+            elif self.pictured and row.get(self.image_column) not in ([], "[]"):
+                faults.append("it has no image, unlike other rows. Write [] if that is meant")
+        return paths
+
+    def _path(self, name: str) -> str:
+        # Strings, because `Path` would take longer than all else that is done to a row.
+        name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
+        return os.path.normpath(os.path.join(self.folder, name))  # noqa: PTH118
+
+
+def _file_names(row: cells.Cells, column: str) -> tuple[str, ...]:
+    return cells.texts(row, column, r"[|\n]|(?<=\.\w{3});|(?<=\.\w{4});|(?<=\.gz);")
+
+
+def _exclusions(row: cells.Cells, column: str) -> tuple[str, ...]:
+    # A DOI may hold a semicolon, but then a digit and a dash follow it.
+    return cells.texts(row, column, r"[,|\n]|;(?!\d-)|(?<!:)\s+")
+
+
+def _size(row: Json, faults: Faults) -> Size | None:
+    before = len(faults)
+    width = faults.read(cells.number, row, "width")
+    height = faults.read(cells.number, row, "height")
+    if width and height and min(width, height) >= 1 and not (width % 1 or height % 1):
+        return int(width), int(height)
+    if (width, height) != (None, None) and len(faults) == before:
+        faults.append("width and height must both be whole numbers of pixels")
+    return None

@@ -1,0 +1,137 @@
+"""Where data sets come from: the hub, a link or a folder; and the cache that keeps pictures."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from http.client import HTTPException
+from pathlib import Path
+from urllib import request
+from urllib.parse import urlsplit
+
+from gaze.exceptions import InputError, import_extra
+from gaze.geometry import Size
+from gaze.network import proxy_for
+from gaze.values import shorten
+from gaze.version import __version__
+
+MAX_FETCH_BYTES = 32 * 2**20
+FETCH_SECONDS = 60.0
+_SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg"}
+
+
+def from_hub(repository: str, patterns: Sequence[str], extra: str) -> Path:
+    """The folder that holds these files of a data set on the Hugging Face Hub."""
+    hub = import_extra("huggingface_hub", extra)
+    try:
+        return Path(
+            hub.snapshot_download(repository, repo_type="dataset", allow_patterns=list(patterns))
+        )
+    except Exception as error:  # the hub raises its own errors, its HTTP client's and OSError
+        cause = shorten(str(error).strip().partition("\n")[0], 160).rstrip(".")
+        raise InputError(
+            f"Cannot download {repository} from the Hugging Face Hub ({cause}). "
+            "Pass a copy of the data set with --data FOLDER."
+        ) from error
+
+
+def find_files(data: Path, patterns: Sequence[str], what: str) -> list[Path]:
+    """The file itself or, in a folder, the files that match the first pattern to match any."""
+    if data.is_file():
+        return [data]
+    for pattern in patterns:
+        if found := sorted(path for path in data.glob(pattern) if not path.name.startswith(".")):
+            return found
+    raise InputError(f"{data} does not hold {what}. --data needs one of: {', '.join(patterns)}.")
+
+
+def image_folder(given: Path | str | None, *usual: Path) -> Path:
+    """The folder given, else the first usual place that exists."""
+    if given is None:
+        return next((folder for folder in usual if folder.is_dir()), usual[0]).absolute()
+    if not (folder := Path(given).expanduser()).is_dir():
+        raise InputError(f"--image-dir: {folder} is not a folder.")
+    return folder.absolute()
+
+
+def size_of(path: Path) -> Size | None:
+    """From a picture's header, if it can be read."""
+    from PIL import Image
+
+    try:
+        with Image.open(path) as picture:
+            return picture.size
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GAZE_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute() / "benchmarks"
+    usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / usual) / "gaze" / "benchmarks"
+
+
+def picture_path(content: bytes) -> Path:
+    """Where the cache keeps these bytes."""
+    suffix = next((end for start, end in _SUFFIXES.items() if content.startswith(start)), "")
+    return cache_folder() / "pictures" / (hashlib.sha256(content).hexdigest() + suffix)
+
+
+def link_path(url: str) -> Path:
+    """Where the cache keeps what a link leads to."""
+    return cache_folder() / "links" / hashlib.sha256(url.encode(errors="replace")).hexdigest()
+
+
+def keep(path: Path, content: bytes) -> None:
+    """Write a file of the cache once, and whole or not at all."""
+    try:
+        if path.is_file() and path.stat().st_size == len(content):
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            (draft := Path(folder, "draft")).write_bytes(content)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path.parent}: {error.strerror}. Set GAZE_CACHE_DIR to another folder."
+        ) from error
+
+
+def fetch(url: str) -> bytes:
+    """The body at a link, within limits on size and time. A `ValueError` says why not."""
+    scheme = urlsplit(url).scheme
+    if scheme not in ("http", "https"):
+        raise ValueError("it is not an http or https link")
+    proxy = proxy_for(url)
+    # Put together by hand, because the usual opener would follow a redirect to FTP.
+    opener = request.OpenerDirector()
+    opener.addheaders = [("User-Agent", f"gaze/{__version__}")]
+    for handler in (
+        request.ProxyHandler({scheme: proxy} if proxy else {}),
+        request.HTTPHandler(),
+        request.HTTPSHandler(),
+        request.HTTPRedirectHandler(),
+        request.HTTPDefaultErrorHandler(),
+        request.HTTPErrorProcessor(),
+        request.UnknownHandler(),
+    ):
+        opener.add_handler(handler)
+    deadline, body = time.monotonic() + FETCH_SECONDS, bytearray()
+    try:
+        with opener.open(url, timeout=FETCH_SECONDS / 3) as reply:
+            while piece := reply.read1(2**16):
+                body += piece
+                if len(body) > MAX_FETCH_BYTES:
+                    raise ValueError(f"it is over the limit of {MAX_FETCH_BYTES:,} bytes")
+                if time.monotonic() > deadline:
+                    raise ValueError(f"it took over {FETCH_SECONDS:g} seconds")
+            if reply.length:
+                raise ValueError("it was cut short")
+    except (OSError, HTTPException) as error:
+        raise ValueError(str(error) or type(error).__name__) from error
+    return bytes(body)
