@@ -53,6 +53,8 @@ def obliging(request):
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     shutil.copy(files("pydicom") / "data/test_files/CT_small.dcm", tmp_path / "scan.dcm")
     Image.fromarray(blob()).save(tmp_path / "scan.png")
+    rows = [f'{n},scan.png,"[[60, 40, 120, 90]]",glioma' for n in range(4)]
+    (tmp_path / "cases.csv").write_text("\n".join(["id,image,boxes,diagnosis", *rows]))
     monkeypatch.chdir(tmp_path)
     with serve(obliging) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

@@ -19,6 +19,9 @@ _EXPORTS = {
         "reset_config",
         "set_config",
     ),
+    "evaluation.benchmark": ("Benchmark", "CaseTask"),
+    "evaluation.case": ("Case", "Prediction"),
+    "experiments": ("compare", "evaluate", "evaluate_sync", "replay", "score"),
     "exceptions": (
         "AgenticProcessingError",
         "APIError",

@@ -8,6 +8,10 @@ from .config import config_context as config_context
 from .config import get_config as get_config
 from .config import reset_config as reset_config
 from .config import set_config as set_config
+from .evaluation.benchmark import Benchmark as Benchmark
+from .evaluation.benchmark import CaseTask as CaseTask
+from .evaluation.case import Case as Case
+from .evaluation.case import Prediction as Prediction
 from .exceptions import AgenticProcessingError as AgenticProcessingError
 from .exceptions import APIError as APIError
 from .exceptions import GazeError as GazeError
@@ -17,6 +21,11 @@ from .exceptions import SchemaValidationError as SchemaValidationError
 from .exceptions import TemplateError as TemplateError
 from .exceptions import ToolExecutionError as ToolExecutionError
 from .exceptions import UnknownToolError as UnknownToolError
+from .experiments import compare as compare
+from .experiments import evaluate as evaluate
+from .experiments import evaluate_sync as evaluate_sync
+from .experiments import replay as replay
+from .experiments import score as score
 from .geometry import Box as Box
 from .geometry import Region as Region
 from .imaging.encoding import encode_image as encode_image

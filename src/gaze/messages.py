@@ -14,6 +14,8 @@ from gaze.values import Json
 
 ToolChoice: TypeAlias = Literal["auto", "required", "none"]
 
+ANY_OBJECT: Json = {"type": "json_object"}
+
 _CAPTION = re.compile(r"view (\d+): (\d+)x(\d+) px")
 _NO_BOXES = "takes no boxes"
 

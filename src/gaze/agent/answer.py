@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gaze.agent import prose
 from gaze.agent.boxes import Homecoming
 from gaze.agent.episode import Episode, Move
 from gaze.agent.task import Referee, Task
@@ -47,6 +48,10 @@ def read_answer(
 ) -> Reading:
     schema = task.schema or {}
     declared = declared_fields(schema)
+    spoken = split_thoughts(reply.text)[1]
+    finished = bool(spoken.strip()) and reply.log.finish_reason != "length"
+    if task.free_text and finished and whole_object(spoken) is None:
+        return _read_prose(spoken, task, views)
     try:
         response, repairs = _find_object(reply, declared)
     except ValueError as error:
@@ -79,6 +84,17 @@ def read_answer(
     if problems := violations(checked, schema) or ([objection] if objection else []):
         return Reading(Move.INVALID, response, problems)
     regions = _still_standing(boxes.regions, response, schema) if edits else boxes.regions
+    return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
+
+
+def _read_prose(text: str, task: Task, views: Sequence[Picture]) -> Reading:
+    """Prose is one pass that nothing can send back, so a box that is no box is left out."""
+    response, boxes = prose.read(text, task.schema or {}), Homecoming(views, task.box_format, True)
+    boxes.bring_home(response, prose.BOXES)
+    if "boxes" in response:
+        response["boxes"] = [list(region.box) for region in boxes.regions]
+    repairs = boxes.repairs + [f"left out {problem}" for problem in boxes.problems]
+    regions = [replace(each, path=f"/boxes/{at}") for at, each in enumerate(boxes.regions)]
     return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
 
 

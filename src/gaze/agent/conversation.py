@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from gaze.agent.wording import DROPPED
+from gaze.agent.wording import DROPPED, WITHHELD
+from gaze.imaging.encoding import black
 from gaze.messages import picture_parts, text_part
 from gaze.trace import Recorder
 from gaze.types import Picture
@@ -13,8 +15,8 @@ from gaze.values import Json, thaw
 
 
 class Conversation:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, withhold: str | None) -> None:
+        self._recorder, self._withhold = recorder, withhold
         self._messages: list[Json] = []
         self._scans = 0
         self._present: dict[int, tuple[list[Json], int]] = {}
@@ -27,9 +29,9 @@ class Conversation:
         return [thaw(message) for message in self._messages]
 
     def open(self, system: str, user: str, scans: Sequence[Picture]) -> None:
+        self._scans = len(scans)
         self.add("system", system)
         self.add("user", user, *scans)
-        self._scans = len(scans)
 
     def add(self, role: str, *content: str | Picture, **fields: Any) -> None:
         """Append a message. Each picture in it becomes the next view."""
@@ -41,9 +43,15 @@ class Conversation:
                 recorded.append(parts[-1])
                 continue
             number = len(self.views)
+            if self._withhold == ("scan" if number < self._scans else "tool_pictures"):
+                item = replace(item, image=black(item.size))
             self.views.append(item)
             self._recorder.picture(number, item)
             parts += picture_parts(number, item)
+            if self._withhold == "scan":
+                parts[-1] = text_part(WITHHELD)
+                recorded += parts[-2:]
+                continue
             recorded += [parts[-2], {"type": "picture", "view": number}]
             self._present[number] = parts, len(parts) - 1
         plain = all(part["type"] == "text" for part in parts)

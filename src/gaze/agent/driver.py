@@ -9,7 +9,7 @@ from typing import Any
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import ContextOverflowError, ModelError
-from gaze.messages import Reply, Request
+from gaze.messages import ANY_OBJECT, Reply, Request
 from gaze.models.profiles import Profile
 from gaze.models.protocol import AdapterProtocol
 from gaze.types import GenerationLog, RunConfig
@@ -50,9 +50,10 @@ async def _ask(adapter: AdapterProtocol, request: Request, settings: RunConfig) 
     offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
     if _chooses_for_itself(adapter):
         offer["tool_choice"] = request.tool_choice
-        offer["response_format"] = request.response_format or {"type": "json_object"}
     else:
         offer["tools" if request.tool_choice == "none" else "response_format"] = None
+        if request.response_format == ANY_OBJECT:
+            offer["response_format"] = None
     generated = await adapter.generate_chat(
         messages=request.messages,
         max_tokens=settings.max_tokens,

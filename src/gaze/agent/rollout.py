@@ -23,7 +23,7 @@ from gaze.exceptions import (
     ModelError,
     SchemaValidationError,
 )
-from gaze.messages import Reply, Request
+from gaze.messages import ANY_OBJECT, Reply, Request
 from gaze.trace import Recorder
 from gaze.types import Picture, ToolCall, ToolResult, Turn, Usage
 from gaze.values import shorten, thaw
@@ -46,7 +46,7 @@ class Rollout:
         self._task, self._toolbox, self._referee = task, toolbox, referee
         self._wire = None if task.schema is None else wire_schema(task.schema)
         self._episode = Episode(task.rules, has_tools=bool(task.tools))
-        self._conversation = Conversation(recorder)
+        self._conversation = Conversation(recorder, task.withhold)
         self._turns: list[Turn] = []
         self._usage = Usage()
         self.recorder = recorder
@@ -100,7 +100,8 @@ class Rollout:
             self._conversation.keep_within(task.max_images)
         self.recorder.record("request", turn=episode.turn, tool_choice=episode.tool_choice)
         wire = {**(task.answer_format or {}), "schema": self._wire}
-        response_format = {"type": "json_schema", "json_schema": wire} if self._wire else None
+        form = {"type": "json_schema", "json_schema": wire} if self._wire else ANY_OBJECT
+        response_format = None if task.free_text else form
         messages = self._conversation.messages
         return Request(messages, task.tools or None, episode.tool_choice, response_format)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from gaze.agent.episode import Rules
 from gaze.exceptions import InputError
@@ -28,6 +28,10 @@ class Task:
     max_tool_chars: int = 8000
     max_calls_per_turn: int = 32
     pictures_in_tool_messages: bool = False
+    free_text: bool = False
+    """Ask for the schema's fields as lines of text, and hold the reply to no schema."""
+    withhold: Literal["scan", "tool_pictures"] | None = None
+    """For controls: send the scan's caption without the scan, or tools' pictures all black."""
 
     @property
     def schema(self) -> Json | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gaze.agent import prose
 from gaze.agent.answer import declared_fields
 from gaze.agent.boxes import BOX_ON_VIEW
 from gaze.agent.episode import Episode, Step
@@ -13,6 +14,7 @@ from gaze.types import ToolResult
 from gaze.values import Json, json_text, shorten
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."
+WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 DROPPED = "(This picture was removed to make room.)"
 
 _CONVENTIONS = {
@@ -41,14 +43,15 @@ def system_prompt(task: Task, wire: Json | None, has_pictures: bool) -> str:
         )
     if task.tools and rules.min_tool_calls:
         lines.append(f"Make at least {rules.min_tool_calls} tool call(s) before you answer.")
-    if asks_for_boxes:
+    if asks_for_boxes and not task.free_text:
         lines.append(
             f"In your answer write each box as {BOX_ON_VIEW}, just as it lies on view N. "
             "Any view of the scan will do: zooms, crops and flips are undone for you."
         )
     if rules.max_turns > 1 and (wire is None or "continue" in declared_fields(wire)):
         lines.append('Set "continue" to true to take another turn, or false when you are done.')
-    return "\n\n".join(filter(None, (task.system, "\n".join([*lines, _answer_rule(wire)]))))
+    lines.append(prose.instructions(task.schema or {}) if task.free_text else _answer_rule(wire))
+    return "\n\n".join(filter(None, (task.system, "\n".join(lines))))
 
 
 def follow_up(step: Step, episode: Episode, problems: Sequence[str], wire: Json | None) -> str:

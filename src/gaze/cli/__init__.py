@@ -12,7 +12,19 @@ import typer
 from gaze.exceptions import GazeError, InputError, MissingExtraError, ModelSetupError
 from gaze.version import __version__
 
-COMMANDS = ("demo", "analyze", "inspect", "search", "index", "tools", "info")
+COMMANDS = (
+    "demo",
+    "analyze",
+    "inspect",
+    "search",
+    "index",
+    "eval",
+    "score",
+    "compare",
+    "replay",
+    "tools",
+    "info",
+)
 
 _BAD_INPUT = (
     InputError,

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gaze.cli.options import AsJson, ModelOptions, with_model_options
+from gaze.cli.options import AsJson, ModelOptions, with_option_groups
 
 
-@with_model_options
+@with_option_groups
 def command(
     options: ModelOptions,
     images: Annotated[

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
-from gaze.cli.options import AsJson, ModelOptions, with_model_options
+from gaze.cli.options import AsJson, ModelOptions, with_option_groups
 
 
-@with_model_options
+@with_option_groups
 def command(
     options: ModelOptions,
     out: Annotated[Path, Option(help="The folder for the trace and pictures.")] = Path("gaze-out"),

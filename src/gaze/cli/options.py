@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gaze.config import GazeConfig
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value.")]
+JudgeModel = Annotated[str | None, Option(help="A model to judge what the text match rejects.")]
+JudgeUrl = Annotated[str | None, Option(help="The judge's server, if not the default one.")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,15 +97,40 @@ class ModelOptions:
         return GazeConfig(search=search)
 
 
-def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer each field of `ModelOptions` as a flag, and pass them together as `options`."""
-    own = inspect.signature(command, eval_str=True).parameters
-    shared = inspect.signature(ModelOptions, eval_str=True).parameters
-    parameters = [each for name, each in (own | shared).items() if name != "options"]
+@dataclasses.dataclass(frozen=True)
+class DataOptions:
+    data: Annotated[
+        Path | None, Option("--data", "--data-dir", help="The data set's folder, if not the hub.")
+    ] = None
+    task: Annotated[
+        str | None, Option(help="caption, diagnosis or localization; by default all.")
+    ] = None
+    with_history: Annotated[
+        bool, Option("--with-history", help="Show the clinical history (NOVA).")
+    ] = False
+    split: Annotated[str | None, Option(help="Which split of the data set.")] = None
+    image_dir: Annotated[Path | None, Option(help="Where the images are, if apart.")] = None
+
+    def benchmark_options(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value and name != "data"}
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer each field of a dataclass parameter as a flag, and pass them on together."""
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    groups = {n: each.annotation for n, each in own.items() if isinstance(each.annotation, type)}
+    flags = {
+        name: inspect.signature(kind, eval_str=True).parameters for name, kind in groups.items()
+    }
+    parameters = [each for name, each in own.items() if name not in groups]
+    parameters += [each for group in flags.values() for each in group.values()]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        command(options=ModelOptions(**{name: given.pop(name) for name in shared}), **given)
+        made = {
+            n: kind(**{flag: given.pop(flag) for flag in flags[n]}) for n, kind in groups.items()
+        }
+        command(**made, **given)
 
     keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]

@@ -10,7 +10,7 @@ import numpy as np
 
 from gaze.config import get_config
 from gaze.exceptions import InputError
-from gaze.geometry import Panel
+from gaze.geometry import Panel, Size
 from gaze.imaging.readers.arrays import from_pil
 from gaze.imaging.source import Slice
 from gaze.imaging.view import Display, View
@@ -34,6 +34,10 @@ def compress(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> bytes:
 def encode(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> EncodedImage:
     data = binascii.b2a_base64(compress(pixels, format, quality), newline=False)
     return EncodedImage(data.decode("ascii"), f"image/{format.lower()}")
+
+
+def black(size: Size) -> EncodedImage:
+    return encode(np.zeros(size[::-1], np.uint8))
 
 
 def encode_image(image: Image, *, format: str = "JPEG", quality: int | None = None) -> EncodedImage:

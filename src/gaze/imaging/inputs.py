@@ -7,7 +7,7 @@ import binascii
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -106,6 +106,31 @@ def describe_images(images: Sequence[ImageInput]) -> list[Json]:
         for image in images
         if (source := image.source)
     ]
+
+
+def reopen_images(
+    described: Sequence[Json], folder: Path | None, config: ImageProcessingConfig, display: Display
+) -> list[ImageInput] | None:
+    """A trace's images, or `None` if any is not at hand. Raises if one is another scan."""
+    opened: dict[Path, list[ImageInput]] = {}
+    images = []
+    for each in described:
+        if each["path"] is None or (path := _find(each["path"], folder)) is None:
+            return None
+        if path not in opened:
+            opened[path] = load_images(path.resolve(), None, config, display)
+        same = (one for one in opened[path] if one.source and one.source.digest == each["sha256"])
+        if (image := next(same, None)) is None:
+            raise InputError(f"{path} is not the scan that the model saw: its pixels differ")
+        images.append(replace(image, label=each["label"]))
+    return images
+
+
+def _find(recorded: str, folder: Path | None) -> Path | None:
+    """Within `folder`, the longest tail of the recorded path that exists; else that path."""
+    parts = PureWindowsPath(recorded).parts[1:]  # which splits at either kind of slash
+    tails = [folder.joinpath(*parts[at:]) for at in range(len(parts))] if folder else []
+    return next((path for path in (*tails, Path(recorded)) if path.exists()), None)
 
 
 def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:

@@ -28,7 +28,7 @@ from gaze.processor.blocking import run_blocking
 from gaze.processor.referee import ProcessorReferee
 from gaze.retrieval import Literature
 from gaze.schema.coerce import clamp_confidence
-from gaze.tools.catalogue import Catalogue
+from gaze.tools.catalogue import Catalogue, viewer_tools
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
@@ -158,6 +158,10 @@ class AgenticProcessorBase(ABC):
         tools = self._catalogue.offer(images, self.use_tools, self.use_web_search)
         return ToolRegistry(images[0].path if images else None, tools) if tools else None
 
+    def _adapt(self, task: Task) -> Task:
+        """Where an experiment's arm makes its changes."""
+        return task
+
     def _model(self) -> AdapterProtocol:
         if self._adapter is None and self._adapter_factory is not None:
             self._adapter = self._adapter_factory()
@@ -211,9 +215,12 @@ class AgenticProcessorBase(ABC):
         settings |= {"display": viewer.display, "image_config": self._config.image}
         settings["reasoning_effort"] = self.reasoning_effort if self.reasoning_enabled else None
         recorder, referee = Recorder(trace_path, self._on_event), ProcessorReferee(self, wanted)
-        return Rollout(
-            task, scans, registry, referee, recorder, settings=settings, images=described, **context
-        )
+        context |= {
+            "settings": settings,
+            "images": described,
+            "viewer_tools": viewer_tools(registry),
+        }
+        return Rollout(self._adapt(task), scans, registry, referee, recorder, **context)
 
     def _open(
         self, images: Images, labels: Sequence[str] | None, profile: Profile

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -66,6 +68,7 @@ def expand(node: Any, root: Node, followed: frozenset[str] = frozenset()) -> Ite
     if (reference := node.get("$ref")) and reference not in followed:
         yield from expand(resolve(reference, root), root, followed | {reference})
     branches = [branch for key in _COMBINED for branch in node.get(key, ())]
+    branches += node.get("dependentSchemas", {}).values()
     for branch in (*branches, node.get("then"), node.get("else")):
         yield from expand(branch, root, followed)
 
@@ -97,7 +100,7 @@ def rewrite(value: Any, schema: Node, visit: Visitor) -> Any:
             nodes = [node for node in nodes if _tag_matches(part, node)] or nodes
             for key, item in part.items():
                 step = str(key).replace("~", "~0").replace("/", "~1")
-                part[key] = descend(item, [_field(node, key) for node in nodes], f"{path}/{step}")
+                part[key] = descend(item, list(_fields(nodes, key)), f"{path}/{step}")
         elif isinstance(part, list):
             for at, item in enumerate(part):
                 part[at] = descend(item, [_item(node, at) for node in nodes], f"{path}/{at}")
@@ -116,11 +119,16 @@ def _tag_matches(value: Json, node: Node) -> bool:
     return True
 
 
-def _field(node: Node, key: str) -> Any:
-    return node.get("properties", {}).get(key, node.get("additionalProperties"))
+def _fields(nodes: Sequence[Node], key: str) -> Iterator[Any]:
+    for node in nodes:
+        named = [node["properties"][key]] if key in node.get("properties", ()) else []
+        for pattern, child in node.get("patternProperties", {}).items():
+            with suppress(re.error):  # JSON Schema's patterns are not all Python's
+                named += [child] if re.search(pattern, key) else []
+        yield from named or [node.get("additionalProperties")]
 
 
 def _item(node: Node, index: int) -> Any:
     items = node.get("items")
     fixed = items if isinstance(items, list | tuple) else node.get("prefixItems", ())
-    return fixed[index] if index < len(fixed) else items
+    return fixed[index] if index < len(fixed) else items or node.get("contains")

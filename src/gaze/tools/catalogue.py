@@ -9,6 +9,7 @@ from typing import Any
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import ImageInput
+from gaze.tools.registry import ToolRegistry
 from gaze.tools.search import create_search_tools
 from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
@@ -18,6 +19,13 @@ from gaze.tools.visual import create_visual_tools, study_tools
 def built_in_tools(config: ImageProcessingConfig) -> list[Tool]:
     study = study_tools(config, several=True, stacks=True)
     return [*create_visual_tools(config=config), *study, *create_search_tools()]
+
+
+def viewer_tools(registry: ToolRegistry) -> list[str]:
+    """The names of a registry's tools that replay can run for itself."""
+    viewer = registry.get_image_manager()
+    ours = [] if viewer.edits else built_in_tools(viewer.config)
+    return [t.name for t in ours if t.requires_image and registry.get_tool(t.name) is t]
 
 
 class Catalogue:

@@ -23,6 +23,9 @@ from gaze.tools.viewer import Viewer
 from gaze.types import EncodedImage, Picture, ToolCall, ToolResult
 from gaze.values import Json, thaw
 
+EDITED_VIEW = "edited_view"
+"""Set in the metadata of a custom tool's result if it changed the view, for replay to know."""
+
 
 class ToolRegistry:
     """Tools by name, with the viewer that they share."""
@@ -119,18 +122,24 @@ class ToolRegistry:
         turn = asyncio.Lock()
 
         async def answer_one(call: ToolCall) -> ToolResult:
-            try:
-                arguments = _arguments(call)
-                if (tool := self._tools.get(call.name)) and tool.requires_image:
-                    async with turn:
-                        return await self._execute(call.name, arguments)
-                return await self._execute(call.name, arguments)
-            except (ToolExecutionError, UnknownToolError) as error:
-                return ToolResult(call.name, "The call failed.", error=str(error))
+            if (tool := self._tools.get(call.name)) and tool.requires_image:
+                async with turn:
+                    return await self._answer(call)
+            return await self._answer(call)
 
         if len(calls) == 1:
-            return [await answer_one(calls[0])]
+            return [await self._answer(calls[0])]
         return await asyncio.gather(*map(answer_one, calls))
+
+    async def _answer(self, call: ToolCall) -> ToolResult:
+        edits = self._viewer.edits
+        try:
+            result = await self._execute(call.name, _arguments(call))
+        except (ToolExecutionError, UnknownToolError) as error:
+            result = ToolResult(call.name, "The call failed.", error=str(error))
+        if self._viewer.edits == edits:
+            return result
+        return replace(result, metadata={**result.metadata, EDITED_VIEW: True})
 
     async def _execute(self, name: str, given: Mapping[str, Any]) -> ToolResult:
         if (tool := self._tools.get(name)) is None:

@@ -37,6 +37,8 @@ class Viewer:
         self.display = display or Display(quality=config.default_jpeg_quality)
         self.box_format = box_format
         self.images = list(images)
+        self.edits = 0
+        """How often a custom tool has changed the view."""
         self._inputs = len(images)
         self._view: View | None = None
         self._untouched: View | None = None
@@ -178,17 +180,20 @@ class Viewer:
 
     def transform_image(self, operation: Callable[[Image.Image], Image.Image]) -> None:
         """Replace the view with what `operation` makes of it. Until a reset it takes no boxes."""
+        self.edits += 1
         before = self.view
         view = self._unlocated(operation(Image.fromarray(before.render())), "edited by a tool")
         grid = replace(before.slice.grid, size=view.slice.grid.size, spacing_mm=None, patient=None)
         self._view = replace(view, slice=replace(view.slice, grid=grid))
 
     def reset_to_original(self) -> None:
+        self.edits += 1
         if self.images:
             self._view = self.reset()
 
     def set_image(self, image_path: Path | str) -> None:
         """Work on this file. If it is not one of an episode's inputs, its views take no boxes."""
+        self.edits += 1
         paths = [image.path for image in self.images]
         if Path(image_path) in paths:
             self._view = self._untouched = self.view_of(paths.index(Path(image_path)))

@@ -18,6 +18,8 @@ FORMAT = "gaze-trace"
 VERSION = 1
 MAX_BYTES = 2**30
 
+_UNREADABLE = {"type": "unreadable"}
+
 
 def hash_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -44,17 +46,24 @@ class Trace:
             raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a trace.")
         data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
         *lines, rest = data.replace(b"\r\n", b"\n").split(b"\n")
-        if _parse(rest)["type"] != "unreadable":
-            lines.append(rest)
-        start = _parse(lines[0] if lines else b"")
+        after_outcome = bool(lines) and _parse(lines[-1])["type"] in ("outcome", "seal")
+        torn = (
+            seal_after(lines[-1])[:-1].startswith(rest)
+            if after_outcome
+            else _parse(rest) == _UNREADABLE
+        )
+        trace = cls(tuple(lines if torn else [*lines, rest]), path)
+        start, second = map(_parse, [*trace.lines[:2], b"", b""][:2])
+        if "prev" in second and second["prev"] != hash_of(trace.lines[0]):
+            return trace  # its first line was edited, which `first_break` will say
         if start.get("format") != FORMAT or not isinstance(start.get("version"), int):
-            raise InputError(f"{path} is not a GAZE trace, or its first line is damaged.")
+            raise InputError(f"{path} is not a GAZE trace.")
         if start["version"] > VERSION:
             raise InputError(
                 f"{path} has trace format {start['version']}, and this GAZE reads up to "
                 f"{VERSION}. Upgrade GAZE to open it."
             )
-        return cls(tuple(lines), path)
+        return trace
 
     def save(self, path: Path | str) -> Path:
         Path(path).write_bytes(b"".join(line + b"\n" for line in self.lines))
@@ -71,7 +80,8 @@ class Trace:
     @property
     def outcome(self) -> Json | None:
         """How the episode ended, unless the trace stops before that."""
-        return next(iter(self.of_type("outcome")), None)
+        last = (_parse(line) for line in self.lines[-2:])
+        return next((event for event in last if event["type"] == "outcome"), None)
 
     @property
     def sealed(self) -> bool:
@@ -114,4 +124,20 @@ def _parse(line: bytes) -> Json:
     except ValueError:
         event = None
     readable = isinstance(event, dict) and isinstance(event.get("type"), str)
-    return event if readable else {"type": "unreadable"}
+    return event if readable else dict(_UNREADABLE)
+
+
+def read_ends(path: Path) -> tuple[Json, Json] | None:
+    """A sealed trace's first line and outcome, without reading the pictures between them."""
+    try:
+        with path.open("rb") as file:
+            start, size = _parse(file.readline()), file.seek(0, 2)
+            for reach in (2**14, size):
+                file.seek(max(0, size - reach))
+                if len(last := file.read().splitlines()[-3:]) == 3:
+                    break
+    except FileNotFoundError:
+        return None
+    if len(last) < 3 or last[2] != seal_after(last[1]) or start.get("format") != FORMAT:
+        return None
+    return start, _parse(last[1])

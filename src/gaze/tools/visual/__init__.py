@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterable
+from functools import cache
 
 from gaze.config import ImageProcessingConfig, get_config
 from gaze.tools.tool import Tool
@@ -45,18 +44,14 @@ def create_visual_tools(
 ) -> list[Tool]:
     """The 23 visual tools, with the ranges that `config` gives, less those named."""
     disabled = set(disabled_tools or ())
-    tools = _tools(_FUNCTIONS, config or get_config().image, "visual")
-    return [tool for tool in tools if tool.name not in disabled]
+    config = config or get_config().image
+    return [_tool(each, config, "visual") for each in _FUNCTIONS if each.__name__ not in disabled]
 
 
 def study_tools(config: ImageProcessingConfig, several: bool, stacks: bool) -> list[Tool]:
     """`segment_region`, and the tools that only some inputs need."""
     needed = (*(_FOR_SEVERAL_IMAGES if several else ()), *(_FOR_STACKS if stacks else ()))
-    return list(_tools((segmenting.segment_region, *needed), config, "study"))
+    return [_tool(each, config, "study") for each in (segmenting.segment_region, *needed)]
 
 
-@lru_cache(maxsize=32)
-def _tools(
-    functions: tuple[Callable[..., Any], ...], config: ImageProcessingConfig, category: str
-) -> list[Tool]:
-    return [tool_from_function(function, config, category) for function in functions]
+_tool = cache(tool_from_function)

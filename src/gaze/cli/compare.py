@@ -1,0 +1,20 @@
+"""`gaze compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from gaze.cli.options import AsJson
+from gaze.cli.output import emit_json
+
+
+def command(
+    runs: Annotated[list[Path], Argument(help="Two or more runs. The first is the baseline.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare runs case by case: differences, intervals, p values and tool use."""
+    from gaze.cli.tables import print_comparison
+    from gaze.experiments import compare
+
+    (emit_json if as_json else print_comparison)(compare(*runs))

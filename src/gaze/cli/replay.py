@@ -1,0 +1,39 @@
+"""`gaze replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from gaze.cli.options import AsJson
+from gaze.cli.output import emit, emit_json
+
+
+def command(
+    target: Annotated[Path, Argument(help="A trace or a run.")],
+    images: Annotated[
+        Path | None, Option(help="A folder of the scans, if they have moved.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Step a recorded episode again, offline, and check that nothing differs."""
+    from gaze.experiments import replay
+
+    found = replay(target, images=images)
+    if as_json:
+        emit_json(found)
+    elif difference := found["difference"]:
+        place = f"{difference['trace']}" + (
+            f", line {difference['line']}" if difference["line"] else ""
+        )
+        emit(f"{found['different']} of {found['episodes']} episode(s) differ.")
+        emit(f"{place}: {difference['message']}")
+    else:
+        emit(
+            f"Identical: {found['episodes']} episode(s), {found['rendered']} drawn from the scans."
+        )
+        if found["rendered"] < found["episodes"]:
+            emit("The rest were checked on their recorded pictures; --images finds scans.")
+        if found["incomplete"]:
+            emit(f"{found['incomplete']} trace(s) are cut off, and were checked as far as they go.")
+    raise Exit(0 if found["identical"] else 1)

@@ -1,0 +1,36 @@
+"""`gaze score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gaze.cli.options import AsJson, DataOptions, JudgeModel, JudgeUrl, with_option_groups
+
+
+@with_option_groups
+def command(
+    target: Annotated[
+        str, Argument(help="A run; or, with --predictions, a benchmark or file of cases.")
+    ],
+    source: DataOptions,
+    predictions: Annotated[Path | None, Option(help="Another system's predictions.")] = None,
+    benchmark: Annotated[str | None, Option(help="The plug-in that made the run.")] = None,
+    judge_model: JudgeModel = None,
+    judge_base_url: JudgeUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a run again from its traces, or score a file of predictions."""
+    from gaze.cli.tables import finish_with
+    from gaze.experiments import score
+
+    summary = score(
+        target,
+        predictions=predictions,
+        data=source.data,
+        benchmark=benchmark,
+        benchmark_options=source.benchmark_options(),
+        judge_model=judge_model,
+        judge_base_url=judge_base_url,
+    )
+    finish_with(summary, as_json)

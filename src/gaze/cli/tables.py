@@ -1,0 +1,101 @@
+"""Summaries and comparisons, for people."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import typer
+
+from gaze.cli.output import emit, emit_json, say
+from gaze.values import Json
+
+
+def finish_with(summary: Json, as_json: bool) -> None:
+    """Print a summary. A run that is not whole ends with exit status 1."""
+    if as_json or summary.get("dry_run"):
+        emit_json(summary, for_people=not as_json)
+    else:
+        _print_summary(summary)
+    judge, troubles = summary.get("judge") or {}, []
+    if summary.get("stopped"):
+        troubles.append(f"The run stopped early: {summary['stopped']}")
+    if count := summary.get("infrastructure_failures"):
+        troubles.append(
+            f"{count} case(s) did not get a fair try, and score zero. Run the same "
+            "`gaze eval` command again to retry them; results.jsonl has each one's error."
+        )
+    if judge.get("undecided"):
+        reason = judge["error"] or "score again with --judge-model"
+        troubles.append(
+            f"{judge['undecided']} replies have no verdict and count as wrong: {reason}"
+        )
+    for trouble in troubles:
+        say(f"gaze: {trouble}")
+    raise typer.Exit(1 if troubles else 0)
+
+
+def print_comparison(comparison: Json) -> None:
+    baseline = comparison["baseline"]
+    emit(f"Baseline {_title(baseline)}\n{_tool_use(baseline['tool_use'])}")
+    for run in comparison["runs"]:
+        left_out = f"; {run['unpaired']} unpaired episodes are left out" if run["unpaired"] else ""
+        emit(f"\n{_title(run)}{left_out}\n{_tool_use(run['tool_use'])}\n")
+        rows = [("metric", "baseline", "this run", "difference", "95% interval", "p", "Cohen's d")]
+        for name, each in _with_subgroups(run):
+            effect = "" if each["cohens_d"] is None else f"{each['cohens_d']:+.2f}"
+            values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+.3f}")
+            rows.append((name, *values, _interval(each), f"{each['p']:.3f}", effect))
+        _print_table(rows)
+
+
+def _print_summary(summary: Json) -> None:
+    title = ", ".join(filter(None, map(summary.get, ("benchmark", "model", "arm"))))
+    causes = ", ".join(f"{count} {cause}" for cause, count in summary["failures"].items())
+    emit("\n".join(filter(None, (title, summary["note"]))))
+    failed = f"{summary['failed']} failed" + (f" and scored zero ({causes})" if causes else "")
+    emit(f"{summary['cases']} cases: {summary['answered']} answered, {failed}\n")
+    rows = [
+        (name, f"{each['value']:.3f}", _interval(each)) for name, each in _with_subgroups(summary)
+    ]
+    _print_table([("metric", "value", "95% interval"), *rows])
+    if summary["judge"]:
+        emit(f"\nThe _judged metrics rest on the verdicts of a model, {summary['judge']['model']}.")
+    if (usage := summary["usage"])["total_tokens"]:
+        cost = "" if usage["cost"] is None else f", ${usage['cost']:.2f}"
+        emit(f"\n{_tool_use(summary['tool_use'])}\n{usage['total_tokens']:,} tokens{cost}")
+
+
+def _with_subgroups(scores: Json) -> list[tuple[str, Json]]:
+    return list(scores["metrics"].items()) + [
+        (f"{name}, {subgroup} ({part['cases']})", each)
+        for subgroup, part in scores["subgroups"].items()
+        for name, each in part["metrics"].items()
+    ]
+
+
+def _title(run: Json) -> str:
+    return (
+        f"{run['run']} ({run['model']}, {run['arm']}): {run['cases']} cases, {run['failed']} failed"
+    )
+
+
+def _tool_use(use: Json) -> str:
+    tools = ", ".join(
+        f"{name} {each['calls_per_case']:.2f}" for name, each in use["by_tool"].items()
+    )
+    text = (
+        f"Tools in {use['share_of_cases']:.0%} of cases, {use['calls_per_case']:.2f} calls a case"
+    )
+    return f"{text} ({tools})" if tools else text
+
+
+def _interval(estimate: Json) -> str:
+    return f"{estimate['low']:.3f} to {estimate['high']:.3f}"
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        emit(
+            name.ljust(first) + "".join(c.rjust(w + 3) for c, w in zip(cells, widths, strict=True))
+        )

@@ -1,0 +1,166 @@
+"""A run on disk.
+
+    settings.json      what was run, with the format's version
+    cases.jsonl        the cases with their truth, so that scoring needs no data set
+    traces/            one for each episode; these alone say what is finished
+    results.jsonl      each episode's prediction and own scores, made from the traces
+    summary.json       the metrics
+
+Traces are appended to, and every other file is replaced in one step. So whenever the process
+dies, each file is whole or is an unsealed trace, whose case is simply run again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from gaze.evaluation.case import Case
+from gaze.exceptions import InputError
+from gaze.files import read_json_object
+from gaze.trace.record import read_ends
+from gaze.values import Json, dumps, json_text, loads, shorten
+
+FORMAT = "gaze-run"
+VERSION = 1
+INFRASTRUCTURE = ("model_error", "bad_input", "cancelled", "error", "not_run")
+"""Causes that say nothing about the model. Such cases are run again on resuming."""
+
+_OWN_FILES = (".lock", "cases.jsonl", "cases.jsonl.part", "settings.json.part")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path | str) -> RunFolder:
+        folder = cls(Path(path))
+        folder.settings()
+        return folder
+
+    @classmethod
+    def at(cls, path: Path | str) -> RunFolder | None:
+        """The run at a path, or `None` if the path is not a folder."""
+        return cls.open(path) if Path(path).is_dir() else None
+
+    def settings(self) -> Json:
+        file = self.path / "settings.json"
+        settings = read_json_object(file) if file.is_file() else {}
+        if settings.get("format") != FORMAT:
+            raise InputError(f"{self.path} is not a run folder: `gaze eval --out` makes one.")
+        if settings["version"] > VERSION:
+            raise InputError(
+                f"{self.path} has run format {settings['version']}, and this GAZE reads up to "
+                f"{VERSION}. Upgrade GAZE to open it."
+            )
+        return settings
+
+    def cases(self) -> list[Case]:
+        return [Case(**row) for row in self.read_lines("cases.jsonl")]
+
+    def trace_path(self, case_id: str, repeat: int = 0) -> Path:
+        """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
+        slug = re.sub(r"[^A-Za-z0-9_-]+", "_", case_id)[:60]
+        digest = hashlib.sha256(dumps(case_id)).hexdigest()[:10]
+        return self.path / "traces" / f"{slug}-{digest}{f'-r{repeat}' if repeat else ''}.jsonl"
+
+    def ends(self, case_id: str, repeat: int) -> tuple[Json, Json] | None:
+        """The first line and the outcome of an episode, if it has ended."""
+        return read_ends(self.trace_path(case_id, repeat))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when its process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock", timeout=0).acquire()
+        except filelock.Timeout:
+            raise InputError(f"{self.path} is in use by a running gaze process.") from None
+        with held:
+            yield
+
+    def check_usable(self) -> None:
+        if (self.path / "settings.json").exists():
+            self.settings()
+        elif self.path.exists() and any(
+            each.name not in _OWN_FILES for each in self.path.iterdir()
+        ):
+            raise InputError(
+                f"{self.path} holds other files and is not a run. Choose another --out."
+            )
+        elif (self.path / "cases.jsonl").exists() and not (self.path / ".lock").exists():
+            raise InputError(f"{self.path} holds a cases.jsonl of yours. Choose another --out.")
+
+    def claim(self, identity: Json, notes: Json, cases: Sequence[Case]) -> None:
+        """Start a run here, or make sure that the one which is here is the same."""
+        if (self.path / "settings.json").exists():
+            differences = list(_differences(self.settings()["settings"], loads(dumps(identity))))
+            if differences and self._has_results():
+                raise InputError(
+                    f"{self.path} was run with other settings: {'; '.join(differences)}. "
+                    "Use the same ones to resume it, or choose another --out."
+                )
+            for stale in (self.path / "traces").glob("*.jsonl") if differences else ():
+                stale.unlink()
+        self.write_lines("cases.jsonl", (case.to_json() for case in cases))
+        self.write_json(
+            "settings.json", {"format": FORMAT, "version": VERSION, "settings": identity, **notes}
+        )
+
+    def read_lines(self, name: str) -> Iterator[Json]:
+        with (self.path / name).open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield loads(line)
+                except ValueError:
+                    raise InputError(f"{self.path / name}: line {number} is damaged.") from None
+
+    def write_lines(self, name: str, values: Iterable[object]) -> None:
+        replace_file(self.path / name, (dumps(value) + b"\n" for value in values))
+
+    def write_json(self, name: str, value: Json) -> None:
+        replace_file(self.path / name, [json.dumps(loads(dumps(value)), indent=2).encode(), b"\n"])
+
+    def _has_results(self) -> bool:
+        """A run that never got an answer, say with a misspelt model, has nothing to protect."""
+        ends = map(read_ends, (self.path / "traces").glob("*.jsonl"))
+        return any(each and is_finished(each[1]) for each in ends)
+
+
+def is_finished(outcome: Json) -> bool:
+    return outcome.get("cause") not in INFRASTRUCTURE
+
+
+def replace_file(path: Path, pieces: Iterable[bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.part")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _differences(before: Json, now: Json, prefix: str = "") -> Iterator[str]:
+    """A setting that only one side has came with another release, and is no difference."""
+    for name in (name for name in now if name in before and before[name] != now[name]):
+        if isinstance(before[name], dict) and isinstance(now[name], dict):
+            keys = dict.fromkeys([*before[name], *now[name]]) if name == "options" else {}
+            yield from _differences(keys | before[name], keys | now[name], f"{prefix}{name}.")
+        elif name.endswith("_sha256"):
+            yield f"the {name.removesuffix('_sha256')} differ"
+        else:
+            was, wanted = (shorten(json_text(side[name]), 60) for side in (before, now))
+            yield f"{prefix}{name} was {was}, and is now {wanted}"

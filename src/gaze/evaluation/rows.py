@@ -1,0 +1,106 @@
+"""From traces to rows, and rows to and from `results.jsonl`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gaze.config import get_config
+from gaze.evaluation.benchmark import Benchmark
+from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.folder import RunFolder
+from gaze.exceptions import InputError
+from gaze.geometry import Size
+from gaze.imaging.readers import read_path
+from gaze.schema.coerce import as_number, clamp_confidence
+from gaze.types import Usage
+from gaze.values import Json, freeze, json_text
+
+_NOT_RUN: Json = {
+    "cause": "not_run",
+    "error": "The case has not been run.",
+    "tools": [],
+    "usage": {},
+}
+
+
+def prediction_of(answer: Mapping[str, Any], regions: Sequence[Mapping[str, Any]]) -> Prediction:
+    """The standard fields of an answer. Its boxes count wherever in it they sit."""
+    prose = answer.get("text")  # the plain arm's reply, which may lack the line asked for
+    diagnoses = answer.get("diagnoses") or answer.get("diagnosis") or prose or ()
+    scores = [_confidence_beside(answer, region["path"]) for region in regions]
+    return Prediction(
+        _text(answer.get("answer", prose)),
+        _text(answer.get("caption", prose)),
+        (diagnoses,) if isinstance(diagnoses, str) else tuple(_text(d) or "" for d in diagnoses),
+        clamp_confidence(answer.get("confidence")),
+        tuple(tuple(region["box"]) for region in regions),
+        () if None in scores else tuple(score or 0.0 for score in scores),
+        answer,
+    )
+
+
+def scored(benchmark: Benchmark, case: Case, prediction: Prediction | None, **facts: Any) -> Row:
+    scores = dict(benchmark.score(case, prediction or Prediction(raw={})))
+    for name, value in scores.items():
+        if not 0 <= value <= 1:
+            raise InputError(f"{benchmark.name} scored {name} as {value}; scores run from 0 to 1.")
+        scores[name] = float(value) if prediction else 0.0
+    if case.boxes is not None and case.size is None:
+        case = replace(case, size=_size_of(case.images))
+    return Row(case, prediction, scores, **facts)
+
+
+def rows_from_traces(folder: RunFolder, benchmark: Benchmark) -> list[Row]:
+    cases, rows = folder.cases(), []
+    for repeat in range(folder.settings()["settings"]["repeats"]):
+        for case in cases:
+            start, outcome = folder.ends(case.id, repeat) or ({}, _NOT_RUN)
+            if case.size is None and start.get("images"):
+                case = replace(case, size=start["images"][0]["size"])
+            answered = "answer" in outcome
+            prediction = prediction_of(outcome["answer"], outcome["regions"]) if answered else None
+            facts = {name: outcome.get(name) for name in ("cause", "error", "tools")}
+            usage = Usage(**outcome["usage"])
+            rows.append(scored(benchmark, case, prediction, repeat=repeat, usage=usage, **facts))
+    return rows
+
+
+def save_rows(folder: RunFolder, rows: Iterable[Row]) -> None:
+    def line(row: Row) -> Json:
+        names = ("repeat", "prediction", "scores", "cause", "error", "tools", "usage")
+        return {"id": row.case.id, "size": row.case.size, **{n: getattr(row, n) for n in names}}
+
+    folder.write_lines("results.jsonl", map(line, rows))
+
+
+def load_rows(folder: RunFolder) -> list[Row]:
+    cases, rows = {case.id: case for case in folder.cases()}, []
+    for line in folder.read_lines("results.jsonl"):
+        case = replace(cases[line.pop("id")], size=line.pop("size"))
+        given, usage = line.pop("prediction"), Usage(**line.pop("usage"))
+        rows.append(Row(case, given and Prediction(**freeze(given)), usage=usage, **line))
+    return rows
+
+
+def _confidence_beside(answer: Any, pointer: str) -> float | None:
+    holder = answer
+    for step in pointer.split("/")[1:-1]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        holder = holder[key] if isinstance(holder, Mapping) else holder[int(key)]
+    return as_number(holder.get("confidence")) if isinstance(holder, Mapping) else None
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json_text(value)
+
+
+def _size_of(images: Sequence[str]) -> Size | None:
+    try:
+        return (
+            read_path(Path(images[0]), get_config().image)[0].slice().grid.size if images else None
+        )
+    except (InputError, OSError):
+        return None

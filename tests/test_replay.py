@@ -1,0 +1,176 @@
+"""A reviewer with only a file can check it."""
+
+import hashlib
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+from oracles import BrainOracle
+from PIL import Image
+from support import BOX_SCHEMA, Call, Scripted, blob, run_gaze, serve
+
+import gaze
+from gaze.exceptions import ContextOverflowError
+
+ANSWER = {"box": {"view": 1, "box": [120, 80, 240, 180]}}
+
+
+@pytest.fixture
+def scan(tmp_path):
+    Image.fromarray(blob()).save(tmp_path / "scan.png")
+    return tmp_path / "scan.png"
+
+
+def record(scan, *script, **options):
+    script = script or (
+        [Call("zoom", factor=2), Call("get_intensity_stats"), Call("crop")],
+        "prose",
+        ANSWER,
+    )
+    try:
+        return gaze.analyze_sync(
+            scan, adapter=Scripted(*script), schema=BOX_SCHEMA, trace_dir=scan.parent, **options
+        ).trace
+    except gaze.GazeError as error:
+        return error.trace
+
+
+def rechained(trace, edit):
+    """What a forger, or another release, would have written: other events, with a whole chain."""
+    lines = []
+    for event in map(json.loads, trace.lines):
+        edit(event)
+        event["prev"] = hashlib.sha256(lines[-1]).hexdigest() if lines else None
+        lines.append(json.dumps(event, separators=(",", ":")).encode())
+    return gaze.Trace(lines)
+
+
+def test_every_episode_of_a_run_replays_and_its_results_rest_on_the_traces(data, tmp_path):
+    folder = data / "benchmarks/brain_mri"
+    with serve(BrainOracle(folder)) as server:
+        gaze.evaluate_sync(folder / "cases.jsonl", tmp_path, model="m", base_url=server.url)
+    done = run_gaze("replay", tmp_path, "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["identical"], found["episodes"], found["rendered"]) == (
+        0,
+        True,
+        60,
+        60,
+    )
+    first, second, *_ = sorted(tmp_path.glob("traces/*"))
+    first.replace(second)
+    found = gaze.replay(tmp_path)
+    assert (found["different"], found["difference"]["kind"]) == (2, "missing_trace")
+
+
+def test_changing_any_one_byte_is_caught(scan):
+    path = record(scan).path
+    whole, chance = path.read_bytes(), random.Random(0)
+    line_ends = [at for at, byte in enumerate(whole) if byte == 10]
+    for at in (
+        *range(110),
+        *chance.sample(range(len(whole)), 150),
+        *line_ends[1:],
+        *range(len(whole) - 100, len(whole)),
+    ):
+        path.write_bytes(
+            whole[:at] + bytes([whole[at] ^ chance.choice([1, 2, 32])]) + whole[at + 1 :]
+        )
+        assert gaze.replay(path)["difference"]["kind"] == "edited_line", at
+    done = run_gaze("replay", path)
+    assert (done.returncode, "has been edited" in done.stdout) == (1, True)
+
+
+def test_changing_one_pixel_of_the_scan_is_caught_wherever_it_now_lies(scan, tmp_path):
+    trace = record(scan)
+    (tmp_path / "moved").mkdir()
+    shutil.move(scan, tmp_path / "moved")
+    assert [
+        gaze.replay(trace, images=where)["rendered"] for where in (None, tmp_path / "moved")
+    ] == [0, 1]
+    assert gaze.replay(trace)["identical"]
+    pixels = blob()
+    pixels[7, 7] += 1
+    Image.fromarray(pixels).save(scan)
+    assert gaze.replay(trace)["difference"]["kind"] == "different_scan"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "change", "kind", "named"),
+    [
+        (
+            lambda e: e["type"] == "tool" and "mean" in e["metadata"],
+            {"description": "mean 0"},
+            "changed_tool",
+            "get_intensity_stats",
+        ),
+        (
+            lambda e: e["type"] == "picture" and e["view"] == 1,
+            {"sha256": "0", "data": gaze.encode_image(Image.new("L", (600, 400))).data},
+            "changed_picture",
+            "view 1 (zoom)",
+        ),
+        (
+            lambda e: e["type"] == "outcome",
+            {"answer": {"box": [0, 0, 9, 9]}},
+            "changed_answer",
+            "[0,0,9,9]",
+        ),
+    ],
+)
+def test_a_whole_chain_does_not_hide_what_the_loop_would_not_do(chosen, change, kind, named, scan):
+    forged = rechained(record(scan), lambda event: chosen(event) and event.update(change))
+    difference = gaze.replay(forged)["difference"]
+    assert (forged.first_break(), difference["kind"]) == (None, kind)
+    assert named in difference["message"]
+
+
+def test_users_code_is_answered_from_the_record(scan):
+    calls = []
+
+    def blur(registry: gaze.ToolRegistry) -> np.ndarray:
+        calls.append("blur")
+        registry.get_image_manager().transform_image(lambda image: image.reduce(4))
+        return blob(40, 30, (1, 1, 9, 9))
+
+    def validate(response):
+        calls.append("validate")
+        response["note"] = len(calls)
+        return len(calls) > 2
+
+    trace = record(
+        scan,
+        Call("zoom", factor=2),
+        [Call("blur"), Call("invert")],
+        ANSWER,
+        tools=[blur],
+        validate=validate,
+    )
+    found = gaze.replay(trace)
+    assert (found["identical"], found["rendered"], trace.outcome["answer"]["note"]) == (True, 0, 3)
+    assert calls == ["blur", "validate", "validate"]
+
+
+@pytest.mark.parametrize(
+    "ending", ["never valid", gaze.ModelError("made up"), ContextOverflowError("made up")]
+)
+def test_failed_episodes_replay_too(ending, scan):
+    trace = record(scan, Call("invert"), Call("rotate"), ending, max_turns=4)
+    assert (trace.outcome["status"], gaze.replay(trace)["identical"]) == ("failed", True)
+
+
+def test_a_trace_cut_off_anywhere_replays_as_far_as_it_goes(scan):
+    trace = record(scan)
+    for kept in range(1, len(trace.lines)):
+        trace.path.write_bytes(b"\n".join(trace.lines[:kept]) + b"\n" + trace.lines[kept][:25])
+        found = gaze.replay(trace.path)
+        assert (found["identical"], found["incomplete"]) == (True, 1), kept
+
+
+def test_a_newer_format_is_refused(scan):
+    trace = record(scan)
+    rechained(trace, lambda event: "version" in event and event.update(version=2)).save(trace.path)
+    done = run_gaze("replay", trace.path)
+    assert (done.returncode, "Upgrade GAZE" in done.stderr) == (2, True)
