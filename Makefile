@@ -6,7 +6,7 @@ TEST_MODELS := HuggingFaceTB/SmolVLM-256M-Instruct HuggingFaceTB/SmolLM2-135M-In
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo check lint test models docs
+.PHONY: demo check check-llama lint test models docs
 
 demo: $(VENV)/.run
 	$(BIN)/gaze demo
@@ -21,6 +21,10 @@ lint: $(VENV)/.dev
 
 test: models
 	$(BIN)/pytest
+
+check-llama: $(VENV)/.dev
+	$(BIN)/python scripts/set_up_llama.py build/llama
+	$(BIN)/pytest -m llama tests/test_llama_server.py
 
 models: $(VENV)/.dev
 	$(BIN)/python scripts/fetch_models.py $(TEST_MODELS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -31,12 +32,13 @@ def tidy_calls(
 
 
 def wire_call(call: ToolCall, echo: Mapping[str, Any]) -> Json:
-    """A call as the history holds it. Servers refuse a history with arguments that do not parse."""
+    """A call as the history holds it. Servers refuse odd names and arguments that do not parse."""
     if isinstance(call.arguments, str):
         arguments = "{}" if whole_object(call.arguments) is None else call.arguments
     else:
         arguments = json_text(call.arguments)
-    function = {"name": call.name, "arguments": arguments}
+    name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64]
+    function = {"name": name, "arguments": arguments}
     return {**thaw(echo), "id": call.id, "type": "function", "function": function}
 
 

@@ -128,7 +128,7 @@ def _boxes(text: str) -> list[Rect]:
 
 
 def _region_f1(named: Sequence[str], regions: Sequence[str]) -> float:
-    """Each name is credited with its best match, both ways, so listing every region gains little."""
+    """Names and regions each count their best match, so listing every region gains little."""
     from gaze.evaluation.metrics import token_f1
 
     if not (grid := [[token_f1(name, region) for region in regions] for name in set(named)]):

@@ -98,7 +98,7 @@ def keep(path: Path, content: bytes) -> None:
             draft.replace(path)
     except OSError as error:
         raise InputError(
-            f"Cannot write to {path.parent}: {error.strerror}. Set GAZE_CACHE_DIR to another folder."
+            f"Cannot write to {path.parent}: {error.strerror}. Set GAZE_CACHE_DIR elsewhere."
         ) from error
 
 

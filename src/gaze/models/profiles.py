@@ -67,6 +67,8 @@ class Profile:
         for name in ("input_price", "cached_price", "output_price", "first_delay"):
             if (value := getattr(self, name)) is not None and not value >= 0:
                 raise InputError(f"The profile's {name} cannot be {value!r}.")
+        if (self.input_price is None) != (self.output_price is None):
+            raise InputError("Give the profile's input_price and output_price together.")
 
 
 ProfileLike: TypeAlias = Profile | str | Mapping[str, Any] | None
@@ -102,7 +104,7 @@ SERVERS: dict[str, Json] = {
 FAMILIES: tuple[tuple[str, str, Json], ...] = (
     # The model's name, the server's name, and what follows from the two.
     (r"gemini|gemma", ".*", {"box_format": "yxyx-1000"}),
-    (r"qwen-?2\.5-?vl", ".*", {"size_multiple": 28}),
+    (r"qwen-?2[._]5[-_]?vl", ".*", {"size_multiple": 28}),
     (r"qwen-?2-?vl|qwen-?3-?vl|qwen-?3\.[5-9]|gpt-[5-9]", ".*", {"box_format": "xyxy-1000"}),
     (r"mistral|pixtral|ministral|magistral", ".*", {"user_after_tool": False}),
     (r"(^|/)(o\d|gpt-[5-9])", "openai|openrouter", {"sends_temperature": False}),
@@ -126,12 +128,14 @@ def profile_for(model_name: str, base_url: str, wanted: ProfileLike = None) -> P
     """The profile of a model at a URL, with the user's wishes laid over it."""
     if isinstance(wanted, Profile):
         return wanted
+    if not isinstance(wanted, str | Mapping | None):
+        raise InputError(f"A profile is a name, a dict or a Profile, not {type(wanted).__name__}.")
     own = {"name": wanted} if isinstance(wanted, str) else thaw(wanted or {})
     url = urlsplit(base_url)
     server = (
         own.get("name") or HOSTS.get(url.hostname or "") or _PORTS.get(url.port or 0, "generic")
     )
-    if server not in SERVERS:
+    if not isinstance(server, str) or server not in SERVERS:
         raise InputError(f"There is no profile {server!r}. Choose from {', '.join(SERVERS)}.")
     values = {"name": server, **SERVERS[server]}
     for models, servers, changes in FAMILIES:
@@ -154,7 +158,6 @@ def overridden(profile: Profile, changes: Mapping[str, Any]) -> Profile:
         checked = TypeAdapter(Profile).validate_python({**vars(profile), **changes})
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(
-            f"Bad profile: {'.'.join(map(str, first['loc']))} {first['msg']}"
-        ) from None
+        where, why = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise InputError(f"Bad profile field {where}: {why}" if where else why) from None
     return checked

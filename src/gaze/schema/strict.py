@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from gaze.schema.walk import Node, expand, map_schema, rewrite, types_of
+from gaze.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
 from gaze.values import Json, too_deep
 
 _INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas"}
@@ -15,6 +16,8 @@ _KEPT = _DESCRIBING | {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),
     *("description", "title", "$defs", "definitions"),
 }
+_SCALARS = ("boolean", "integer", "number", "string", "null")
+_DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 _MOST_PROPERTIES, _MOST_CHOICES, _MOST_LEVELS = 5000, 1000, 10
 
 
@@ -28,6 +31,8 @@ def strict_schema(schema: Json) -> Json | None:
     def tighten(node: Json) -> Json:
         if "oneOf" in node:
             node["anyOf"] = node.pop("oneOf")
+        if "type" not in node and (kinds := _kinds_of(_choices(node))):
+            node["type"] = kinds[0] if len(kinds) == 1 else kinds
         nodes.append(node)
         if "$ref" in node:
             return {key: node[key] for key in ("$ref", "$defs") if key in node}
@@ -62,9 +67,12 @@ def drop_optional_nulls(value: Json, schema: Node) -> list[str]:
         for key in empty:
             fields = [node.get("properties", {}).get(key) for node in nodes]
             described = [each for field in fields for each in expand(field, schema)]
-            choices = [choice for each in described for choice in each.get("enum", ())]
-            allowed = types_of(described) or ["null" if None in choices else "" for _ in choices]
-            optional = not any(key in node.get("required", ()) for node in nodes)
+            choices = [choice for each in described for choice in _choices(each)]
+            allowed = types_of(described) + _kinds_of(choices)
+            optional = any(
+                key in node.get("properties", ()) and key not in node.get("required", ())
+                for node in nodes
+            )
             if optional and allowed and "null" not in allowed:
                 del part[key]
                 changes.append(f"{path}/{key}: left out, as it is optional and was null")
@@ -74,11 +82,24 @@ def drop_optional_nulls(value: Json, schema: Node) -> list[str]:
     return changes
 
 
+def _choices(node: Node) -> Sequence[Any]:
+    return [node["const"]] if "const" in node else node.get("enum", ())
+
+
+def _kinds_of(values: Sequence[Any]) -> list[str]:
+    kinds = (next((name for name in _SCALARS if has_type(each, name)), "object") for each in values)
+    return list(dict.fromkeys(kinds))
+
+
 def _expressible(node: Json) -> bool:
     kinds = types_of([node])
-    open_object = "properties" not in node or isinstance(node.get("additionalProperties"), dict)
+    others, fields = node.get("additionalProperties"), node.get("properties")
+    open_object = fields is None or bool(others) or (not fields and others is not False)
+    children = [*(fields or {}).values(), *node.get("anyOf", ())]
     return not (
         _INEXPRESSIBLE & node.keys()
+        or not all(isinstance(child, dict) for child in children)
+        or not _DEFINITION.fullmatch(node.get("$ref", "#"))
         or not _DESCRIBING & node.keys()
         or ("object" in kinds and open_object)
         or ("array" in kinds and not isinstance(node.get("items"), dict))

@@ -34,28 +34,39 @@ def coco_ap(images: Sequence[Detections | None]) -> Metric:
     truths = np.array([image.truths if image else 0 for image in images], np.float64)
     runs = _ranked_runs(images)
     row = np.array([index for index, _ in runs], np.intp)
-    hits = np.array([sum(run) for _, run in runs], np.intp)
-    misses = np.array([len(run) for _, run in runs], np.intp) - hits
+    all_misses = np.array([run.count(False) for _, run in runs], np.float64)
+    scoring = np.array([n for n, (_, run) in enumerate(runs) if any(run)], np.intp)
+    hits = np.array([sum(runs[n][1]) for n in scoring], np.intp)
+    misses = all_misses[scoring]
     # For each hit, the misses above it in its own run.
     within = np.array([n for _, run in runs for n in _misses_above(run)], np.intp)
     first_hit = np.cumsum(hits) - hits
+    mixed = bool(misses.any())
+
+    def curve(weights: Weights) -> tuple[Weights, Weights]:
+        """Hits and misses so far, wherever precision can peak."""
+        copies = weights[row]
+        above = np.cumsum(copies * all_misses)[scoring]
+        copies = copies[scoring]
+        if not mixed:
+            return np.cumsum(copies * hits), above
+        counts = copies.astype(np.intp) * hits
+        run = np.repeat(np.arange(len(scoring)), counts)
+        position = np.arange(len(run))
+        copy, nth = np.divmod(position - (np.cumsum(counts) - counts)[run], hits[run])
+        above = (above - copies * misses)[run] + copy * misses[run] + within[first_hit[run] + nth]
+        return position + 1.0, above
 
     def compute(weights: Weights) -> float:
         total = float(weights @ truths)
         if not total:
             return math.nan
-        copies = weights[row].astype(np.intp)
-        run_hits, run_misses = copies * hits, copies * misses
-        run = np.repeat(np.arange(len(row)), run_hits)
-        found = np.arange(1, len(run) + 1)
-        copy, nth = np.divmod(found - 1 - (np.cumsum(run_hits) - run_hits)[run], hits[run])
-        above = (np.cumsum(run_misses) - run_misses)[run]
-        above += copy * misses[run] + within[first_hit[run] + nth]
+        found, above = curve(weights)
         reached = np.searchsorted(found / total, _RECALLS)
         reached = reached[reached < len(found)]
         if not len(reached):
             return 0.0
-        peaks = np.maximum.reduceat(found / (found + above), reached)
+        peaks = np.maximum.reduceat(found / np.maximum(found + above, 1), reached)
         return float(np.maximum.accumulate(peaks[::-1]).sum()) / len(_RECALLS)
 
     return Metric(compute)

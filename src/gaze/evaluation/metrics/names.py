@@ -63,7 +63,7 @@ _NUMBERED = vocabulary("grade type stage chiari")
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 _GRADE = re.compile(r"\b(?:who )?grade (\d)\b|\b(low|high) grade\b")
 _FILLERS = vocabulary("the of in lobe sided side region")
-_DIRECTED = vocabulary("from to by due secondary causing after with without no not non on")
+_DIRECTED = vocabulary("from to by due secondary causing after with without no not non on cell")
 _SIDES = vocabulary("left right bilateral")
 _QUALIFIERS = (
     _SIDES,

@@ -30,6 +30,8 @@ _NON = re.compile(r"\bnon(?=(?:enhanc|contrast|calcif|displac|obstruct))")
 _BACKWARD = "backwardcue"
 _CUES = vocabulary("no not without neither nor never absent unlikely")
 _TURNS = vocabulary("but however although though except whereas while yet because which with")
+_PLACES = vocabulary("of in within around")
+_RESUMES = _CUES | {"or", "and"}
 _VERBS = vocabulary("is are there show shows showing reveal demonstrate")
 
 
@@ -63,8 +65,9 @@ def _phrases(clause: str) -> Iterator[list[str]]:
 
 def _signed(phrase: Sequence[str]) -> list[Term]:
     found: list[Term] = []
-    start, cue = 0, None
+    start, cue, taken_as_given = 0, None, False
     for index, word in enumerate(phrase):
+        taken_as_given = _is_place(phrase, index) or (taken_as_given and word not in _RESUMES)
         if word == _BACKWARD:
             found[start:] = [Term(term.word, term.word != "no") for term in found[start:]]
             start, cue = index + 1, None
@@ -77,8 +80,16 @@ def _signed(phrase: Sequence[str]) -> list[Term]:
         if word == _BACKWARD or word in _CUES:
             found.append(Term("no", False))
         else:
-            found.append(Term(word, cue is not None or (index > 0 and phrase[index - 1] == "non")))
+            denied = cue is not None and not taken_as_given
+            found.append(Term(word, denied or (index > 0 and phrase[index - 1] == "non")))
     return found
+
+
+def _is_place(phrase: Sequence[str], index: int) -> bool:
+    """Whether a place starts here. "No enhancement of the lesion" says that there is a lesion."""
+    if index < 2 or phrase[index] != "the" or phrase[index - 1] not in _PLACES:
+        return False
+    return phrase[index - 2] not in _CUES | {"evidence", "sign"}
 
 
 def _follows(cue: int | None, index: int, *, within: int) -> bool:

@@ -17,11 +17,12 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 _NO_VERDICT = re.compile(
-    r"\bno (?:idea|clue|way|answer|comment|opinion|one|image|information|response|doubt)\b"
+    r"^no (?:idea|clue|way|answer|comment|opinion|one|image|information|response|doubt)\b"
     r"|\bnot (?:yes|no|maybe|sure)\b|^(?:yes|no|maybe) or\b"
 )
 _LETTERED = re.compile(
-    r"\s*(?:(?:option|choice) )?\(?([a-z])(?:\s*$|\s*[.:)]|\s+[-\u2013\u2014(]|,? because\b)(.*)",
+    r"\s*(?:(?:option|choice) )?\(?([a-z])(?:\s*$|\s*[.:)](?![a-z]\.)"
+    r"|\s+[-\u2013\u2014(]|,? because\b)(.*)",
     re.IGNORECASE | re.DOTALL,
 )
 _SEPARATOR = re.compile(r"[,;\n&]|\band\b")
@@ -106,7 +107,8 @@ def _explained(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] 
 
 def _others(match: re.Match[str]) -> bool:
     """Whether another option's letter follows the first."""
-    return any(letter != match[1].upper() for letter in _CAPITAL.findall(match[2]))
+    others = _CAPITAL.findall(match[2]) + re.findall(r"\bor \(?([a-z])(?:[.)]|$)", match[2])
+    return any(letter.upper() != match[1].upper() for letter in others)
 
 
 def _mentioned(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int]:

@@ -40,8 +40,7 @@ _PLURALS = [
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SAME = {word: str(number) for number, word in enumerate(_NUMBERS.split())} | {
     "grey": "gray",
-    "yes": "yes",
-    "does": "does",
+    "pres": "pres",  # An abbreviation, and no plural of "pre".
 }
 
 

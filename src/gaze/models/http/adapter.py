@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
@@ -18,13 +19,15 @@ from gaze.models.protocol import Generation
 from gaze.values import Json, thaw
 
 _PATH = "chat/completions"
-_UNSUPPORTED = r"(?=.*(unsupported|not supported|does not support|unrecognized|unknown))"
+_UNSUPPORTED = r"^(?=.*(unsupported|not supported|not support|not permitted|unrecognized|unknown))"
 _LESSONS: tuple[tuple[str, Json], ...] = (
     # What a 400 says, and the change to the profile that answers it.
     (r"use '?max_completion_tokens", {"token_limit": "max_completion_tokens"}),
     (_UNSUPPORTED + r".*\btemperature\b", {"sends_temperature": False}),
     (_UNSUPPORTED + r".*\bseed\b", {"sends_seed": False}),
     (r"role '?user'? after role '?tool", {"user_after_tool": False}),
+    (r"tools with reasoning_effort", {"effort_with_tools": False}),
+    (r"does not support tools|requires --enable-auto-tool-choice", {"native_tools": False}),
 )
 
 
@@ -32,6 +35,7 @@ class OpenAIAdapter:
     """A model behind a server. The URL chooses the provider; `model_name` does not."""
 
     supports_multipart_tool_content = True
+    profile: Profile
 
     def __init__(
         self,
@@ -76,8 +80,7 @@ class OpenAIAdapter:
         client, request = self.client, Request(messages, tools, tool_choice, response_format)
         body_for = partial(self._body, request, max_tokens, temperature, seed)
         if stream:
-            events = client.events(_PATH, {**body_for(self.profile), "stream": True}, self.profile)
-            return (text async for event in events if (text := streamed_text(event)))
+            return self._stream(client, body_for)
         notes = []
         while True:
             profile = self.profile
@@ -87,10 +90,7 @@ class OpenAIAdapter:
                     _PATH, body_for(profile), profile, read
                 )
             except APIError as error:
-                if (lesson := _lesson(error, profile)) is None:
-                    raise
-                self.profile: Profile = replace(self.profile, **lesson)
-                notes.append(f"the server refused the request, so the profile now has {lesson}")
+                notes.append(self._learn(error, profile))
                 continue
             return text, calls, replace(log, repairs=(*notes, *retried, *log.repairs))
 
@@ -106,6 +106,32 @@ class OpenAIAdapter:
     async def aclose(self) -> None:
         if self._client is not None:
             await self._client.aclose()
+
+    async def _stream(
+        self, client: Client, body_for: Callable[[Profile], Json]
+    ) -> AsyncIterator[str]:
+        begun = False
+        while True:
+            profile = self.profile
+            body = {**body_for(profile), "stream": True}
+            try:
+                async with aclosing(client.events(_PATH, body, profile)) as events:
+                    async for event in events:
+                        if text := streamed_text(event):
+                            begun = True
+                            yield text
+                return
+            except APIError as error:
+                if begun:
+                    raise
+                self._learn(error, profile)
+
+    def _learn(self, error: APIError, profile: Profile) -> str:
+        """Change the profile as a refusal asks, and say how. Raises any other error."""
+        if (lesson := _lesson(error, profile)) is None:
+            raise error
+        self.profile = replace(self.profile, **lesson)
+        return f"the server refused the request, so the profile now has {lesson}"
 
     def _locate(self) -> None:
         self._endpoint = self._find_endpoint()
@@ -133,6 +159,7 @@ class OpenAIAdapter:
 def _lesson(error: APIError, profile: Profile) -> Json | None:
     """A change that the profile lacks and that the server's refusal asks for."""
     for pattern, change in _LESSONS if error.status_code in (400, 422) else ():
-        if re.search(pattern, str(error), re.IGNORECASE) and replace(profile, **change) != profile:
+        asked = re.search(pattern, str(error), re.IGNORECASE | re.DOTALL)
+        if asked and replace(profile, **change) != profile:
             return change
     return None

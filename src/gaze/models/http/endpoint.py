@@ -29,23 +29,26 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         """Servers echo keys in their errors, whole or half masked."""
-        if self.key and len(self.key) >= 8:
-            text = text.replace(self.key, "[key]")
+        if self.key:
+            edge = "" if len(self.key) >= 8 else r"\b"  # a short one may be part of any word
+            text = re.sub(edge + re.escape(self.key) + edge, "[key]", text)
         return re.sub(r"\bsk-[\w*.-]{8,}", "[key]", text)
 
 
 def find_endpoint(model_name: str, base_url: str | None, api_key: str | None) -> Endpoint:
     openai, openrouter = _variable("OPENAI_API_KEY"), _variable("OPENROUTER_API_KEY")
-    default = _OPENROUTER if openrouter and not openai else _OPENAI
+    if _is_openrouters(openai):  # programs often keep that key in OPENAI_API_KEY
+        openai, openrouter = None, openrouter or openai
+    routed = _is_openrouters(api_key) if api_key else bool(openrouter and not openai)
+    default = _OPENROUTER if routed else _OPENAI
     url = checked_url(base_url or _variable("OPENAI_BASE_URL") or default, model_name)
     host, secure = urlsplit(url).hostname or "", url.startswith("https://")
     trusted = _variable("GAZE_ALLOW_CUSTOM_BASE_URL") == "1"
     if server := HOSTS.get(host):
         if not secure:
             raise ModelSetupError(f"{host} must be reached over https.", model_name)
-        # Programs often keep their OpenRouter key in OPENAI_API_KEY.
-        borrowed = trusted or (server == "openrouter" and (openai or "").startswith("sk-or-"))
-        key = api_key or _variable(_KEYS[server]) or ((openai or openrouter) if borrowed else None)
+        own = {"openai": openai, "openrouter": openrouter}.get(server, _variable(_KEYS[server]))
+        key = api_key or own or ((openai or openrouter) if trusted else None)
         wanted = "OPENAI_API_KEY or OPENROUTER_API_KEY" if url == _OPENAI else _KEYS[server]
         advice = f"No API key for {host}. Set {wanted}, or give the base URL of your own server."
         return _endpoint(url, key, model_name, None if key else advice)
@@ -81,6 +84,10 @@ def _endpoint(url: str, key: str | None, model_name: str, missing: str | None = 
     if key and not re.fullmatch(r"[ -~]+", key := key.strip()):
         raise ModelSetupError("The API key holds a line break or a non-ASCII letter.", model_name)
     return Endpoint(url, key, missing)
+
+
+def _is_openrouters(key: str | None) -> bool:
+    return (key or "").strip().startswith("sk-or-")
 
 
 def _variable(name: str) -> str | None:

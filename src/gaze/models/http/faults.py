@@ -10,17 +10,21 @@ from enum import Enum, auto
 from typing import Any
 
 from gaze.schema.coerce import as_number
-from gaze.values import Json, json_text, loads, shorten
+from gaze.values import Json, json_text, loads
 
 _OVERFLOW = re.compile(
     r"context.(length|size|window)|maximum context|prompt (is )?too long|context overflow"
-    r"|input token count.*exceeds|maximum model length|too many images|at most \d+ image",
+    r"|input token count.*exceeds|maximum model length|too many images|at most \d+ image"
+    r"|too much media|failed to process image",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient.(quota|credit)|credit balance|billing_hard", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient.(quota|credit)|credit balance|billing_hard|per-?day", re.IGNORECASE
+)
 _NO_ENTRY = re.compile(
     r"(invalid|incorrect).{0,3}api.key|api.key (is )?(not valid|invalid)|model_not_found"
-    r"|not a valid model|invalid model|unknown model|model.{0,80}(not found|does not exist)",
+    r"|not a valid model|invalid model|unknown model|model.{0,80}(not found|does not exist)"
+    r"|unexpected endpoint",
     re.IGNORECASE,
 )
 
@@ -38,6 +42,8 @@ class Kind(Enum):
 
 
 class FaultError(Exception):
+    """Its message is whole: it may hold a key, which could not be found once cut in two."""
+
     def __init__(
         self, kind: Kind, message: str, status: int | None = None, wait: float | None = None
     ) -> None:
@@ -59,11 +65,13 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
     if 300 <= status < 400:
         message = "a redirect, which is never followed. Use the final address as the base URL."
         raise FaultError(Kind.FATAL, f"HTTP {status}: {message}", status)
-    detail = error or data or body[:2000].decode(errors="replace") or "an empty body"
+    detail = error or data or body[:20_000].decode(errors="replace") or "an empty body"
+    if status == 200 and not error:  # its words may be the model's, so they say nothing of the kind
+        raise FaultError(Kind.PASSING, f"HTTP 200 with a broken body: {_quote(detail)}", status)
     code = as_number(detail.get("code")) if isinstance(detail, dict) else None
     meant = int(code) if status == 200 and code and 400 <= code < 600 else status
     whole = detail if isinstance(detail, str) else json_text(detail)
-    message = f"HTTP {status}: {shorten(_quote(detail), 2000)}"
+    message = f"HTTP {status}: {_quote(detail)}"
     raise FaultError(_kind(meant, whole), message, meant, _wait(headers, whole))
 
 
@@ -86,13 +94,13 @@ def _quote(detail: Any) -> str:
 def _kind(status: int, text: str) -> Kind:
     if status == 402 or _NO_CREDIT.search(text):
         return Kind.FATAL
-    if status == 429:
-        return Kind.RATE
+    if status == 429:  # one request can be larger than a whole minute's allowance
+        return Kind.OVERFLOW if "Request too large" in text else Kind.RATE
     if status == 413 or _OVERFLOW.search(text):
         return Kind.OVERFLOW
     if status == 403 and re.search("moderation|flagged", text, re.IGNORECASE):
         return Kind.REFUSED
-    if status in (401, 403, 404) or (status < 500 and _NO_ENTRY.search(text)):
+    if status in (401, 403, 404, 405, 407) or (status < 500 and _NO_ENTRY.search(text)):
         return Kind.FATAL
     return Kind.PASSING if status in (200, 408, 409) or status >= 500 else Kind.REFUSED
 
@@ -107,5 +115,5 @@ def _wait(headers: Mapping[str, str], text: str) -> float | None:
         return max(0.0, seconds)
     try:
         return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

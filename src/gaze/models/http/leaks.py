@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from gaze.parsing import parse_json, whole_object
+from gaze.schema.walk import expand, types_of
 from gaze.values import Json, json_text
 
 _BLOCK = re.compile(
-    r"<tool_call>((?:(?!<tool_call>).)*?)</tool_call>|\[TOOL_REQUEST\](.*?)\[END_TOOL_REQUEST\]",
+    # A server that stops at the closing tag leaves it out.
+    r"<tool_call>((?:(?!<tool_call>).)*?)(?:</tool_call>|\Z)"
+    r"|\[TOOL_REQUEST\](.*?)\[END_TOOL_REQUEST\]",
     re.DOTALL,
 )
 _FUNCTION = re.compile(r"\s*<function=([^>\s]+)>(.*?)</function>\s*", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_PYTHON = {"True": "true", "False": "false", "None": "null"}
 
 
 def calls_in_text(text: str, tools: dict[str, Json]) -> tuple[str, list[Json]]:
@@ -56,9 +60,9 @@ def known_name(name: str, tools: Sequence[str]) -> str:
 def _call(block: str, tools: dict[str, Json]) -> Json | None:
     if function := _FUNCTION.fullmatch(block):
         name = known_name(function[1], list(tools))
-        described = tools.get(name, {}).get("properties", {})
+        schema = tools.get(name, {})
         pairs = _PARAMETER.findall(function[2])
-        arguments: Any = {key: _typed(value, described.get(key, {})) for key, value in pairs}
+        arguments: Any = {key: _typed(value, key, schema) for key, value in pairs}
     elif (written := whole_object(block)) and isinstance(written.get("name"), str):
         name = known_name(written["name"], list(tools))
         arguments = written.get("arguments", written.get("parameters", {}))
@@ -68,9 +72,13 @@ def _call(block: str, tools: dict[str, Json]) -> Json | None:
     return {"id": "", "name": name, "arguments": text}
 
 
-def _typed(value: str, schema: Json) -> Any:
+def _typed(value: str, key: str, schema: Json) -> Any:
     """Qwen writes every value as bare text, so only the tool's schema says what it is."""
+    kinds = types_of(list(expand(schema.get("properties", {}).get(key), schema)))
+    literal = _PYTHON.get(value.strip(), value.strip())
+    if "string" in kinds and not (literal == "null" and "null" in kinds):
+        return value
     try:
-        return value if schema.get("type") == "string" else parse_json(value)
+        return parse_json(literal)
     except ValueError:
         return value

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Any
 
 from gaze.exceptions import ModelError
 from gaze.models.http.adapter import OpenAIAdapter
@@ -21,13 +23,15 @@ class LMStudioAdapter(OpenAIAdapter):
         base_url: str | None = None,
         api_key: str | None = None,
         timeout: float = 300.0,
+        *,
+        profile: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(
             model_name,
             enable_caching=False,
             base_url=base_url or os.environ.get("LMSTUDIO_BASE_URL") or "http://localhost:1234/v1",
             api_key=api_key or os.environ.get("LMSTUDIO_API_KEY") or "lm-studio",
-            profile={"name": "lmstudio", "timeout": timeout},
+            profile={"name": "lmstudio", "timeout": timeout, **(profile or {})},
         )
 
 

@@ -10,7 +10,7 @@ from gaze.models.http.faults import FaultError, Kind
 from gaze.models.http.leaks import calls_ending, calls_in_text, known_name
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
-from gaze.parsing import split_thoughts, whole_object
+from gaze.parsing import object_spans, split_thoughts, whole_object
 from gaze.schema.coerce import as_number
 from gaze.types import GenerationLog
 from gaze.values import Json, json_text, shorten
@@ -19,11 +19,13 @@ _ECHOED = ("reasoning_details", "extra_content", "thought_signature")
 
 
 def read_reply(data: Json, request: Request, profile: Profile) -> Generation:
-    choice, message = _first_choice(data)
-    text, finish = _text(message.get("content")), choice.get("finish_reason")
+    choice = first_choice(data)
+    message, finish = _object(choice.get("message")), _finish(choice)
+    text = _text(message.get("content"))
     reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    thoughts = reasoning or split_thoughts(text)[0]
     tools = {
-        tool["function"]["name"]: tool["function"].get("parameters", {})
+        tool["function"]["name"]: tool["function"].get("parameters") or {}
         for tool in request.tools or ()
         if "function" in tool
     }
@@ -36,34 +38,47 @@ def read_reply(data: Json, request: Request, profile: Profile) -> Generation:
     if message.get("refusal"):
         text, finish = _text(message["refusal"]), "refusal"
     elif tools and not calls:
-        text, calls = _written_calls(text, reasoning, tools, profile, repairs)
-    if profile.empty_means_overflow and not (text.strip() or calls or reasoning):
+        finished = "" if finish == "length" else thoughts  # cut-off reasoning has decided nothing
+        if profile.native_tools:
+            text, calls = _leaked(text, finished, tools, repairs)
+        else:
+            text, calls = _opened(text, finished, finish == "length", repairs)
+    empty = not (text.strip() or calls or reasoning)
+    if profile.empty_means_overflow and empty and finish != "content_filter":
         message_text = "an empty reply, which is how this server reports a context overflow."
         raise FaultError(Kind.OVERFLOW, message_text, 200)
     if finish == "length" and calls and not _whole(calls[-1]["arguments"]):
         repairs.append(f"dropped the call to {calls.pop()['name']}, which was cut off")
-    thoughts = reasoning or split_thoughts(text)[0] or None
-    log = _log(_object(data.get("usage")), profile, finish, thoughts, echo, repairs)
+    log = _log(_object(data.get("usage")), profile, finish, thoughts or None, echo, repairs)
     return text, calls or None, log
 
 
-def streamed_text(event: Json) -> str:
+def choice_in(event: Json) -> Json:
     choices = event.get("choices")
-    first = _object(choices[0]) if isinstance(choices, list) and choices else {}
-    return _text(_object(first.get("delta")).get("content"))
+    return _object(choices[0]) if isinstance(choices, list) and choices else {}
 
 
-def _first_choice(data: Json) -> tuple[Json, Json]:
-    choices = data.get("choices")
-    choice = _object(choices[0]) if isinstance(choices, list) and choices else {}
-    if isinstance(choice.get("message"), dict) or choice.get("finish_reason") == "content_filter":
-        return choice, _object(choice.get("message"))
+def streamed_text(event: Json) -> str:
+    choice = choice_in(event)
+    piece = _object(choice.get("delta") or choice.get("message"))
+    return _text(piece.get("content") or piece.get("refusal"))
+
+
+def first_choice(data: Json) -> Json:
+    """The choice that holds the reply. Raises `FaultError` if there is none."""
+    choice = choice_in(data)
+    if isinstance(choice.get("message"), dict) or _finish(choice) == "content_filter":
+        return choice
     if data.get("type") == "message" or data.get("object") == "response":
         advice = "it does not speak Chat Completions. Use the server's compatible endpoint."
         raise FaultError(Kind.FATAL, advice, 200)
-    raise FaultError(
-        Kind.PASSING, f"HTTP 200 with no choices: {shorten(json_text(data), 200)}", 200
-    )
+    raise FaultError(Kind.PASSING, f"HTTP 200 with no choices: {json_text(data)}", 200)
+
+
+def _finish(choice: Json) -> str | None:
+    """Gemini adds its own reason after a colon."""
+    reason = choice.get("finish_reason")
+    return reason.partition(":")[0] if isinstance(reason, str) else None
 
 
 def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
@@ -81,18 +96,31 @@ def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
     return {**call, "echo": echo} if echo else call
 
 
-def _written_calls(
-    text: str, reasoning: str, tools: dict[str, Json], profile: Profile, repairs: list[str]
+def _opened(text: str, reasoning: str, cut: bool, repairs: list[str]) -> tuple[str, list[Json]]:
+    """What the envelope holds, also where no grammar kept prose out or it was misfiled."""
+    spoken = split_thoughts(text)[1]
+    if whole_object(spoken) is not None or cut:
+        found, place = text, None
+    elif spoken.strip():
+        found, place = ["", *(span for span, _ in object_spans(spoken))][-1], "within other text"
+    else:
+        found, place = reasoning, "the reasoning field, which held nothing else"
+    opened, calls = open_envelope(found)
+    if opened == found:
+        return text, []
+    repairs += [f"took the envelope from {place}"] if place else []
+    return opened, calls or []
+
+
+def _leaked(
+    text: str, reasoning: str, tools: dict[str, Json], repairs: list[str]
 ) -> tuple[str, list[Json]]:
-    if not profile.native_tools:
-        opened, enveloped = open_envelope(text)
-        return opened, enveloped or []
     thoughts, spoken = split_thoughts(text)
     if whole_object(spoken) is not None:  # an answer may quote the syntax
         return text, []
     rest, calls = calls_in_text(spoken, tools)
     if not spoken.strip():
-        calls = calls_ending(reasoning or thoughts, tools)
+        calls = calls_ending(reasoning, tools)
     if not calls:
         return text, []
     repairs.append(
@@ -104,7 +132,7 @@ def _written_calls(
 def _log(
     usage: Json,
     profile: Profile,
-    finish: Any,
+    finish: str | None,
     reasoning: str | None,
     echo: Json,
     repairs: list[str],
@@ -115,13 +143,13 @@ def _log(
     cached = _count(usage.get("prompt_tokens_details") or usage, "cached_tokens")
     thinking = _count(usage.get("completion_tokens_details"), "reasoning_tokens") or unlisted
     cost = as_number(usage.get("cost"))
-    if cost is None and profile.input_price is not None and profile.output_price is not None:
+    unknown = cost is None and prompt + written > 0  # with no counts, a price would give a false 0
+    if unknown and profile.input_price is not None and profile.output_price is not None:
         cached_price = profile.input_price if profile.cached_price is None else profile.cached_price
-        read = (prompt - cached) * profile.input_price + cached * cached_price
+        read = max(0, prompt - cached) * profile.input_price + cached * cached_price
         cost = (read + (written + unlisted) * profile.output_price) / 1e6
-    reason = finish if isinstance(finish, str) else None
     return GenerationLog(
-        prompt, written + unlisted, reason, reasoning, cached, thinking, cost, echo, repairs
+        prompt, written + unlisted, finish, reasoning, cached, thinking, cost, echo, repairs
     )
 
 
