@@ -4,7 +4,7 @@ import json
 import pickle
 
 import pytest
-from servers import HELLO, made_up_reply, made_up_stream, tool
+from servers import ALL_BUT_INVERT, HELLO, made_up_reply, made_up_stream, tool
 from support import Call, blob, pictures_in, serve, text_in, tool_names, turn_of
 
 import gaze
@@ -98,9 +98,7 @@ async def test_an_episode_calls_a_tool_sees_its_result_and_answers(adapter, kind
         """Invert it."""
         return "Inverted."
 
-    others = {each.name for each in gaze.create_visual_tools()} - {"invert"}
-    viewer = {"images": blob(), "disabled_tools": others}
-    options = {"tools": [invert]} if kind == "small_lm" else viewer
+    blind = kind == "small_lm"
     processor = gaze.SimpleProcessor(
         system_prompt="Look.",
         user_message="Is it there?",
@@ -109,12 +107,13 @@ async def test_an_episode_calls_a_tool_sees_its_result_and_answers(adapter, kind
         max_turns=2,
         max_tokens=40,
         min_tool_calls=1,
-        **{name: value for name, value in options.items() if name != "images"},
+        tools=[invert] if blind else [],
+        disabled_tools=ALL_BUT_INVERT,
     )
-    result = await processor.analyze(options.get("images"))
+    result = await processor.analyze(None if blind else blob())
     assert result.get_tools_used() == {"invert"}
     assert isinstance(result.final_response["seen"], bool)
-    assert len(result.trace.views) == (0 if kind == "small_lm" else 2)
+    assert len(result.trace.views) == (0 if blind else 2)
     assert result.trace.sealed
     if kind not in EMBEDDED:
         (_, scan), (_, inverted) = pictures_in(server.requests[-1])

@@ -4,7 +4,8 @@ import asyncio
 import json
 
 import pytest
-from servers import ask, episode, in_order, made_up_body, views_in
+from aiohttp import web
+from servers import ask, episode, in_order, views_in
 from support import DONE, Call, serve
 
 import gaze
@@ -61,7 +62,7 @@ def body(data):
 
 @pytest.fixture
 def recorded(body):
-    return lambda name, status=200: made_up_body(body(name), status)
+    return lambda name, status=200: lambda _: web.json_response(text=body(name), status=status)
 
 
 def test_every_recorded_reply_is_tested(data):

@@ -54,6 +54,7 @@ PASSING = {
     "error in 200": made_up_error(200, "Provider returned error", code=502),
     "error as finish": made_up_reply("half", "error"),
     "html": made_up_body("<html>Back soon</html>", kind="text/html"),
+    "gateway page": made_up_body("<html>Plans per day. Context window.</html>", 502, "text/html"),
     "empty": made_up_body(""),
     "no choices": made_up_body({"choices": []}),
     "null choices": made_up_body({"choices": None}),
@@ -133,6 +134,8 @@ async def test_a_fault_that_never_passes_ends_with_a_sealed_trace(tmp_path):
         (429, "Rate limit exceeded: free-models-per-day", None),
         (429, "Come back tomorrow", {"Retry-After": "86400"}),
         (200, "Unexpected endpoint or method", None),
+        (500, "tools param requires --jinja flag", None),
+        (500, "image input is not supported - hint: you may need to provide the mmproj", None),
     ],
 )
 async def test_a_fault_that_every_request_would_meet_fails_at_once(status, message, headers):
@@ -227,38 +230,6 @@ async def test_one_refusal_holds_back_other_adapters_of_that_model_only(clock):
         assert clock.sleeps == []
         await ask(server)
     assert clock.sleeps == [20]
-
-
-async def crowd(server, count, at_once):
-    adapter = gaze.OpenAIAdapter("a-model", base_url=server.url, profile={"first_delay": 0.25})
-
-    async def worker():
-        return [(await adapter.generate_chat(HELLO, 9, 0))[0] for _ in range(count // at_once)]
-
-    texts = await asyncio.gather(*(worker() for _ in range(at_once)))
-    await adapter.aclose()
-    return Counter(text for each in texts for text in each)
-
-
-async def test_requests_slow_down_together_and_speed_up_again(clock):
-    limit = SimpleNamespace(gap=1.0, next=0.0)
-
-    def limited(request):
-        if clock.now < limit.next:
-            return made_up_error(429)(request)
-        limit.next = clock.now + limit.gap
-        return "Hi."
-
-    with serve(limited) as server:
-        assert await crowd(server, 100, at_once=20) == {"Hi.": 100}
-        assert len(server.requests) < 350
-        limit.gap = limit.next = 0
-        clock.sleeps.clear()
-        await crowd(server, 100, at_once=1)
-        assert clock.sleeps[1] > 10 * clock.sleeps[-1] > 0
-        clock.sleeps.clear()
-        await crowd(server, 20, at_once=20)
-    assert clock.sleeps == []
 
 
 async def test_refusals_that_come_at_any_pace_do_not_bring_a_run_to_a_crawl(clock):

@@ -1,4 +1,4 @@
-"""Where keys go. Real providers' addresses are only chosen here, and never called."""
+"""Where keys go. Replies are made up, and providers' addresses are chosen but never called."""
 
 import logging
 import os

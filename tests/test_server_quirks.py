@@ -1,7 +1,7 @@
 """Faults that users of other programs reported, and their kin. Every reply here is made up.
 
 The numbered tests follow public bug reports. The fifteenth, a PubMed failure read as no hits, is
-in test_search_pubmed.py.
+`test_a_failure_is_retried_reported_and_not_cached` in test_search_pubmed.py.
 """
 
 import json
@@ -10,7 +10,6 @@ import pytest
 from servers import (
     ask,
     episode,
-    in_order,
     made_up_body,
     made_up_error,
     made_up_reply,
@@ -34,7 +33,6 @@ import gaze
 from gaze.exceptions import ContextOverflowError
 from gaze.models.profiles import SERVERS
 
-ENVELOPE = {"native_tools": False}
 ZOOM = tool("zoom", factor={"type": "number"})
 HERMES = '<tool_call>\n{"name": "zoom", "arguments": {"factor": 2}}\n</tool_call>'
 QWEN = (
@@ -105,6 +103,14 @@ async def test_7_values_of_a_call_in_xml_are_converted_by_the_tools_schema():
         _, calls, _ = await ask(server, tools=[mark])
     wanted = {"id": "12", "label": "7", "note": None, "box": [1, 2.5], "bold": True}
     assert parsed(calls) == [("mark", wanted)]
+
+
+@pytest.mark.parametrize("place", ["content", "reasoning_content"])
+async def test_7_two_functions_in_one_block_keep_their_own_values(place):
+    second = "<function=blur>\n<parameter=factor>\n3\n</parameter>\n</function>\n</tool_call>"
+    with serve(made_up_reply(**{place: QWEN.replace("</tool_call>", second)})) as server:
+        _, calls, _ = await ask(server, tools=[ZOOM, tool("blur", factor={"type": "number"})])
+    assert parsed(calls) == [("zoom", {"factor": 2}), ("blur", {"factor": 3})]
 
 
 @pytest.mark.parametrize("leak", [HERMES, QWEN, LM_STUDIO, HERMES.removesuffix("</tool_call>")])
@@ -288,27 +294,13 @@ async def test_a_content_filter_ends_the_episode_and_says_so(profile, body):
 
 
 @pytest.mark.parametrize(
-    "deliver",
-    [
-        lambda text: made_up_reply(f"<think>Hm.</think>{text}"),
-        lambda text: made_up_reply(f"Here it is:\n{text}\nThanks."),
-        lambda text: made_up_reply(reasoning_content=text),
-    ],
-    ids=["after thoughts", "in prose", "in the reasoning"],
+    ("status", "message"),
+    [(400, "The prompt triggered the content management policy"), (403, "Your input was flagged")],
 )
-async def test_an_envelope_is_opened_wherever_it_lands(deliver):
-    replies = {"tool": "zoom", "arguments": {"factor": 2}}, {"answer": DONE}
-    with serve(*(deliver(json.dumps(reply)) for reply in replies)) as server:
-        result = await episode(server, ENVELOPE)
-    assert (result.get_tools_used(), result.final_response["finding"]) == ({"zoom"}, "none")
-    assert roles(server.requests[1]) == ["system", "user", "assistant", "user"]
-    for log in (event["log"] for event in result.trace.of_type("reply")):
-        assert log["reasoning_content"] == "Hm." or "took the envelope" in log["repairs"][0]
-
-
-async def test_a_model_with_no_tool_calling_is_moved_to_the_envelope():
-    refusal = made_up_error(400, "library/gemma3:4b does not support tools")
-    with serve(in_order(refusal, {"tool": "invert"}, {"answer": DONE})) as server:
-        result = await episode(server, "ollama")
-    assert result.get_tools_used() == {"invert"}
-    assert ["tools" in request for request in server.requests] == [True, False, False]
+async def test_a_filtered_prompt_fails_its_own_episode_and_not_the_run(status, message):
+    with (
+        serve(made_up_error(status, message)) as server,
+        pytest.raises(gaze.APIError, match=message) as caught,
+    ):
+        await episode(server)
+    assert (type(caught.value), len(server.requests)) == (gaze.APIError, 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import replace
@@ -12,6 +11,7 @@ from gaze.exceptions import APIError
 from gaze.messages import Request, ToolChoice
 from gaze.models.http.client import Client
 from gaze.models.http.endpoint import find_endpoint
+from gaze.models.http.lessons import lesson_in
 from gaze.models.http.replies import read_reply, streamed_text
 from gaze.models.http.requests import request_body
 from gaze.models.profiles import Profile, ProfileLike, profile_for
@@ -19,16 +19,6 @@ from gaze.models.protocol import Generation
 from gaze.values import Json, thaw
 
 _PATH = "chat/completions"
-_UNSUPPORTED = r"^(?=.*(unsupported|not supported|not support|not permitted|unrecognized|unknown))"
-_LESSONS: tuple[tuple[str, Json], ...] = (
-    # What a 400 says, and the change to the profile that answers it.
-    (r"use '?max_completion_tokens", {"token_limit": "max_completion_tokens"}),
-    (_UNSUPPORTED + r".*\btemperature\b", {"sends_temperature": False}),
-    (_UNSUPPORTED + r".*\bseed\b", {"sends_seed": False}),
-    (r"role '?user'? after role '?tool", {"user_after_tool": False}),
-    (r"tools with reasoning_effort", {"effort_with_tools": False}),
-    (r"does not support tools|requires --enable-auto-tool-choice", {"native_tools": False}),
-)
 
 
 class OpenAIAdapter:
@@ -128,7 +118,7 @@ class OpenAIAdapter:
 
     def _learn(self, error: APIError, profile: Profile) -> str:
         """Change the profile as a refusal asks, and say how. Raises any other error."""
-        if (lesson := _lesson(error, profile)) is None:
+        if (lesson := lesson_in(error, profile)) is None:
             raise error
         self.profile = replace(self.profile, **lesson)
         return f"the server refused the request, so the profile now has {lesson}"
@@ -154,12 +144,3 @@ class OpenAIAdapter:
         if profile.cache_control and self.enable_caching:
             extras["cache_control"] = {"type": "ephemeral"}
         return {**body, **extras, **thaw(profile.extra_body)}
-
-
-def _lesson(error: APIError, profile: Profile) -> Json | None:
-    """A change that the profile lacks and that the server's refusal asks for."""
-    for pattern, change in _LESSONS if error.status_code in (400, 422) else ():
-        asked = re.search(pattern, str(error), re.IGNORECASE | re.DOTALL)
-        if asked and replace(profile, **change) != profile:
-            return change
-    return None

@@ -27,6 +27,8 @@ _NO_ENTRY = re.compile(
     r"|unexpected endpoint",
     re.IGNORECASE,
 )
+_STARTED_WRONGLY = re.compile(r"requires --jinja|image input is not supported")
+"""llama.cpp says these with a 500, though they last until it is restarted."""
 
 
 class Kind(Enum):
@@ -72,7 +74,8 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
     meant = int(code) if status == 200 and code and 400 <= code < 600 else status
     whole = detail if isinstance(detail, str) else json_text(detail)
     message = f"HTTP {status}: {_quote(detail)}"
-    raise FaultError(_kind(meant, whole), message, meant, _wait(headers, whole))
+    is_page = whole.lstrip().startswith("<")  # a gateway's page, which may hold any words at all
+    raise FaultError(_kind(meant, "" if is_page else whole), message, meant, _wait(headers, whole))
 
 
 def _error_in(data: Json) -> Any:
@@ -92,7 +95,7 @@ def _quote(detail: Any) -> str:
 
 
 def _kind(status: int, text: str) -> Kind:
-    if status == 402 or _NO_CREDIT.search(text):
+    if status == 402 or _NO_CREDIT.search(text) or _STARTED_WRONGLY.search(text):
         return Kind.FATAL
     if status == 429:  # one request can be larger than a whole minute's allowance
         return Kind.OVERFLOW if "Request too large" in text else Kind.RATE

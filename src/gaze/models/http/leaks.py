@@ -16,20 +16,18 @@ _BLOCK = re.compile(
     r"|\[TOOL_REQUEST\](.*?)\[END_TOOL_REQUEST\]",
     re.DOTALL,
 )
-_FUNCTION = re.compile(r"\s*<function=([^>\s]+)>(.*?)</function>\s*", re.DOTALL)
+_FUNCTION = re.compile(r"<function=([^>\s]+)>(.*?)</function>", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
 
 
 def calls_in_text(text: str, tools: dict[str, Json]) -> tuple[str, list[Json]]:
     """The text without its calls, and the calls."""
-    calls = []
+    calls: list[Json] = []
 
     def take(block: re.Match[str]) -> str:
-        if (call := _call(block[1] or block[2] or "", tools)) is None:
-            return block[0]
-        calls.append(call)
-        return ""
+        calls.extend(found := _calls(block, tools))
+        return "" if found else block[0]
 
     rest = _BLOCK.sub(take, text)
     return (rest.strip() if calls else text), calls
@@ -40,11 +38,11 @@ def calls_ending(reasoning: str, tools: dict[str, Json]) -> list[Json]:
     calls: list[Json] = []
     end = len(reasoning)
     for block in reversed(list(_BLOCK.finditer(reasoning))):
-        call = _call(block[1] or block[2] or "", tools)
-        if reasoning[block.end() : end].strip() or call is None or call["name"] not in tools:
+        found = _calls(block, tools)
+        real = found and all(call["name"] in tools for call in found)
+        if reasoning[block.end() : end].strip() or not real:
             break
-        calls.insert(0, call)
-        end = block.start()
+        calls, end = found + calls, block.start()
     return calls
 
 
@@ -57,17 +55,23 @@ def known_name(name: str, tools: Sequence[str]) -> str:
     return words[0] if len(words) == 1 else name
 
 
-def _call(block: str, tools: dict[str, Json]) -> Json | None:
-    if function := _FUNCTION.fullmatch(block):
-        name = known_name(function[1], list(tools))
-        schema = tools.get(name, {})
-        pairs = _PARAMETER.findall(function[2])
-        arguments: Any = {key: _typed(value, key, schema) for key, value in pairs}
-    elif (written := whole_object(block)) and isinstance(written.get("name"), str):
-        name = known_name(written["name"], list(tools))
+def _calls(block: re.Match[str], tools: dict[str, Json]) -> list[Json]:
+    body = block[1] or block[2] or ""
+    if not _FUNCTION.sub("", body).strip():
+        return [_xml_call(name, inner, tools) for name, inner in _FUNCTION.findall(body)]
+    if (written := whole_object(body)) and isinstance(written.get("name"), str):
         arguments = written.get("arguments", written.get("parameters", {}))
-    else:
-        return None
+        return [_call(known_name(written["name"], list(tools)), arguments)]
+    return []
+
+
+def _xml_call(written: str, inner: str, tools: dict[str, Json]) -> Json:
+    name = known_name(written, list(tools))
+    schema, pairs = tools.get(name, {}), _PARAMETER.findall(inner)
+    return _call(name, {key: _typed(value, key, schema) for key, value in pairs})
+
+
+def _call(name: str, arguments: Any) -> Json:
     text = arguments if isinstance(arguments, str) else json_text(arguments)
     return {"id": "", "name": name, "arguments": text}
 

@@ -42,7 +42,8 @@ def read_reply(data: Json, request: Request, profile: Profile) -> Generation:
         if profile.native_tools:
             text, calls = _leaked(text, finished, tools, repairs)
         else:
-            text, calls = _opened(text, finished, finish == "length", repairs)
+            may_call = request.tool_choice != "none"
+            text, calls = _opened(text, finished, finish == "length", may_call, repairs)
     empty = not (text.strip() or calls or reasoning)
     if profile.empty_means_overflow and empty and finish != "content_filter":
         message_text = "an empty reply, which is how this server reports a context overflow."
@@ -96,20 +97,26 @@ def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
     return {**call, "echo": echo} if echo else call
 
 
-def _opened(text: str, reasoning: str, cut: bool, repairs: list[str]) -> tuple[str, list[Json]]:
-    """What the envelope holds, also where no grammar kept prose out or it was misfiled."""
+def _opened(
+    text: str, reasoning: str, cut: bool, may_call: bool, repairs: list[str]
+) -> tuple[str, list[Json]]:
+    """What the envelope holds, also where no grammar kept prose out or it was misfiled.
+
+    Calls go before an answer that follows them, which can rest only on results the model imagined.
+    """
     spoken = split_thoughts(text)[1]
     if whole_object(spoken) is not None or cut:
-        found, place = text, None
+        found, place = [text], None
     elif spoken.strip():
-        found, place = ["", *(span for span, _ in object_spans(spoken))][-1], "within other text"
+        found, place = [span for span, _ in object_spans(spoken)], "within other text"
     else:
-        found, place = reasoning, "the reasoning field, which held nothing else"
-    opened, calls = open_envelope(found)
-    if opened == found:
+        found, place = [reasoning], "the reasoning field, which held nothing else"
+    opened = [open_envelope(each) for each in (found if may_call else found[-1:])]
+    calls = [call for _, some in opened for call in some or ()]
+    if not calls and (not found or opened[-1][0] == found[-1]):
         return text, []
     repairs += [f"took the envelope from {place}"] if place else []
-    return opened, calls or []
+    return "" if calls else opened[-1][0], calls
 
 
 def _leaked(
