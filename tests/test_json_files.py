@@ -1,0 +1,43 @@
+"""Files of one JSON object, as `--schema` and `--profile` take, however they were saved."""
+
+import pytest
+
+from gaze import InputError
+from gaze.files import read_json_object
+
+TEXT = '{\n  "title": "naïve ```",\n  "enum": [1, 2]\n}\n'
+
+
+def read(content, folder):
+    (file := folder / "schema.json").write_bytes(content)
+    return read_json_object(file)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("form", ["{}", "```json\n{}```\n"])
+def test_every_way_of_saving_gives_the_same_object(form, encoding, tmp_path):
+    content = form.format(TEXT).replace("\n", "\r\n").encode(encoding)
+    assert read(content, tmp_path) == {"title": "naïve ```", "enum": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT.replace("2]", "2,]"), "no comma may follow the last item at line 3"),
+        ("```\n" + TEXT.replace("2]", "2,]") + "```", "no comma .* at line 4"),
+        ("// mine\n" + TEXT, "JSON has no comments at line 1"),
+        (TEXT.replace('"enum"', "'enum'"), "straight double quotes"),
+        (TEXT.replace('"enum"', "“enum”"), "straight double quotes"),
+        (TEXT.replace("2", "True"), "writes true, false and null"),
+        (TEXT.replace("  ", "\xa0"), "no-break space"),
+        (TEXT.replace("enum", "title"), "the key 'title' twice"),
+        (TEXT.replace("enum", "\0"), "line 3 has a NUL"),
+        (TEXT[:16], "Unterminated string starting at line 2"),
+        ("[1]", "must hold one JSON object"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_slip_is_named(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(text.encode(), tmp_path)
