@@ -215,6 +215,12 @@ def test_caption_terms_heed_negation_and_other_wordings():
     assert (found["modality_f1"], found["clinical_f1"]) == pytest.approx((2 / 3, 2 / 5))
 
 
+def test_a_true_caption_with_no_modality_is_left_out_of_that_metric():
+    rows = [captioned("Axial mass", "Axial mass"), captioned("A mass", "A mass")]
+    assert values(rows)["modality_f1"] == 1
+    assert "modality_f1" not in values(rows[1:])
+
+
 def test_abnormal_f1_counts_failures_and_silence_as_errors():
     pairs = [("mass", "a lesion"), ("mass", "no mass"), ("normal", "no mass"), ("normal", None)]
     rows = [captioned(*pair) for pair in [*pairs, ("normal", "a picture"), ("a picture", "mass")]]

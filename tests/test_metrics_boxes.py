@@ -67,6 +67,11 @@ def test_boxes_without_scores_rank_in_the_order_given():
     assert values([image([HERE], [HERE, NOWHERE])])["map50"] == 1
 
 
+def test_a_box_that_overflows_the_image_is_not_moved_onto_the_truth():
+    row = image([(320, 320, 480, 480)], [(400, 400, 600, 600)], size=(480, 480))
+    assert values([row])["hit30"] == 0
+
+
 def test_scores_must_pair_with_boxes():
     with pytest.raises(InputError, match="2 predicted boxes and 1 scores"):
         values([image([HERE], [HERE, THERE], [0.5])])

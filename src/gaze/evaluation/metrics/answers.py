@@ -32,12 +32,13 @@ _SYNONYMS = Synonyms(
 )
 _LEAD_IN = re.compile(r"^(?:(?:it|this) is )?(?:(?:in|on) (?=the ))?(?:an? )?")
 _ARTICLES = {"a", "an", "the"}
+_BOOLEANS: dict[tuple[str, ...], str] = {("true",): "yes", ("false",): "no"}
 
 
 def is_closed(case: Case) -> bool:
     if case.closed is not None:
         return case.closed
-    return bool(case.choices) or words(case.answer or "") in {("yes",), ("no",)}
+    return bool(case.choices) or _verdict_of(case.answer or "") in ("yes", "no")
 
 
 def answer_matches(case: Case, reply: str) -> bool:
@@ -102,9 +103,15 @@ def _labels(answer: str, choices: tuple[str, ...], reply: str) -> tuple[str, str
     if (options or _is_lettered(answer)) and (truth := _option_label(answer, options)):
         both = truth in VERDICTS and len(VERDICTS.intersection(words(reply))) > 1
         return truth, None if both else _option_label(reply, options), False
-    if (truth := " ".join(words(answer))) in VERDICTS:
-        return truth, verdict(reply), False
+    if truth := _verdict_of(answer):
+        return truth, _BOOLEANS.get(words(reply)) or verdict(reply), False
     return _text_label(answer), _text_label(reply) or None, True
+
+
+def _verdict_of(answer: str) -> str | None:
+    """Yes, no or maybe, if that is all it says. Spreadsheets write TRUE and FALSE."""
+    found = words(answer)
+    return found[0] if len(found) == 1 and found[0] in VERDICTS else _BOOLEANS.get(found)
 
 
 def _is_lettered(answer: str) -> bool:

@@ -90,6 +90,10 @@ def box_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
     }
 
 
+def box_f1(case: Case, prediction: Prediction | None, threshold: float) -> float:
+    return _Overlaps.of(case, prediction).f1(threshold)
+
+
 def box_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
     """The metrics that pool boxes across images, and the blind baseline."""
     boxed = [row.case for row in rows if row.case.boxes is not None]

@@ -55,7 +55,7 @@ def coco_ap(images: Sequence[Detections | None]) -> Metric:
         position = np.arange(len(run))
         copy, nth = np.divmod(position - (np.cumsum(counts) - counts)[run], hits[run])
         above = (above - copies * misses)[run] + copy * misses[run] + within[first_hit[run] + nth]
-        return position + 1.0, above
+        return (position + 1).astype(np.float64), above
 
     def compute(weights: Weights) -> float:
         total = float(weights @ truths)

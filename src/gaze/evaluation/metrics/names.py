@@ -58,6 +58,7 @@ _PREAMBLE = re.compile(
     r"|(?:final |primary )?diagnosis|is|are|it|this|(?:consistent|compatible) with"
     r"|suggestive of) )+| (?:most )?likely$"
 )
+_RANK = re.compile(r"^\s*\d[.)] (?=.*\w)")
 _ASIDE = re.compile(r"\(([^()]{1,200})\)")
 _NUMBERED = vocabulary("grade type stage chiari")
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
@@ -65,9 +66,12 @@ _GRADE = re.compile(r"\b(?:who )?grade (\d)\b|\b(low|high) grade\b")
 _FILLERS = vocabulary("the of in lobe sided side region")
 _DIRECTED = vocabulary("from to by due secondary causing after with without no not non on cell")
 _SIDES = vocabulary("left right bilateral")
+_ORGANS = vocabulary("brain intracranial spinal lung hepatic liver renal kidney")
+# With an organ before it, each of these is another disease, and not the same one in a place.
+_SYSTEMIC = vocabulary("hypertension hypotension")
 _QUALIFIERS = (
     _SIDES,
-    vocabulary("brain intracranial spinal lung hepatic liver renal kidney"),
+    _ORGANS,
     vocabulary(
         "frontal parietal temporal occipital frontoparietal frontotemporal temporoparietal "
         "parietooccipital insular thalamic cerebellar pontine brainstem sellar suprasellar "
@@ -86,6 +90,7 @@ _ANY_QUALIFIER = frozenset[str]().union(*_QUALIFIERS)
 @lru_cache(maxsize=65536)
 def normalise_diagnosis(text: str) -> str:
     """A key that spellings of one diagnosis share. It is empty only for blank text."""
+    text = _RANK.sub("", text)
     name = _SYNONYMS(terms(_ASIDE.sub(" ", text)))
     text = _ASIDE.sub(lambda aside: " " if _restates(aside[1], name, text) else aside[0], text)
     found = terms(_PREAMBLE.sub("", " ".join(words(text))))
@@ -103,6 +108,8 @@ def diagnosis_matches(predicted: str, truth: str) -> bool:
         return bool(truth)
     (core, said), (true_core, wanted) = _parts(predicted), _parts(truth)
     if not true_core or not _same_core(core, true_core):
+        return False
+    if _SYSTEMIC.intersection(true_core) and said & _ORGANS != wanted & _ORGANS:
         return False
     if _DIRECTED.intersection(true_core):
         # With two things in the name, it matters which one each word belongs to.
