@@ -4,9 +4,11 @@ Each function fills a folder and returns it, ready for `--data`. Every picture h
 own, so `knowing` can tell the cases apart by what a model is really shown.
 """
 
+import cProfile
 import csv
 import io
 import json
+import pstats
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,6 +45,15 @@ def write_parquet(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.Table.from_pylist(rows), path)
     return path
+
+
+def work_of(function, *arguments):
+    """How many calls a function leads to, and how many of them open a file."""
+    with cProfile.Profile() as profile:
+        function(*arguments)
+    calls = {name: each[1] for (_, _, name), each in pstats.Stats(profile).stats.items()}
+    opened = sum(count for name, count in calls.items() if name.endswith("io.open>"))
+    return pstats.Stats(profile).total_calls, opened
 
 
 NOVA_CASES = {

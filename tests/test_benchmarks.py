@@ -18,7 +18,9 @@ from support import serve
 from gaze import InputError
 from gaze.benchmarks import BENCHMARKS, agentclinic, find_benchmark, restore_benchmark, sources
 from gaze.evaluation.case import Prediction
+from gaze.evaluation.metrics import answer_matches
 from gaze.exceptions import MissingExtraError
+from gaze.values import dumps
 
 
 @pytest.fixture(autouse=True)
@@ -185,6 +187,14 @@ def test_nova_files_that_disagree_are_refused(tmp_path):
         load("nova", tmp_path)
 
 
+@pytest.mark.parametrize("box", ["10,10,-5,5", "500,10,5,5"])
+def test_a_nova_box_that_could_never_be_hit_is_refused(box, tmp_path):
+    with (made_up.nova(tmp_path) / "bboxes_gold.csv").open("a") as file:
+        file.write(f"case0003_001.png,case0003,001,{box}\n")
+    with pytest.raises(InputError, match="covers none of the image"):
+        load("nova", tmp_path)
+
+
 def test_vqa_rad_pictures_are_cached_once_and_never_for_scoring(tmp_path, cache):
     folder = made_up.vqa_rad(tmp_path / "hub")
     unwritten = cases_of("vqa-rad", folder, check_images=False)
@@ -249,6 +259,49 @@ def test_gemex_keeps_every_box_and_scales_it_to_the_image(tmp_path):
     assert unscaled[0].boxes == as_written
     assert "stay in that frame" in benchmark.note
     assert cases_of("gemex", tmp_path / "b", image_dir=tmp_path / "a" / "files") == cases
+
+
+def gemex_row(image="a.jpg", kind="open_ended", question="Made up?", answer="x"):
+    place = "<location><ref>apex</ref><box>[0, 0, 168, 84]</box></location>"
+    row = {"image_path": image, "question": question, "question_type": f"{kind}_questions"}
+    return row | {"response": f"<answer>{answer}</answer>{place}"}
+
+
+def test_gemex_loads_in_linear_time_and_opens_an_image_only_for_its_own_case(tmp_path):
+    def work(count):
+        rows = [gemex_row(write(tmp_path / f"{n}.jpg", b"").name) for n in range(count)]
+        made_up.write_parquet(tmp_path / "train.parquet", rows)
+        return made_up.work_of(load, "gemex", tmp_path)
+
+    work(1)  # imports
+    (few, opened), (many, opened_for_many) = work(50), work(400)
+    assert many < 8 * few
+    assert 0 < opened == opened_for_many < 5
+
+    write(tmp_path / "0.jpg", picture(100, 200))
+    whole, broken, *_ = cases_of("gemex", tmp_path)
+    for saved in (json.loads(dumps(whole.to_json())), pickle.loads(pickle.dumps(whole)).to_json()):
+        assert (
+            json.dumps([saved["size"], saved["boxes"]]) == "[[100, 200], [[0.0, 0.0, 50.0, 50.0]]]"
+        )
+    with pytest.raises(InputError, match=r"1\.jpg cannot be read as a picture"):
+        list(broken.boxes)
+
+
+@pytest.mark.parametrize(
+    ("kind", "question", "answer", "right", "wrong"),
+    [
+        ("single_choice", "Size? A: small, B: very large", "B", "Very large", "small"),
+        ("single_choice", "Size? ['A. small', 'B. large']", "B. large", "B", "A"),
+        ("multi_choice", "Signs?\n(A) up\n(B) down\n(C) out", "['A', 'C']", "out and up", "up"),
+        ("single_choice", "Low in vitamin D. Which of A and B?", "B", "B", "Which"),
+        ("closed_ended", "Dense?", "No, it is faint.", "no", "yes"),
+    ],
+)
+def test_gemex_takes_an_option_by_letter_or_text(kind, question, answer, right, wrong, tmp_path):
+    row = gemex_row(kind=kind, question=question, answer=answer)
+    (case,) = cases_of("gemex", made_up.write_lines(tmp_path / "rows.jsonl", [row]))
+    assert (answer_matches(case, right), answer_matches(case, wrong)) == (True, False)
 
 
 @pytest.mark.parametrize(

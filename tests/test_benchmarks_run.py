@@ -4,11 +4,12 @@ import json
 
 import pytest
 from benchmark_folders import FOLDERS, agentclinic, knowing, nova, picture, write, write_lines
-from support import run_gaze, serve, text_in, tool_names, turn_of
+from support import Call, last_text, run_gaze, serve, text_in, tool_names, turn_of
 
 import gaze
 from gaze.benchmarks import BENCHMARKS, find_benchmark
 from gaze.experiments import evaluate_sync, score
+from gaze.retrieval.indexing import build_index
 
 HEADLINES = {
     "nova": ("map50", "map50_95", "coco_ap50", "hit50", "top1", "top5", "rouge_l"),
@@ -99,6 +100,30 @@ def test_agentclinic_tells_the_record_only_when_asked(tmp_path):
     assert ["itched for 2" in text for text in turns] == [False, True, True]
     assert ["shows 3 made-up granules" in text for text in turns] == [False, False, True]
     assert tool_names(requests[0]) == ["ask_patient", "request_examination"]
+
+
+def test_no_real_nova_label_is_in_what_the_model_is_sent(data, tmp_path):
+    _, requests, _ = run("nova", nova(tmp_path / "data"), tmp_path / "run")
+    sent = json.dumps(requests[0]).lower()
+    real = cases_in("nova", data / "benchmarks" / "nova_slice")
+    labels = {case.diagnosis.lower().rstrip(".") for case in real if case.diagnosis}
+    assert len(labels) == 15
+    assert [label for label in labels if label in sent] == []
+
+
+def test_a_pubmedqa_search_finds_every_abstract_but_the_questions_own(tmp_path):
+    folder = FOLDERS["pubmedqa"](tmp_path / "data")
+    cases = cases_in("pubmedqa", folder)
+    records = [{"id": case.id, "title": "Drug", "text": f"Verdict {case.id}."} for case in cases]
+    build_index([write_lines(tmp_path / "records.jsonl", records)], tmp_path / "index")
+    answer = {"answer": "yes", "confidence": 1, "continue": False}
+    with serve(Call("search_web", query="drug"), answer) as server:
+        model = ("--model", "made-up", "--base-url", server.url, "--index", tmp_path / "index")
+        done = run_gaze("eval", "pubmedqa", "--data", folder, "--out", tmp_path / "run", *model)
+    assert done.returncode == 0, done.stderr
+    for case in cases:
+        (found,) = (r for r in server.requests if turn_of(r) == 1 and case.question in shown([r]))
+        assert [each for each in cases if f"Verdict {each.id}" not in last_text(found)] == [case]
 
 
 def test_own_cases_run_with_every_kind_of_truth(tmp_path):

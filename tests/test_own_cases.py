@@ -1,10 +1,9 @@
 """Users' own cases, as people really save them. Every row is made up."""
 
 import json
-import time
 
 import pytest
-from benchmark_folders import picture, write, write_csv, write_lines, write_parquet
+from benchmark_folders import picture, work_of, write, write_csv, write_lines, write_parquet
 
 from gaze import InputError
 from gaze.benchmarks import find_benchmark, restore_benchmark
@@ -50,6 +49,8 @@ SAVED = {
     "python tuples": CSV.replace("[[1.5, 2, 30, 40]]", "[(1.5, 2, 30, 40)]"),
     "numpy": CSV.replace("[[1.5, 2, 30, 40]]", "[[ 1.5  2.  30.  40. ]]"),
     "bare box": CSV.replace("[[1.5, 2, 30, 40]]", "1.5,2,30,40"),
+    "pasted from a chat": f"```csv\n{CSV}```\n",
+    "pasted json": f"\n```json\r\n{json.dumps(ROWS, indent=2)}\r\n```",
     "json": json.dumps(ROWS, indent=2),
     "wrapped": json.dumps({"version": 1, "cases": ROWS}),
     "keyed": json.dumps({r["id"]: {k: v for k, v in r.items() if k != "id"} for r in ROWS}),
@@ -149,6 +150,9 @@ def test_a_problem_is_reported_with_its_row(change, message, folder):
         ('id,question,answer\n1,"Left?,left\n2,Right?,no\n', "row 2: a quote is not closed"),
         (LINES + '{"id": 3, "ima', "row 3: it is not valid JSON"),
         (json.dumps(ROWS, indent=1)[:-9], "not valid JSON.*line"),
+        ('{"a": {"answer": "x"}, "a": {"answer": "y"}}', "the key 'a' twice"),
+        (LINES + '{"id": 3,}', "row 3: .*no comma may follow the last item"),
+        ("id,file,question,answer\n1,a.PNG,Left?,no\n", "no column 'image', but 'file' names"),
         ("id,question,answer\n", "has no rows"),
         ("[]", "has no rows"),
         ("", "is empty"),
@@ -169,8 +173,22 @@ def test_many_problems_are_counted_and_the_first_listed(folder):
     assert lines[0].startswith("row 2 (id 0): ")
 
 
-def test_a_large_file_loads_quickly(folder):
-    file = write_lines(folder / "cases.jsonl", [ROWS[0] | {"id": n} for n in range(20_000)])
-    start = time.process_time()
-    assert len(load(file)) == 20_000
-    assert time.process_time() - start < 4
+def test_columns_that_are_not_used_are_named_beside_the_scores(folder):
+    for extra, note in (({}, None), ({"Patient ID": 1}, "These columns are not used: patient_id.")):
+        benchmark, file = find_benchmark(write_csv(folder / "cases.csv", [ROWS[0] | extra]))
+        benchmark.load(file)
+        assert benchmark.note == note
+
+
+@pytest.mark.parametrize("save", [write_csv, write_lines])
+def test_loading_is_linear_and_opens_no_image(save, folder):
+    def work(count):
+        rows = [ROWS[0] | {"id": n, "image": f"{n}.png"} for n in range(count)]
+        for row in rows:
+            write(folder / row["image"], b"")
+        return work_of(load, save(folder / "cases.txt", rows))
+
+    work(1)  # imports
+    (few, opened), (many, opened_for_many) = work(50), work(400)
+    assert many < 8 * few
+    assert 0 < opened == opened_for_many < 5

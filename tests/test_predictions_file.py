@@ -37,6 +37,8 @@ def test_every_format_gives_the_same_prediction_and_omits_the_rest(tmp_path):
         write(tmp_path / "p.json", json.dumps({"predictions": [ROW]})),
         write_csv(tmp_path / "p.csv", [ROW]),
         write_csv(tmp_path / "p.tsv", [ROW | {"diagnoses": str(ROW["diagnoses"])}], "\t"),
+        write_csv(tmp_path / "numpy.csv", [ROW | {"diagnoses": "['cyst, colloid'\n \"glioma\"]"}]),
+        write_csv(tmp_path / "web.csv", [ROW | {"diagnoses": '["cyst, colloid",\xa0"glioma"]'}]),
         write_csv(tmp_path / "typed.csv", [typed | {"diagnoses": "cyst, colloid; glioma"}], ";"),
     ):
         assert read(file) == {"1": READ}
@@ -69,6 +71,17 @@ def test_near_forms_are_understood(tmp_path):
 def test_a_problem_is_reported_with_its_row(change, message, tmp_path):
     with pytest.raises(InputError, match=f"1 row:\n  row 2.*{message}"):
         read(write_lines(tmp_path / "p.jsonl", [ROW | {"id": "b"}, ROW | change]))
+
+
+def test_a_row_of_nulls_is_a_failure_and_not_a_finding_of_nothing(tmp_path):
+    rows = [{"id": 1, "boxes": []}, {"id": "b", "boxes": None}, {"id": "c", "error": "timed out"}]
+    assert read(write_lines(tmp_path / "p.jsonl", rows)) == {"1": Prediction()}
+
+
+def test_rows_for_other_cases_are_left_out_once_every_case_has_one(tmp_path, caplog):
+    rows = [{"id": name, "answer": "no"} for name in ("z", "1", "b.png", "c")]
+    assert list(read(write_lines(tmp_path / "p.jsonl", rows))) == ["1", "b", "c"]
+    assert "left out 1 row(s) whose id is no case's, the first being 'z'" in caplog.text
 
 
 def test_a_file_with_nothing_to_score_is_refused(tmp_path):

@@ -19,6 +19,8 @@ T = TypeVar("T")
 Cells = Mapping[str, Any]
 
 _MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N"})
+_QUOTED = "'[^']*'|\"[^\"]*\""
+_NUMPY_TEXTS = re.compile(rf"\[(?:(?:{_QUOTED})\s+)+(?:{_QUOTED})\]")
 _BOX_FORM = "Write [[x1, y1, x2, y2], ...] in pixels, or [] if there is nothing to find"
 
 
@@ -126,8 +128,7 @@ def empty(value: Any) -> bool:
 
 def _text(value: Any, column: str) -> str:
     if isinstance(value, str):
-        value = value.strip()
-        return value.replace("\r\n", "\n").replace("\r", "\n") if "\r" in value else value
+        return value.strip().replace("\r\n", "\n").replace("\r", "\n")
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float) and (value != value or value.is_integer()):
@@ -156,6 +157,10 @@ def _number(value: Any, column: str) -> float:
 
 def _literal(value: str) -> Any:
     """A list as JSON or Python writes it, else `None`."""
+    value = value.replace("\N{NO-BREAK SPACE}", " ")
+    if _NUMPY_TEXTS.fullmatch(value.strip()):
+        # NumPy prints no commas, and Python would join the neighbouring strings into one.
+        value = f"[{','.join(re.findall(_QUOTED, value))}]"
     try:
         return loads(value)
     except ValueError:

@@ -7,25 +7,33 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
+from string import ascii_uppercase
+from typing import TypeAlias, cast
 
 from gaze.benchmarks import cells
+from gaze.benchmarks.deferred import Deferred
 from gaze.benchmarks.sources import find_files, from_hub, image_folder, size_of
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import confidence_in
 from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
-from gaze.geometry import Affine, Rect, Size
+from gaze.geometry import Affine, Rect, Size, ordered
 from gaze.processor.default_task import FINDINGS, SYSTEM, record
 from gaze.values import Json
+
+_Image: TypeAlias = tuple[str, Size | None]
+"""A path, and the size of the picture if it is at hand."""
 
 REPOSITORY = "BoKelvin/GEMeX-ThinkVG"
 _FILES = ("data/*.parquet", "*.parquet", "*.jsonl", "data/*.jsonl", "*.json", "data/*.json")
 _FORMS = {
     "closed": "Answer with just yes or no, where that fits.",
-    "single": "Give the one option that is right.",
-    "multi": "Give every option that is right.",
+    "single": "Give the letter of the one option that is right.",
+    "multi": "Give the letter of every option that is right.",
 }
+_OPTION = re.compile(r"(?<!\w)\(?([A-Z])[:.)] ")
+_VERDICT = re.compile(r"(yes|no)[,.;]", re.IGNORECASE)
 
 
 class Gemex(Benchmark):
@@ -56,7 +64,7 @@ class Gemex(Benchmark):
             table.require("image_path", "response")
             cases += table.convert(partial(self._case, locate, len(cases)))
         self.note = self._about
-        if self.box_frame and not all(locate(case.images[0])[1] for case in cases):
+        if self.box_frame and not all(isinstance(case.size, Deferred) for case in cases):
             self.note += " Where an image is not at hand, its boxes stay in that frame."
         return cases
 
@@ -82,37 +90,59 @@ class Gemex(Benchmark):
             raise InputError(f"The prediction for {case.id}: {error}.") from None
         return {"region_f1": _region_f1(named, regions)}
 
-    def _case(
-        self, locate: Callable[[str], tuple[str, Size | None]], before: int, number: int, row: Json
-    ) -> Case:
+    def _case(self, locate: Callable[[str], _Image], before: int, number: int, row: Json) -> Case:
         response, name = cells.required(row, "response"), cells.required(row, "image_path")
         if not (answers := _tagged("answer", response)):
             raise ValueError("its response has no <answer>")
         image, size = locate(name.replace("\\", "/").lstrip("/"))
-        boxes = [box for text in _tagged("box", response) for box in _boxes(text)]
-        if (frame := self.box_frame) and size:
-            boxes = [Affine(a=size[0] / frame, e=size[1] / frame).rect(box) for box in boxes]
+        drawn = tuple(dict.fromkeys(b for text in _tagged("box", response) for b in _boxes(text)))
+        boxes: Sequence[Rect] = drawn
+        if (frame := self.box_frame) and size is None:
+            size = frame, frame
+        elif frame and size is not None:
+            boxes = Deferred(partial(_scaled, drawn, frame, size))
+        question = cells.required(row, "question")
         kind = (cells.text(row, "question_type") or "").partition("_")[0]
+        verdict = _VERDICT.match(answers[0]) if kind == "closed" else None
         patient = re.search(r"\bp\d{8}\b", name)
         return Case(
             cells.text(row, "id") or str(before + number - 1),
             [image],
-            question=cells.required(row, "question"),
+            question=question,
+            choices=_options(question) if kind in ("single", "multi") else (),
             context={"kind": kind},
-            answer=answers[0],
-            boxes=list(dict.fromkeys(boxes)) or None,
+            answer=verdict[1] if verdict else answers[0],
+            boxes=boxes if drawn else None,
             truth={"regions": list(dict.fromkeys(_tagged("ref", response)))},
             closed=kind != "open" if kind else None,
             group=patient[0] if patient else name,
-            size=size or ((frame, frame) if frame else None),
+            size=size,
         )
 
 
-def _locate(folder: Path, name: str) -> tuple[str, Size | None]:
+def _locate(folder: Path, name: str) -> _Image:
     """MIMIC-CXR-JPG keeps its patients under `files`, which a path or the folder may include."""
     places = (folder / name, folder / "files" / name, folder / name.removeprefix("files/"))
-    path = next((place for place in places if place.is_file()), places[0])
-    return str(path), size_of(path)
+    if (path := next(filter(Path.is_file, places), None)) is None:
+        return str(places[0]), None
+    return str(path), cast("Size", Deferred(partial(_size, path)))
+
+
+def _size(path: Path) -> Size:
+    if (size := size_of(path)) is None:
+        raise InputError(f"{path} cannot be read as a picture.")
+    return size
+
+
+def _scaled(boxes: Sequence[Rect], frame: int, size: Size) -> tuple[Rect, ...]:
+    return tuple(map(Affine(a=size[0] / frame, e=size[1] / frame).rect, boxes))
+
+
+def _options(question: str) -> list[str]:
+    """The options that a question lists as "A: ..., B: ...", if their letters run in order."""
+    parts = _OPTION.split(question)
+    letters, texts = "".join(parts[1::2]), [part.strip(" \n,;.'\"[]") for part in parts[2::2]]
+    return texts if len(texts) > 1 and all(texts) and ascii_uppercase.startswith(letters) else []
 
 
 def _tagged(tag: str, text: str) -> list[str]:
@@ -124,7 +154,7 @@ def _boxes(text: str) -> list[Rect]:
     values = [float(each) for each in re.findall(r"-?\d+(?:\.\d+)?", text)]
     if len(values) % 4:
         raise ValueError(f"the box {text} is not four numbers")
-    return [Affine().rect(values[start : start + 4]) for start in range(0, len(values), 4)]
+    return [ordered(values[start : start + 4]) for start in range(0, len(values), 4)]
 
 
 def _region_f1(named: Sequence[str], regions: Sequence[str]) -> float:

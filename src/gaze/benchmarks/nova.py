@@ -128,4 +128,6 @@ def _clipped(box: Json, size: Size) -> Rect:
     """Corners inside the image, where a model's boxes must also lie."""
     x, y = box["x"], box["y"]
     right, bottom = min(x + box["width"], size[0]), min(y + box["height"], size[1])
+    if right <= max(x, 0) or bottom <= max(y, 0):
+        raise ValueError(f"its gold box at x={x:g}, y={y:g} covers none of the image")
     return max(x, 0.0), max(y, 0.0), float(right), float(bottom)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from string import ascii_uppercase
@@ -21,6 +22,7 @@ from gaze.values import Json, shorten
 _TRUTH = dict(zip(TASKS, ("caption", "diagnosis", "boxes"), strict=True))
 _TEXTS = ("id", "question", "answer", "history", "caption", "diagnosis", "group")
 _COLUMNS = (*_TEXTS, "image", "images", "boxes", "width", "height", "choices", "exclude")
+_IMAGE_NAME = re.compile(r"\S\.(png|jpe?g|tiff?|bmp|webp|dcm|nii|nii\.gz)\s*$", re.IGNORECASE)
 
 
 class OwnCases(Benchmark):
@@ -44,6 +46,8 @@ class OwnCases(Benchmark):
             raise InputError("Name the file that holds the cases.")
         table = Table(data, "id", _COLUMNS)
         folder = Path(self.image_dir or data.parent).expanduser().absolute()
+        unused = shorten(", ".join(c for c in table.columns if c and c not in _COLUMNS), 200)
+        self.note = f"These columns are not used: {unused}." if unused else None
         return table.convert(_Reader(self, table, str(folder)).case)
 
     def task(self, case: Case) -> CaseTask:
@@ -64,6 +68,8 @@ class _Reader:
             raise InputError(f"{table.path} has both 'image' and 'images'. Keep one.")
         self.image_column = "images" if "images" in filled else "image"
         self.pictured = self.image_column in filled
+        if not self.pictured and benchmark.check_images:
+            _refuse_misnamed_images(table)
         # Every case is asked for the same things, or its prompt would tell what its truth holds.
         self.tasks = tuple(name for name in benchmark.tasks if _TRUTH[name] in filled)
         self.asks = benchmark.tasks == TASKS
@@ -136,6 +142,16 @@ class _Reader:
         # Strings, because `Path` would take longer than all else that is done to a row.
         name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
         return os.path.normpath(os.path.join(self.folder, name))  # noqa: PTH118
+
+
+def _refuse_misnamed_images(table: Table) -> None:
+    """The questions would otherwise be asked, and scored, without their images."""
+    for column, value in table.rows[0][1].items():
+        if column not in _COLUMNS and isinstance(value, str) and _IMAGE_NAME.search(value):
+            raise InputError(
+                f"{table.path} has no column 'image', but {column!r} names images. "
+                "Rename it to 'image', or remove it to ask without them."
+            )
 
 
 def _file_names(row: cells.Cells, column: str) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -13,11 +14,13 @@ from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
 from gaze.values import Json, shorten
 
+logger = logging.getLogger(__name__)
+
 _PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer")
 
 
 def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Prediction]:
-    """The prediction for each case that the file has a row for."""
+    """The prediction for each case that the file has one for. A row of nulls is none."""
     table = Table(Path(path).expanduser(), "id", (*_PREDICTED, "scores", "confidence"))
     if not set(_PREDICTED) & set(table.columns):
         raise InputError(
@@ -25,27 +28,34 @@ def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Predi
             f"It has: {shorten(', '.join(table.columns), 200)}."
         )
     known = {case.id: case for case in cases}
+    # While a case lacks a row, an unknown id may be a misspelling of that case's.
+    complete = known.keys() <= {_case_id(row, known, Faults()) for _, row in table.rows}
     seen: dict[str, int] = {}
 
-    def read(number: int, row: Json) -> tuple[str, Prediction]:
+    def read(number: int, row: Json) -> tuple[str, Prediction | None]:
         faults = Faults()
-        name = faults.read(cells.text, row, "id")
-        if name is not None and name not in known:
-            # Other systems often know a case by its image's file name.
-            if (stem := PurePosixPath(name).stem) in known and _shows(known[stem], name):
-                name = stem
-            else:
-                faults.append(f"no case has this id (the first is {next(iter(known), '')!r})")
-        name = faults.identify(name, number, seen)
+        name = faults.identify(_case_id(row, known, faults), number, seen)
+        if name and name not in known and not complete:
+            faults.append(f"no case has this id (the first is {next(iter(known), '')!r})")
         prediction = _prediction(row, known.get(name), faults)
         faults.check()
-        return name, prediction
+        return name, prediction if any(row.get(each) is not None for each in _PREDICTED) else None
 
-    return dict(table.convert(read))
+    found = dict(table.convert(read))
+    if others := [name for name in found if name not in known]:
+        message = "%s: left out %d row(s) whose id is no case's, the first being %r."
+        logger.warning(message, path, len(others), others[0])
+    return {name: each for name, each in found.items() if each and name in known}
 
 
-def _shows(case: Case, file: str) -> bool:
-    return any(Path(image).name == PurePosixPath(file).name for image in case.images)
+def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None:
+    """Other systems often know a case by its image's file name."""
+    name = faults.read(cells.text, row, "id")
+    if name is None or name in known:
+        return name
+    file = PurePosixPath(name)
+    images = known[file.stem].images if file.stem in known else ()
+    return file.stem if any(Path(image).name == file.name for image in images) else name
 
 
 def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from gaze.exceptions import InputError, import_extra
-from gaze.files import MAX_TEXT_BYTES, parse_json_text, read_text
+from gaze.files import MAX_TEXT_BYTES, json_fault, parse_json_text, read_text
 from gaze.values import Json, loads, shorten
 
 T = TypeVar("T")
@@ -107,8 +107,16 @@ class Table:
 
     def _json(self, text: str) -> _Numbered:
         text = text[_skip(text, 0) :] if text.startswith("\ufeff") else text
-        with suppress(ValueError):
-            return enumerate(self._unwrap(loads(text)), 1)
+        try:
+            whole = loads(text)
+        except ValueError:
+            return self._json_in_parts(text)
+        if isinstance(whole, dict):
+            # Its keys may be ids, and only the slower parser sees one that is repeated.
+            whole = parse_json_text(text, str(self.path))
+        return enumerate(self._unwrap(whole), 1)
+
+    def _json_in_parts(self, text: str) -> _Numbered:
         # Not `splitlines`, which also breaks at characters that JSON allows inside strings.
         lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         whole = (line.strip().endswith("}") and line.startswith("{") for line in lines)
@@ -124,7 +132,7 @@ class Table:
                 try:
                     yield number, loads(line)
                 except ValueError as error:
-                    self._problem(number, f"it is not valid JSON ({getattr(error, 'msg', error)})")
+                    self._problem(number, f"it is not valid JSON ({json_fault(error)})")
 
     def _unwrap(self, value: Any) -> list[Any]:
         """The rows of a list, of an object around one list, or of an object keyed by id."""
@@ -217,7 +225,7 @@ def _concatenated(text: str) -> _Numbered:
 def _parquet(path: Path, extra: str) -> list[Json]:
     parquet = import_extra("pyarrow.parquet", extra)
     try:
-        rows: list[Json] = parquet.ParquetFile(path).read().to_pylist()
+        with parquet.ParquetFile(path) as file:
+            return [row for batch in file.iter_batches(4096) for row in batch.to_pylist()]
     except (ValueError, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from error
-    return rows
