@@ -8,10 +8,12 @@ import socket
 import subprocess
 import time
 from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from conftest import unavailable
+from servers import ALL_BUT_INVERT
 from support import blob
 
 import gaze
@@ -74,7 +76,12 @@ def url(log, pytestconfig):
 
 @pytest.mark.parametrize("native", [True, False], ids=["native", "envelope"])
 async def test_the_model_calls_a_tool_is_shown_its_picture_and_answers(url, log, native):
-    before = len(log.read_text())
+    tiles_read = []
+
+    def count_tiles(event):
+        if event["type"] in ("start", "reply"):
+            tiles_read.append(log.read_text().count("image processed in"))
+
     result = await gaze.analyze(
         blob(),
         system="You look at pictures.",
@@ -82,20 +89,21 @@ async def test_the_model_calls_a_tool_is_shown_its_picture_and_answers(url, log,
         schema=SCHEMA,
         model="smolvlm",
         base_url=url,
-        profile={"name": "llamacpp", "native_tools": native},
-        disabled_tools={tool.name for tool in gaze.create_visual_tools()} - {"invert"},
+        profile={"name": "llamacpp", "native_tools": native, "extra_body": {"cache_prompt": False}},
+        disabled_tools=ALL_BUT_INVERT,
         min_tool_calls=1,
         max_turns=2,
         max_tokens=60,
         seed=0,
+        on_event=count_tiles,
     )
     first, second = result.trace.of_type("reply")
     assert result.get_tools_used() == {"invert"}, first["text"]
     assert first["log"]["repairs"] == []
-    assert len(result.trace.views) == 1 + result.tool_call_count
     assert result.final_response["shape"] in ("rectangle", "circle")
     assert second["log"]["finish_reason"] == "stop"
-    assert log.read_text()[before:].count("image processed in") >= 2
+    scan, scan_and_results = (after - before for before, after in pairwise(tiles_read))
+    assert scan_and_results == scan * (1 + result.tool_call_count) > 0
 
 
 async def test_a_real_overflow_is_named(url):
