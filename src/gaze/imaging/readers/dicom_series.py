@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from gaze.imaging.readers.dicom_file import DicomFile
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.source import Source
 from gaze.imaging.window import Pixels, Window
+
+Layout: TypeAlias = list[list[Frame]]
+"""The frame behind each time point and stored slice of a source."""
 
 _SAME_PLACE_MM = 0.01
 _SAME_AXES = 0.01
@@ -33,6 +37,10 @@ def group_frames(files: Sequence[DicomFile]) -> list[list[Frame]]:
                 stacks.append(stack := [])
             stack.append(frame)
     return [stack for stacks in series.values() for stack in stacks]
+
+
+def layout_of(frames: list[Frame]) -> Layout:
+    return _arrange(frames)[0]
 
 
 def stack_frames(frames: list[Frame]) -> Source:
@@ -89,7 +97,7 @@ def _parallel(one: Frame, other: Frame) -> bool:
     return bool(np.abs(first - second).max() < _SAME_AXES)
 
 
-def _arrange(frames: list[Frame]) -> tuple[list[list[Frame]], Lattice | None, list[str]]:
+def _arrange(frames: list[Frame]) -> tuple[Layout, Lattice | None, list[str]]:
     """Lay frames out by time point and position. A position that recurs is another time point."""
     axes, spacing = frames[0].axes, frames[0].pixel_mm
     positions = [position for frame in frames if (position := frame.position) is not None]
@@ -119,7 +127,7 @@ def _arrange(frames: list[Frame]) -> tuple[list[list[Frame]], Lattice | None, li
     return table, lattice, notes
 
 
-def _decode(table: list[list[Frame]]) -> Pixels:
+def _decode(table: Layout) -> Pixels:
     """Decode each file once, straight into its places in one array."""
     places: dict[DicomFile, dict[int, tuple[int, int]]] = defaultdict(dict)
     for time, row in enumerate(table):

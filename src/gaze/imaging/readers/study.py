@@ -13,7 +13,7 @@ from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import Opener, check_bytes, format_of, opener, reading
 from gaze.imaging.readers.dicom_file import DicomFile, NotAnImageError
-from gaze.imaging.readers.dicom_series import group_frames, stack_frames
+from gaze.imaging.readers.dicom_series import Layout, group_frames, layout_of, stack_frames
 from gaze.imaging.source import Source
 
 MAX_FILES = 20_000
@@ -25,22 +25,43 @@ def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Source]:
 
 
 def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Source]:
-    paths = islice((path for path in folder.rglob("*") if path.is_file()), MAX_FILES + 1)
-    members = {str(path.relative_to(folder)): opener(path) for path in paths}
-    return _read_members(members, config)
+    return _stack(_in_folder(folder, config), config)
 
 
 def read_zip(file: IO[bytes], config: ImageProcessingConfig) -> list[Source]:
     with zipfile.ZipFile(file) as archive:
-        entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-        check_bytes(sum(entry.file_size for entry in entries), config)
-        if any(entry.flag_bits & 1 for entry in entries):
-            raise InputError("it is protected by a password. Unpack it first.")
-        members = {entry.filename: partial(archive.open, entry) for entry in entries}
-        return _read_members(members, config)
+        return _stack(_in_zip(archive, config), config)
 
 
-def _read_members(members: Mapping[str, Opener], config: ImageProcessingConfig) -> list[Source]:
+def read_layouts(path: Path, config: ImageProcessingConfig) -> list[Layout]:
+    """Where the slices of each source at a path come from. Empty if it is not DICOM."""
+    with reading(str(path)):
+        files = []
+        if path.is_dir():
+            files = _in_folder(path, config)
+        elif (kind := _format(opener(path))) == "dicom":
+            files = [DicomFile.read("", opener(path), config)]
+        elif kind == "zip":
+            with zipfile.ZipFile(path) as archive:
+                files = _in_zip(archive, config)
+        return [layout_of(frames) for frames in group_frames(files)]
+
+
+def _in_folder(folder: Path, config: ImageProcessingConfig) -> list[DicomFile]:
+    paths = islice((path for path in folder.rglob("*") if path.is_file()), MAX_FILES + 1)
+    return _read_members({str(path.relative_to(folder)): opener(path) for path in paths}, config)
+
+
+def _in_zip(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> list[DicomFile]:
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    check_bytes(sum(entry.file_size for entry in entries), config)
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise InputError("it is protected by a password. Unpack it first.")
+    members = {entry.filename: partial(archive.open, entry) for entry in entries}
+    return _read_members(members, config)
+
+
+def _read_members(members: Mapping[str, Opener], config: ImageProcessingConfig) -> list[DicomFile]:
     """Files that are no images are skipped. A damaged image is refused: it would leave a gap."""
     if len(members) > MAX_FILES:
         raise InputError(f"it holds more than {MAX_FILES:,} files. Name one study's folder.")
@@ -54,15 +75,13 @@ def _read_members(members: Mapping[str, Opener], config: ImageProcessingConfig) 
                 files.setdefault((identity, f"{header.get('SeriesInstanceUID')}{place}"), file)
     if not files:
         raise InputError("it holds no DICOM image. Name files of other formats one by one.")
-    return _stack(list(files.values()), config)
+    return list(files.values())
 
 
 def _read_member(name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile | None:
     if PurePath(name).name.startswith("._"):  # macOS keeps a file's attributes beside it
         return None
-    with open_file() as file:
-        head = file.read(512)
-    if format_of(head) != "dicom":
+    if _format(open_file) != "dicom":
         if name.lower().endswith(".dcm"):
             raise InputError("it is empty, truncated or not DICOM. Remove it to read the rest.")
         return None
@@ -70,6 +89,11 @@ def _read_member(name: str, open_file: Opener, config: ImageProcessingConfig) ->
         return DicomFile.read(name, open_file, config)
     except NotAnImageError:
         return None
+
+
+def _format(open_file: Opener) -> str | None:
+    with open_file() as file:
+        return format_of(file.read(512))
 
 
 def _stack(files: list[DicomFile], config: ImageProcessingConfig) -> list[Source]:

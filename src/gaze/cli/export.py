@@ -1,0 +1,43 @@
+"""`gaze export`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gaze.cli.options import AsJson
+from gaze.cli.output import emit, emit_json, say
+
+
+def command(
+    target: Annotated[Path, Argument(help="A trace or a run.")],
+    out: Annotated[Path, Option(help="The file to write; for a run's SR reports, a folder.")],
+    format: Annotated[
+        str | None,
+        Option(help="coco, csv, chat or sr. By default .json, .csv, .jsonl or .dcm says which."),
+    ] = None,
+    min_score: Annotated[
+        float | None, Option(help="Keep the episodes that score at least this, from 0 to 1.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help="The score for --min-score; by default the run's first headline.")
+    ] = None,
+    images: Annotated[
+        Path | None, Option(help="For sr: a folder of the scans, if they have moved.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a trace or a run as COCO, CSV, chat data for fine-tuning or DICOM SR."""
+    from gaze.report.exports import export
+
+    done = export(target, out, format=format, min_score=min_score, metric=metric, images=images)
+    if done["metric"]:
+        say(f"Left out {done['filtered']} episode(s) short of {done['metric']} {min_score:g}.")
+    for reason, count in Counter(each["reason"] for each in done["skipped"]).items():
+        say(f"Skipped {count} episode(s): {reason}.")
+    if as_json:
+        emit_json(done)
+    else:
+        where = out if out.is_dir() else " and ".join(done["files"])
+        emit(f"Exported {done['exported']} episode(s) to {where}")

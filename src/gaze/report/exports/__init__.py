@@ -1,0 +1,56 @@
+"""A trace or a run, in the forms that other programs read. Each format has a file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gaze.exceptions import InputError
+from gaze.report.exports import chat, coco, sr, table
+from gaze.report.exports.destination import write_all
+from gaze.report.exports.episodes import episodes_of, scoring_at_least
+from gaze.report.exports.job import Job
+from gaze.trace import Trace
+from gaze.values import Json
+
+__all__ = ["export"]
+
+_FORMATS = {"coco": coco.files, "csv": table.files, "chat": chat.files, "sr": sr.files}
+_SUFFIXES = {".json": "coco", ".csv": "csv", ".jsonl": "chat", ".dcm": "sr"}
+
+
+def export(
+    target: Trace | Path | str,
+    out: Path | str,
+    *,
+    format: str | None = None,
+    min_score: float | None = None,
+    metric: str | None = None,
+    images: Path | str | None = None,
+) -> Json:
+    """Write a trace or a run as `coco`, `csv`, `chat` or `sr`; by default, as `out`'s suffix says.
+
+    `min_score` keeps the episodes that score at least so much on `metric`. `images` is a folder
+    of scans that have moved. The result has the `files` written, the number of episodes
+    `exported`, the number `filtered` out by score, and those `skipped`, each with its reason.
+    """
+    format = format or _SUFFIXES.get(Path(out).suffix.lower())
+    if format not in _FORMATS:
+        cause = f"There is no format {format!r}" if format else f"{out} does not name a format"
+        raise InputError(f"{cause}. Give --format as one of {', '.join(_FORMATS)}.")
+    if metric is not None and min_score is None:
+        raise InputError("--metric names the score for --min-score: give that too.")
+    if images is not None and not Path(images).is_dir():
+        raise InputError(f"--images must be a folder, and {images} is not one.")
+    kept = episodes = episodes_of(target)
+    if min_score is not None:
+        metric, kept = scoring_at_least(episodes, min_score, metric)
+    job = Job(kept, Path(out), Path(images) if images else None)
+    written = write_all(_FORMATS[format](job))
+    return {
+        "format": format,
+        "files": list(map(str, written)),
+        "exported": len(kept) - len(job.skipped),
+        "metric": metric,
+        "filtered": len(episodes) - len(kept),
+        "skipped": job.skipped,
+    }

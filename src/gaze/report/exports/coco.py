@@ -1,0 +1,114 @@
+"""COCO JSON: the predicted boxes in one data set, and the true ones in another beside it.
+
+An episode with truth is one COCO image, in the run's order, because that is how the metrics count
+it. One without is an image for each slice that has boxes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gaze.geometry import Size, ordered
+from gaze.report.exports.destination import Files
+from gaze.report.exports.episodes import Episode
+from gaze.report.exports.job import Job
+from gaze.values import Json, dumps
+from gaze.version import __version__
+
+_PLACE = ("image", "plane", "slice", "frame")
+_OPENING: Json = {"image": 0}
+
+
+@dataclass
+class _DataSet:
+    description: str
+    images: list[Json] = field(default_factory=list)
+    annotations: list[Json] = field(default_factory=list)
+
+    def add_box(self, image: Json, box: Sequence[float], /, **facts: object) -> None:
+        x1, y1, x2, y2 = ordered(box)
+        width, height = round(x2 - x1, 10), round(y2 - y1, 10)
+        ids = {"id": len(self.annotations) + 1, "image_id": image["id"], "category_id": 1}
+        shape = {"bbox": [x1, y1, width, height], "area": width * height, "iscrowd": 0}
+        self.annotations.append(ids | shape | facts)
+
+    def pieces(self) -> list[bytes]:
+        whole = {
+            "info": {"description": self.description, "version": f"GAZE {__version__}"},
+            "licenses": [],
+            "categories": [{"id": 1, "name": "finding", "supercategory": "finding"}],
+            "images": self.images,
+            "annotations": self.annotations,
+        }
+        return [dumps(whole), b"\n"]
+
+
+def files(job: Job) -> Files:
+    predicted, true = _DataSet("Boxes predicted by a model"), _DataSet("True boxes")
+    for episode in job.episodes:
+        if episode.row.case.boxes is None:
+            _add_by_slice(episode, predicted)
+        else:
+            _add_scored(episode, predicted, true)
+    yield job.out, predicted.pieces()
+    if true.images:
+        yield job.out.with_name(f"{job.out.stem}.truth.json"), true.pieces()
+
+
+def _add_scored(episode: Episode, predicted: _DataSet, true: _DataSet) -> None:
+    case = episode.row.case
+    image = _add_image(predicted, episode, _OPENING, case.size)
+    true.images.append(image)
+    for region, facts in _findings(episode):
+        predicted.add_box(image, region["box"], **facts)
+    for box in case.boxes or ():
+        true.add_box(image, box)
+    if episode.row.prediction is None and not case.boxes:
+        # The metrics count a failure on a normal image as one miss. Nothing can hit this box.
+        true.add_box(image, (0, 0, 0, 0), stands_for_failure=True)
+
+
+def _add_by_slice(episode: Episode, predicted: _DataSet) -> None:
+    images: dict[bytes, Json] = {}
+    for region, facts in _findings(episode):
+        place = _place(region)
+        if (key := dumps(place)) not in images:
+            size = episode.row.case.size if place == _OPENING else _size_under(region, episode)
+            images[key] = _add_image(predicted, episode, place, size)
+        predicted.add_box(images[key], region["box"], **facts)
+    if not images and episode.row.case.images:
+        _add_image(predicted, episode, _OPENING, episode.row.case.size)
+
+
+def _add_image(into: _DataSet, episode: Episode, place: Json, size: Size | None) -> Json:
+    row, (width, height) = episode.row, size or (0, 0)
+    paths = row.case.images
+    if place != _OPENING:  # a folder of several series is one path of a case, and several images
+        paths = [each["path"] or "" for each in episode.trace().events[0]["images"]]
+    name = paths[place["image"]] if paths else ""
+    image = {"id": len(into.images) + 1, "file_name": name, "width": width, "height": height}
+    into.images.append(image | {"case": row.case.id, "repeat": row.repeat} | place)
+    return into.images[-1]
+
+
+def _findings(episode: Episode) -> list[tuple[Json, Json]]:
+    """Each region, with the score that the metrics give it and what else is known of it."""
+    regions, prediction = episode.regions(), episode.row.prediction
+    scores = (prediction and prediction.scores) or [1.0] * len(regions)
+    findings = []
+    for region, score in zip(regions, scores, strict=True):
+        facts = {"score": score if math.isfinite(score) else 1.0} | _place(region)
+        label = episode.beside(region).get("label")
+        findings.append((region, facts | ({"label": label} if isinstance(label, str) else {})))
+    return findings
+
+
+def _place(region: Json) -> Json:
+    return {name: region[name] for name in _PLACE if region[name] is not None}
+
+
+def _size_under(region: Json, episode: Episode) -> Size:
+    grids = (panel.grid for panel in episode.trace().views[region["view"]].panels)
+    return next(grid.size for grid in grids if _place(vars(grid)) == _place(region))

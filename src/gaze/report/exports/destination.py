@@ -1,0 +1,80 @@
+"""Writing an export: all of its files or none, and never over the evidence that it came from."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeAlias
+
+from gaze.evaluation.folder import RunFolder
+from gaze.exceptions import InputError
+from gaze.imaging.readers.checks import format_of
+
+Files: TypeAlias = Iterable[tuple[Path, Iterable[bytes]]]
+"""Each file's path and its pieces, which are made as they are written."""
+
+_RUN_OWNS = (
+    *("traces", "settings.json", "cases.jsonl", "results.jsonl", "summary.json"),
+    *("judgements.jsonl", ".lock"),
+)
+_TRACE = re.compile(rb'"format": ?"gaze-trace"')
+_REPORT_CLASS = b"1.2.840.10008.5.1.4.1.1.88."
+
+
+def write_all(files: Files) -> list[Path]:
+    """Every file is written under a passing name, and takes its own once all are whole."""
+    staged: dict[Path, Path] = {}
+    with ExitStack() as undo:
+        for path, pieces in files:
+            _check_replaceable(path)
+            real = path.resolve()
+            for folder in reversed([each for each in real.parents if not each.exists()]):
+                folder.mkdir()
+                undo.callback(folder.rmdir)
+            staged[path] = partial = real.with_name(f".{uuid.uuid4().hex}.part")
+            try:
+                with partial.open("xb") as file:
+                    undo.callback(partial.unlink, missing_ok=True)
+                    file.writelines(pieces)
+            except OSError as error:
+                if error.filename in (None, str(partial)):
+                    error.filename = str(path)
+                raise
+        for path, partial in staged.items():
+            partial.replace(path.resolve())
+        undo.pop_all()
+    return list(staged)
+
+
+def _check_replaceable(path: Path) -> None:
+    if kind := _what_is_at(path):
+        raise InputError(f"{path} is {kind}. Choose another --out.")
+
+
+def _what_is_at(path: Path) -> str | None:
+    real = path.resolve()
+    if any(
+        each.name.lower() in _RUN_OWNS and _is_run(each.parent) for each in (real, *real.parents)
+    ):
+        return "a run's own file"
+    if not path.exists():
+        return None
+    if not path.is_file():
+        return "a folder" if path.is_dir() else "not a regular file"
+    with path.open("rb") as file:
+        head = file.read(512)
+    if _TRACE.search(head):
+        return "a trace"
+    earlier_report = _REPORT_CLASS in head
+    return "a scan or an archive" if format_of(head) and not earlier_report else None
+
+
+def _is_run(folder: Path) -> bool:
+    try:
+        RunFolder.open(folder)
+    except InputError:  # its settings may be damaged, or of a newer format
+        return (folder / "settings.json").exists() and (folder / "traces").is_dir()
+    return True

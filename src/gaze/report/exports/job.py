@@ -1,0 +1,50 @@
+"""What every format is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from gaze.exceptions import InputError
+from gaze.report.exports.episodes import Episode
+from gaze.trace import Trace
+from gaze.values import Json
+
+_Made = TypeVar("_Made")
+
+
+class UnsuitableError(Exception):
+    """Why a format cannot hold one episode. The others are still exported."""
+
+
+@dataclass(frozen=True)
+class Job:
+    episodes: Sequence[Episode]
+    out: Path
+    images: Path | None
+    skipped: list[Json] = field(default_factory=list)
+
+    def each_answered(self, convert: Callable[[Episode, Trace], _Made]) -> Iterator[_Made]:
+        """Convert one trace at a time, and note the episodes that must be left out."""
+        for episode in self.episodes:
+            try:
+                yield convert(episode, _answered(episode))
+            except UnsuitableError as reason:
+                row = episode.row
+                self.skipped.append(
+                    {"id": row.case.id, "repeat": row.repeat, "reason": str(reason)}
+                )
+        if len(self.skipped) == len(self.episodes):
+            first = self.skipped[0]
+            others = f", nor can the other {len(self.skipped) - 1}" if self.skipped[1:] else ""
+            raise InputError(f"{first['id']} cannot be exported{others}: {first['reason']}.")
+
+
+def _answered(episode: Episode) -> Trace:
+    if episode.row.prediction is None:
+        raise UnsuitableError(f"it has no answer ({episode.row.cause})")
+    if "answer" not in ((trace := episode.trace()).outcome or {}):
+        raise InputError(f"{episode.path} stops before the answer that the run's results hold.")
+    return trace

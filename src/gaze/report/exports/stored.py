@@ -1,0 +1,116 @@
+"""Finding a trace's boxes again in the DICOM files that it was read from.
+
+A region lies on a slice as it was shown: ordered by position and turned the radiological way. On
+a slice that was stored, that turn is undone, to give columns and rows of one frame. A reformatted
+plane has no frame, so there a box stays in patient coordinates.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError
+from gaze.geometry import Grid, Point
+from gaze.imaging.inputs import reopen_images
+from gaze.imaging.readers import read_path
+from gaze.imaging.readers.dicom_series import Layout
+from gaze.imaging.readers.dicom_tags import Frame
+from gaze.imaging.readers.study import read_layouts
+from gaze.imaging.source import Source
+from gaze.imaging.view import Display
+from gaze.imaging.window import Pixels
+from gaze.report.exports.job import UnsuitableError
+from gaze.values import Json
+
+_SAME_PLACE_MM = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A box as five points, the last of which is the first."""
+
+    points: Pixels
+    """(column, row) on pixel edges of `frame`; or, if `reformatted`, LPS millimetres."""
+    frame: Frame
+    size_mm: Point | None
+    reformatted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    path: Path
+    source: Source
+    layout: Layout
+
+    def outline(self, region: Json) -> Outline:
+        plane, index, time = region["plane"], region["slice"] or 0, region["frame"] or 0
+        grid, lattice = self._grid_of(region), self.source.lattice
+        points = _corners(*region["box"])
+        if plane is not None and lattice is not None and grid.patient is not None:
+            corner, *steps = map(np.array, grid.patient)
+            points = corner + points @ steps
+            if plane != lattice.planes[0]:
+                return Outline(points, self.layout[time][0], region["size_mm"], reformatted=True)
+            index = lattice.stored_index(plane, index, self.source.count(plane))
+            to_stored = np.linalg.pinv([lattice.across, lattice.down])
+            points = ((points - lattice.origins[index]) @ to_stored + 0.5).round(2)
+        frame = self.layout[time][index]
+        size_mm = None
+        if frame.pixel_mm:
+            width, height = (np.ptp(points, axis=0) * frame.pixel_mm).round(2).tolist()
+            size_mm = width, height
+        return Outline(_corners(*points.min(axis=0), *points.max(axis=0)), frame, size_mm)
+
+    def _grid_of(self, region: Json) -> Grid:
+        """The pixels are known to be the same, but the headers may have been edited."""
+        if region["plane"] in (self.source.planes or [None]):
+            grid = self.source.slice(region["plane"], region["slice"], region["frame"] or 0).grid
+            now = [grid.patient_mm(*region["box"][at : at + 2]) for at in (0, 2)]
+            if region["plane"] is None or _same_place(now, region["patient_mm"]):
+                return grid
+        raise InputError(f"{self.path} is not the scan that the model saw: its geometry differs.")
+
+
+def reopen_scans(start: Json, folder: Path | None) -> list[Scan | None]:
+    """A scan for each of a trace's images, or `None` for one that is not a DICOM file."""
+    config = ImageProcessingConfig(**start["settings"]["image_config"])
+    described = start["images"]
+    dicom = [each for each in described if each["path"] and each["modality"]]
+    if not dicom:
+        raise UnsuitableError("its scan is not a DICOM file, or has no Modality")
+    if (images := reopen_images(dicom, folder, config, Display())) is None:
+        paths = ", ".join(dict.fromkeys(each["path"] for each in dicom))
+        raise InputError(f"A scan has moved from {paths}. Name its new folder with --images.")
+    scans = {}
+    for path in {image.path for image in images}:
+        known = [image.source for image in images if image.path == path and image.source]
+        scans[path] = _scans_at(path, known, config)
+    found = (_the_one(scans[i.path], each["sha256"]) for i, each in zip(images, dicom, strict=True))
+    return [next(found) if each in dicom else None for each in described]
+
+
+def _scans_at(path: Path, known: list[Source], config: ImageProcessingConfig) -> list[Scan]:
+    """Only where a path holds several series must they be read again, to tell which is which."""
+    layouts = read_layouts(path, config)
+    sources = read_path(path, config) if len(layouts) > 1 else known
+    return [Scan(path, source, layout) for source, layout in zip(sources, layouts, strict=False)]
+
+
+def _the_one(scans: list[Scan], digest: str) -> Scan | None:
+    alike = [scan for scan in scans if scan.source.digest == digest]
+    if len(alike) > 1:
+        raise UnsuitableError("two of its series have the same pixels, and cannot be told apart")
+    return next(iter(alike), None)
+
+
+def _same_place(now: Sequence[object], before: Sequence[object]) -> bool:
+    return bool(np.allclose(np.array(now), np.array(before), rtol=0, atol=_SAME_PLACE_MM))
+
+
+def _corners(x1: float, y1: float, x2: float, y2: float) -> Pixels:
+    return np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)], np.float64) + 0.0
