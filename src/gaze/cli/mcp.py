@@ -1,0 +1,37 @@
+"""`gaze mcp`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gaze.cli.output import say
+
+
+def command(
+    root: Annotated[Path, Option(help="The folder of scans. Nothing outside it can be opened.")],
+    out: Annotated[Path, Option(help="The folder for traces.")] = Path("~/gaze-traces"),
+    no_search: Annotated[bool, Option("--no-search", help="Withhold the search tools.")] = False,
+    index: Annotated[Path | None, Option(help="Search this offline index, not PubMed.")] = None,
+    cache_dir: Annotated[Path | None, Option(help="Keep and reuse search results here.")] = None,
+    offline: Annotated[bool, Option("--offline", help="Search only the cache or index.")] = False,
+    box_format: Annotated[
+        str, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000.")
+    ] = "xyxy-px",
+    max_image_dim: Annotated[int, Option(min=64, help="The longest side of a picture.")] = 1024,
+) -> None:
+    """Give an MCP client the viewer and the searches, over standard input and output."""
+    from gaze.config import GazeConfig, SearchConfig
+    from gaze.exceptions import import_extra
+    from gaze.geometry import BoxFormat
+
+    import_extra("mcp", "mcp")
+    from gaze.mcp_server.root import Root
+    from gaze.mcp_server.session import Session
+    from gaze.mcp_server.stdio import serve
+
+    config = GazeConfig(search=SearchConfig(index=index, cache_dir=cache_dir, offline=offline))
+    scans, traces = Root(root), out.expanduser().absolute()
+    session = Session(scans, traces, config, BoxFormat(box_format), max_image_dim, not no_search)
+    say(f"Serving {scans.path} over MCP. Traces: {traces}")
+    serve(session)

@@ -1,0 +1,1 @@
+"""The viewer and the searches, served to any Model Context Protocol client."""
