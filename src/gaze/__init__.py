@@ -47,6 +47,8 @@ _EXPORTS = {
     "models.protocol": ("AdapterProtocol",),
     "processor": ("AgenticProcessorBase", "SimpleProcessor", "analyze", "analyze_sync"),
     "prompts": ("AnalysisMode", "combine_prompts", "create_prompt", "load_prompt", "load_template"),
+    "report.pages.notebook": ("show",),
+    "report.pages.writing": ("write_report",),
     "schema.coerce": ("coerce_json_types",),
     "tools.registry": ("ToolRegistry",),
     "tools.search": ("create_search_tools",),

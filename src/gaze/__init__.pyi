@@ -47,6 +47,8 @@ from .prompts import combine_prompts as combine_prompts
 from .prompts import create_prompt as create_prompt
 from .prompts import load_prompt as load_prompt
 from .prompts import load_template as load_template
+from .report.pages.notebook import show as show
+from .report.pages.writing import write_report as write_report
 from .schema.coerce import coerce_json_types as coerce_json_types
 from .tools.registry import ToolRegistry as ToolRegistry
 from .tools.search import create_search_tools as create_search_tools

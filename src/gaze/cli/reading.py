@@ -15,6 +15,8 @@ from gaze.imaging.inputs import load_images
 from gaze.imaging.view import Display
 from gaze.processor import analyze_sync, default_task
 from gaze.report.marked import save_marked_scans
+from gaze.report.pages.episode import episode_page
+from gaze.report.pages.rendering import save
 from gaze.trace import Trace
 from gaze.values import Json, json_text, shorten
 
@@ -49,13 +51,17 @@ def read_aloud(
     assert trace.path is not None
     outcome = trace.outcome or {}
     pictures = save_marked_scans(images, outcome.get("regions", []), trace.path)
+    report = trace.path.absolute().with_suffix(".html")
+    save(report, episode_page(trace))
     if as_json:
-        emit_json(_summary(outcome) | {"trace": trace.path.absolute(), "pictures": pictures})
+        files = {"trace": trace.path.absolute(), "pictures": pictures, "report": report}
+        emit_json(_summary(outcome) | files)
     elif "answer" in outcome:
         emit_json(outcome["answer"], for_people=True)
     if "error" in outcome:
         say(f"gaze: {outcome['error']}")
     say("\n".join([f"Trace: {trace.path}", *(f"Picture: {path}" for path in pictures)]))
+    say(f"Report: {report}")
     raise typer.Exit(0 if "answer" in outcome else 1)
 
 

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 
-from gaze.cli.output import emit, emit_json, say
+from gaze.cli.output import describe, emit, emit_json, say
+from gaze.exceptions import InputError
 from gaze.values import Json
 
+REPORTED_EPISODES = 1000
+"""A page is about as large as its trace, so the report that nobody asked for stops at this many."""
 
-def finish_with(summary: Json, as_json: bool) -> None:
-    """Print a summary. A run that is not whole ends with exit status 1."""
+
+def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
+    """Print a summary, and write the report of `run`. One that is not whole has exit status 1."""
+    report = None
+    if run is not None and not summary.get("dry_run"):
+        report = _write_report(run, summary["cases"])
+        summary = summary | {"report": report}
     if as_json or summary.get("dry_run"):
         emit_json(summary, for_people=not as_json)
     else:
@@ -31,6 +40,8 @@ def finish_with(summary: Json, as_json: bool) -> None:
         )
     for trouble in troubles:
         say(f"gaze: {trouble}")
+    if report is not None:
+        say(f"Report: {report}")
     raise typer.Exit(1 if troubles else 0)
 
 
@@ -46,6 +57,23 @@ def print_comparison(comparison: Json) -> None:
             values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+.3f}")
             rows.append((name, *values, _interval(each), f"{each['p']:.3f}", effect))
         _print_table(rows)
+
+
+def _write_report(run: Path, episodes: int) -> Path | None:
+    """The scores are safe by now, and a report that cannot be written must not hide them."""
+    from gaze.report.pages.writing import write_report
+
+    try:
+        report = write_report(run, out=run / "report.html", max_episodes=REPORTED_EPISODES)
+    except (InputError, OSError) as error:
+        say(f"gaze: The report was not written: {describe(error)}")
+        return None
+    if episodes > REPORTED_EPISODES:
+        say(
+            f"The report lists the first {REPORTED_EPISODES:,} of {episodes:,} episodes. "
+            f"For all: gaze report {run} --out all.html"
+        )
+    return report
 
 
 def _print_summary(summary: Json) -> None:

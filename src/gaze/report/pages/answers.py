@@ -1,0 +1,64 @@
+"""An answer of any schema, as a tree that a template can set like a report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gaze.geometry import Rect, compute_iou
+from gaze.report.pages.figures import Place, name_of
+from gaze.report.pages.steps import text_of
+from gaze.values import Json
+
+
+def outline(
+    answer: Json, regions: Sequence[Json], images: Sequence[Json], truth: Sequence[Rect]
+) -> Json:
+    """Each node has a `kind`: `fields`, `list`, `finding`, `share` or `text`."""
+    boxes = {
+        region["path"]: _finding(number, region, images, truth)
+        for number, region in enumerate(regions, 1)
+    }
+
+    def node(value: Any, pointer: str) -> Json:
+        if pointer in boxes:
+            return boxes[pointer]
+        if isinstance(value, dict) and value:
+            named = [(key, node(item, f"{pointer}/{_token(key)}")) for key, item in value.items()]
+            fields = [{"name": key.replace("_", " "), "node": each} for key, each in named]
+            return (pointer and _as_finding(fields)) or {"kind": "fields", "fields": fields}
+        if isinstance(value, list) and not all(isinstance(item, int | float) for item in value):
+            entries = [node(item, f"{pointer}/{at}") for at, item in enumerate(value)]
+            return {"kind": "list", "entries": entries}
+        if pointer.endswith("confidence") and type(value) in (int, float) and 0 <= value <= 1:
+            return {"kind": "share", "value": value}
+        return {"kind": "text", "text": "none" if value in (None, [], {}) else text_of(value)}
+
+    # The loop adds `continue` to every answer, and in one that was accepted it is always false.
+    return node({key: value for key, value in answer.items() if key != "continue"}, "")
+
+
+def _finding(number: int, region: Json, images: Sequence[Json], truth: Sequence[Rect]) -> Json:
+    return {
+        "kind": "finding",
+        "number": number,
+        "box": [round(each) for each in region["box"]],
+        "size_mm": region["size_mm"],
+        "place": name_of(Place.of(region), images),
+        "iou": max((compute_iou(region["box"], box) for box in truth), default=None),
+    }
+
+
+def _as_finding(fields: list[Json]) -> Json | None:
+    """An object with just one box is a finding, and its first text is its title."""
+    boxes = [each for each in fields if each["node"]["kind"] == "finding"]
+    if len(boxes) != 1 or "fields" in boxes[0]["node"]:
+        return None
+    title = next((each for each in fields if each["node"]["kind"] == "text"), None)
+    rest = [each for each in fields if each is not title and each is not boxes[0]]
+    return {**boxes[0]["node"], "title": title and title["node"]["text"], "fields": rest}
+
+
+def _token(key: str) -> str:
+    """A key as a step of a JSON Pointer."""
+    return key.replace("~", "~0").replace("/", "~1")

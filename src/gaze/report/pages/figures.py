@@ -1,0 +1,219 @@
+"""A trace's pictures, and what is drawn over them.
+
+A page holds each picture once, as the very bytes that the model was sent, and figures refer to
+it. A *plate* is one whole slice, upright, made from the best view of it that the trace has; so no
+source file is needed. Marks are in *canvas* units, in which a figure's longer side is 1000.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field
+from typing import Any, NamedTuple
+
+import minijinja
+
+from gaze.geometry import Affine, Grid, Panel, Point, Rect, Size, area, clip, intersect
+from gaze.values import Json
+
+_CANVAS = 1000
+_DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=\s]*", re.ASCII)
+_TOWARDS = ("RL", "AP", "FH")
+"""For each axis of LPS, the letter of its negative end and of its positive one."""
+_RULERS_MM = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
+
+
+class Place(NamedTuple):
+    """Which slice of which image."""
+
+    image: int
+    plane: str | None
+    slice: int | None
+    frame: int
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Place:
+        """From a grid's fields, or a region's."""
+        return cls(fields["image"], fields["plane"], fields["slice"], fields["frame"] or 0)
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: str
+    """`predicted`, `true` or `footprint`."""
+    box: Rect
+    number: int | None = None
+    """Of the answer's box, or of the view whose footprint this is."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    view: int
+    caption: str
+    picture: str
+    """The picture's id on the page."""
+    crop: Rect
+    """The part of the picture that is shown."""
+    matrix: tuple[float, ...]
+    """From the picture's pixels to the canvas, in SVG's order."""
+    size: Point
+    marks: list[Mark] = field(default_factory=list)
+    sides: str = ""
+    """The patient's directions at the left, right, top and bottom."""
+    ruler: tuple[float, str] | None = None
+    """A length on the canvas, and what it measures."""
+
+
+@dataclass(frozen=True)
+class _View:
+    picture: str
+    size: Size
+    label: str
+    panels: tuple[Panel, ...]
+
+    @property
+    def place(self) -> Place | None:
+        """The one slice that it shows, unless it shows several or is not of the scan."""
+        places = {Place.of(vars(panel.grid)) for panel in self.panels}
+        return places.pop() if len(places) == 1 else None
+
+
+class Gallery:
+    def __init__(
+        self, events: Sequence[Json], regions: Sequence[Json], truth: Sequence[Rect] = ()
+    ) -> None:
+        self.pictures: dict[str, Json] = {}
+        self.views: dict[int, _View] = {}
+        self._regions, self._truth = regions, truth
+        for event in events:
+            if event["type"] == "picture":
+                self._add(event)
+        scans = events[0].get("scans", 0) if events else 0
+        self.opening = [number for number in self.views if number < scans]
+        self._opening_places = list(filter(None, (self.views[n].place for n in self.opening)))
+
+    def view(self, number: int, *, boxed: bool = False) -> Figure:
+        """A picture as the model saw it."""
+        view = self.views[number]
+        scale = _CANVAS / max(view.size)
+        to_canvas = Affine(a=scale, e=scale)
+        marks = [
+            Mark(mark.kind, _rounded(to_canvas.rect(box)), mark.number)
+            for panel in (view.panels if boxed else ())
+            for mark in self._boxes(Place.of(vars(panel.grid)))
+            if area(box := intersect(panel.to_source.inverse().rect(mark.box), panel.rect))
+        ]
+        caption = ", ".join(filter(None, (_dimensions(view.size), view.label)))
+        whole, size = (0, 0, *view.size), to_canvas.point(*view.size)
+        return Figure(number, caption, view.picture, whole, _svg(to_canvas), size, marks)
+
+    def places(self) -> list[Place]:
+        """Each slice that has a box, then each that was seen on its own."""
+        seen = {Place.of(vars(p.grid)) for view in self.views.values() for p in view.panels}
+        wanted = [*map(Place.of, self._regions), *(view.place for view in self.views.values())]
+        return [place for place in dict.fromkeys(wanted) if place and place in seen]
+
+    def is_key(self, place: Place) -> bool:
+        """Whether a slice has a box, or is one that the episode opened with."""
+        return place in self._opening_places or place in map(Place.of, self._regions)
+
+    def plate(self, place: Place) -> Figure:
+        """A whole slice with its boxes, and the footprint of each view of it."""
+        shown = list(self._panels_of(place))
+        number, panel = max(shown, key=lambda each: self._merit(*each))
+        grid, home = panel.grid, panel.to_source
+        across, down = 1 / math.hypot(home.a, home.b), 1 / math.hypot(home.d, home.e)
+        scale = _CANVAS / max(grid.size[0] * across, grid.size[1] * down)
+        to_canvas = Affine(a=across * scale, e=down * scale)
+        footprints = [
+            Mark("footprint", _footprint(each), view)
+            for view, each in shown
+            if view not in self.opening and self.views[view].place
+        ]
+        marks = [
+            Mark(mark.kind, _rounded(to_canvas.rect(mark.box)), mark.number)
+            for mark in (*footprints, *self._boxes(place))
+        ]
+        return Figure(
+            number,
+            _dimensions(grid.size),
+            self.views[number].picture,
+            panel.rect,
+            _svg(to_canvas @ home),
+            to_canvas.point(*grid.size),
+            marks,
+            _sides(grid),
+            _ruler(grid, to_canvas.a),
+        )
+
+    def _add(self, event: Json) -> None:
+        name, (width, height) = f"p{event['sha256'][:16]}", event["size"]
+        url = f"data:{event.get('mime_type')};base64,{event.get('data')}"
+        if "data" in event and _DATA_URL.fullmatch(url):  # so there is nothing in it to escape
+            self.pictures[name] = {"url": minijinja.safe(url), "width": width, "height": height}
+        panels = tuple(map(Panel.from_json, event["panels"]))
+        self.views[event["view"]] = _View(name, (width, height), event["label"], panels)
+
+    def _panels_of(self, place: Place) -> Iterator[tuple[int, Panel]]:
+        for number, view in self.views.items():
+            yield from ((number, p) for p in view.panels if Place.of(vars(p.grid)) == place)
+
+    def _merit(self, number: int, panel: Panel) -> tuple[float, bool]:
+        """The widest view and, if there is a choice, not a montage's small tile."""
+        share = area(_footprint(panel)) / math.prod(panel.grid.size)
+        return round(share, 1), self.views[number].place is not None
+
+    def _boxes(self, place: Place) -> Iterator[Mark]:
+        """In source pixels. True boxes name no slice, so they lie on all of the first stack."""
+        if any(place[:2] == first[:2] for first in self._opening_places[:1]):
+            yield from (Mark("true", box) for box in self._truth)
+        for number, region in enumerate(self._regions, 1):
+            if Place.of(region) == place:
+                yield Mark("predicted", region["box"], number)
+
+
+def name_of(place: Place, images: Sequence[Json]) -> str:
+    """As much as tells a slice from the episode's others."""
+    parts = (
+        (images[place.image]["label"] or f"image {place.image}") if len(images) > 1 else "",
+        "" if place.slice is None else f"{place.plane or 'slice'} {place.slice}",
+        f"frame {place.frame}" if place.frame else "",
+    )
+    return ", ".join(filter(None, parts))
+
+
+def _footprint(panel: Panel) -> Rect:
+    return clip(panel.to_source.rect(panel.rect), panel.grid.size)
+
+
+def _sides(grid: Grid) -> str:
+    letters = ""
+    for step in grid.patient[1:] if grid.patient else ():
+        lengths = [abs(each) for each in step]
+        axis = lengths.index(max(lengths))
+        letters += _TOWARDS[axis][:: 1 if step[axis] > 0 else -1]
+    return letters
+
+
+def _ruler(grid: Grid, canvas_per_pixel: float) -> tuple[float, str] | None:
+    if grid.spacing_mm is None:
+        return None
+    quarter = grid.size[0] * grid.spacing_mm[0] / 4
+    length = max((each for each in _RULERS_MM if each <= quarter), default=quarter)
+    return round(length / grid.spacing_mm[0] * canvas_per_pixel, 1), f"{length:g} mm"
+
+
+def _svg(affine: Affine) -> tuple[float, ...]:
+    a, b, c, d, e, f = astuple(affine)
+    return a, d, b, e, c, f
+
+
+def _rounded(box: Rect) -> Rect:
+    x1, y1, x2, y2 = (round(each, 1) for each in box)
+    return x1, y1, x2, y2
+
+
+def _dimensions(size: Size) -> str:
+    return f"{size[0]} \N{MULTIPLICATION SIGN} {size[1]} px"

@@ -1,0 +1,123 @@
+"""Templates to HTML, and HTML to disk.
+
+Two things keep text from models, files and services inert. Templates escape every value, and each
+page's Content-Security-Policy allows only the one style sheet and the one script that it names by
+hash, so nothing that did slip through could run or fetch.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import minijinja
+
+from gaze.report.pages import glossary
+from gaze.values import json_text
+from gaze.version import __version__
+
+OPENING = "<!doctype html><!-- gaze-report "
+"""How every page begins. A stamp of what it was made from may follow."""
+
+_PARTS = {
+    "episode": (("base.css", "figure.css", "episode.css"), "episode.js"),
+    "run": (("base.css", "tables.css"), "table.js"),
+    "comparison": (("base.css", "figure.css", "tables.css"), "table.js"),
+}
+_FILTERS: dict[str, Callable[..., str]] = {
+    "count": lambda value: f"{value:,.0f}",
+    "fixed": lambda value, digits=3: _minus(f"{value:.{digits}f}"),
+    "signed": lambda value, digits=3: _minus(f"{value:+z.{digits}f}"),
+    "percent": lambda value: f"{value:.0%}",
+    "dollars": lambda value: f"${value:,.{2 if value >= 1 else 4}f}",
+    "metric": glossary.title_of,
+    "definition": glossary.definition_of,
+    "cause": glossary.meaning_of,
+}
+
+
+def render(page: str, stamp: str = "", **context: Any) -> str:
+    body = _environment().render_template(f"{page}.html", **_frame(page), **_plain(context))
+    return f"{OPENING}{stamp} -->\n{body}\n"
+
+
+def stamp_of(*ingredients: object) -> str:
+    """Changes with any ingredient of a page, the templates included."""
+    return hashlib.sha256(json_text([_edition(), ingredients]).encode()).hexdigest()
+
+
+def begins_with(path: Path, text: str) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(text)) == text.encode()
+    except OSError:
+        return False
+
+
+def save(path: Path, html: str) -> None:
+    """In one step, so that a page is whole or absent, and a link is replaced, never followed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".gaze-{os.getpid()}.part")
+    try:
+        partial.write_bytes(html.encode())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@cache
+def _assets() -> dict[str, str]:
+    folder = files("gaze.report.pages") / "assets"
+    return {file.name: file.read_text("utf-8") for file in folder.iterdir() if file.is_file()}
+
+
+@cache
+def _edition() -> str:
+    return hashlib.sha256(json_text([__version__, sorted(_assets().items())]).encode()).hexdigest()
+
+
+@cache
+def _environment() -> minijinja.Environment:
+    return minijinja.Environment(
+        loader=_assets().get,
+        auto_escape_callback=lambda _: "html",
+        filters=_FILTERS,
+        undefined_behavior="chainable",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        debug=False,
+    )
+
+
+@cache
+def _frame(page: str) -> dict[str, str]:
+    sheets, script = _PARTS[page]
+    code = {"style": "".join(_assets()[sheet] for sheet in sheets), "script": _assets()[script]}
+    policy = ["default-src 'none'", "img-src data:", "base-uri 'none'", "form-action 'none'"]
+    for kind, text in code.items():
+        digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+        policy.append(f"{kind}-src 'sha256-{digest}'")
+    trusted = code | {"policy": "; ".join(policy), "version": __version__}
+    return {name: minijinja.safe(text) for name, text in trusted.items()}
+
+
+def _minus(number: str) -> str:
+    return number.replace("-", "\N{MINUS SIGN}")
+
+
+def _plain(value: Any) -> Any:
+    """Only JSON's own types reach a template, and no lone surrogate, which UTF-8 cannot hold."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    return _plain(vars(value)) if is_dataclass(value) else value

@@ -1,0 +1,130 @@
+"""The page of a run, and beside it a folder with a page for each episode."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from gaze.evaluation.case import Row
+from gaze.evaluation.folder import INFRASTRUCTURE, RunFolder
+from gaze.evaluation.summary import summarise
+from gaze.exceptions import InputError
+from gaze.experiments.scoring import rows_of
+from gaze.files import read_json_object
+from gaze.report.pages import cases
+from gaze.report.pages.episode import Truth, episode_page
+from gaze.report.pages.glossary import COUNTS, NOT_SHARES
+from gaze.report.pages.rendering import OPENING, begins_with, render, save, stamp_of
+from gaze.report.pages.steps import text_of
+from gaze.trace import Trace
+from gaze.values import Json
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.resolve().name
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return rows_of(self.folder)
+
+    @cached_property
+    def summary(self) -> Json:
+        """As last scored or, if the run was interrupted, of the traces that it has."""
+        if (file := self.folder.path / "summary.json").exists():
+            return read_json_object(file)
+        settings = self.folder.settings()
+        return {**settings["settings"], "note": settings["note"]} | summarise(self.rows)
+
+    def trace_path(self, row: Row) -> Path:
+        return self.folder.trace_path(row.case.id, row.repeat)
+
+
+def folder_beside(page: Path) -> Path:
+    return page.with_name(f"{page.stem}-pages")
+
+
+def link(page: Path, source: Path) -> str:
+    """From the page `source` to one in or below its folder."""
+    return quote(page.relative_to(source.parent).as_posix(), errors="surrogateescape")
+
+
+def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
+    """Returns the page of each trace that has one."""
+    rows = run.rows[:limit]
+    truths = list(map(cases.truth_of, rows))
+    names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
+    pages, lines = {}, []
+    for row, truth in zip(rows, truths, strict=True):
+        trace = run.trace_path(row)
+        if page := _write_episode(trace, truth, out):
+            pages[trace] = page
+        cells = (
+            (cases.label_of(row), link(page, out) if page else None),
+            row.cause or "answered",
+            cases.expected(row.case),
+            cases.said(row),
+            *cases.rounded(truth.scores, names),
+            len(row.tools),
+            row.usage.total_tokens,
+        )
+        lines.append((cells, _tags(row, truth)))
+    html = render(
+        "run",
+        title=run.name,
+        summary=run.summary,
+        headlines=cases.headlines(run.summary["metrics"]),
+        settings={name: text_of(each) for name, each in run.folder.settings()["settings"].items()},
+        cases=cases.table(_columns(names), lines),
+        infrastructure=INFRASTRUCTURE,
+        counts=COUNTS,
+        not_shares=NOT_SHARES,
+    )
+    save(out, html)
+    return pages
+
+
+def _write_episode(trace: Path, truth: Truth, run_page: Path) -> Path | None:
+    """A page that was made from the same things is left as it is."""
+    page = folder_beside(run_page) / f"{trace.stem}.html"
+    back = f"../{link(run_page, run_page)}"
+    if not trace.is_file():
+        return None
+    with trace.open("rb") as file:
+        stamp = stamp_of(hashlib.file_digest(file, "sha256").hexdigest(), truth, back)
+    if not begins_with(page, OPENING + stamp):
+        try:
+            save(page, episode_page(Trace.read(trace), truth, run_link=back, stamp=stamp))
+        except InputError:  # a crash can leave a trace without even its first line
+            return None
+    return page
+
+
+def _columns(scores: Sequence[str]) -> list[Json]:
+    return [
+        cases.column("Case", "link"),
+        cases.column("Outcome", "status"),
+        cases.column("Truth"),
+        cases.column("Model"),
+        *cases.score_columns(scores, "score"),
+        cases.column("Calls", "number", "Tool calls"),
+        cases.column("Tokens", "number"),
+    ]
+
+
+def _tags(row: Row, truth: Truth) -> list[str]:
+    outcome = ["answered"] if row.prediction else ["failed", f"failed: {row.cause}"]
+    errors = {"map30": "lesion missed", "top1": "wrong diagnosis", "accuracy": "wrong answer"}
+    if not row.case.boxes:
+        errors["map30"] = "false alarm"
+    wrong = [tag for name, tag in errors.items() if row.prediction and truth.scores.get(name) == 0]
+    tools = [f"used {name}" for name in dict.fromkeys(row.tools)] or ["used no tool"]
+    return [*outcome, *wrong, *cases.subgroups_of(row.case), *tools]

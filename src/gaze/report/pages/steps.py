@@ -1,0 +1,146 @@
+"""A trace's lines, gathered into the steps that a reader goes through."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gaze.messages import parts_of
+from gaze.values import Json, loads
+
+_WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
+_VIEW_CAPTION = re.compile(r"view \d+: ")
+_NUDGES = {
+    "nudge": "The reply was not accepted",
+    "insist": "Another reply was not accepted",
+    "look_first": "Asked to look before answering",
+    "wrap_up": "Asked to finish",
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    """`nudge`, `repair` or `dropped`."""
+    text: str
+
+
+@dataclass
+class Step:
+    kind: str
+    """`opening`, `tool`, `reply` or `answer`."""
+    title: str
+    turn: int | None = None
+    views: list[int] = field(default_factory=list)
+    """Those that it made."""
+    reasoning: str = ""
+    text: str = ""
+    log: Json = field(default_factory=dict)
+    unanswered: list[str] = field(default_factory=list)
+    """Tools that the reply called, and of which the trace has no result."""
+    arguments: dict[str, str] = field(default_factory=dict)
+    result: str = ""
+    error: str | None = None
+    search: Json | None = None
+    notes: list[Note] = field(default_factory=list)
+    told: list[str] = field(default_factory=list)
+    """What GAZE then said to the model."""
+
+
+def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[Step]:
+    """One for each opening view, each tool call, and each reply that made no call."""
+    steps = [Step("opening", "Scan", views=[view]) for view in opening] or [Step("opening", "Task")]
+    for event in events:
+        last = steps[-1]
+        match event:
+            case {"type": "reply"}:
+                steps.append(_reply(event))
+            case {"type": "tool"}:
+                if last.kind != "reply":
+                    steps.append(Step("tool", "", last.turn))
+                _fill_in_call(steps[-1], event)
+            case {"type": "message", "message": {"role": "user"} as message} if last.turn:
+                last.told += words_of(message)
+            case {"type": "outcome", "answer": _} if last.kind == "reply":
+                last.kind, last.title = "answer", "Answer"
+            case _ if note := _note(event):
+                last.notes.append(note)
+    return steps
+
+
+def words_of(message: Mapping[str, Any]) -> list[str]:
+    """A message's text, without the captions of its pictures."""
+    texts = (part["text"] for part in parts_of(message) if part["type"] == "text")
+    return [text for text in texts if not _VIEW_CAPTION.match(text)]
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _reply(event: Json) -> Step:
+    log = event["log"]
+    return Step(
+        "reply",
+        "Reply",
+        event["turn"],
+        reasoning=log.get("reasoning_content") or "",
+        text=event["text"],
+        log={name: value for name, value in log.items() if name.endswith(("_tokens", "_reason"))},
+        unanswered=[text_of(call.get("name")) for call in event["calls"]],
+        notes=[Note("repair", text) for text in log.get("repairs", ())],
+    )
+
+
+def _fill_in_call(step: Step, event: Json) -> None:
+    call, metadata = event["call"], event["metadata"]
+    step.kind, step.title, step.views, step.unanswered = "tool", call["name"], event["views"], []
+    step.arguments, step.error = _arguments(call["arguments"]), event["error"]
+    step.search = _search(metadata)
+    more = None if step.search else metadata.get("formatted_results")
+    step.result = "\n".join(text_of(text) for text in (event["description"], more) if text)
+
+
+def _arguments(given: Any) -> dict[str, str]:
+    try:
+        parsed = loads(given or "{}") if isinstance(given, str) else given
+    except ValueError:
+        parsed = given
+    named = parsed if isinstance(parsed, dict) else {"arguments": parsed}
+    return {name: text_of(value) for name, value in named.items()}
+
+
+def _search(metadata: Json) -> Json | None:
+    """What a literature search found. A custom tool's metadata may have any shape."""
+    match metadata:
+        case {"query": str(query), "hits": list(hits)} if all(map(_is_hit, hits)):
+            found = [hit | {"link": _link(hit["url"])} for hit in hits]
+            return {"query": query, "hits": found, "withheld": metadata.get("withheld")}
+    return None
+
+
+def _is_hit(value: Any) -> bool:
+    match value:
+        case {"title": str(), "text": str(), "url": str(), "authors": list()}:
+            return True
+    return False
+
+
+def _link(url: str) -> str | None:
+    return url if _WEB_LINK.fullmatch(url) else None
+
+
+def _note(event: Json) -> Note | None:
+    match event:
+        case {"type": "nudge", "kind": kind, "problems": problems} if kind in _NUDGES:
+            return Note("nudge", ": ".join(filter(None, (_NUDGES[kind], "; ".join(problems)))))
+        case {"type": "repair", "text": text}:
+            return Note("repair", text)
+        case {"type": "dropped", "views": views, "reason": reason}:
+            return Note(
+                "dropped", f"View {', '.join(map(str, views))} left out from here: {reason}"
+            )
+    return None

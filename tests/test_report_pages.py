@@ -1,0 +1,298 @@
+"""The three pages, as a reader meets them: opened from disk in a real browser."""
+
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+from conftest import unavailable
+from PIL import Image
+from report_support import ATTACK, CASES, TRUE_BOX, make_run
+from support import BOX_SCHEMA, DONE, FINDING_SCHEMA, Call, Scripted, blob, bright_box, pictures_in
+
+import gaze
+from gaze.retrieval import Hit
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        unavailable("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that fails its test on any console message, script error, dialog or request."""
+    tab, faults = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    tab.set_default_timeout(10_000)
+    tab.on("console", lambda message: faults.append(message.text))
+    tab.on("pageerror", faults.append)
+    tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    tab.on("request", lambda request: is_a_page(request) or faults.append(request.url))
+    yield tab
+    tab.close()
+    assert faults == []
+
+
+def is_a_page(request):
+    return request.is_navigation_request() and request.url.startswith("file:")
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    return make_run(folder, "before", wrong={1, 2}, mute={3}), make_run(folder, "after", wrong={4})
+
+
+@pytest.fixture
+def visit(page, tmp_path):
+    def visit(*targets):
+        page.goto(gaze.write_report(*targets, out=tmp_path / "my #1 report.html").as_uri())
+        return page
+
+    return visit
+
+
+def episode(*script, images=None, schema=BOX_SCHEMA, **options):
+    """The trace of a scripted episode, however it ends."""
+    images = Image.fromarray(blob()) if images is None else images
+    try:
+        return gaze.analyze_sync(
+            images, user="Look.", schema=schema, adapter=Scripted(*script), **options
+        ).trace
+    except gaze.AgenticProcessingError as error:
+        return error.trace
+
+
+def drawn(figure, mark, size):
+    """Where a mark lies on screen, as a box in the pixels of a picture of this size."""
+    measure = """(svg, mark) => {
+        const box = svg.querySelector(mark + ' rect').getBBox(), all = svg.viewBox.baseVal;
+        return [box.x / all.width, box.y / all.height,
+                (box.x + box.width) / all.width, (box.y + box.height) / all.height];
+    }"""
+    return np.multiply(figure.evaluate(measure, mark), size * 2)
+
+
+def bright_on_screen(figure, size, tmp_path):
+    """The same for the bright pixels that the browser paints."""
+    figure.screenshot(path=tmp_path / "shot.png")
+    pixels = np.asarray(Image.open(tmp_path / "shot.png").convert("L"))
+    scale = max(size[0] / pixels.shape[1], size[1] / pixels.shape[0])
+    margin = (np.array(pixels.shape[::-1]) * scale - size) / 2
+    return np.multiply(bright_box(pixels), scale) - np.tile(margin, 2)
+
+
+def cells(page, column):
+    return page.locator(f".cases tbody td:nth-child({column})").all_inner_texts()
+
+
+def test_a_box_drawn_on_a_turned_crop_lies_on_its_lesion(visit, tmp_path):
+    def box_it(request):
+        return {"box": {"view": 2, "box": bright_box(pictures_in(request)[-1][1])}}
+
+    page = visit(episode(Call("crop", box=[30, 20, 180, 120]), Call("rotate"), box_it))
+    scan = page.locator(".plate .figure")
+    assert np.allclose(drawn(scan, ".predicted", (300, 200)), TRUE_BOX, atol=1)
+    assert page.locator(".footprint.mark:visible").count() == 0
+    page.keyboard.press("ArrowRight")
+    assert np.allclose(drawn(scan, ".footprint.current", (300, 200)), [30, 20, 180, 120], atol=1)
+    page.keyboard.press("o")
+    assert page.locator(".mark:visible").count() == 0
+    assert np.allclose(bright_on_screen(scan, (300, 200), tmp_path), TRUE_BOX, atol=2)
+
+
+def test_arrow_keys_step_through_each_view_beside_its_reasoning_and_call(visit):
+    call = {"id": "1", "name": "zoom", "arguments": '{"factor": 2}'}
+    thought = "", [call], gaze.GenerationLog(1200, 34, "stop", "Closer.", cost=0.25)
+    page = visit(episode(thought, Call("zoom", factor=99), DONE, schema=FINDING_SCHEMA))
+    step = page.locator(".step:visible")
+    assert "Look." in step.inner_text()
+    page.keyboard.press("ArrowRight")
+    assert all(text in step.inner_text() for text in ("View 1", "Closer.", "factor 2"))
+    page.keyboard.press("ArrowRight")
+    assert all(text in step.inner_text() for text in ("Still view 1", "ERROR"))
+    page.reload()
+    assert page.inner_text("#position") == "3 of 4"
+    for key, position in ("End", 4), ("ArrowRight", 4), ("ArrowLeft", 3), ("Home", 1):
+        page.keyboard.press(key)
+        assert page.inner_text("#position") == f"{position} of 4"
+    assert all(text in page.inner_text("#record") for text in ("1,220", "44", "$0.25"))
+    assert "Hash chain holds" in page.inner_text("header")
+
+
+def test_nudges_and_repairs_lead_to_their_steps(visit):
+    page = visit(episode("Hmm.", {"box": ["60", 40, 120, 90]}))
+    nudge, repair = page.locator("#corrections .note").all_inner_texts()
+    assert ("no JSON object" in nudge, '"60"' in repair) == (True, True)
+    page.click("#corrections button")
+    assert "Send the whole answer again" in page.inner_text(".step:visible")
+
+
+def test_text_from_models_and_services_stays_text_and_only_web_links_are_links(visit):
+    urls = ["https://example.org/1", "javascript:alert(1)", "data:text/html,x", "//example.org"]
+
+    def look_up(query: str) -> gaze.ToolResult:
+        """Search."""
+        hits = [Hit(ATTACK, ATTACK, ATTACK, url, retracted=True).to_json() for url in urls]
+        return gaze.ToolResult("look_up", ATTACK, metadata={"query": query, "hits": hits})
+
+    script = Call("look_up", query=ATTACK), Call(ATTACK), ATTACK + "\ud800", {ATTACK: ATTACK}
+    page = visit(episode(*script, schema=None, tools=[look_up]))
+    assert page.inner_text("#answer dd") == ATTACK
+    assert page.locator("#literature li").count() == page.locator("#literature .bad").count() == 4
+    assert set(page.locator("a").evaluate_all("all => all.map(a => a.href)")) == {urls[0]}
+    assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
+
+
+def test_the_policy_stops_markup_that_did_get_in(browser, tmp_path):
+    report = gaze.write_report(episode({"box": TRUE_BOX}), out=tmp_path / "page.html")
+    html = report.read_text("utf-8").replace("<main>", "<main><script>window.ran = 1</script>")
+    report.write_text(html, "utf-8")
+    tab = browser.new_page()
+    tab.goto(report.as_uri())
+    assert (tab.evaluate("window.ran"), tab.inner_text("#position")) == (None, "1 of 2")
+
+
+def test_a_failed_episode_says_why(visit):
+    page = visit(episode("No idea.", max_turns=2))
+    assert "Failed" in page.inner_text("header")
+    assert "no JSON object" in page.inner_text("#answer")
+
+
+def test_a_text_only_episode_has_no_scan(visit):
+    page = visit(episode(DONE, images=[], schema=FINDING_SCHEMA))
+    assert (page.locator(".figure").count(), page.inner_text("#answer dd")) == (0, "none")
+
+
+def test_a_trace_that_is_cut_off_shows_as_much_as_it_has(visit, tmp_path):
+    data = episode(Call("invert"), {"box": TRUE_BOX}).save(tmp_path / "trace").read_bytes()
+    (tmp_path / "trace").write_bytes(data[: data.index(b'{"type":"tool"') + 20])
+    page = visit(tmp_path / "trace")
+    assert all(text in page.inner_text("header") for text in ("Cut off", "no seal"))
+    page.keyboard.press("End")
+    assert "invert" in page.inner_text(".step:visible")
+
+
+def test_a_box_on_a_montage_is_shown_on_its_own_slice_of_its_own_image(visit, tmp_path):
+    volume = np.full((60, 40, 8), 20, np.int16)
+    volume[10:30, 5:15, 1] = 230
+    nibabel.Nifti1Image(volume, np.diag([-1, -2, 4, 1])).to_filename(tmp_path / "head.nii")
+    Image.fromarray(blob()).save(tmp_path / "scan.png")
+
+    images = [tmp_path / "scan.png", tmp_path / "head.nii"]
+    tile = episode("", images=images, max_turns=1).views[1].panels[1]
+    on_tile = tile.to_source.inverse().rect([10, 5, 30, 15])
+
+    page = visit(episode({"box": {"view": 1, "box": on_tile}}, images=images))
+    plate = page.locator(".plate:visible")
+    assert "image 1, axial 1" in plate.inner_text()
+    assert "20.0 \N{MULTIPLICATION SIGN} 20.0 mm" in page.inner_text("#answer")
+    assert plate.locator(".sides text").all_text_contents() == ["R", "L", "A", "P"]
+    in_mm = drawn(plate.locator(".figure"), ".predicted", (60, 80))
+    assert np.allclose(in_mm, [10, 10, 30, 30], atol=0.2)
+    page.get_by_role("button", name="image 0").click()
+    assert plate.locator(".predicted").count() == 0
+
+
+def test_a_run_shows_its_metrics_failures_and_tools(visit, runs):
+    page, top1 = visit(runs[0]), gaze.score(runs[0])["metrics"]["top1"]
+    row = page.locator("#metrics tr", has_text="Top-1")
+    assert f"{top1['value']:.3f}\t{top1['low']:.3f} to {top1['high']:.3f}" in row.inner_text()
+    assert row.locator("circle").get_attribute("cx") == "75.0%"
+    assert page.inner_text("#failures .tallied").split()[-2:] == ["no_answer", "1"]
+    assert "invert" in page.inner_text("#tools")
+    assert all(text in page.inner_text("#subgroups") for text in ("rare (2)", "common (10)"))
+
+
+def test_the_case_table_sorts_and_filters(visit, runs):
+    page = visit(runs[0])
+    assert cells(page, 1) == CASES
+    page.get_by_role("button", name="Top-1").press("Enter")
+    assert cells(page, 1)[:3] == CASES[1:4]
+    page.get_by_role("button", name="Case", exact=True).dblclick()
+    assert cells(page, 1)[:3] == ["case 11", "case 10", "case 9"]
+    page.select_option("select", "wrong diagnosis")
+    assert cells(page, 1) == ["case 2", "case 1"]
+    page.fill("[type=search]", "EPENDYM case")
+    assert (cells(page, 1), page.inner_text("[role=status]")) == (["case 1"], "1 of 12")
+
+
+def test_a_long_table_is_drawn_a_page_at_a_time_but_searched_whole(visit, tmp_path):
+    rows = "".join(f"q{number},Is it?,yes\n" for number in range(130))
+    (tmp_path / "cases.csv").write_text(f"id,question,answer\n{rows}")
+    model = Scripted({"answer": "yes", "confidence": 1})
+    gaze.evaluate_sync(tmp_path / "cases.csv", tmp_path / "run", adapter=model)
+    page = visit(tmp_path / "run")
+    assert len(cells(page, 1)) == 100
+    page.click(".more")
+    assert (len(cells(page, 1)), page.is_visible(".more")) == (130, False)
+    page.fill("[type=search]", "q129")
+    assert cells(page, 1) == ["q129"]
+
+
+def test_a_case_leads_to_its_episode_with_the_true_box_and_back(visit, runs):
+    page = visit(runs[0])
+    page.get_by_role("link", name=ATTACK).click()
+    assert page.inner_text("h1") == ATTACK
+    assert np.allclose(drawn(page.locator(".plate .figure"), ".true", (300, 200)), TRUE_BOX, atol=1)
+    assert "IoU 1.00" in page.inner_text("#answer")
+    page.get_by_role("link", name="All cases").click()
+    assert page.inner_text("h1") == "before"
+
+
+def test_runs_are_compared_as_gaze_compare_does_and_changes_lie_side_by_side(visit, runs):
+    page, top1 = visit(*runs), gaze.compare(*runs)["runs"][0]["metrics"]["top1"]
+    row = (
+        page.locator("#differences tr", has_text="Top-1")
+        .inner_text()
+        .replace("\N{MINUS SIGN}", "-")
+    )
+    assert f"+0.167\t{top1['low']:+.3f} to {top1['high']:+.3f}\t{top1['p']:.3f}" in row
+    assert all(text in page.inner_text("#subgroups") for text in ("rare (2)", "common (10)"))
+    assert dict(zip(cells(page, 1), cells(page, 2), strict=True)) == {
+        **dict.fromkeys(CASES[1:4], "better"),
+        CASES[4]: "worse",
+    }
+    card = page.locator(".pairing", has_text="case 4")
+    assert card.locator("figcaption .text").all_inner_texts() == ["glioma", ATTACK]
+    boxes = [drawn(each, ".predicted", (300, 200)) for each in card.locator(".figure").all()]
+    assert np.allclose(boxes, [TRUE_BOX, [200, 100, 250, 150]], atol=1)
+    card.get_by_role("link", name="after").click()
+    assert page.inner_text("h1") == "case 4"
+    page.get_by_role("link", name="All cases").click()
+    assert page.inner_text("h1") == "after"
+
+
+def test_no_page_is_wider_than_a_phone(visit, page, runs):
+    page.set_viewport_size({"width": 360, "height": 700})
+    long_winded = episode(*[Call("invert")] * 6, {"finding": "x" * 500}, schema=FINDING_SCHEMA)
+    for targets in [long_winded], runs[:1], runs:
+        assert visit(*targets).evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_notebook_shows_the_episode_in_a_frame_that_cannot_reach_it(page, tmp_path):
+    result = gaze.analyze_sync(
+        Image.fromarray(blob()), user="Look.", adapter=Scripted(Call("invert"), {"finding": ATTACK})
+    )
+    (tmp_path / "notebook.html").write_text(
+        f"<meta charset=utf-8>{gaze.show(result)._repr_html_()}", "utf-8"
+    )
+    page.goto((tmp_path / "notebook.html").as_uri())
+    frame = page.frame_locator("iframe")
+    assert frame.locator("#answer dd").inner_text() == ATTACK
+    frame.locator("#next").click()
+    assert frame.locator("#position").inner_text() == "2 of 3"
+    assert page.frames[1].evaluate("window.origin") == "null"
