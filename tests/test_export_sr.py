@@ -225,3 +225,6 @@ def test_real_files_get_reports(report_of, data, name):
     image, header = finding.roi.ContentSequence[0], pydicom.dcmread(scan)
     assert image.referenced_sop_instance_uid == header.SOPInstanceUID
     assert image.referenced_sop_class_uid == header.SOPClassUID
+    assert [each[2:] for each in report.get_evidence()] == [
+        (header.SOPInstanceUID, header.SOPClassUID)
+    ]

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from highdicom import UID, sr
+from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import EnhancedCTImageStorage
@@ -41,7 +42,26 @@ _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def encoded_report(episode: Episode, trace: Trace, scans: Sequence[Scan | None]) -> bytes:
-    start, headers = trace.events[0], _headers(scans)
+    headers = _headers(scans)
+    # highdicom fails on images of a retired or private class, so it is shown one that it knows.
+    classes = {header.SOPInstanceUID: header.SOPClassUID for header in headers}
+    for header in headers:
+        header.SOPClassUID = EnhancedCTImageStorage
+
+    def restore_class(item: Dataset, element: DataElement) -> None:
+        if element.keyword == "ReferencedSOPInstanceUID" and element.value in classes:
+            item.ReferencedSOPClassUID = classes[element.value]
+
+    document, encoded = _document(episode, trace, scans, headers), io.BytesIO()
+    document.walk(restore_class)
+    document.save_as(encoded, enforce_file_format=True)
+    return encoded.getvalue()
+
+
+def _document(
+    episode: Episode, trace: Trace, scans: Sequence[Scan | None], headers: Sequence[Dataset]
+) -> Dataset:
+    start = trace.events[0]
     model = _text(start["settings"]["model_name"])
     algorithm = sr.AlgorithmIdentification("GAZE", start["gaze"], [f"model={model}"])
     groups: list[Any] = []
@@ -68,9 +88,7 @@ def encoded_report(episode: Episode, trace: Trace, scans: Sequence[Scan | None])
     )
     document.SpecificCharacterSet = "ISO_IR 192"
     document.copy_patient_and_study_information(headers[0])
-    encoded = io.BytesIO()
-    document.save_as(encoded, enforce_file_format=True)
-    return encoded.getvalue()
+    return document
 
 
 def _headers(scans: Sequence[Scan | None]) -> list[Dataset]:
@@ -126,11 +144,8 @@ def _region(outline: Outline) -> sr.ImageRegion | sr.ImageRegion3D:
             )
         return sr.ImageRegion3D("POLYGON", outline.points, space)
     frames = [outline.frame.index + 1] if file.frame_count > 1 else None
-    # highdicom makes no region on an image of a retired or private class, so that is named last.
-    image = sr.SourceImageForRegion(EnhancedCTImageStorage, file.header.SOPInstanceUID, frames)
-    region = sr.ImageRegion("POLYLINE", outline.points, image)
-    image.ReferencedSOPSequence[0].ReferencedSOPClassUID = file.header.SOPClassUID
-    return region
+    image = sr.SourceImageForRegion(file.header.SOPClassUID, file.header.SOPInstanceUID, frames)
+    return sr.ImageRegion("POLYLINE", outline.points, image)
 
 
 def _answer(
