@@ -252,6 +252,7 @@ def knowing(cases, *, right=True):
             asks = (Call("ask_patient", question="?"), Call("request_examination", request="any"))
             return asks[turn_of(request)]
         case = case_of(request, cases)
+        case = case.on_image(_size(case.images[0]) if case.images else None)
         names = (case.truth or {}).get("regions") or ["spot"] * 9
         found = zip(names, case.boxes or (), strict=False) if right else [("toe", (1, 1, 4, 4))]
         other = next((each for each in case.choices if each != case.answer), "teapot")

@@ -9,6 +9,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("offline"))
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

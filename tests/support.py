@@ -91,8 +91,10 @@ def completion(step, turn=0, finish="stop", **fields):
         message["tool_calls"] = [
             {"id": call.pop("id"), "type": "function", "function": call} for call in calls
         ]
-    usage = {"prompt_tokens": 10, "completion_tokens": 5}
-    return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    about = {"id": "made-up", "object": "chat.completion", "created": 0, "model": "made-up"}
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    return {**about, "choices": [choice], "usage": usage}
 
 
 class ModelServer:

@@ -15,12 +15,11 @@ from aiohttp import web
 from benchmark_folders import picture, write
 from support import serve
 
-from gaze import InputError
+from gaze import InputError, score
 from gaze.benchmarks import BENCHMARKS, agentclinic, find_benchmark, restore_benchmark, sources
 from gaze.evaluation.case import Prediction
 from gaze.evaluation.metrics import answer_matches
 from gaze.exceptions import MissingExtraError
-from gaze.values import dumps
 
 
 @pytest.fixture(autouse=True)
@@ -250,15 +249,20 @@ def test_pubmedqa_reads_alike_from_the_hub_and_from_json(tmp_path):
 
 def test_gemex_keeps_every_box_and_scales_it_to_the_image(tmp_path):
     cases = cases_of("gemex", made_up.gemex(tmp_path / "a"))
-    assert cases[0].boxes == ((84, 168, 126, 336), (21, 0, 63, 168))  # 336x336 to 168x672
     assert [case.group for case in cases] == ["p10000000"] * 2 + ["p10000001"] * 2
     assert [case.closed for case in cases] == [False, True, True, True]
-    as_written = ((168, 84, 252, 168), (42, 0, 126, 84))
-    assert cases_of("gemex", tmp_path / "a", box_frame=0)[0].boxes == as_written
-    benchmark, unscaled = load("gemex", made_up.gemex(tmp_path / "b", images=False))
-    assert unscaled[0].boxes == as_written
-    assert "stay in that frame" in benchmark.note
-    assert cases_of("gemex", tmp_path / "b", image_dir=tmp_path / "a" / "files") == cases
+    made_up.gemex(tmp_path / "b", images=False)
+
+    def hits(boxes, folder, **options):
+        path = made_up.write_lines(tmp_path / "said.jsonl", [{"id": "0", "boxes": boxes}])
+        scores = score("gemex", predictions=path, data=tmp_path / folder, benchmark_options=options)
+        return scores["metrics"]["tp50"]["value"]
+
+    as_written = [[168, 84, 252, 168], [42, 0, 126, 84]]
+    scaled = [[84, 168, 126, 336], [21, 0, 63, 168]]  # 336x336 to 168x672
+    assert (hits(scaled, "a"), hits(as_written, "a")) == (2, 0)
+    assert hits(as_written, "a", box_frame=0) == hits(as_written, "b") == 2
+    assert hits(scaled, "b", image_dir=tmp_path / "a" / "files") == 2
 
 
 def gemex_row(image="a.jpg", kind="open_ended", question="Made up?", answer="x"):
@@ -267,7 +271,7 @@ def gemex_row(image="a.jpg", kind="open_ended", question="Made up?", answer="x")
     return row | {"response": f"<answer>{answer}</answer>{place}"}
 
 
-def test_gemex_loads_in_linear_time_and_opens_an_image_only_for_its_own_case(tmp_path):
+def test_gemex_loads_in_linear_time_and_opens_no_image(tmp_path):
     def work(count):
         rows = [gemex_row(write(tmp_path / f"{n}.jpg", b"").name) for n in range(count)]
         made_up.write_parquet(tmp_path / "train.parquet", rows)
@@ -277,15 +281,6 @@ def test_gemex_loads_in_linear_time_and_opens_an_image_only_for_its_own_case(tmp
     (few, opened), (many, opened_for_many) = work(50), work(400)
     assert many < 8 * few
     assert 0 < opened == opened_for_many < 5
-
-    write(tmp_path / "0.jpg", picture(100, 200))
-    whole, broken, *_ = cases_of("gemex", tmp_path)
-    for saved in (json.loads(dumps(whole.to_json())), pickle.loads(pickle.dumps(whole)).to_json()):
-        assert (
-            json.dumps([saved["size"], saved["boxes"]]) == "[[100, 200], [[0.0, 0.0, 50.0, 50.0]]]"
-        )
-    with pytest.raises(InputError, match=r"1\.jpg cannot be read as a picture"):
-        list(broken.boxes)
 
 
 @pytest.mark.parametrize(

@@ -47,9 +47,11 @@ def obliging(request):
     return instance_of(schema, schema)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+# The examples of verifiers.md need verifiers 0.3, and run with its tests.
+WITH_EXAMPLES = [p for p in PAGES if BLOCK.search(p.read_text()) and p.name != "verifiers.md"]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     shutil.copy(files("pydicom") / "data/test_files/CT_small.dcm", tmp_path / "scan.dcm")
     Image.fromarray(blob()).save(tmp_path / "scan.png")

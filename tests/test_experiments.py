@@ -32,7 +32,8 @@ def test_arms_differ_only_in_what_they_name(tmp_path):
     write_cases(tmp_path, 1)
     arms = ("structured", "tools", "tools+search", "blank-tools", "no-image")
     sent = {arm: run_arm(tmp_path, arm)[1] for arm in arms}
-    assert len({text_in(sent[arm][0]["messages"][1]).partition("view 0")[0] for arm in arms}) == 1
+    asked = {text_in(sent[arm][0]["messages"][1]).partition("view 0")[0].strip() for arm in arms}
+    assert len(asked) == 1
     assert [len(tool_names(sent[arm][0])) for arm in arms] == [0, 24, 26, 24, 0]
     assert sent["blank-tools"][0] == sent["tools"][0]
     (scan, real), (same_scan, blank) = (

@@ -14,6 +14,10 @@ Json: TypeAlias = dict[str, Any]
 MAX_DEPTH = 64
 """The deepest nesting accepted in a schema, an answer or a tool's arguments."""
 
+# Asking whether a value is a `Mapping` is slow, so the common kinds are asked about first.
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SEQUENCES, _MAPPINGS = (list, tuple), (dict, Mapping)
+
 
 class FrozenDict(dict[str, Any]):
     """A read-only dict. Unlike a mapping proxy, it pickles and `json.dumps` takes it."""
@@ -30,19 +34,23 @@ class FrozenDict(dict[str, Any]):
 
 def freeze(value: Any) -> Any:
     """Copy a value with its mappings made read-only and its lists made tuples."""
-    if isinstance(value, Mapping):
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, _SEQUENCES):
+        return tuple([freeze(item) for item in value])
+    if isinstance(value, _MAPPINGS):
         return FrozenDict({key: freeze(item) for key, item in value.items()})
-    if isinstance(value, list | tuple):
-        return tuple(freeze(item) for item in value)
     return value
 
 
 def thaw(value: Any) -> Any:
     """Copy a value as plain dicts and lists."""
-    if isinstance(value, Mapping):
-        return {key: thaw(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, _SEQUENCES):
         return [thaw(item) for item in value]
+    if isinstance(value, _MAPPINGS):
+        return {key: thaw(item) for key, item in value.items()}
     return value
 
 

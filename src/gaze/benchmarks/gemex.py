@@ -8,22 +8,17 @@ from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 from string import ascii_uppercase
-from typing import TypeAlias, cast
 
 from gaze.benchmarks import cells
-from gaze.benchmarks.deferred import Deferred
-from gaze.benchmarks.sources import find_files, from_hub, image_folder, size_of
+from gaze.benchmarks.sources import find_files, from_hub, image_folder
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import confidence_in
 from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
-from gaze.geometry import Affine, Rect, Size, ordered
+from gaze.geometry import Rect, ordered
 from gaze.processor.default_task import FINDINGS, SYSTEM, record
 from gaze.values import Json
-
-_Image: TypeAlias = tuple[str, Size | None]
-"""A path, and the size of the picture if it is at hand."""
 
 REPOSITORY = "BoKelvin/GEMeX-ThinkVG"
 _FILES = ("data/*.parquet", "*.parquet", "*.jsonl", "data/*.jsonl", "*.json", "data/*.json")
@@ -45,9 +40,9 @@ class Gemex(Benchmark):
             raise InputError(f"--box-frame must be a number of pixels, or 0; not {box_frame!r}.")
         self.image_dir, self.box_frame = image_dir, int(box_frame)
         frame = f"a {box_frame}x{box_frame} frame" if self.box_frame else "the image's own pixels"
-        self.note = self._about = (
+        self.note = (
             f"GEMeX-ThinkVG has only a training split. Its boxes are taken to be in {frame}, "
-            "which its authors have not confirmed."
+            "which its authors have not confirmed. Without an image, its boxes stay as they are."
         )
 
     def options(self) -> Json:
@@ -63,9 +58,6 @@ class Gemex(Benchmark):
             table = Table(path, "question", extra=self.name)
             table.require("image_path", "response")
             cases += table.convert(partial(self._case, locate, len(cases)))
-        self.note = self._about
-        if self.box_frame and not all(isinstance(case.size, Deferred) for case in cases):
-            self.note += " Where an image is not at hand, its boxes stay in that frame."
         return cases
 
     def task(self, case: Case) -> CaseTask:
@@ -90,17 +82,12 @@ class Gemex(Benchmark):
             raise InputError(f"The prediction for {case.id}: {error}.") from None
         return {"region_f1": _region_f1(named, regions)}
 
-    def _case(self, locate: Callable[[str], _Image], before: int, number: int, row: Json) -> Case:
+    def _case(self, locate: Callable[[str], str], before: int, number: int, row: Json) -> Case:
         response, name = cells.required(row, "response"), cells.required(row, "image_path")
         if not (answers := _tagged("answer", response)):
             raise ValueError("its response has no <answer>")
-        image, size = locate(name.replace("\\", "/").lstrip("/"))
+        image = locate(name.replace("\\", "/").lstrip("/"))
         drawn = tuple(dict.fromkeys(b for text in _tagged("box", response) for b in _boxes(text)))
-        boxes: Sequence[Rect] = drawn
-        if (frame := self.box_frame) and size is None:
-            size = frame, frame
-        elif frame and size is not None:
-            boxes = Deferred(partial(_scaled, drawn, frame, size))
         question = cells.required(row, "question")
         kind = (cells.text(row, "question_type") or "").partition("_")[0]
         verdict = _VERDICT.match(answers[0]) if kind == "closed" else None
@@ -112,30 +99,18 @@ class Gemex(Benchmark):
             choices=_options(question) if kind in ("single", "multi") else (),
             context={"kind": kind},
             answer=verdict[1] if verdict else answers[0],
-            boxes=boxes if drawn else None,
+            boxes=drawn or None,
             truth={"regions": list(dict.fromkeys(_tagged("ref", response)))},
             closed=kind != "open" if kind else None,
             group=patient[0] if patient else name,
-            size=size,
+            box_frame=(self.box_frame, self.box_frame) if self.box_frame else None,
         )
 
 
-def _locate(folder: Path, name: str) -> _Image:
+def _locate(folder: Path, name: str) -> str:
     """MIMIC-CXR-JPG keeps its patients under `files`, which a path or the folder may include."""
     places = (folder / name, folder / "files" / name, folder / name.removeprefix("files/"))
-    if (path := next(filter(Path.is_file, places), None)) is None:
-        return str(places[0]), None
-    return str(path), cast("Size", Deferred(partial(_size, path)))
-
-
-def _size(path: Path) -> Size:
-    if (size := size_of(path)) is None:
-        raise InputError(f"{path} cannot be read as a picture.")
-    return size
-
-
-def _scaled(boxes: Sequence[Rect], frame: int, size: Size) -> tuple[Rect, ...]:
-    return tuple(map(Affine(a=size[0] / frame, e=size[1] / frame).rect, boxes))
+    return str(next(filter(Path.is_file, places), places[0]))
 
 
 def _options(question: str) -> list[str]:

@@ -110,9 +110,13 @@ class DataOptions:
     ] = False
     split: Annotated[str | None, Option(help="Which split of the data set.")] = None
     image_dir: Annotated[Path | None, Option(help="Where the images are, if apart.")] = None
+    box_frame: Annotated[
+        int | None, Option(min=0, help="The square that GEMeX's boxes are on; 0 for the image.")
+    ] = None
 
     def benchmark_options(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value and name != "data"}
+        given = {name: value for name, value in vars(self).items() if name != "data"}
+        return {name: v for name, v in given.items() if v is not None and v is not False}
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

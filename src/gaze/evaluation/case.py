@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from gaze.geometry import Rect, Size
+from gaze.geometry import Affine, Rect, Size
 from gaze.types import Usage
 from gaze.values import Json, freeze
 
@@ -38,6 +38,8 @@ class Case:
     group: str | None = None
     """The patient. Intervals resample groups, and a case with none is a group of its own."""
     size: Size | None = None
+    box_frame: Size | None = None
+    """If set, `boxes` lie on a frame of this size, and are stretched to the image when scored."""
     exclude: Sequence[str] = ()
     """PMIDs, DOIs and URLs that searches must withhold."""
     examples: int | None = None
@@ -47,7 +49,7 @@ class Case:
         images = self.images if isinstance(self.images, list | tuple) else [self.images]
         object.__setattr__(self, "id", str(self.id))
         object.__setattr__(self, "images", tuple(map(str, images)))
-        for name in ("choices", "context", "boxes", "truth", "size", "exclude"):
+        for name in ("choices", "context", "boxes", "truth", "size", "box_frame", "exclude"):
             object.__setattr__(self, name, freeze(getattr(self, name)))
 
     def blind(self) -> Case:
@@ -55,6 +57,19 @@ class Case:
         return replace(
             self, answer=None, caption=None, diagnosis=None, boxes=None, truth=None, examples=None
         )
+
+    def on_image(self, size: Size | None) -> Case:
+        """The case once the size of its image is known, if it is."""
+        if size is None or self.box_frame is None:
+            return self if self.size or size is None else replace(self, size=size)
+        stretch = Affine(a=size[0] / self.box_frame[0], e=size[1] / self.box_frame[1])
+        boxes = self.boxes and list(map(stretch.rect, self.boxes))
+        return replace(self, boxes=boxes, size=size, box_frame=None)
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Case:
+        """Fields that a case does not have are ignored."""
+        return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
 
     def to_json(self) -> Json:
         values = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -50,6 +50,7 @@ class CaseProcessor(AgenticProcessorBase):
 
     async def run(self, case: Case, repeat: int, path: Path | None) -> Trace:
         """A case's trace, however it ended. Raises only if no other case could run either."""
+        adapter = self._model()  # made before the copy, so that all copies share it
         mine = self._for(case, repeat)
         try:
             rollout = await mine._begin_case(case, repeat, path)
@@ -57,7 +58,7 @@ class CaseProcessor(AgenticProcessorBase):
             return failed_trace(case, repeat, "bad_input", str(error), path)
         try:
             with suppress(AgenticProcessingError):
-                await drive(rollout, mine._model(), mine._run_config())
+                await drive(rollout, adapter, mine._run_config())
         except (FatalAPIError, ModelSetupError, ImportError, OSError):
             raise
         except Exception:  # the trace names it, and the case is tried again on resuming
@@ -81,7 +82,6 @@ class CaseProcessor(AgenticProcessorBase):
         return True
 
     def _for(self, case: Case, repeat: int) -> CaseProcessor:
-        self._model()  # made before the copy, so that all copies share it
         mine = copy.copy(self)
         mine._task = self._plan.benchmark.task(case.blind())
         mine.seed = None if self.seed is None else self.seed + repeat

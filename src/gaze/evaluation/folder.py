@@ -65,7 +65,7 @@ class RunFolder:
         return settings
 
     def cases(self) -> list[Case]:
-        return [Case(**row) for row in self.read_lines("cases.jsonl")]
+        return list(map(Case.from_json, self.read_lines("cases.jsonl")))
 
     def trace_path(self, case_id: str, repeat: int = 0) -> Path:
         """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,14 @@ def prediction_of(answer: Mapping[str, Any], regions: Sequence[Mapping[str, Any]
     """The standard fields of an answer. Its boxes count wherever in it they sit."""
     prose = answer.get("text")  # the plain arm's reply, which may lack the line asked for
     diagnoses = answer.get("diagnoses") or answer.get("diagnosis") or prose or ()
+    if isinstance(diagnoses, Mapping):
+        diagnoses = diagnoses.get("primary_diagnosis") or ()
+    ranked = diagnoses if isinstance(diagnoses, list | tuple) else [diagnoses]
     scores = [_confidence_beside(answer, region["path"]) for region in regions]
     return Prediction(
         _text(answer.get("answer", prose)),
         _text(answer.get("caption", prose)),
-        (diagnoses,) if isinstance(diagnoses, str) else tuple(_text(d) or "" for d in diagnoses),
+        tuple(_text(each) or "" for each in ranked),
         clamp_confidence(answer.get("confidence")),
         tuple(tuple(region["box"]) for region in regions),
         () if None in scores else tuple(score or 0.0 for score in scores),
@@ -49,7 +52,7 @@ def scored(benchmark: Benchmark, case: Case, prediction: Prediction | None, **fa
             raise InputError(f"{benchmark.name} scored {name} as {value}; scores run from 0 to 1.")
         scores[name] = float(value) if prediction else 0.0
     if case.boxes is not None and case.size is None:
-        case = replace(case, size=_size_of(case.images))
+        case = case.on_image(_size_of(case.images) or case.box_frame)
     return Row(case, prediction, scores, **facts)
 
 
@@ -58,8 +61,8 @@ def rows_from_traces(folder: RunFolder, benchmark: Benchmark) -> list[Row]:
     for repeat in range(folder.settings()["settings"]["repeats"]):
         for case in cases:
             start, outcome = folder.ends(case.id, repeat) or ({}, _NOT_RUN)
-            if case.size is None and start.get("images"):
-                case = replace(case, size=start["images"][0]["size"])
+            if start.get("images"):
+                case = case.on_image(start["images"][0]["size"])
             answered = "answer" in outcome
             prediction = prediction_of(outcome["answer"], outcome["regions"]) if answered else None
             facts = {name: outcome.get(name) for name in ("cause", "error", "tools")}
@@ -79,7 +82,7 @@ def save_rows(folder: RunFolder, rows: Iterable[Row]) -> None:
 def load_rows(folder: RunFolder) -> list[Row]:
     cases, rows = {case.id: case for case in folder.cases()}, []
     for line in folder.read_lines("results.jsonl"):
-        case = replace(cases[line.pop("id")], size=line.pop("size"))
+        case = cases[line.pop("id")].on_image(line.pop("size"))
         given, usage = line.pop("prediction"), Usage(**line.pop("usage"))
         rows.append(Row(case, given and Prediction(**freeze(given)), usage=usage, **line))
     return rows
@@ -99,8 +102,12 @@ def _text(value: Any) -> str | None:
 
 def _size_of(images: Sequence[str]) -> Size | None:
     try:
-        return (
-            read_path(Path(images[0]), get_config().image)[0].slice().grid.size if images else None
-        )
+        return _size_at(Path(images[0]), Path(images[0]).stat().st_mtime_ns) if images else None
     except (InputError, OSError):
         return None
+
+
+@lru_cache(maxsize=4096)
+def _size_at(path: Path, _changed: int) -> Size:
+    """Many cases may share an image."""
+    return read_path(path, get_config().image)[0].slice().grid.size

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import uuid
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +21,7 @@ from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput, Images, describe_images, load_images
 from gaze.imaging.view import Display
 from gaze.models.choice import adapter_for
-from gaze.models.profiles import Profile, ProfileLike
+from gaze.models.profiles import Profile, ProfileLike, profile_for
 from gaze.models.protocol import AdapterProtocol
 from gaze.processor.blocking import run_blocking
 from gaze.processor.referee import ProcessorReferee
@@ -33,6 +32,7 @@ from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.trace import Listener, Recorder
+from gaze.trace.recorder import new_path_in
 from gaze.types import Picture, RunConfig, Turn
 from gaze.values import Json
 
@@ -97,7 +97,8 @@ class AgenticProcessorBase(ABC):
         custom_registry = type(self)._create_tool_registry is not _BUILT_IN_REGISTRY
         self._catalogue = Catalogue(config.image, tools, disabled_tools, custom_registry)
         self._adapter, self._adapter_factory = adapter, adapter_factory
-        self._server = {"base_url": base_url, "api_key": api_key, "profile": profile}
+        self._server: Json = {"base_url": base_url, "api_key": api_key, "profile": profile}
+        self._policy: Profile | None = None
 
     @abstractmethod
     def get_system_prompt(self, images: list[ImageInput], metadata: Json) -> str:
@@ -133,9 +134,7 @@ class AgenticProcessorBase(ABC):
         exclude: Iterable[str] = (),
     ) -> AgenticResult:
         """Run one episode. `exclude` names PMIDs, DOIs and URLs that searches must withhold."""
-        path = None
-        if self.trace_dir is not None:
-            path = self.trace_dir / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}.jsonl"
+        path = self.trace_dir and new_path_in(self.trace_dir)
         rollout = await self._begin(images, metadata, image_labels, exclude, path)
         return await drive(rollout, self._model(), self._run_config())
 
@@ -162,6 +161,15 @@ class AgenticProcessorBase(ABC):
         """Where an experiment's arm makes its changes."""
         return task
 
+    def _for_policy(self, max_turns: int | None = None) -> Self:
+        """A copy whose replies come from a trainer. It makes no adapter, and drops no picture."""
+        _at_least(1, max_turns=max_turns)
+        mine = copy.copy(self)
+        mine.max_turns = min(max_turns or self.max_turns, self._config.agentic.max_turns_limit)
+        own = profile_of(self._adapter) or profile_for(self.model_name, "", self._server["profile"])
+        mine._policy = replace(own, max_images=None)
+        return mine
+
     def _model(self) -> AdapterProtocol:
         if self._adapter is None and self._adapter_factory is not None:
             self._adapter = self._adapter_factory()
@@ -186,8 +194,8 @@ class AgenticProcessorBase(ABC):
         **context: Any,
     ) -> Rollout:
         """Everything up to the first request. Evaluation and training start here too."""
-        adapter = self._model()
-        profile = profile_of(adapter) or Profile()
+        declared = self._policy or profile_of(self._model())
+        profile = declared or Profile()
         wanted = self.get_response_schema()
         viewer, scans, described = await asyncio.to_thread(self._open, images, labels, profile)
         loaded, metadata = list(viewer.images), dict(metadata or {})
@@ -209,7 +217,7 @@ class AgenticProcessorBase(ABC):
             profile.max_images,
             loop.max_tool_content_chars,
             loop.max_calls_per_turn,
-            profile_of(adapter) is None and adapter.supports_multipart_tool_content,
+            declared is None and self._model().supports_multipart_tool_content,
         )
         settings = vars(self._run_config()) | {"profile": profile.name, "exclude": excluded}
         settings |= {"display": viewer.display, "image_config": self._config.image}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +16,10 @@ from gaze.version import __version__
 
 Listener: TypeAlias = Callable[[Json], object]
 """Called with each event as it is recorded."""
+
+
+def new_path_in(folder: Path) -> Path:
+    return folder / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:12]}.jsonl"
 
 
 class Recorder:

@@ -1,0 +1,42 @@
+"""Rewards, and environments in which a policy uses the real viewer. Most need no extra."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gaze.verifiers.attempt import Attempt, Feedback
+from gaze.verifiers.environment import Environment
+from gaze.verifiers.processors import GazeAdapter, VerifiableProcessorMixin
+from gaze.verifiers.rewards.base import BaseRewardFunction, CombinedReward
+from gaze.verifiers.rewards.benchmark import BenchmarkReward
+from gaze.verifiers.rewards.completions import extract_completion_text
+from gaze.verifiers.rewards.overlap import IoUReward
+from gaze.verifiers.rewards.text import ExactMatchReward, TokenF1Reward
+
+if TYPE_CHECKING:
+    from gaze.verifiers.v0.base import BaseMultiTurnEnv as BaseMultiTurnEnv
+    from gaze.verifiers.v0.bound import load_environment as load_environment
+
+_NEED_VERIFIERS = {"BaseMultiTurnEnv": "base", "load_environment": "bound"}
+
+__all__ = [
+    "Attempt",
+    "BaseRewardFunction",
+    "BenchmarkReward",
+    "CombinedReward",
+    "Environment",
+    "ExactMatchReward",
+    "Feedback",
+    "GazeAdapter",
+    "IoUReward",
+    "TokenF1Reward",
+    "VerifiableProcessorMixin",
+    "extract_completion_text",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _NEED_VERIFIERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.v0.{_NEED_VERIFIERS[name]}"), name)

@@ -1,0 +1,128 @@
+"""The environment, free of any RL library. It steps the same `Rollout` as inference and replay."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+from gaze.agent.rollout import Rollout
+from gaze.benchmarks import find_benchmark
+from gaze.config import get_config
+from gaze.evaluation.arms import choose_arm
+from gaze.evaluation.benchmark import Benchmark
+from gaze.evaluation.case import Case
+from gaze.evaluation.episodes import CaseProcessor, Plan
+from gaze.evaluation.selection import select
+from gaze.exceptions import InputError
+from gaze.processor import AgenticProcessorBase
+from gaze.trace.recorder import new_path_in
+from gaze.values import Json, thaw
+from gaze.verifiers.attempt import Attempt, Reward
+from gaze.verifiers.rewards.benchmark import BenchmarkReward
+from gaze.verifiers.rows import images_of, read_rows, without_truth
+
+
+class Environment:
+    """Cases, a task and a reward. Make one with `of_benchmark` or `of_processor`.
+
+    It holds nothing of any attempt, so any number can run at once. No image is read before `reset`.
+    """
+
+    def __init__(
+        self,
+        processor: AgenticProcessorBase,
+        load: Callable[[], list[Json]],
+        begin: Callable[[Json, Path | None], Awaitable[Rollout]],
+        reward: Reward,
+        log_dir: Path | str | None,
+    ) -> None:
+        self._processor, self._load, self._begin = processor, load, begin
+        self.reward = reward
+        self.log_dir = Path(log_dir) if log_dir else processor.trace_dir
+        self.max_turns = processor.max_turns
+
+    @classmethod
+    def of_benchmark(
+        cls,
+        benchmark: str | Path | Benchmark,
+        data: Path | str | None = None,
+        *,
+        benchmark_options: Mapping[str, Any] | None = None,
+        reward: Reward | None = None,
+        metrics: Mapping[str, float] | Sequence[str] | None = None,
+        model: str = "policy",
+        arm: str | None = None,
+        max_samples: int | None = None,
+        log_dir: Path | str | None = None,
+        **processor_options: Any,
+    ) -> Self:
+        """Whatever `gaze eval` takes, with the same prompts and scorers.
+
+        `model` is never called: its name only chooses its family's box convention.
+        """
+        folder = Path(data) if data else None
+        chosen, source = find_benchmark(benchmark, folder, **benchmark_options or {})
+        options = {"model_name": model, **processor_options}
+        plan = Plan(chosen, choose_arm(arm, options), options, get_config())
+        processor = CaseProcessor(plan)._for_policy()
+
+        def load() -> list[Json]:
+            cases = select(chosen.load(source), max_samples, processor.seed or 0)
+            return [thaw(case.to_json()) for case in cases]
+
+        def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
+            return processor.begin(Case.from_json(case), 0, path)
+
+        return cls(processor, load, begin, reward or BenchmarkReward(chosen, metrics), log_dir)
+
+    @classmethod
+    def of_processor(
+        cls,
+        processor: AgenticProcessorBase,
+        reward: Reward,
+        cases: Sequence[Mapping[str, Any]] | Path | str = (),
+        *,
+        image_base_path: Path | str | None = None,
+        log_dir: Path | str | None = None,
+    ) -> Self:
+        """Your own task. Its prompts get each case as `metadata`, less the fields of its truth.
+
+        `cases` may be a JSON Lines file, to which its images are then relative by default.
+        """
+        if isinstance(cases, str | os.PathLike):
+            load = partial(read_rows, Path(cases))
+            image_base_path = image_base_path or Path(cases).parent
+        else:
+            load = partial(thaw, list(cases))
+        folder, processor = Path(image_base_path or "").absolute(), processor._for_policy()
+
+        def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
+            images, metadata = images_of(case, folder), without_truth(case, processor)
+            return processor._begin(images, metadata, None, case.get("exclude") or (), path)
+
+        return cls(processor, load, begin, reward, log_dir)
+
+    @cached_property
+    def cases(self) -> list[Json]:
+        """Each with its truth, as plain JSON values."""
+        return self._load()
+
+    async def reset(self, case: Mapping[str, Any] | int) -> Attempt:
+        """Begin an attempt at a case, or at the one with this index."""
+        if isinstance(case, int) and not 0 <= case < len(self.cases):
+            raise InputError(f"There is no case {case}: there are {len(self.cases)}.")
+        own = thaw(self.cases[case] if isinstance(case, int) else case)
+        rollout = await self._begin(own, self.log_dir and new_path_in(self.log_dir))
+        return Attempt(rollout, own, self.reward)
+
+    async def aclose(self) -> None:
+        await self._processor.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.aclose()

@@ -1,0 +1,115 @@
+"""NOVA as the MedMarks environment poses it: with the history, no tools, and a reward of its own.
+
+That reward is not one of NOVA's metrics, so its figures compare only with each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gaze.benchmarks import cells
+from gaze.benchmarks.nova import Nova
+from gaze.benchmarks.tables import Table
+from gaze.benchmarks.tasks import read_tasks, reading_task, write_tasks
+from gaze.evaluation.benchmark import Benchmark, CaseTask
+from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.metrics import diagnosis_matches, token_f1
+from gaze.evaluation.metrics.boxes import box_f1
+from gaze.processor.default_task import BOX, CAPTION, CONFIDENCE
+from gaze.values import Json
+from gaze.verifiers.rewards.benchmark import BenchmarkReward
+
+_WEIGHTS = {"caption_f1": 0.33, "diagnosis_match": 0.34, "localization_f1": 0.33}
+_TEXT = {"type": "string"}
+
+
+def _having(required: str, **fields: Json) -> Json:
+    return {"type": "object", "properties": fields, "required": [required]}
+
+
+_FIELDS = {
+    "caption": CAPTION,
+    "diagnosis": _having(
+        "primary_diagnosis",
+        primary_diagnosis=_TEXT,
+        differential_diagnoses={"type": "array"},
+        confidence=CONFIDENCE,
+        evidence={"type": "array", "items": _TEXT},
+    ),
+    "localization": {
+        "type": "array",
+        "items": _having("bounding_box", bounding_box=BOX, label=_TEXT),
+    },
+}
+
+
+class MedMarksNova(Benchmark):
+    name = "medmarks-nova"
+
+    def __init__(self, split: str = "test", task: str = "all", iou_threshold: float = 0.5) -> None:
+        self.split, self.tasks, self.iou_threshold = split, read_tasks(task), iou_threshold
+
+    def options(self) -> Json:
+        task = write_tasks(self.tasks)
+        return {"split": self.split, "task": task, "iou_threshold": self.iou_threshold}
+
+    def load(self, data: Path | None) -> list[Case]:
+        """From prepared rows if the folder has them, else from NOVA's own files."""
+        named = (f"{self.split}.jsonl", f"nova_{self.split}.jsonl")
+        places = [*(data / name for name in named), data] if data else []
+        if path := next((p for p in places if p.suffix == ".jsonl" and p.is_file()), None):
+            cases = Table(path, "image_path").convert(lambda n, row: _case(n, row, path.parent))
+        else:
+            cases = Nova(with_history=True).load(data)
+        truths = dict(zip(_FIELDS, ("caption", "diagnosis", "boxes"), strict=True))
+        unasked: Json = {truth: None for task, truth in truths.items() if task not in self.tasks}
+        return [replace(case, **unasked) for case in cases]
+
+    def task(self, case: Case) -> CaseTask:
+        fields = {name: _FIELDS[name] for name in self.tasks}
+        fields |= {"reasoning": _TEXT, "continue": {"type": "boolean"}}
+        schema = {"type": "object", "properties": fields, "required": list(self.tasks)}
+        opening = f"This is a brain image ({(case.context or {}).get('modality') or 'MRI'})."
+        return replace(reading_task(case, self.tasks, opening), schema=schema)
+
+    def score(self, case: Case, prediction: Prediction) -> Mapping[str, float]:
+        scores = {}
+        if case.caption:
+            scores["caption_f1"] = token_f1(prediction.caption or "", case.caption)
+        if case.diagnosis:
+            matches = (diagnosis_matches(each, case.diagnosis) for each in prediction.diagnoses[:1])
+            scores["diagnosis_match"] = float(any(matches))
+        if case.boxes is not None:
+            scores["localization_f1"] = box_f1(case, prediction, self.iou_threshold)
+        return scores
+
+
+def load_environment(
+    split: str = "test",
+    task: str = "all",
+    max_turns: int = 10,
+    iou_threshold: float = 0.5,
+    data_dir: Path | str | None = None,
+    **options: Any,
+) -> Any:
+    """The environment for verifiers 0.3. Other options go to `Environment.of_benchmark`."""
+    from gaze.verifiers.v0 import bound
+
+    benchmark = MedMarksNova(split, task, iou_threshold)
+    options = {"use_tools": False, "reward": BenchmarkReward(benchmark, _WEIGHTS), **options}
+    return bound.load_environment(benchmark, data=data_dir, max_turns=max_turns, **options)
+
+
+def _case(number: int, row: Json, folder: Path) -> Case:
+    return Case(
+        cells.text(row, "id") or str(number),
+        [str(folder / cells.required(row, "image_path"))],
+        history=cells.text(row, "clinical_history"),
+        context={"modality": cells.text(row, "modality")},
+        caption=cells.text(row, "caption"),
+        diagnosis=cells.text(row, "diagnosis"),
+        boxes=cells.boxes(row, "boxes"),
+    )

@@ -1,0 +1,83 @@
+"""The reward that `gaze eval` would give, so that training and evaluation agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gaze.evaluation.benchmark import Benchmark
+from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.metrics import case_scores
+from gaze.evaluation.rows import prediction_of
+from gaze.exceptions import InputError
+from gaze.parsing import object_spans, split_thoughts, whole_object
+from gaze.values import Json
+from gaze.verifiers.rewards.base import BaseRewardFunction
+from gaze.verifiers.rewards.completions import Answered, extract_completion_text, first_of
+from gaze.verifiers.rewards.overlap import as_box
+
+_STANDARD = ("box_f1", "top1", "accuracy", "rouge_l")
+"""One for each task. None can be raised by saying more, as `map50` and `top5` can."""
+_SHARES = {
+    *_STANDARD,
+    *("map30", "map50", "map50_95", "hit30", "hit50", "top5", "token_f1"),
+    *("meteor", "modality_f1", "clinical_f1", "abnormal_accuracy"),
+}
+
+
+class BenchmarkReward(BaseRewardFunction):
+    """The weighted mean of those `metrics` that the case has a truth for.
+
+    By default they are `box_f1`, `top1`, `accuracy`, `rouge_l` and the benchmark's own scores.
+    """
+
+    def __init__(
+        self,
+        benchmark: Benchmark | None = None,
+        metrics: Mapping[str, float] | Sequence[str] | str | None = None,
+    ) -> None:
+        metrics = [metrics] if isinstance(metrics, str) else metrics or ()
+        self.benchmark = benchmark
+        self.metrics = (
+            dict(metrics) if isinstance(metrics, Mapping) else dict.fromkeys(metrics, 1.0)
+        )
+        if not all(0 < weight < float("inf") for weight in self.metrics.values()):
+            raise InputError(f"Each metric's weight must be positive, not {metrics}.")
+        scores_more = benchmark is not None and type(benchmark).score is not Benchmark.score
+        if not scores_more and (unknown := sorted(self.metrics.keys() - _SHARES)):
+            known = ", ".join(sorted(_SHARES))
+            raise InputError(f"{unknown[0]!r} cannot be rewarded. Choose from {known}.")
+
+    def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
+        if (prediction := _prediction(completion)) is None:
+            return 0.0
+        case = Case.from_json({"id": "", **(info or {})}).on_image(first_of(info, "image_size"))
+        own = self.benchmark.score(case, prediction) if self.benchmark else {}
+        scores = case_scores(case, prediction) | dict(own)
+        weights = self.metrics or dict.fromkeys((*_STANDARD, *own), 1.0)
+        counted = {name: weight for name, weight in weights.items() if name in scores}
+        total = sum(weight * scores[name] for name, weight in counted.items())
+        return min(1.0, total / sum(counted.values())) if counted else 0.0
+
+
+def _prediction(completion: Any) -> Prediction | None:
+    if isinstance(completion, Answered):
+        result = completion.result
+        return prediction_of(result.final_response, [vars(each) for each in result.regions])
+    spoken = split_thoughts(extract_completion_text(completion))[1].strip()
+    if not (spans := list(object_spans(spoken))):
+        return prediction_of({"text": spoken}, ()) if spoken else None
+    if not (answer := whole_object(spans[-1][0])):
+        return None
+    # Outside an environment there are no views, so boxes are taken to be in source pixels.
+    found = prediction_of(answer, list(_findings(answer)))
+    listed = answer["boxes"] if isinstance(answer.get("boxes"), list) else ()
+    return found if found.boxes else replace(found, boxes=list(filter(None, map(as_box, listed))))
+
+
+def _findings(answer: Json) -> Iterator[Json]:
+    findings = answer.get("findings")
+    for index, finding in enumerate(findings if isinstance(findings, list) else ()):
+        if isinstance(finding, dict) and (box := as_box(finding.get("box"))):
+            yield {"path": f"/findings/{index}/box", "box": box}

@@ -1,0 +1,87 @@
+"""Rewards that compare a reply with the case's `gold`, `reference` or `answer`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from gaze.exceptions import InputError
+from gaze.verifiers.rewards.base import BaseRewardFunction
+from gaze.verifiers.rewards.completions import as_text, first_of
+
+_TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
+    "simple": re.compile(r"\w+").findall,
+    "word": str.split,
+    "character": list,
+}
+_STOPWORDS = """
+    a about after an and are as at be been before being between but by can could did do does during
+    for from had has have he her his i if in into is it its may me might must my of on or our shall
+    she should so that the their them then these they this those through to was we were will with
+    would you your
+"""
+
+
+class ExactMatchReward(BaseRewardFunction):
+    """1 if the texts are equal once tidied, else 0."""
+
+    def __init__(
+        self, normalize: bool = True, case_sensitive: bool = False, strip_braces: bool = True
+    ) -> None:
+        self.normalize = normalize
+        self.case_sensitive = case_sensitive
+        self.strip_braces = strip_braces
+
+    def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
+        said, truth = self._extract_prediction(completion), _reference(info)
+        return float(self._tidy(said) == self._tidy(truth))
+
+    def _tidy(self, text: str) -> str:
+        if self.normalize:
+            text = " ".join(text.split())
+            text = (self.strip_braces and text.strip("{}().[],; ")) or text
+        return text if self.case_sensitive else text.lower()
+
+
+class TokenF1Reward(BaseRewardFunction):
+    """The F1 of the two texts' tokens. A negation is never a stop word."""
+
+    STOPWORDS = frozenset(_STOPWORDS.split())
+
+    def __init__(
+        self,
+        normalize: bool = True,
+        case_sensitive: bool = False,
+        tokenize: str = "simple",
+        filter_stopwords: bool = True,
+    ) -> None:
+        if tokenize not in _TOKENIZERS:
+            raise InputError(f"tokenize is one of {', '.join(_TOKENIZERS)}, not {tokenize!r}.")
+        self.normalize = normalize
+        self.case_sensitive = case_sensitive
+        self.tokenize = tokenize
+        self.filter_stopwords = filter_stopwords
+
+    def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
+        texts = self._extract_prediction(completion), _reference(info)
+        said, truth = map(self._tokens, texts)
+        if not truth:
+            return float(texts[0].strip() == texts[1].strip())
+        # A truth of nothing but stop words, such as option "A", would match an empty reply.
+        if self.filter_stopwords and self.tokenize != "character" and self._kept(truth):
+            said, truth = self._kept(said), self._kept(truth)
+        return 2 * (said & truth).total() / (said.total() + truth.total())
+
+    def _tokens(self, text: str) -> Counter[str]:
+        if self.normalize:
+            text = " ".join((text if self.case_sensitive else text.lower()).split())
+        return Counter(_TOKENIZERS[self.tokenize](text))
+
+    def _kept(self, tokens: Counter[str]) -> Counter[str]:
+        return Counter({word: n for word, n in tokens.items() if word not in self.STOPWORDS})
+
+
+def _reference(info: Any) -> str:
+    return as_text(first_of(info, "gold", "reference", "answer"))

@@ -1,0 +1,107 @@
+"""An `Environment`, as verifiers 0.3 drives one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import verifiers as vf
+from verifiers.utils.message_utils import normalize_messages
+
+from gaze.evaluation.benchmark import Benchmark
+from gaze.exceptions import InputError
+from gaze.values import Json
+from gaze.verifiers.attempt import Attempt
+from gaze.verifiers.environment import Environment
+from gaze.verifiers.v0.base import RENAMED_TASK, BaseMultiTurnEnv
+
+_ATTEMPT = "gaze_attempt"
+
+
+class BoundEnv(BaseMultiTurnEnv):
+    """The data set's `prompt` is only the question: the real one needs the case's pixels."""
+
+    def __init__(self, environment: Environment, name: str = "GazeEnv", **kwargs: Any) -> None:
+        self.environment = environment
+        rubric = vf.Rubric([gaze_reward, answered, tool_calls], [1.0, 0.0, 0.0])
+        options = {"max_turns": environment.max_turns, "rubric": rubric, **kwargs}
+        super().__init__(environment.cases, name=name, **options)
+
+    def _build_prompt(self, case: Json) -> list[Json]:
+        return [{"role": "user", "content": self._build_user_message(case)}]
+
+    async def setup_state(self, state: Any) -> Any:
+        await super().setup_state(state)
+        case = {"task" if k == RENAMED_TASK else k: v for k, v in state["info"].items()}
+        try:
+            attempt = state[_ATTEMPT] = await self.environment.reset(case)
+        except (InputError, FileNotFoundError) as error:  # one bad image must not end a training
+            raise vf.InfraError(str(error)) from error
+        state["prompt"] = normalize_messages(attempt.messages)
+        state["tool_defs"] = [vf.Tool(**tool["function"]) for tool in attempt.tools]
+        return state
+
+    async def env_response(self, messages: Any, state: Any, **kwargs: Any) -> Any:
+        await super().env_response(messages, state, **kwargs)
+        attempt: Attempt = state[_ATTEMPT]
+        seen, written = len(attempt.messages), normalize_messages(messages[-1:])[0]
+        feedback = await attempt.step({**written.model_dump(), **_ending(state)})
+        if feedback.done:
+            state["final_env_response"] = []
+            return []
+        # Servers refuse a history with a call that has no result, or no id of its own.
+        kept = normalize_messages([attempt.messages[seen]])[0]
+        if _ids(kept) != _ids(written):
+            messages[-1] = kept
+        state["tool_uses"] += len(_ids(kept))
+        return normalize_messages(feedback.messages)
+
+    async def max_turns_reached(self, state: Any) -> bool:
+        """No stop here, or the last reply would never be read. The attempt counts its turns."""
+        return False
+
+    @vf.cleanup
+    async def _close_attempt(self, state: Any) -> None:
+        """Leave only plain values, so that a batch of states holds no scans."""
+        if attempt := state.pop(_ATTEMPT, None):
+            attempt.abandon(state.get("error"))
+            state["gaze"] = attempt.summary()
+
+    @vf.teardown
+    async def _close_environment(self) -> None:
+        await self.environment.aclose()
+
+
+def load_environment(benchmark: str | Path | Benchmark = "nova", **options: Any) -> BoundEnv:
+    """A benchmark or a file of cases. The options are those of `Environment.of_benchmark`."""
+    return BoundEnv(Environment.of_benchmark(benchmark, **options))
+
+
+def gaze_reward(state: Any) -> float:
+    return _outcome(state, "reward")
+
+
+def answered(state: Any) -> float:
+    return _outcome(state, "answered")
+
+
+def tool_calls(state: Any) -> float:
+    return _outcome(state, "tool_calls")
+
+
+def _outcome(state: Any, name: str) -> float:
+    summary = state[_ATTEMPT].summary() if _ATTEMPT in state else state.get("gaze", {})
+    return float(summary.get(name) or 0)
+
+
+def _ending(state: Any) -> Json:
+    """Why the last reply stopped and what it used, which its message does not say."""
+    if not state.get("trajectory"):
+        return {}
+    response = state["trajectory"][-1]["response"]
+    usage = response.usage and response.usage.model_dump()
+    return {"finish_reason": response.message.finish_reason, "usage": usage}
+
+
+def _ids(message: Any) -> list[str]:
+    return [call.id for call in message.tool_calls or ()]

@@ -1,0 +1,20 @@
+"""GAZE's environments, under a name that `vf-eval gaze-env` finds in either verifiers.
+
+It is a package apart because verifiers 0.4 takes no dots in a taskset's name.
+"""
+
+from importlib import import_module
+
+_HOMES = {
+    "GazeHarness": "gaze.verifiers.v1",
+    "GazeTaskset": "gaze.verifiers.v1",
+    "load_environment": "gaze.verifiers",
+}
+
+__all__ = ["GazeHarness", "GazeTaskset"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
