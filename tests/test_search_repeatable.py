@@ -46,14 +46,14 @@ async def test_64_episodes_with_processors_of_their_own_keep_to_the_limit(servic
     assert 3 < busiest_second(services.requests) <= 10
 
 
-@pytest.mark.parametrize(("key", "processes", "limit"), [("", 1, 3), ("made-up", 5, 2)])
-async def test_the_limit_is_lower_without_a_key_and_is_shared_out(
-    services, monkeypatch, key, processes, limit
+@pytest.mark.parametrize(("key", "limit"), [("", 3), ("made-up", 10)])
+async def test_the_limit_is_lower_without_a_key_and_is_shared_by_threads(
+    services, monkeypatch, key, limit
 ):
     monkeypatch.setenv("NCBI_API_KEY", key)
 
     def search_in_a_thread(query):
-        return asyncio.run(services.literature(processes=processes).search_articles(query))
+        return asyncio.run(services.literature().search_articles(query))
 
     await asyncio.gather(*(asyncio.to_thread(search_in_a_thread, query) for query in "xy"))
     assert len(services.requests) == 4
@@ -204,7 +204,6 @@ async def test_the_trace_counts_what_was_withheld_and_the_model_is_not_told(serv
     ("settings", "cause"),
     [
         ({"published_before": "01/02/2020"}, "YYYY-MM-DD"),
-        ({"processes": 0}, "positive"),
         ({"offline": True}, "needs an index"),
         ({"index": "absent.sqlite"}, "no such literature index"),
         ({"cache_dir": __file__}, "must be a folder"),

@@ -87,8 +87,6 @@ class SearchConfig:
     """Answer from the index and the cache alone."""
     published_before: date | str | None = None
     """Withhold whatever is not known to be older than this day."""
-    processes: int = 1
-    """How many processes search at once. Each takes an equal share of the rate limit."""
 
     def __post_init__(self) -> None:
         _check_numbers(self, may_be_zero=("max_retries", "rate_limit_delay_seconds"))

@@ -1,5 +1,7 @@
 """`gaze eval`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -40,7 +42,14 @@ def command(
     ] = None,
     sample_seed: Annotated[int | None, Option(help="Its seed; by default --seed, or 0.")] = None,
     repeats: Annotated[int, Option(min=1, help="Episodes for each case.")] = 1,
-    concurrency: Annotated[int, Option(min=1, help="Episodes in flight.")] = 8,
+    concurrency: Annotated[
+        int | None, Option(min=1, help="Episodes in flight; by default 8 for each worker.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="Processes to run them in.")] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")
+    ] = None,
+    gpus_per_worker: Annotated[float, Option(min=0, help="GPUs to ask Ray for.")] = 0,
     max_cost: Annotated[float | None, Option(min=0, help="Stop at this many US dollars.")] = None,
     max_total_tokens: Annotated[int | None, Option(min=0, help="Stop at this many tokens.")] = None,
     judge_model: JudgeModel = None,
@@ -57,7 +66,8 @@ def command(
     from gaze.experiments import evaluate_sync
 
     settings = options.processor_options() | ({"max_turns": 1} if mode == "single_turn" else {})
-    with config_context(options.config()), progress_bar() as on_progress:
+    aside = redirect_stdout(sys.stderr)  # Ray and plug-ins print
+    with config_context(options.config()), aside, progress_bar() as on_progress:
         summary = evaluate_sync(
             benchmark,
             out,
@@ -68,6 +78,9 @@ def command(
             sample_seed=sample_seed,
             repeats=repeats,
             concurrency=concurrency,
+            workers=workers,
+            ray=ray,
+            gpus_per_worker=gpus_per_worker,
             max_cost=max_cost,
             max_total_tokens=max_total_tokens,
             judge_model=judge_model,
@@ -76,4 +89,4 @@ def command(
             on_progress=on_progress,
             **settings,
         )
-    finish_with(summary, as_json)
+    finish_with(summary, as_json, out)

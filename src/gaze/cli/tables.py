@@ -20,7 +20,6 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
     report = None
     if run is not None and not summary.get("dry_run"):
         report = _write_report(run, summary["cases"])
-        summary = summary | {"report": report}
     if as_json or summary.get("dry_run"):
         emit_json(summary, for_people=not as_json)
     else:

@@ -21,7 +21,8 @@ from gaze.processor import AgenticProcessorBase
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
-from gaze.trace import Recorder, Trace
+from gaze.trace import Recorder
+from gaze.trace.recorder import Sink
 from gaze.types import Usage
 from gaze.values import Json
 
@@ -48,14 +49,14 @@ class CaseProcessor(AgenticProcessorBase):
             super().__init__(**{**plan.options, **fixed})
         self._task = CaseTask("", "", None)
 
-    async def run(self, case: Case, repeat: int, path: Path | None) -> Trace:
-        """A case's trace, however it ended. Raises only if no other case could run either."""
+    async def run(self, case: Case, repeat: int, to: Path | Sink) -> Json:
+        """A case's outcome, whatever it is. Raises only if no other case could run either."""
         adapter = self._model()  # made before the copy, so that all copies share it
         mine = self._for(case, repeat)
         try:
-            rollout = await mine._begin_case(case, repeat, path)
+            rollout = await mine._begin_case(case, repeat, to)
         except (InputError, FileNotFoundError) as error:
-            return failed_trace(case, repeat, "bad_input", str(error), path)
+            return record_failure(case, repeat, "bad_input", str(error), to)
         try:
             with suppress(AgenticProcessingError):
                 await drive(rollout, adapter, mine._run_config())
@@ -64,7 +65,7 @@ class CaseProcessor(AgenticProcessorBase):
         except Exception:  # the trace names it, and the case is tried again on resuming
             if not rollout.recorder.sealed:
                 raise
-        return rollout.recorder.trace
+        return rollout.recorder.trace.outcome or {}
 
     async def begin(self, case: Case, repeat: int = 0, path: Path | None = None) -> Rollout:
         return await self._for(case, repeat)._begin_case(case, repeat, path)
@@ -87,10 +88,10 @@ class CaseProcessor(AgenticProcessorBase):
         mine.seed = None if self.seed is None else self.seed + repeat
         return mine
 
-    async def _begin_case(self, case: Case, repeat: int, path: Path | None) -> Rollout:
+    async def _begin_case(self, case: Case, repeat: int, to: Path | Sink | None) -> Rollout:
         paths = list(map(Path.resolve, map(Path, case.images)))
         named = {"id": case.id, "repeat": repeat, "arm": self._plan.arm}
-        return await self._begin(paths, None, None, case.exclude, path, case=named)
+        return await self._begin(paths, None, None, case.exclude, to, case=named)
 
     def _create_tool_registry(self, images: list[ImageInput]) -> ToolRegistry:
         registry = super()._create_tool_registry(images) or ToolRegistry()
@@ -103,9 +104,9 @@ class CaseProcessor(AgenticProcessorBase):
         return replace(task, free_text=self._arm.free_text, withhold=self._arm.withhold)
 
 
-def failed_trace(case: Case, repeat: int, cause: str, error: str, path: Path | None) -> Trace:
-    """The record of a case that never reached the model."""
-    recorder = Recorder(path)
+def record_failure(case: Case, repeat: int, cause: str, error: str, to: Path | Sink) -> Json:
+    """Write the trace of a case that never reached the model, and return its outcome."""
+    recorder = Recorder(to)
     recorder.start(case={"id": case.id, "repeat": repeat}, images=[])
     recorder.finish(status="failed", cause=cause, error=error, turns=0, tools=[], usage=Usage())
-    return recorder.trace
+    return recorder.trace.outcome or {}

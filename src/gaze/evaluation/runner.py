@@ -11,7 +11,6 @@ from typing import Protocol
 from gaze.evaluation.case import Case
 from gaze.evaluation.folder import RunFolder, is_finished
 from gaze.exceptions import FatalAPIError
-from gaze.trace import Trace
 from gaze.types import Usage
 from gaze.values import Json
 
@@ -19,10 +18,8 @@ from gaze.values import Json
 class Executor(Protocol):
     """Somewhere to run cases: this process, others, or a cluster."""
 
-    async def run(self, case: Case, repeat: int, path: Path | None) -> Trace:
-        """The case's trace, which is also at `path` by the time it is returned."""
-
-    async def aclose(self) -> None: ...
+    async def run(self, case: Case, repeat: int, path: Path, /) -> Json:
+        """The case's outcome. Its trace is at `path` by the time that this returns."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +86,7 @@ async def run_jobs(
             if reason := caps.reached(progress.usage):
                 progress.stopped = reason
                 return
-            trace = await executor.run(case, repeat, folder.trace_path(case.id, repeat))
-            progress.add(trace.outcome or {})
+            progress.add(await executor.run(case, repeat, folder.trace_path(case.id, repeat)))
             report(progress)
 
     report(progress)

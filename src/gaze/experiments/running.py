@@ -24,6 +24,7 @@ from gaze.evaluation.folder import RunFolder
 from gaze.evaluation.judge import Judge
 from gaze.evaluation.runner import Caps, Progress, run_jobs, unfinished
 from gaze.evaluation.selection import check_images, fingerprint, select
+from gaze.evaluation.workers.placement import Placement
 from gaze.exceptions import InputError
 from gaze.experiments.scoring import score_folder
 from gaze.processor import AgenticProcessorBase
@@ -46,7 +47,10 @@ async def evaluate(
     max_samples: int | None = None,
     sample_seed: int | None = None,
     repeats: int = 1,
-    concurrency: int = 8,
+    concurrency: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    gpus_per_worker: float = 0,
     max_cost: float | None = None,
     max_total_tokens: int | None = None,
     judge_model: str | None = None,
@@ -59,8 +63,9 @@ async def evaluate(
 
     Further keywords go to `AgenticProcessorBase`.
     """
-    if min(repeats, concurrency, 1 if max_samples is None else max_samples) < 1:
-        raise InputError("repeats, concurrency and max_samples must each be at least 1.")
+    if min(repeats, 1 if max_samples is None else max_samples) < 1:
+        raise InputError("repeats and max_samples must each be at least 1.")
+    placement = Placement(concurrency, workers, ray, gpus_per_worker)
     folder = RunFolder(Path(out))
     folder.check_usable()
     options = {"model_name": model, **processor_options}
@@ -87,10 +92,11 @@ async def evaluate(
         with folder.locked():
             folder.claim(identity, {"gaze": __version__, "note": chosen.note}, cases)
             jobs, progress = unfinished(folder, cases, repeats)
-            for stale in ("summary.json", "results.jsonl") if jobs else ():
-                (folder.path / stale).unlink(missing_ok=True)
             caps, report = Caps(max_cost, max_total_tokens), on_progress or (lambda _: None)
-            await run_jobs(jobs, processor, folder, progress, concurrency, caps, report)
+            async with placement.executor(plan, processor, len(jobs)) as (executor, in_flight):
+                for stale in ("summary.json", "results.jsonl") if jobs else ():
+                    (folder.path / stale).unlink(missing_ok=True)
+                await run_jobs(jobs, executor, folder, progress, in_flight, caps, report)
             return await score_folder(folder, chosen, judge, progress.stopped)
 
 

@@ -32,7 +32,7 @@ from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.trace import Listener, Recorder
-from gaze.trace.recorder import new_path_in
+from gaze.trace.recorder import Sink, new_path_in
 from gaze.types import Picture, RunConfig, Turn
 from gaze.values import Json
 
@@ -190,7 +190,7 @@ class AgenticProcessorBase(ABC):
         metadata: Mapping[str, Any] | None,
         labels: Sequence[str] | None,
         exclude: Iterable[str],
-        trace_path: Path | None,
+        trace_to: Path | Sink | None,
         **context: Any,
     ) -> Rollout:
         """Everything up to the first request. Evaluation and training start here too."""
@@ -222,7 +222,7 @@ class AgenticProcessorBase(ABC):
         settings = vars(self._run_config()) | {"profile": profile.name, "exclude": excluded}
         settings |= {"display": viewer.display, "image_config": self._config.image}
         settings["reasoning_effort"] = self.reasoning_effort if self.reasoning_enabled else None
-        recorder, referee = Recorder(trace_path, self._on_event), ProcessorReferee(self, wanted)
+        recorder, referee = Recorder(trace_to, self._on_event), ProcessorReferee(self, wanted)
         context |= {
             "settings": settings,
             "images": described,

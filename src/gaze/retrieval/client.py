@@ -43,7 +43,7 @@ class Client:
         self, name: str, url: str, interval: float, config: SearchConfig, secret: str = ""
     ) -> None:
         self._name, self._url, self._config, self._secret = name, urlsplit(url), config, secret
-        self._interval = interval * config.processes
+        self._interval = interval
         self._sessions = Sessions()
         self._queues: WeakKeyDictionary[ClientSession, asyncio.Lock] = WeakKeyDictionary()
 

@@ -16,6 +16,23 @@ from gaze.version import __version__
 
 Listener: TypeAlias = Callable[[Json], object]
 """Called with each event as it is recorded."""
+Sink: TypeAlias = Callable[[bytes], object]
+"""Called with each line, which has no line end."""
+
+
+def file_sink(path: Path) -> Sink:
+    """The file is opened for each line, as hundreds of episodes may be waiting on a model."""
+    begun = False
+
+    def write(line: bytes) -> None:
+        nonlocal begun
+        if not begun:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab" if begun else "wb") as file:
+            begun = True
+            file.writelines((line, b"\n"))
+
+    return write
 
 
 def new_path_in(folder: Path) -> Path:
@@ -25,8 +42,10 @@ def new_path_in(folder: Path) -> Path:
 class Recorder:
     """Each line goes to the file as it is recorded, so a crash loses at most that line."""
 
-    def __init__(self, path: Path | None = None, listener: Listener | None = None) -> None:
-        self._path, self._listener = path, listener
+    def __init__(self, to: Path | Sink | None = None, listener: Listener | None = None) -> None:
+        self._path = to if isinstance(to, Path) else None
+        self._write: Sink | None = file_sink(to) if isinstance(to, Path) else to
+        self._listener = listener
         self._lines: list[bytes] = []
         self._stored: set[str] = set()
         self._began = time.monotonic()
@@ -59,14 +78,11 @@ class Recorder:
         self._append(seal_after(self._lines[-1]))
 
     def _append(self, line: bytes) -> None:
-        if self._path is not None:
-            if not self._lines:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-            try:  # opened for each line, as hundreds of episodes may be waiting on a model
-                with self._path.open("ab" if self._lines else "wb") as file:
-                    file.write(line + b"\n")
+        if self._write is not None:
+            try:
+                self._write(line)
             except OSError:
-                self._path = None  # nothing may follow half a line
+                self._path = self._write = None  # nothing may follow half a line
                 raise
         self._lines.append(line)
         if self._listener is not None:

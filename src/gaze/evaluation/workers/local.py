@@ -1,0 +1,85 @@
+"""Workers as child processes, which trade pickles with the driver over their standard streams."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+import sys
+import threading
+from contextlib import suppress
+from typing import BinaryIO, Self
+
+from gaze.evaluation.workers.messages import Message, WorkerLostError
+from gaze.evaluation.workers.worker import Worker
+
+_HEADER = 8
+
+
+class ProcessLink:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin is not None
+        assert process.stdout is not None
+        self._process, self._writer, self._reader = process, process.stdin, process.stdout
+
+    @classmethod
+    async def open(cls, workers: int) -> Self:
+        threads = str(max(1, (os.cpu_count() or 1) // workers))
+        search_path = os.pathsep.join(folder or "." for folder in sys.path)
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-c", f"import {__name__} as local; local.serve()"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env={"OMP_NUM_THREADS": threads, **os.environ, "PYTHONPATH": search_path},
+            start_new_session=True,  # Ctrl-C is for the driver to act on
+            limit=2**22,
+        )
+        return cls(process)
+
+    def send(self, message: Message) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(_framed(message))
+
+    async def receive(self) -> list[Message]:
+        try:
+            size = int.from_bytes(await self._reader.readexactly(_HEADER))
+            return list(pickle.loads(await self._reader.readexactly(size)))
+        except asyncio.IncompleteReadError:
+            status = await self._process.wait()
+            raise WorkerLostError(f"A worker process ended with status {status}.") from None
+
+    async def aclose(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        await self._process.communicate(b"")
+
+
+def serve() -> None:
+    """Be a worker. Whatever else prints must not get into the stream, so it goes to stderr."""
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    asyncio.run(_serve(sys.stdin.buffer, output))
+
+
+async def _serve(source: BinaryIO, output: BinaryIO) -> None:
+    worker, loop = Worker(), asyncio.get_running_loop()
+
+    def listen() -> None:
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                message = pickle.loads(source.read(int.from_bytes(source.read(_HEADER))))
+                asyncio.run_coroutine_threadsafe(worker.put(message), loop)
+        os._exit(0)  # the driver has gone, and nothing here is worth finishing
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        while True:
+            output.write(_framed(await worker.take()))
+            output.flush()
+    except BrokenPipeError:
+        os._exit(0)
+
+
+def _framed(value: object) -> bytes:
+    data = pickle.dumps(value)
+    return len(data).to_bytes(_HEADER) + data
