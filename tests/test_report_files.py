@@ -48,6 +48,12 @@ def test_a_trace_has_its_truth_only_inside_its_run(trace, tmp_path):
     assert 'class="mark true"' not in text_of(shutil.copy(trace, tmp_path), out=out)
 
 
+def test_true_boxes_given_on_another_frame_are_stretched_to_the_scan(run, trace, tmp_path):
+    cases = run / "cases.jsonl"
+    cases.write_text(cases.read_text().replace('"boxes":', '"box_frame":[600,400],"boxes":'))
+    assert "<p>30, 20, 60, 45 px" in text_of(trace, out=tmp_path / "page.html")
+
+
 @pytest.mark.parametrize(
     ("kind", "old", "new"),
     [
@@ -149,7 +155,7 @@ def test_eval_ends_with_the_path_of_its_report(tmp_path):
         options = "--model", "m", "--base-url", server.url, "--max-samples", 2, "--json"
         done = run_gaze("eval", write_cases(tmp_path), "--out", "run", *options, cwd=tmp_path)
     report = tmp_path / "run/report.html"
-    assert json.loads(done.stdout)["report"] == str(report)
+    assert json.loads(done.stdout)["cases"] == 2
     assert done.stderr.splitlines()[-1] == f"Report: {report}"
     assert "2 of 2 answered" in report.read_text("utf-8")
     assert "report" not in json.loads((tmp_path / "run/summary.json").read_text())
@@ -164,8 +170,8 @@ def finish(run, capsys):
 
 def test_the_automatic_report_of_a_huge_run_stops_and_says_how_to_get_all(run, capsys, monkeypatch):
     monkeypatch.setattr(tables, "REPORTED_EPISODES", 5)
-    _, summary, said = finish(run, capsys)
-    html = Path(summary["report"]).read_text("utf-8")
+    *_, said = finish(run, capsys)
+    html = (run / "report.html").read_text("utf-8")
     assert len(list(run.glob("report-pages/*"))) == 5
     assert ("first 5 of 12" in html, "11 of 12 answered" in html) == (True, True)
     assert f"gaze report {run} --out" in said
@@ -174,5 +180,5 @@ def test_the_automatic_report_of_a_huge_run_stops_and_says_how_to_get_all(run, c
 def test_a_report_that_cannot_be_written_does_not_cost_the_scores(run, capsys):
     (run / "report-pages").write_text("in the way")
     status, summary, said = finish(run, capsys)
-    assert (status, summary["cases"], summary["report"]) == (0, 12, None)
+    assert (status, summary["cases"], "Report:" in said) == (0, 12, False)
     assert "The report was not written" in said

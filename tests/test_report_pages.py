@@ -56,6 +56,11 @@ def runs(tmp_path_factory):
     return make_run(folder, "before", wrong={1, 2}, mute={3}), make_run(folder, "after", wrong={4})
 
 
+@pytest.fixture(scope="module")
+def comparison(runs):
+    return gaze.write_report(*runs, out=runs[0].with_name("both.html"))
+
+
 @pytest.fixture
 def visit(page, tmp_path):
     def visit(*targets):
@@ -253,8 +258,9 @@ def test_a_case_leads_to_its_episode_with_the_true_box_and_back(visit, runs):
     assert page.inner_text("h1") == "before"
 
 
-def test_runs_are_compared_as_gaze_compare_does_and_changes_lie_side_by_side(visit, runs):
-    page, top1 = visit(*runs), gaze.compare(*runs)["runs"][0]["metrics"]["top1"]
+def test_runs_are_compared_as_gaze_compare_does_and_changes_side_by_side(page, runs, comparison):
+    page.goto(comparison.as_uri())
+    top1 = gaze.compare(*runs)["runs"][0]["metrics"]["top1"]
     row = (
         page.locator("#differences tr", has_text="Top-1")
         .inner_text()
@@ -276,11 +282,14 @@ def test_runs_are_compared_as_gaze_compare_does_and_changes_lie_side_by_side(vis
     assert page.inner_text("h1") == "after"
 
 
-def test_no_page_is_wider_than_a_phone(visit, page, runs):
+def test_every_page_fits_a_phone(visit, page, comparison):
     page.set_viewport_size({"width": 360, "height": 700})
     long_winded = episode(*[Call("invert")] * 6, {"finding": "x" * 500}, schema=FINDING_SCHEMA)
-    for targets in [long_winded], runs[:1], runs:
-        assert visit(*targets).evaluate("document.documentElement.scrollWidth") == 360
+    visit(long_winded).keyboard.press("ArrowRight")
+    assert page.locator(".step:visible .footprint:visible").count() == 1
+    for url in page.url, comparison.as_uri(), f"{comparison.parent.as_uri()}/both-pages/run-1.html":
+        page.goto(url)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_a_notebook_shows_the_episode_in_a_frame_that_cannot_reach_it(page, tmp_path):

@@ -31,12 +31,17 @@ def truth_beside(trace: Trace) -> Truth | None:
     if trace.path is None or (traces := trace.path.resolve().parent).name != "traces":
         return None
     with suppress(OSError, *MALFORMED):
-        wanted, outcome = trace.events[0]["case"]["id"], trace.outcome or {}
+        start, outcome = trace.events[0], trace.outcome
         for line in RunFolder.open(traces.parent).read_lines("cases.jsonl"):
-            if line["id"] == wanted:
-                given = outcome.get("answer")
-                said = None if given is None else prediction_of(given, outcome["regions"])
-                return truth_of(Row(Case(**line), said)) if outcome else Truth(Case(**line))
+            if line["id"] != start["case"]["id"]:
+                continue
+            size = start["images"][0]["size"] if start["images"] else None
+            case = Case.from_json(line).on_image(size)
+            if outcome is None:
+                return Truth(case)
+            given = outcome.get("answer")
+            said = None if given is None else prediction_of(given, outcome["regions"])
+            return truth_of(Row(case, said))
     return None
 
 

@@ -81,7 +81,8 @@ def _read(events: Sequence[Json], truth: Truth | None) -> Json:
     messages = [event["message"] for event in events if event["type"] == "message"]
     return {
         "title": _title(start),
-        "start": start,
+        "start": {name: value for name, value in start.items() if name != "task"},
+        "withhold": start.get("task", {}).get("withhold"),
         "outcome": outcome,
         "answer": outline(outcome["answer"], regions, images, true_boxes)
         if "answer" in outcome

@@ -10,7 +10,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import is_dataclass
 from functools import cache
 from importlib.resources import files
@@ -19,7 +19,7 @@ from typing import Any
 
 import minijinja
 
-from gaze.report.pages import glossary
+from gaze.report.pages.wording import FILTERS
 from gaze.values import json_text
 from gaze.version import __version__
 
@@ -30,16 +30,6 @@ _PARTS = {
     "episode": (("base.css", "figure.css", "episode.css"), "episode.js"),
     "run": (("base.css", "tables.css"), "table.js"),
     "comparison": (("base.css", "figure.css", "tables.css"), "table.js"),
-}
-_FILTERS: dict[str, Callable[..., str]] = {
-    "count": lambda value: f"{value:,.0f}",
-    "fixed": lambda value, digits=3: _minus(f"{value:.{digits}f}"),
-    "signed": lambda value, digits=3: _minus(f"{value:+z.{digits}f}"),
-    "percent": lambda value: f"{value:.0%}",
-    "dollars": lambda value: f"${value:,.{2 if value >= 1 else 4}f}",
-    "metric": glossary.title_of,
-    "definition": glossary.definition_of,
-    "cause": glossary.meaning_of,
 }
 
 
@@ -88,7 +78,7 @@ def _environment() -> minijinja.Environment:
     return minijinja.Environment(
         loader=_assets().get,
         auto_escape_callback=lambda _: "html",
-        filters=_FILTERS,
+        filters=FILTERS,
         undefined_behavior="chainable",
         trim_blocks=True,
         lstrip_blocks=True,
@@ -106,10 +96,6 @@ def _frame(page: str) -> dict[str, str]:
         policy.append(f"{kind}-src 'sha256-{digest}'")
     trusted = code | {"policy": "; ".join(policy), "version": __version__}
     return {name: minijinja.safe(text) for name, text in trusted.items()}
-
-
-def _minus(number: str) -> str:
-    return number.replace("-", "\N{MINUS SIGN}")
 
 
 def _plain(value: Any) -> Any:

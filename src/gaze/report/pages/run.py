@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -25,6 +26,16 @@ from gaze.values import Json
 
 
 @dataclass(frozen=True)
+class _Head(RunFolder):
+    """A run's files as if they ended early. Its results are in the order of its cases."""
+
+    lines: int
+
+    def read_lines(self, name: str) -> Iterator[Json]:
+        return islice(super().read_lines(name), self.lines)
+
+
+@dataclass(frozen=True)
 class Run:
     folder: RunFolder
 
@@ -35,6 +46,12 @@ class Run:
     @cached_property
     def rows(self) -> list[Row]:
         return rows_of(self.folder)
+
+    def first_rows(self, count: int | None) -> list[Row]:
+        """Without reading the rest, of which there may be hundreds of thousands."""
+        if count is None:
+            return self.rows
+        return rows_of(_Head(self.folder.path, count))[:count]
 
     @cached_property
     def summary(self) -> Json:
@@ -59,7 +76,7 @@ def link(page: Path, source: Path) -> str:
 
 def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     """Returns the page of each trace that has one."""
-    rows = run.rows[:limit]
+    rows = run.first_rows(limit)
     truths = list(map(cases.truth_of, rows))
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
     pages, lines = {}, []
