@@ -22,6 +22,9 @@ COMMANDS = (
     "score",
     "compare",
     "replay",
+    "report",
+    "export",
+    "mcp",
     "tools",
     "info",
 )
