@@ -28,9 +28,10 @@ def profile_of(adapter: object) -> Profile | None:
 async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig) -> AgenticResult:
     """Run to the end. Whatever stops the episode, its trace is closed first."""
     try:
+        chooses = _chooses_for_itself(adapter)
         while True:
             try:
-                reply = await _ask(adapter, rollout.request, settings)
+                reply = await _ask(adapter, chooses, rollout.request, settings)
             except ContextOverflowError as error:
                 if rollout.make_room():
                     continue
@@ -46,9 +47,11 @@ async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig)
         raise
 
 
-async def _ask(adapter: AdapterProtocol, request: Request, settings: RunConfig) -> Reply:
+async def _ask(
+    adapter: AdapterProtocol, chooses: bool, request: Request, settings: RunConfig
+) -> Reply:
     offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
-    if _chooses_for_itself(adapter):
+    if chooses:
         offer["tool_choice"] = request.tool_choice
     else:
         offer["tools" if request.tool_choice == "none" else "response_format"] = None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import binascii
 from typing import TYPE_CHECKING
 
 import cv2
+import imagecodecs
 import numpy as np
+import pybase64
 
 from gaze.config import get_config
 from gaze.exceptions import InputError
@@ -24,16 +25,15 @@ _SIDES = {(0, True): "right", (0, False): "left", (1, True): "bottom", (1, False
 
 
 def compress(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> bytes:
-    if pixels.ndim == 3:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    pixels = np.ascontiguousarray(pixels)
     if format == "PNG":
-        return cv2.imencode(".png", pixels)[1].tobytes()
-    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+        return bytes(imagecodecs.png_encode(pixels, level=1))
+    return bytes(imagecodecs.jpeg8_encode(pixels, level=quality))
 
 
 def encode(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> EncodedImage:
-    data = binascii.b2a_base64(compress(pixels, format, quality), newline=False)
-    return EncodedImage(data.decode("ascii"), f"image/{format.lower()}")
+    data = pybase64.b64encode_as_string(compress(pixels, format, quality))
+    return EncodedImage(data, f"image/{format.lower()}")
 
 
 def black(size: Size) -> EncodedImage:

@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 import cv2
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gaze.geometry import Affine, Panel, Point, Rect, Size, intersect
 from gaze.imaging.source import Slice
@@ -134,6 +135,9 @@ class View:
         return self._cache[0]
 
     def render(self) -> Pixels:
+        """The picture in 8 bits. It may be the source itself, so draw only on a copy."""
+        if self.slice.values.dtype == np.uint8 and self.window.is_identity and not self.filters:
+            return self._resample(np.uint8)  # nothing follows that floats would serve
         return cv2.convertScaleAbs(self.pixels)
 
     def filtered(self, recipe: Recipe) -> View:
@@ -192,15 +196,15 @@ class View:
         width, height = self._extent(self.rect)
         return self.display.fit(width * self.scale, height * self.scale)
 
-    def _resample(self) -> Pixels:
+    def _resample(self, enlarged: DTypeLike = np.float32) -> Pixels:
         x1, y1, x2, y2 = self.rect
-        values = resized(self.slice.values[y1:y2, x1:x2], self._upright_size)
+        values = resized(self.slice.values[y1:y2, x1:x2], self._upright_size, enlarged)
         turn = self.turn
         values = values[:: int(turn.d + turn.e), :: int(turn.a + turn.b)]
         return np.ascontiguousarray(values.swapaxes(0, 1) if turn.b else values)
 
 
-def resized(values: Pixels, size: Size) -> Pixels:
+def resized(values: Pixels, size: Size, enlarged: DTypeLike = np.float32) -> Pixels:
     """Averaged along an axis that shrinks, and interpolated along one that grows."""
     height, width = values.shape[:2]
     # OpenCV averages only if neither axis grows. Otherwise it skips pixels.
@@ -209,6 +213,6 @@ def resized(values: Pixels, size: Size) -> Pixels:
         values = values if values.dtype in _CV_TYPES else values.astype(np.float32)
         values = cv2.resize(values, shrunk, interpolation=cv2.INTER_AREA)
     if shrunk != size:
-        values = values.astype(np.float32, copy=False)
+        values = values.astype(enlarged, copy=False)
         values = cv2.resize(values, size, interpolation=cv2.INTER_LINEAR)
     return values

@@ -25,6 +25,10 @@ class Window:
     inverted: bool = False
     """Whether low values are white, as in MONOCHROME1."""
 
+    @property
+    def is_identity(self) -> bool:
+        return (self.low, self.high, self.inverted) == (0, 255, False) and self.curve is None
+
     def apply(self, values: Pixels) -> Pixels:
         """Grey levels as floats, so that later operations lose no depth. NaN is black."""
         grey = np.subtract(values, np.float32(self.low), dtype=np.float32)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import Affine, BoxFormat, Point, Rect, area, clip, ordered
+from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, area, clip, ordered
 from gaze.imaging.encoding import label_of, orientation, picture_of
 from gaze.imaging.inputs import ImageInput, load_images
 from gaze.imaging.readers.arrays import from_array, from_pil
@@ -43,6 +43,7 @@ class Viewer:
         self._view: View | None = None
         self._untouched: View | None = None
         self._last_shown: dict[int, View] = {}
+        self._openings: dict[Grid, Picture] = {}
 
     @property
     def view(self) -> View:
@@ -97,6 +98,7 @@ class Viewer:
             encoded = self.images[image].encoded
             assert encoded is not None  # loading rendered this very view
             pictures.append(Picture(encoded, view.size, label_of(view), view.panels))
+            self._openings[view.slice.grid] = pictures[-1]
         return pictures
 
     def montage(self, like: View, indices: Sequence[int]) -> Picture:
@@ -114,10 +116,15 @@ class Viewer:
 
     def show(self, view: View, description: str, **metadata: Any) -> ToolResult:
         """Make a view the current one, and hand it to the model."""
-        picture = picture_of(view)
+        picture = self._picture_of(view)
         self._last_shown[self.index] = self.view
         self._view = self._last_shown[view.slice.grid.image] = view
         return ToolResult("", description, metadata=metadata, pictures=(picture,))
+
+    def _picture_of(self, view: View) -> Picture:
+        """A reset shows a picture that has been encoded already."""
+        known = self._openings.get(view.slice.grid) if view is self._untouched else None
+        return known or picture_of(view)
 
     def reset(self) -> View:
         """The current slice as it first appeared."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import binascii
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+
+import pybase64
 
 from gaze.exceptions import InputError
 from gaze.geometry import Panel
@@ -115,7 +116,7 @@ class Trace:
 
 
 def picture_hash(image: EncodedImage) -> str:
-    return hash_of(binascii.a2b_base64(image.data))
+    return hash_of(pybase64.b64decode(image.data))
 
 
 def _parse(line: bytes) -> Json:

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from gaze.trace.record import FORMAT, VERSION, Trace, hash_of, picture_hash, seal_after
 from gaze.types import Picture
@@ -19,20 +19,36 @@ Listener: TypeAlias = Callable[[Json], object]
 Sink: TypeAlias = Callable[[bytes], object]
 """Called with each line, which has no line end."""
 
+_FEW_FILES = 100
+_SEAL = b'{"type":"seal"'
 
-def file_sink(path: Path) -> Sink:
-    """The file is opened for each line, as hundreds of episodes may be waiting on a model."""
-    begun = False
 
-    def write(line: bytes) -> None:
-        nonlocal begun
-        if not begun:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab" if begun else "wb") as file:
-            begun = True
-            file.writelines((line, b"\n"))
+class FileSink:
+    """Appends each line to a file, unbuffered.
 
-    return write
+    Hundreds of episodes may be waiting on a model, so the file stays open between lines only
+    while the process has few others open, which a low descriptor shows.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._file: BinaryIO | None = None
+        self._path, self._begun = path, False
+
+    def __call__(self, line: bytes) -> None:
+        if not self._begun:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        file = self._file or self._path.open("ab" if self._begun else "wb", buffering=0)
+        self._file, self._begun = file, True
+        rest = memoryview(line + b"\n")
+        while rest:
+            rest = rest[file.write(rest) :]
+        if file.fileno() > _FEW_FILES or line.startswith(_SEAL):
+            self._file = None
+            file.close()
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()
 
 
 def new_path_in(folder: Path) -> Path:
@@ -44,7 +60,7 @@ class Recorder:
 
     def __init__(self, to: Path | Sink | None = None, listener: Listener | None = None) -> None:
         self._path = to if isinstance(to, Path) else None
-        self._write: Sink | None = file_sink(to) if isinstance(to, Path) else to
+        self._write: Sink | None = FileSink(to) if isinstance(to, Path) else to
         self._listener = listener
         self._lines: list[bytes] = []
         self._stored: set[str] = set()

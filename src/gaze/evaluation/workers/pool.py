@@ -19,7 +19,7 @@ from gaze.evaluation.episodes import Plan, record_failure
 from gaze.evaluation.workers.messages import Done, Line, Link, Run, Search, Start, WorkerLostError
 from gaze.exceptions import InputError
 from gaze.retrieval import Literature
-from gaze.trace.recorder import Sink, file_sink
+from gaze.trace.recorder import FileSink, Sink
 from gaze.values import Json
 
 _TRIES = 3
@@ -62,7 +62,7 @@ class Pool:
         for _ in range(_TRIES):
             seat, job = await self._free_seat(), next(self._numbers)
             outcome: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-            seat.jobs[job] = file_sink(path), outcome
+            seat.jobs[job] = FileSink(path), outcome
             seat.link.send(Run(job, case, repeat))
             try:
                 return await outcome

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gaze.messages import Request
 from gaze.models.envelope import envelope_messages, envelope_schema
 from gaze.models.profiles import Profile
 from gaze.schema.strict import strict_schema
 from gaze.schema.walk import map_schema, unwrap
-from gaze.values import Json
+from gaze.values import Json, dumps, loads
 
 _OWN_FORMATS = ("box", "point", "view-box")
 
@@ -23,7 +24,7 @@ def request_body(request: Request, profile: Profile, effort: str | None) -> Json
     body: Json = {"messages": messages}
     callable_now = bool(request.tools) and request.tool_choice != "none"
     if request.tools and (callable_now or (profile.tools_on_last_turn and profile.tool_choice)):
-        body["tools"] = [_plain_tool(tool) for tool in request.tools]
+        body["tools"] = _plain_tools(dumps(request.tools))
         if profile.tool_choice and request.tool_choice != "auto":
             body["tool_choice"] = request.tool_choice
     schema_allowed = profile.schema != "none" and (profile.schema_with_tools or not callable_now)
@@ -61,6 +62,12 @@ def _response_format(wanted: Json | None, profile: Profile) -> Json | None:
         strict = strict_schema(wrapper["schema"])
         wrapper |= {"strict": False} if strict is None else {"schema": strict}
     return {"type": "json_schema", "json_schema": wrapper}
+
+
+@lru_cache(maxsize=64)
+def _plain_tools(tools: bytes) -> list[Json]:
+    """Every turn lists the same tools, so they are rewritten once."""
+    return list(map(_plain_tool, loads(tools)))
 
 
 def _plain_tool(tool: Json) -> Json:

@@ -1,0 +1,48 @@
+"""The one episode that every harness plays, and the loop that times it.
+
+A client is started with a server's URL and an image. For each number on its standard input it
+plays that many episodes, and prints the CPU milliseconds that one took, over all its threads.
+"""
+
+import asyncio
+import sys
+import time
+
+CALLS = [
+    ("zoom", {"factor": 2.0}),
+    ("crop", {"box": [0.25, 0.25, 0.75, 0.75]}),
+    ("window_level", {"center": 110, "width": 200}),
+    ("adjust_contrast", {"factor": 1.5}),
+    ("detect_edges", {"method": "sobel"}),
+    ("adaptive_equalize", {}),
+    ("symmetry_diff", {}),
+    ("threshold", {"lower": 30, "upper": 220}),
+    ("denoise", {"sigma": 1.0}),
+    ("get_intensity_stats", {}),
+    ("reset", {}),
+    ("annotate_region", {"box": [0.3, 0.3, 0.6, 0.6]}),
+]
+TURNS = len(CALLS) + 2
+SYSTEM, USER = "You are a radiologist.", "Report this slice."
+ANSWER = {"finding": "A mass.", "confidence": 0.8, "continue": False}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "finding": {"type": "string"},
+        "confidence": {"type": "number"},
+        "continue": {"type": "boolean"},
+    },
+    "required": ["finding", "confidence", "continue"],
+    "additionalProperties": False,
+}
+
+
+def time_rounds(play):
+    """`await play(count)` returns the finding of each of `count` episodes."""
+    with asyncio.Runner() as runner:
+        for count in map(int, sys.stdin):
+            began = time.process_time()
+            findings = runner.run(play(count))
+            spent = time.process_time() - began
+            assert findings == [ANSWER["finding"]] * count, findings
+            print("ms", 1000 * spent / count, flush=True)

@@ -1,0 +1,34 @@
+"""One program for GAZE and for gaze-vlm. Only GAZE can write a trace, and here it does."""
+
+import sys
+import tempfile
+from inspect import signature
+from pathlib import Path
+
+import gaze
+from episode.script import SCHEMA, SYSTEM, TURNS, USER, time_rounds
+
+
+def make_processor(url, traces):
+    traced = "trace_dir" in signature(gaze.AgenticProcessorBase).parameters
+    wrapped = {"name": "report", "strict": True, "schema": SCHEMA}
+    return gaze.SimpleProcessor(
+        system_prompt=SYSTEM,
+        user_message=USER,
+        response_schema={"type": "json_schema", "json_schema": wrapped},
+        max_turns=TURNS,
+        adapter=gaze.OpenAIAdapter("scripted", base_url=url if traced else None),
+        **{"trace_dir": traces} if traced else {},
+    )
+
+
+async def play(count):
+    results = [await processor.analyze(image) for _ in range(count)]
+    assert all(each.success for turn in results[0].turns for each in turn.tool_results)
+    return [result.final_response["finding"] for result in results]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        processor, image = make_processor(sys.argv[1], folder), Path(sys.argv[2])
+        time_rounds(play)

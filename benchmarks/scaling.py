@@ -1,0 +1,75 @@
+"""Peak memory and CPU of the commands, on runs of 1,000 and 10,000 made-up cases."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from episode.slices import at_size, parser_with_image
+
+ANSWER = {
+    "caption": "Axial MRI with a mass.",
+    "diagnoses": ["glioma"],
+    "findings": [{"label": "mass", "box": [100, 100, 200, 210], "confidence": 0.9}],
+    "confidence": 0.9,
+}
+
+
+class Scripted:
+    """Looks once, then answers."""
+
+    supports_multipart_tool_content = False
+
+    async def generate_chat(self, messages, **_):
+        from gaze import GenerationLog
+
+        calls = [{"id": "1", "name": "invert", "arguments": "{}"}] if len(messages) == 2 else None
+        return "" if calls else json.dumps(ANSWER), calls, GenerationLog(10, 5, "stop")
+
+    async def aclose(self):
+        pass
+
+
+EVALUATE = (
+    "import gaze, scaling; gaze.evaluate_sync('cases.jsonl', 'run', adapter=scaling.Scripted())"
+)
+STEPS = {
+    "run": ["-c", EVALUATE],
+    "resume": ["-c", EVALUATE],
+    "score": ["-m", "gaze", "score", "run"],
+    "report": ["-m", "gaze", "report", "run", "--out", "all.html"],
+}
+
+
+def cost_of(arguments, folder):
+    variables = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parent)}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=variables, **quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss // 1024} MB"
+
+
+def main():
+    options = parser_with_image(__doc__).parse_args()
+    for count in (1_000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            truth = {"image": at_size(options.image, 512, folder).name, "diagnosis": "glioma"}
+            rows = (
+                {
+                    "id": n,
+                    "boxes": [[100, 100, 200, 200 + n % 200]],
+                    "caption": f"Mass {n}.",
+                    **truth,
+                }
+                for n in range(count)
+            )
+            Path(folder, "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
+            for name, arguments in STEPS.items():
+                print(f"{count:,} cases, {name}: {cost_of(arguments, folder)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
