@@ -1,17 +1,19 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# verifiers 0.3 cannot be installed beside 0.4, so its tests have an environment of their own.
+OLDER := .venv-verifiers-0.3
+PIP := -m pip install --quiet --constraint constraints.txt
 TEST_MODELS := HuggingFaceTB/SmolVLM-256M-Instruct HuggingFaceTB/SmolLM2-135M-Instruct
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo check check-llama lint test models docs
+.PHONY: demo check lint test test-verifiers-0.3 check-install check-llama bench models docs
 
 demo: $(VENV)/.run
 	$(BIN)/gaze demo
 
-check: lint test
+check: lint test test-verifiers-0.3 check-install
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -20,11 +22,23 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 test: models
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-verifiers-0.3: $(OLDER)/.dev
+	$(OLDER)/bin/pytest tests/verifiers_0_3
+
+check-install: $(VENV)/.dev
+	$(BIN)/python scripts/check_install.py
 
 check-llama: $(VENV)/.dev
 	$(BIN)/python scripts/set_up_llama.py build/llama
 	$(BIN)/pytest -m llama tests/test_llama_server.py
+
+bench: $(VENV)/.run
+	$(BIN)/python benchmarks/cpu.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python benchmarks/throughput.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python benchmarks/scaling.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python benchmarks/start_up.py
 
 models: $(VENV)/.dev
 	$(BIN)/python scripts/fetch_models.py $(TEST_MODELS)
@@ -32,14 +46,19 @@ models: $(VENV)/.dev
 docs: $(VENV)/.run
 	$(BIN)/python scripts/write_reference.py
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+%/.pip:
+	$(PYTHON) -m venv $*
+	$*/bin/python $(PIP) 'pip>=25.1'
+	touch $@
 
-$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) --editable '.[local]'
+$(VENV)/.run: pyproject.toml constraints.txt $(VENV)/.pip
+	$(BIN)/python $(PIP) --editable '.[local]'
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.run
-	$(INSTALL) --editable '.[all]' --group dev
+	$(BIN)/python $(PIP) --editable '.[all]' verifiers==0.4.0 --group check
+	touch $@
+
+$(OLDER)/.dev: pyproject.toml constraints.txt $(OLDER)/.pip
+	$(OLDER)/bin/python $(PIP) --editable '.[medmarks]' verifiers==0.3.1 --group pytest
 	touch $@

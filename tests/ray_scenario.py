@@ -27,14 +27,18 @@ def evaluate(server, out, *more):
 
 
 def lose_a_node_midway(cluster, node):
-    waiting, both_busy, killed = [], Event(), Event()
+    waiting, both_busy, hung_up, killed = [], Event(), Event(), Event()
 
     async def model(request):
         if len(server.requests) > 10 and not killed.is_set():
             waiting.append(request)
             if len(waiting) == 4:  # two for each worker
                 both_busy.set()
-            await asyncio.to_thread(killed.wait)
+            try:
+                await asyncio.to_thread(killed.wait)
+            except asyncio.CancelledError:
+                hung_up.set()
+                raise
         return better_with_tools(request)
 
     with serve(model) as server, ThreadPoolExecutor() as pool:
@@ -42,6 +46,7 @@ def lose_a_node_midway(cluster, node):
         try:
             assert both_busy.wait(200), run.result().stderr
             cluster.remove_node(node, allow_graceful=False)
+            assert hung_up.wait(100)  # a worker outlives its node by a moment
         finally:
             killed.set()
         assert run.result().returncode == 0, run.result().stderr

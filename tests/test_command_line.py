@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from importlib.resources import files
 
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 from support import DONE, FINDING_SCHEMA, Call, blob, pictures_in, run_gaze, serve, text_in
@@ -120,9 +122,9 @@ def test_the_demo_shows_the_head_ct_in_its_own_window(tmp_path):
     caption, pixels = pictures_in(server.requests[0])[0]
     assert done.returncode == 0
     assert "the patient's left is at the right" in caption
-    assert (
-        90 < np.median(pixels[230:280, 150:200]) < 130
-    )  # brain, at about 30 HU in a 40/100 window
+    scan = files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm"
+    units = pydicom.dcmread(scan).pixel_array
+    assert np.abs(pixels - np.clip((units + 10) * 2.55, 0, 255)).mean() < 2  # its window is 40/100
 
 
 @pytest.mark.model

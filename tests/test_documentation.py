@@ -16,12 +16,13 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from search_support import serving
 from support import Call, blob, run_gaze, serve, text_in, tool_names, turn_of
 
 from gaze.schema.walk import resolve
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -51,20 +52,31 @@ def obliging(request):
 WITH_EXAMPLES = [p for p in PAGES if BLOCK.search(p.read_text()) and p.name != "verifiers.md"]
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+@pytest.fixture
+def model_and_files(clean_environment, tmp_path, monkeypatch):
     shutil.copy(files("pydicom") / "data/test_files/CT_small.dcm", tmp_path / "scan.dcm")
     Image.fromarray(blob()).save(tmp_path / "scan.png")
     rows = [f'{n},scan.png,"[[60, 40, 120, 90]]",glioma' for n in range(4)]
     (tmp_path / "cases.csv").write_text("\n".join(["id,image,boxes,diagnosis", *rows]))
     monkeypatch.chdir(tmp_path)
-    with serve(obliging) as server:
+    with serve(obliging) as server, serving(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        for name in ("GAZE_NCBI_URL", "GAZE_OPENI_URL"):
-            monkeypatch.setenv(name, server.url)
-        for language, code in BLOCK.findall(page.read_text()):
-            for done in run_block(language, code):
-                assert done.returncode == 0, f"{code}\n{done.stderr}"
+        yield
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run_in_order(page, model_and_files):
+    for language, code in BLOCK.findall(page.read_text()):
+        for done in run_block(language, code):
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_runs_as_its_docstring_says(script, model_and_files):
+    usage = re.search(rf"python examples/{script.name} (.+)", script.read_text())[1].split()
+    given = {"SCAN": "scan.dcm", "CASES": "cases.csv", "MODEL": "scripted"}
+    done = subprocess.run([sys.executable, script, *map(given.get, usage)], capture_output=True)
+    assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr.decode()
 
 
 def run_block(language, code):

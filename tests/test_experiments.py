@@ -172,3 +172,12 @@ def test_closed_answers_stay_in_the_total_when_a_judge_is_on(tmp_path):
         )["metrics"]
     assert (broken.returncode, "no verdict" in broken.stderr) == (1, True)
     assert (metrics["accuracy"]["value"], metrics["accuracy_judged"]["value"]) == (0.5, 1)
+
+
+def test_a_few_cases_that_all_agree_are_no_certainty(tmp_path):
+    write_cases(tmp_path, 4)
+    run_arm(tmp_path, "structured", lambda _: report("abscess", 0, [200, 120, 260, 180]))
+    run_arm(tmp_path, "tools")
+    found = gaze.compare(tmp_path / "structured", tmp_path / "tools")["runs"][0]["metrics"]["top1"]
+    assert (found["difference"], found["high"]) == (1, 1)
+    assert found["low"] == pytest.approx(2 * 0.025**0.25 - 1)

@@ -47,6 +47,7 @@ _EXPORTS = {
     "models.protocol": ("AdapterProtocol",),
     "processor": ("AgenticProcessorBase", "SimpleProcessor", "analyze", "analyze_sync"),
     "prompts": ("AnalysisMode", "combine_prompts", "create_prompt", "load_prompt", "load_template"),
+    "report.exports": ("export",),
     "report.pages.notebook": ("show",),
     "report.pages.writing": ("write_report",),
     "schema.coerce": ("coerce_json_types",),

@@ -47,6 +47,7 @@ from .prompts import combine_prompts as combine_prompts
 from .prompts import create_prompt as create_prompt
 from .prompts import load_prompt as load_prompt
 from .prompts import load_template as load_template
+from .report.exports import export as export
 from .report.pages.notebook import show as show
 from .report.pages.writing import write_report as write_report
 from .schema.coerce import coerce_json_types as coerce_json_types

@@ -8,7 +8,14 @@ from gaze.cli.options import AsJson
 from gaze.cli.output import emit, emit_json
 from gaze.version import __version__
 
-_EXTRAS = {"local": ("torch", "transformers", "llguidance")}
+_EXTRAS = {
+    "local": ("torch", "transformers", "llguidance"),
+    **dict.fromkeys(("nova", "vqa-rad", "pubmedqa", "gemex"), ("huggingface_hub", "pyarrow")),
+    "mcp": ("mcp",),
+    "sr": ("highdicom",),
+    "ray": ("ray",),
+    "verifiers": ("verifiers",),
+}
 _KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "ANTHROPIC", "GAZE", "NCBI")
 
 

@@ -33,4 +33,5 @@ def command(
         judge_model=judge_model,
         judge_base_url=judge_base_url,
     )
-    finish_with(summary, as_json)
+    reported = predictions is None and Path(target, "report.html").exists()
+    finish_with(summary, as_json, Path(target) if reported else None)

@@ -33,7 +33,7 @@ def prediction_of(answer: Mapping[str, Any], regions: Sequence[Mapping[str, Any]
     if isinstance(diagnoses, Mapping):
         diagnoses = diagnoses.get("primary_diagnosis") or ()
     ranked = diagnoses if isinstance(diagnoses, list | tuple) else [diagnoses]
-    scores = [_confidence_beside(answer, region["path"]) for region in regions]
+    scores = [as_number(holder_of(answer, each["path"]).get("confidence")) for each in regions]
     return Prediction(
         _text(answer.get("answer", prose)),
         _text(answer.get("caption", prose)),
@@ -88,12 +88,13 @@ def load_rows(folder: RunFolder) -> list[Row]:
     return rows
 
 
-def _confidence_beside(answer: Any, pointer: str) -> float | None:
+def holder_of(answer: Any, pointer: str) -> Mapping[str, Any]:
+    """The object of an answer that holds the box at a JSON Pointer."""
     holder = answer
     for step in pointer.split("/")[1:-1]:
         key = step.replace("~1", "/").replace("~0", "~")
         holder = holder[key] if isinstance(holder, Mapping) else holder[int(key)]
-    return as_number(holder.get("confidence")) if isinstance(holder, Mapping) else None
+    return holder if isinstance(holder, Mapping) else {}
 
 
 def _text(value: Any) -> str | None:

@@ -62,6 +62,8 @@ def contrast(
         low, high = _interval(difference, drawn[:, at], count, metric.counts_kinds)
         if metric.share:
             low, high = max(low, -1.0), min(high, 1.0)
+            if difference and math.isclose(low, high):
+                low, high = _if_all_agree(difference, count, least=-1)
         as_large = int(np.sum(np.abs(swapped[:, at]) >= abs(difference) - 1e-12))
         results[name] = {
             "first": float(before[at]),
@@ -125,13 +127,20 @@ def _t_quantile(freedom: int) -> float:
 
 
 def _within_shares(value: float, low: float, high: float, groups: int) -> tuple[float, float]:
-    """Ten out of ten resamples to ten out of ten, but is no certainty: there the bound is exact."""
-    exact = _TAIL ** (1 / max(groups, 1))
     if groups < 2:
         return 0.0, 1.0
-    if low == high == value and value in (0, 1):
-        return (exact, 1.0) if value else (0.0, 1 - exact)
+    if math.isclose(low, high):
+        return _if_all_agree(value, groups, least=0)
     return min(max(low, 0.0), value), max(min(high, 1.0), value)
+
+
+def _if_all_agree(value: float, groups: int, least: float) -> tuple[float, float]:
+    """Ten out of ten resamples to ten out of ten, but is no certainty.
+
+    By the exact binomial bound, a share of patients could differ unseen, and score anything.
+    """
+    unseen = 1 - _TAIL ** (1 / max(groups, 1))
+    return value - unseen * (value - least), value + unseen * (1 - value)
 
 
 def _cohens_d(metric: Metric, chosen: Weights) -> float | None:

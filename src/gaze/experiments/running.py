@@ -97,6 +97,7 @@ async def evaluate(
                 for stale in ("summary.json", "results.jsonl") if jobs else ():
                     (folder.path / stale).unlink(missing_ok=True)
                 await run_jobs(jobs, executor, folder, progress, in_flight, caps, report)
+            del cases, jobs  # scoring reads its own
             return await score_folder(folder, chosen, judge, progress.stopped)
 
 

@@ -25,7 +25,7 @@ _SIDES = {(0, True): "right", (0, False): "left", (1, True): "bottom", (1, False
 
 
 def compress(pixels: Pixels, format: str = "JPEG", quality: int = 85) -> bytes:
-    pixels = np.ascontiguousarray(pixels)
+    pixels = pixels.ravel().reshape(pixels.shape)  # plain strides, even along an axis of one
     if format == "PNG":
         return bytes(imagecodecs.png_encode(pixels, level=1))
     return bytes(imagecodecs.jpeg8_encode(pixels, level=quality))

@@ -11,7 +11,7 @@ from typing import Any
 from gaze.evaluation.case import Case, Row
 from gaze.evaluation.folder import RunFolder
 from gaze.evaluation.metrics import case_scores
-from gaze.evaluation.rows import prediction_of
+from gaze.evaluation.rows import holder_of, prediction_of
 from gaze.evaluation.summary import HEADLINES
 from gaze.exceptions import InputError
 from gaze.experiments.scoring import rows_of
@@ -59,11 +59,7 @@ class Episode:
 
     def beside(self, region: Json) -> Mapping[str, Any]:
         """The object of the answer that holds a box, with its label and confidence."""
-        holder: Any = self.row.prediction and self.row.prediction.raw
-        for step in region["path"].split("/")[1:-1]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            holder = holder[key] if isinstance(holder, Mapping) else holder[int(key)]
-        return holder if isinstance(holder, Mapping) else {}
+        return holder_of(self.row.prediction and self.row.prediction.raw, region["path"])
 
 
 def episodes_of(target: Trace | Path | str) -> list[Episode]:
