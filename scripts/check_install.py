@@ -47,7 +47,7 @@ def main():
         sources = {"the wheel": next(folder.glob("dist/*.whl"))}
         sources |= {"the git URL": f"git+{ROOT.as_uri()}"} if (ROOT / ".git").exists() else {}
         for kind, source in sources.items():
-            run(*pip, "install", "--constraint", "constraints.txt", source)
+            run(*pip, "install", "--no-compile", "--constraint", "constraints.txt", source)
             main_jobs(folder / "env/bin/gaze", folder / kind)
             run(*pip, "uninstall", "--yes", "gaze-agent")
             print(f"Installed from {kind}, GAZE read a scan and ran an evaluation.")
