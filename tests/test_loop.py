@@ -30,11 +30,11 @@ def cut_off(text):
 
 
 async def test_a_tool_call_then_an_answer():
-    result, model = await run(Call("invert"), DONE)
+    result, _ = await run(Call("invert"), DONE)
     assert result.final_response == {**DONE, "continue": False}
     assert [turn.role for turn in result.turns] == ["assistant", "tool_result", "assistant"]
     assert (result.tool_call_count, result.get_tools_used()) == (1, {"invert"})
-    assert (result.total_tokens, result.confidence, model.closed) == (30, 0.5, True)
+    assert (result.total_tokens, result.confidence) == (30, 0.5)
 
 
 async def test_the_model_knows_the_schema_from_the_first_turn():
@@ -103,15 +103,28 @@ async def test_a_failed_episode_raises_with_its_trace():
         'Here it is: {"score": 0.5}. Anything {else}?',
         '<think>{"score": 0.1}</think>{"score": 0.5}',
         'drafting {"score": 0.1}</think>\n{"score": 0.5}',
-        'First {"score": 0.1}, but on reflection {"score": 0.5}',
+        '<unused94>thought\n{"score": 0.1}<unused95>{"score": 0.5}',
+        '[Answer] {"score": 0.5} [end]',
+        '{"score": 0.5}, that is, {"score":0.5}',
+        '{"score": 0.5}, after a look at {"underscored": true}',
         '{"score": 0.5, "note": "it said </think> and }"}',
         '{"score": "0.5", "note": null}',
         cut_off('{"score": 0.5}\n\n\n'),
     ],
 )
 async def test_json_is_found_in_fences_and_prose(reply):
-    result, _ = await run(reply, schema=SCORED, max_turns=1)
-    assert result.final_response["score"] == 0.5
+    result, model = await run(reply, schema=SCORED)
+    assert (result.final_response["score"], len(model.requests)) == (0.5, 1)
+
+
+async def test_answers_that_differ_are_sent_back_until_the_model_must_finish():
+    both = 'It is {"score": 0.9}. A normal scan would get {"score": 0.1}.'
+    result, model = await run(both, {"score": 0.9}, schema=SCORED)
+    assert "2 JSON objects, which differ" in last_text(model.requests[1])
+    assert result.final_response["score"] == 0.9
+    result, _ = await run(both, schema=SCORED, max_turns=1)
+    assert result.final_response["score"] == 0.1
+    assert result.repairs == ("took the last of 2 JSON objects, which differ",)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +143,11 @@ async def test_json_is_found_in_fences_and_prose(reply):
         '{"score": 1.5}',
         '{"score": 0.5, "extra": 1}',
         '[{"score": 0.5}]',
+        '```json\n[{"score": 0.1}, {"score": 0.5}]\n```',
+        'Draft {"score": 0.1} final {score: 0.5}',
+        '<unused94>thought\n{"score": 0.1}<unused95>I cannot say.',
+        '[THINK]{"score": 0.1}[/THINK]I cannot say.',
+        '◁think▷{"score": 0.1}◁/think▷I cannot say.',
         '{"score":' * 5000 + "1" + "}" * 5000,
         "",
     ],

@@ -6,14 +6,16 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from gaze.values import MAX_DEPTH, Json, too_deep
 
-_OBJECT_START = re.compile(r"""\{\s*(?:["'}]|$)""")
+_OBJECT_START = re.compile(r"""\{\s*(?:["'}]|\w+\s*:|$)""")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|\\?\Z)|[{}\[\],]', re.DOTALL)
-_THOUGHT_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
-_THOUGHT_START = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
+# After the usual tags come those of MedGemma, Magistral and Kimi.
+_THOUGHT_START = re.compile(r"<(?i:think(?:ing)?)>|<unused94>|\[THINK\]|◁think▷")
+_THOUGHT_END = re.compile(r"</(?i:think(?:ing)?)>|<unused95>|\[/THINK\]|◁/think▷")
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 _SHORTEST_SALVAGE = 20
 
@@ -86,8 +88,16 @@ def extract_json_from_text(text: str) -> Json | None:
         for span, closed in object_spans(text):
             if (found := whole_object(span) if closed else _salvage(span)) is not None:
                 return found
-        return None
+        return _first_within(text)
     return value if isinstance(value, dict) else None
+
+
+def _first_within(text: str) -> Json | None:
+    """The first whole object, even one that lies inside something broken."""
+    for start in _OBJECT_START.finditer(text):
+        with suppress(ValueError, RecursionError):
+            return whole_object(text[start.start() : _DECODER.raw_decode(text, start.start())[1]])
+    return None
 
 
 def _salvage(span: str) -> Json | None:

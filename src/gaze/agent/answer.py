@@ -6,6 +6,7 @@ last check the whole schema, so that nothing that a validator edits can escape i
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -53,7 +54,7 @@ def read_answer(
     if task.free_text and finished and whole_object(spoken) is None:
         return _read_prose(spoken, task, views)
     try:
-        response, repairs = _find_object(reply, declared)
+        response, repairs = _find_object(reply, declared, episode.closing)
     except ValueError as error:
         return Reading(Move.INVALID, problems=[str(error)])
 
@@ -98,8 +99,8 @@ def _read_prose(text: str, task: Task, views: Sequence[Picture]) -> Reading:
     return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
 
 
-def _find_object(reply: Reply, declared: set[str]) -> tuple[Json, list[str]]:
-    """The reply's last word as JSON. An earlier draft never stands in for a broken one."""
+def _find_object(reply: Reply, declared: set[str], closing: bool) -> tuple[Json, list[str]]:
+    """The reply as JSON, and what it took to find it."""
     _, spoken = split_thoughts(reply.text)
     if (whole := whole_object(spoken)) is not None:
         return whole, []
@@ -110,19 +111,37 @@ def _find_object(reply: Reply, declared: set[str]) -> tuple[Json, list[str]]:
         if (misfiled := whole_object(reply.log.reasoning_content or "")) is not None:
             return misfiled, ["took the answer from the reasoning field, which held nothing else"]
         raise ValueError("the reply was empty")
-    if spoken.lstrip().startswith("[") and spoken.rstrip().endswith("]"):
-        raise ValueError("the reply must be one JSON object, not a list")
-    spans = list(object_spans(spoken))
+    return _object_in_prose(spoken, declared, closing)
+
+
+def _object_in_prose(text: str, declared: set[str], closing: bool) -> tuple[Json, list[str]]:
+    """Several answers may be drafts, examples or parts of one, so the model is asked which.
+
+    Once it must finish, its last word counts. An earlier one never stands in for a broken one.
+    """
+    spans = list(object_spans(text))
     if not spans:
         raise ValueError("the reply holds no JSON object")
-    on_topic = [s for s in spans if not s[1] or any(name in s[0] for name in declared)]
-    span, closed = (on_topic or spans)[-1]
+    answers = [each for each in spans if not each[1] or _names_any(each[0], declared)] or spans
+    span, closed = answers[-1]
     if not closed:
         raise ValueError("the JSON stops before its closing brace")
+    before, _, after = text.rpartition(span)
+    if before.rstrip().endswith(("[", ",")) and after.lstrip(", \t\r\n").startswith("]"):
+        raise ValueError("the reply must be one JSON object, not a list")
     try:
-        return parse_json(span), ["took the JSON from within other text"]
+        response = parse_json(span)
     except ValueError as error:
         raise ValueError(f"the JSON is not valid: {error}") from None
+    if all(whole_object(other) == response for other, _ in answers[:-1]):
+        return response, ["took the JSON from within other text"]
+    if closing:
+        return response, [f"took the last of {len(answers)} JSON objects, which differ"]
+    raise ValueError(f"the reply holds {len(answers)} JSON objects, which differ; send just one")
+
+
+def _names_any(text: str, fields: set[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in fields)
 
 
 def _settle_continue(response: Json, declared: bool) -> list[str]:
