@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
+import gc
 import json
 import pickle
 import subprocess
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
@@ -323,6 +324,8 @@ def test_utils():
         "second": "cut",
     }
     assert utils.extract_json_from_text('{"first": [1, 2], "second":') == {"first": [1, 2]}
+    assert utils.extract_json_from_text('he wrote {"x" and then {"a": 1}') == {"a": 1}
+    assert utils.extract_json_from_text('{answer: {"a": 1}}') == {"a": 1}
     confidences = ["Very High", "0.3", 7, True, float("nan"), "maybe"]
     assert [utils.clamp_confidence(each) for each in confidences] == [
         0.95,
@@ -349,3 +352,80 @@ def test_importing_the_package_loads_no_library_and_every_name_is_typed():
     stub = Path(gaze.__file__).with_suffix(".pyi").read_text()
     assert [name for name in gaze.__all__ if f"{name} as {name}" not in stub] == []
     assert all(getattr(gaze, name) is not None for name in gaze.__all__)
+
+
+async def test_only_an_adapter_that_the_processor_made_is_closed():
+    given, made = Scripted(DONE), Scripted(DONE)
+    await gaze.analyze(adapter=given)
+    await gaze.analyze(adapter_factory=lambda: made)
+    assert (given.closed, made.closed) == (False, True)
+
+
+async def test_an_adapter_that_is_dropped_unclosed_makes_no_complaint(caplog):
+    with serve(DONE) as server:
+        await gaze.analyze(adapter=gaze.OpenAIAdapter("m", base_url=server.url))
+        gc.collect()
+        for _ in range(3):
+            await asyncio.sleep(0)
+    assert "Unclosed" not in caplog.text
+
+
+async def never(response):
+    return False
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"validate": never}, "not an async one"),
+        ({"user": {"question": "Why?"}}, "must be text"),
+        ({"temperature": float("inf")}, "must be finite"),
+        ({"schema": {"finding": "string"}}, "would accept any answer"),
+        ({"schema": {"finding": {"type": "string"}}}, "would accept any answer"),
+    ],
+)
+async def test_a_mistake_that_would_pass_unseen_is_refused(options, message):
+    with pytest.raises(gaze.InputError, match=message):
+        await gaze.analyze(adapter=Scripted(DONE), **options)
+
+
+async def test_what_a_pydantic_validator_raises_is_told_to_the_model():
+    class Graded(pydantic.BaseModel):
+        grade: Annotated[str, pydantic.AfterValidator(lambda name: {"low": "I"}[name])]
+
+    model = Scripted({"grade": "odd"}, {"grade": "low"})
+    await gaze.analyze(adapter=model, schema=Graded)
+    assert "KeyError: 'odd'" in last_text(model.requests[1])
+
+
+async def test_every_picture_within_what_a_function_returns_is_shown():
+    def priors():
+        return {"count": 2, "scans": [Image.new("L", (30, 20)), blob()]}
+
+    model = Scripted(Call("priors"), DONE)
+    await gaze.analyze(adapter=model, tools=[priors])
+    request = model.requests[1]
+    assert [pixels.shape for _, pixels in pictures_in(request)] == [(20, 30), (200, 300)]
+    assert json.loads(text_in(request["messages"][-2]))["count"] == 2
+
+
+async def test_a_field_in_place_of_a_default_is_refused():
+    def recent(days: int = pydantic.Field(3, ge=1)):
+        return days
+
+    with pytest.raises(gaze.InputError, match="days: Annotated"):
+        await gaze.analyze(adapter=Scripted(DONE), tools=[recent])
+
+
+async def test_a_parameter_may_be_flagged_as_required_and_an_array_may_come_as_text():
+    async def echo(registry, **arguments):
+        return gaze.ToolResult("echo", "", metadata=arguments)
+
+    parameters = {
+        "at": {"type": "array", "required": True},
+        "note": {"type": "string", "required": False},
+    }
+    registry = gaze.ToolRegistry(tools=[gaze.Tool("echo", "Echo.", parameters, echo)])
+    assert registry.get_tool_schemas()[0]["function"]["parameters"]["required"] == ["at"]
+    result = await registry.execute("echo", at="[1, 2]", note="[3]")
+    assert result.metadata == {"at": (1, 2), "note": "[3]"}

@@ -42,7 +42,7 @@ class ImageProcessingConfig:
     max_input_bytes: int = 4 * 2**30
 
     def __post_init__(self) -> None:
-        _check_numbers(self)
+        _check_numbers(self, may_be_zero=("min_sharpness_factor",))
         _check_range(self, "default_jpeg_quality", 1, 100)
         _check_range(self, "min_threshold_window", 1, 255)
         _check_range(self, "max_grid_divisions", 2, 26)

@@ -11,6 +11,9 @@ from urllib.parse import urlsplit
 if TYPE_CHECKING:
     import aiohttp
 
+_UNCLOSED: set[aiohttp.ClientSession] = set()
+"""Keeps a dropped session from the collector, where it would complain, until it has been closed."""
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -62,8 +65,10 @@ class Sessions:
 
         connector = aiohttp.TCPConnector(limit=0)
         session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        _UNCLOSED.add(session)
         try:
             yield session
         finally:
             self._open.pop(loop, None)
+            _UNCLOSED.discard(session)
             await session.close()

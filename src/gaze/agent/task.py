@@ -14,6 +14,15 @@ from gaze.schema.walk import expand, types_of, unwrap
 from gaze.types import ToolCall, ToolResult, Turn
 from gaze.values import Json, thaw
 
+_NOTES = {"$schema", "$id", "$comment", "title", "description"}
+_RULES = {
+    *("type", "enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "not", "if"),
+    *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
+    *("minProperties", "maxProperties", "unevaluatedProperties"),
+    *("dependentRequired", "dependentSchemas", "dependencies"),
+}
+"""JSON Schema ignores unknown keys, so without one of these an example answer passes for one."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -67,6 +76,10 @@ def answer_format(schema: Any) -> Json | None:
     if not isinstance(schema, Mapping):
         raise InputError(f"A schema is a dict or a Pydantic model, not {type(schema).__name__}.")
     check_schema(bare := unwrap(schema))
+    if bare.keys() - _NOTES and not bare.keys() & _RULES:
+        raise InputError(
+            'The schema would accept any answer. Write it as {"type": "object", "properties": ...}.'
+        )
     root = list(expand(bare, bare))
     if "object" not in (types_of(root) or ["object"]):
         raise InputError('The schema must describe a JSON object: give it "type": "object".')

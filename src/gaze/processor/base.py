@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -97,6 +98,7 @@ class AgenticProcessorBase(ABC):
         custom_registry = type(self)._create_tool_registry is not _BUILT_IN_REGISTRY
         self._catalogue = Catalogue(config.image, tools, disabled_tools, custom_registry)
         self._adapter, self._adapter_factory = adapter, adapter_factory
+        self._owns_adapter = adapter is None
         self._server: Json = {"base_url": base_url, "api_key": api_key, "profile": profile}
         self._policy: Profile | None = None
 
@@ -143,8 +145,9 @@ class AgenticProcessorBase(ABC):
         return run_blocking(self.analyze(*args, **kwargs))
 
     async def aclose(self) -> None:
+        """Close what this processor opened. A given `adapter` stays open: others may share it."""
         await self._literature.aclose()
-        if self._adapter is not None:
+        if self._owns_adapter and self._adapter is not None:
             await self._adapter.aclose()
 
     async def __aenter__(self) -> Self:
@@ -205,11 +208,13 @@ class AgenticProcessorBase(ABC):
         registry.attach(viewer, self._literature.excluding(excluded))
         tools = filter(None, map(registry.get_tool, registry.get_tool_names()))
         system = self.get_system_prompt(images=loaded, metadata=metadata)
+        user = self.get_user_message(images=loaded, metadata=metadata)
+        _check_prompts(system, user)
         loop = self._config.agentic
         limits = loop.max_consecutive_nudges, loop.idle_tool_turns_limit
         task = Task(
             "\n\n".join(filter(None, [system, *(tool.prompt_documentation for tool in tools)])),
-            self.get_user_message(images=loaded, metadata=metadata),
+            user,
             answer_format(wanted),
             registry.get_tool_schemas(),
             Rules(self.max_turns, self.min_tool_calls, *limits),
@@ -247,5 +252,12 @@ _BUILT_IN_REGISTRY = AgenticProcessorBase._create_tool_registry
 
 def _at_least(least: int, **values: float | None) -> None:
     for name, value in values.items():
-        if value is not None and not value >= least:
-            raise InputError(f"{name} must be at least {least}, not {value!r}.")
+        if value is not None and not least <= value < math.inf:
+            rule = "finite" if value == math.inf else f"at least {least}"
+            raise InputError(f"{name} must be {rule}, not {value!r}.")
+
+
+def _check_prompts(*prompts: object) -> None:
+    for prompt in prompts:
+        if not isinstance(prompt, str | None):
+            raise InputError(f"A prompt must be text, not a {type(prompt).__name__}.")

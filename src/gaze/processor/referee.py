@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import CoroutineType
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from gaze.exceptions import InputError
 from gaze.types import Turn
 from gaze.values import Json, dumps, shorten
 
@@ -17,20 +19,34 @@ class ProcessorReferee:
     schema: Any
 
     def should_continue(self, response: Json) -> bool:
-        return bool(self.processor.should_continue(response))
+        return _verdict(self.processor.should_continue(response), "should_continue")
 
     def confidence(self, response: Json, turns: list[Turn]) -> float:
         return float(self.processor.calculate_confidence(response, turns))
 
     def objection(self, response: Json) -> str | None:
-        # The validator runs before the schema check, so it may trip over a malformed answer.
+        is_model = isinstance(self.schema, type) and issubclass(self.schema, BaseModel)
+        # Validators run before the schema check, so they may trip over a malformed answer.
         try:
-            if not self.processor.validate_response(response):
+            if not _verdict(self.processor.validate_response(response), "A validator"):
                 return "the task's validator rejected the answer"
+            return _model_objection(self.schema, response) if is_model else None
+        except _AsyncHookError:
+            raise
         except Exception as error:
             return shorten(f"the task's validator raised {type(error).__name__}: {error}", 600)
-        is_model = isinstance(self.schema, type) and issubclass(self.schema, BaseModel)
-        return _model_objection(self.schema, response) if is_model else None
+
+
+class _AsyncHookError(InputError):
+    """The caller's fault, which no other answer would mend."""
+
+
+def _verdict(returned: object, hook: str) -> bool:
+    """A coroutine counts as true, so an async hook would say yes to everything."""
+    if isinstance(returned, CoroutineType):
+        returned.close()
+        raise _AsyncHookError(f"{hook} must be a plain function, not an async one.")
+    return bool(returned)
 
 
 def _model_objection(model: type[BaseModel], response: Json) -> str | None:

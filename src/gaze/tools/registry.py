@@ -6,6 +6,7 @@ import asyncio
 import base64
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -146,6 +147,7 @@ class ToolRegistry:
             raise UnknownToolError(name, self._tools)
         required = tool.schema["required"]
         arguments = {k: v for k, v in thaw(given).items() if v is not None or k in required}
+        _unquote_arrays(arguments, tool)
         coerce(arguments, tool.schema)
         if wrong := violations(arguments, tool.schema):
             raise ToolExecutionError(f"Bad arguments for {name}: {'; '.join(wrong)}", name, given)
@@ -193,6 +195,15 @@ class ToolRegistry:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+
+def _unquote_arrays(arguments: Json, tool: Tool) -> None:
+    """Many models write a box as the text "[1, 2, 3, 4]"."""
+    for key, value in arguments.items():
+        quoted = isinstance(value, str) and value.startswith("[")
+        if quoted and tool.parameters.get(key, {}).get("type") == "array":
+            with suppress(ValueError):
+                arguments[key] = parse_json(value)
 
 
 def _arguments(call: ToolCall) -> Mapping[str, Any]:

@@ -46,8 +46,11 @@ class Tool:
     def schema(self) -> Json:
         """The JSON Schema of all the arguments together."""
         properties = thaw(self.parameters)
-        required = [name for name, each in properties.items() if "default" not in each]
-        for each in properties.values():
+        required = []
+        for name, each in properties.items():
+            flagged = isinstance(each.get("required"), bool)  # common, but not JSON Schema
+            if (not flagged or each.pop("required")) and "default" not in each:
+                required.append(name)
             if each.get("default", ...) is None:  # some servers hold a default to its `type`
                 del each["default"]
         return {"type": "object", "properties": properties, "required": required}

@@ -18,10 +18,12 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import numpy as np
 from PIL.Image import Image
 from pydantic import PydanticUserError, TypeAdapter
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError, ToolExecutionError
+from gaze.imaging.window import Pixels
 from gaze.schema.walk import map_schema, resolve
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
@@ -54,6 +56,9 @@ def tool_from_function(
             elif parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 if key not in hints:
                     raise InputError(f"Tool {name}: give its parameter {key!r} a type.")
+                if isinstance(parameter.default, FieldInfo):
+                    form = f"{key}: Annotated[TYPE, Field(...)] = DEFAULT"
+                    raise InputError(f"Tool {name}: write its parameter as `{form}`.")
                 adapters[key] = TypeAdapter(hints[key])
                 schema = _schema(adapters[key], hints[key], config)
                 parameters[key] = _described(schema, parameter, documentation)
@@ -110,9 +115,21 @@ def _described(schema: Json, parameter: inspect.Parameter, documentation: str) -
 def _as_result(name: str, made: Any, viewer: Viewer) -> ToolResult:
     if isinstance(made, ToolResult):
         return made if made.tool_name else replace(made, tool_name=name)
-    if isinstance(made, Image) or (isinstance(made, np.ndarray) and made.ndim > 1):
-        picture = viewer.picture_of_unknown(made, f"made by {name}")
-        return ToolResult(name, "The picture follows.", pictures=(picture,))
     if made is None:
         return ToolResult(name, "Done.")
-    return ToolResult(name, made if isinstance(made, str) else json_text(made))
+    images: list[Image | Pixels] = []
+    rest = _without_images(made, images)
+    pictures = tuple(viewer.picture_of_unknown(each, f"made by {name}") for each in images)
+    return ToolResult(name, rest if isinstance(rest, str) else json_text(rest), pictures=pictures)
+
+
+def _without_images(made: Any, images: list[Image | Pixels]) -> Any:
+    """What a function returned, with each picture in it moved to `images`."""
+    if isinstance(made, Image) or (isinstance(made, np.ndarray) and made.ndim > 1):
+        images.append(made)
+        return "The picture follows."
+    if isinstance(made, list | tuple):
+        return [_without_images(item, images) for item in made]
+    if isinstance(made, dict):
+        return {key: _without_images(item, images) for key, item in made.items()}
+    return made
