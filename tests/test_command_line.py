@@ -89,6 +89,8 @@ def test_a_schema_file_is_read_as_windows_saves_it(encoding, folder):
         (["scan.png", "--model", "m", "--box-format", "ltrb"], "xyxy-px"),
         (["scan.png", "--max-turns", "0"], "--max-turns"),
         ([], "Name an image"),
+        ([""], "A path is empty"),
+        (["scan.png", "--out", "scan.png"], "--out must be a folder"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause(arguments, message, folder):

@@ -91,6 +91,7 @@ def test_making_an_adapter_does_not_import_torch():
 
 
 async def test_a_missing_extra_says_how_to_install_it(monkeypatch, tmp_path):
+    (tmp_path / "config.json").write_text("{}")
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(MissingExtraError, match=r"gaze-agent\[local\]"):
         await HuggingFaceAdapter(tmp_path).generate_chat(STORY, 5, 0)

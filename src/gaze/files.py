@@ -23,6 +23,15 @@ _JSON_HABITS = (
 )
 
 
+def input_path(text: str) -> Path:
+    """A path from the command line. An unset shell variable must not mean this whole folder."""
+    if not text:
+        raise InputError("A path is empty.")
+    if text.startswith(("http://", "https://")):
+        raise InputError(f"{text} is a URL. Download it, and name the file.")
+    return Path(text).resolve()
+
+
 def read_text(path: Path) -> str:
     """UTF-8 or UTF-16, with or without a mark; failing those, Windows-1252."""
     if path.stat().st_size > MAX_TEXT_BYTES:

@@ -12,7 +12,7 @@ from gaze.cli.options import AsJson, ModelOptions, with_option_groups
 def command(
     options: ModelOptions,
     images: Annotated[
-        list[Path] | None, Argument(metavar="[IMAGE]...", help="Files, or DICOM folders or zips.")
+        list[str] | None, Argument(metavar="IMAGE", help="Files, or DICOM folders or zips.")
     ] = None,
     prompt: Annotated[str | None, Option(help="What to ask, in place of a full report.")] = None,
     history: Annotated[str | None, Option(help="The clinical history.")] = None,
@@ -24,7 +24,7 @@ def command(
     """Have a model read scans: a caption, ranked diagnoses and boxes."""
     from gaze.cli.reading import read_aloud
     from gaze.exceptions import InputError
-    from gaze.files import read_json_object
+    from gaze.files import input_path, read_json_object
     from gaze.processor import default_task
 
     if not images and not prompt:
@@ -33,4 +33,5 @@ def command(
         filter(None, (history and f"History: {history}", prompt or default_task.PROMPT))
     )
     wanted = read_json_object(schema) if schema else default_task.SCHEMA if images else None
-    read_aloud(images or [], label, user, wanted, options, out, as_json)
+    paths = [input_path(each) for each in images or ()]
+    read_aloud(paths, label, user, wanted, options, out, as_json)

@@ -21,7 +21,7 @@ def command(
     from gaze.cli.reading import read_aloud
     from gaze.processor import default_task
 
-    scan = Path(str(files("pydicom") / "data" / "test_files" / "J2K_pixelrep_mismatch.dcm"))
+    scan = Path(str(files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm")).resolve()
     options = replace(
         options,
         max_turns=options.max_turns or (None if options.model else 3),

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gaze.cli.options import AsJson
-from gaze.cli.output import emit, emit_json, say
+from gaze.cli.output import emit, emit_json, warn_of
 
 
 def command(
-    path: Annotated[Path, Argument(help="A file, or a DICOM folder or zip.")],
+    given: Annotated[str, Argument(metavar="PATH", help="A file, or a DICOM folder or zip.")],
     png: Annotated[Path | None, Option(help="Save what a model would see.")] = None,
     plane: Annotated[str | None, Option(help="axial, coronal or sagittal.")] = None,
     index: Annotated[int | None, Option("--slice", help="From 0; by default the middle.")] = None,
@@ -21,13 +21,14 @@ def command(
     """Check what a model will be shown, before paying for a run."""
     from gaze.config import get_config
     from gaze.exceptions import InputError
+    from gaze.files import input_path
     from gaze.imaging.encoding import compress, label_of
     from gaze.imaging.inputs import load_images
     from gaze.imaging.view import Display
     from gaze.tools.viewer import Viewer
 
-    config = get_config().image
-    viewer = Viewer(load_images(path.resolve(), None, config, Display()), config)
+    path, config = input_path(given), get_config().image
+    viewer = Viewer(load_images(path, None, config, Display()), config)
     if not 0 <= image < len(viewer.images):
         raise InputError(f"--image must be from 0 to {len(viewer.images) - 1}.")
     if png is not None and png.exists() and png.samefile(path):
@@ -45,8 +46,7 @@ def command(
         "images": [each.label for each in viewer.images],
         "warnings": source.warnings,
     }
-    for warning in source.warnings:
-        say(f"Warning: {warning}")
+    warn_of([viewer.source(each).warnings for each in range(len(viewer.images))])
     if png is not None:
         png.parent.mkdir(parents=True, exist_ok=True)
         png.write_bytes(compress(view.render(), "PNG"))

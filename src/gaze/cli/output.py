@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
@@ -16,6 +17,14 @@ def printable(text: str) -> str:
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn_of(images: Sequence[Sequence[str]]) -> None:
+    """Say the warnings of each image."""
+    for number, warnings in enumerate(images):
+        which = f" (image {number})" if len(images) > 1 else ""
+        for warning in warnings:
+            say(f"Warning{which}: {warning}")
 
 
 def emit(text: str) -> None:

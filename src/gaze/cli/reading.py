@@ -8,9 +8,9 @@ from typing import Any
 import typer
 
 from gaze.cli.options import ModelOptions
-from gaze.cli.output import emit_json, say
+from gaze.cli.output import emit_json, say, warn_of
 from gaze.config import config_context
-from gaze.exceptions import AgenticProcessingError, ModelError, ModelSetupError
+from gaze.exceptions import AgenticProcessingError, InputError, ModelError, ModelSetupError
 from gaze.imaging.inputs import load_images
 from gaze.imaging.view import Display
 from gaze.processor import analyze_sync, default_task
@@ -30,8 +30,10 @@ def read_aloud(
     out: Path,
     as_json: bool,
 ) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out must be a folder, and {out} is not.")
     config = options.config()
-    images = load_images([path.resolve() for path in paths], labels, config.image, Display())
+    images = load_images(paths, labels, config.image, Display())
     try:
         with config_context(config):
             trace = analyze_sync(
@@ -39,7 +41,7 @@ def read_aloud(
                 system=default_task.SYSTEM,
                 user=user,
                 schema=schema,
-                trace_dir=out,
+                trace_dir=out.absolute(),
                 on_event=_narrate,
                 **options.processor_options(),
             ).trace
@@ -51,10 +53,10 @@ def read_aloud(
     assert trace.path is not None
     outcome = trace.outcome or {}
     pictures = save_marked_scans(images, outcome.get("regions", []), trace.path)
-    report = trace.path.absolute().with_suffix(".html")
+    report = trace.path.with_suffix(".html")
     save(report, episode_page(trace))
     if as_json:
-        files = {"trace": trace.path.absolute(), "pictures": pictures, "report": report}
+        files = {"trace": trace.path, "pictures": pictures, "report": report}
         emit_json(_summary(outcome) | files)
     elif "answer" in outcome:
         emit_json(outcome["answer"], for_people=True)
@@ -80,8 +82,7 @@ def _summary(outcome: Json) -> Json:
 def _narrate(event: Json) -> None:
     match event["type"]:
         case "start":
-            for warning in (each for image in event["images"] for each in image["warnings"]):
-                say(f"Warning: {warning}")
+            warn_of([image["warnings"] for image in event["images"]])
         case "request":
             say(f"Turn {event['turn']}")
         case "tool":

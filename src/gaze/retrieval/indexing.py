@@ -29,7 +29,9 @@ def build_index(
     for path in paths:
         if not path.is_file():
             raise InputError(f"{path}: {'it is not a file' if path.exists() else 'no such file'}.")
-    if append or (out.exists() and (out.is_dir() or out.stat().st_size)):
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Name a file for the index.")
+    if append or (out.exists() and out.stat().st_size):
         FORMAT.check(out)  # a slip in `out` must not destroy a file of another kind
     if append:
         return _write(paths, out, progress)

@@ -49,10 +49,11 @@ _LOADED: weakref.WeakValueDictionary[Source, Loaded] = weakref.WeakValueDictiona
 def load(source: Source) -> Loaded:
     """The model, which stays in memory for as long as some adapter holds it."""
     if (model := _LOADED.get(source)) is None:
+        folder = _folder_named(source.name)  # before the imports, which take seconds
         for module in ("torch", "transformers", "llguidance"):
             import_extra(module, "local")
         with quiet(), _download_bars_only():
-            model = _LOADED[source] = _find(source)
+            model = _LOADED[source] = _find(source, folder)
     return model
 
 
@@ -83,14 +84,19 @@ def _download_bars_only() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _find(source: Source) -> Loaded:
-    name = source.name
+def _folder_named(name: str) -> Path | None:
+    """The folder that a model's name stands for, unless it is an id on the hub."""
     folder = Path(name).expanduser()
     is_path = folder.is_dir() or folder.is_absolute() or name.startswith(".")
     if is_path and not (folder / "config.json").is_file():
         raise ModelSetupError(f"{name} is not a model folder: it has no config.json.", name)
+    return folder if is_path else None
+
+
+def _find(source: Source, folder: Path | None) -> Loaded:
+    name = source.name
     try:
-        if is_path:
+        if folder is not None:
             return _read(source, str(folder), offline=True)
         # A model that is already downloaded needs no network, and should not wait for one.
         with suppress(OSError, ValueError, ModelSetupError):
