@@ -112,6 +112,8 @@ async def test_a_client_reads_a_volume_and_leaves_traces_that_replay(root):
     for trace in (before, study):
         replayed = await asyncio.to_thread(gaze.replay, trace)
         assert (replayed["difference"], replayed["rendered"]) == (None, 1)
+    page = gaze.write_report(study, out=root.parent / "study.html").read_text()
+    assert ("MCP session" in page, "No answer" in page) == (True, False)
 
 
 async def test_tools_are_listed_from_their_definitions_and_searches_run(root, tmp_path):

@@ -139,6 +139,7 @@ class Session:
             self,
             _NO_REFEREE,
             Recorder(next(self._trace_paths)),
+            served="mcp",
             settings={"model_name": "MCP client", **settings},
             images=describe_images(viewer.images),
             viewer_tools=viewer_tools(self._registry),
