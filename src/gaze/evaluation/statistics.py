@@ -19,6 +19,7 @@ from gaze.values import Json
 
 RESAMPLES = 2000
 _TAIL = 0.025
+_ROUNDING = 1e-12
 _MOST_WORK = 10**8
 """Resamples times rows. Past it there are fewer resamples, down to 500."""
 
@@ -33,8 +34,12 @@ def estimate(metrics: Mapping[str, Metric], rows: Sequence[Row]) -> dict[str, Js
             continue
         count = _count_groups(metric, groups, everything)
         low, high = _interval(value, drawn, count, metric.counts_kinds)
-        if metric.share:
-            low, high = _within_shares(value, low, high, count)
+        if metric.share and count < 2:
+            low, high = 0.0, 1.0
+        elif metric.share:
+            if math.isclose(low, high) or _mostly_alike(metric.per_case):
+                low, high = _with_unseen(value, low, high, count, least=0)
+            low, high = min(max(low, 0.0), value), max(min(high, 1.0), value)
         estimates[name] = {"value": value, "low": low, "high": high}
     return estimates
 
@@ -60,11 +65,12 @@ def contrast(
             continue
         count = _count_groups(metric, groups, chosen)
         low, high = _interval(difference, drawn[:, at], count, metric.counts_kinds)
-        if metric.share:
+        changes = _changes(metric, chosen)
+        if metric.share and max(abs(low), abs(high)) > _ROUNDING:  # or the runs are the same
+            if math.isclose(low, high) or _mostly_alike(changes):
+                low, high = _with_unseen(difference, low, high, count, least=-1)
             low, high = max(low, -1.0), min(high, 1.0)
-            if difference and math.isclose(low, high):
-                low, high = _if_all_agree(difference, count, least=-1)
-        as_large = int(np.sum(np.abs(swapped[:, at]) >= abs(difference) - 1e-12))
+        as_large = int(np.sum(np.abs(swapped[:, at]) >= abs(difference) - _ROUNDING))
         results[name] = {
             "first": float(before[at]),
             "value": float(after[at]),
@@ -72,7 +78,7 @@ def contrast(
             "low": low,
             "high": high,
             "p": (as_large + 1) / (len(swapped) + 1),
-            "cohens_d": _cohens_d(metric, chosen),
+            "cohens_d": None if changes is None else _cohens_d(changes),
         }
     return results
 
@@ -126,31 +132,38 @@ def _t_quantile(freedom: int) -> float:
     return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
 
 
-def _within_shares(value: float, low: float, high: float, groups: int) -> tuple[float, float]:
-    if groups < 2:
-        return 0.0, 1.0
-    if math.isclose(low, high):
-        return _if_all_agree(value, groups, least=0)
-    return min(max(low, 0.0), value), max(min(high, 1.0), value)
+def _mostly_alike(values: Weights | None) -> bool:
+    """Whether half of the rows share one value, as they do in any score of right or wrong."""
+    if values is None:
+        return False
+    values = values[np.isfinite(values)]
+    return bool(2 * np.unique(values, return_counts=True)[1].max(initial=0) >= len(values))
 
 
-def _if_all_agree(value: float, groups: int, least: float) -> tuple[float, float]:
-    """Ten out of ten resamples to ten out of ten, but is no certainty.
+def _with_unseen(
+    value: float, low: float, high: float, groups: int, least: float
+) -> tuple[float, float]:
+    """Resampling knows only the patients that it has: ten out of ten resamples to ten out of ten.
 
-    By the exact binomial bound, a share of patients could differ unseen, and score anything.
+    By the exact binomial bound, a share of patients could differ unseen, and score anything from
+    `least` to 1. Where few patients differ from the rest, that is the wider interval.
     """
     unseen = 1 - _TAIL ** (1 / max(groups, 1))
-    return value - unseen * (value - least), value + unseen * (1 - value)
+    return min(low, value - unseen * (value - least)), max(high, value + unseen * (1 - value))
 
 
-def _cohens_d(metric: Metric, chosen: Weights) -> float | None:
-    """The mean of the paired differences over their standard deviation."""
+def _changes(metric: Metric, chosen: Weights) -> Weights | None:
+    """Each pair's difference, if the metric is a mean."""
     if metric.per_case is None:
         return None
     first, second = metric.per_case.reshape(2, -1)
-    differences = (second - first)[chosen > 0]
-    differences = differences[np.isfinite(differences)]
+    differences: Weights = (second - first)[(chosen > 0) & np.isfinite(second - first)]
+    return differences
+
+
+def _cohens_d(differences: Weights) -> float | None:
+    """The mean of the paired differences over their standard deviation."""
     if not differences.any():
         return 0.0
     spread = float(differences.std(ddof=1)) if len(differences) > 1 else 0.0
-    return float(differences.mean()) / spread if spread > 1e-12 else None
+    return float(differences.mean()) / spread if spread > _ROUNDING else None
