@@ -13,9 +13,11 @@ import time
 import pytest
 from aiohttp import web
 from oracles import BrainOracle, better_with_tools, number_in, write_cases
-from support import completion, run_gaze, serve, text_in, turn_of
+from PIL import Image
+from support import blob, completion, run_gaze, serve, text_in, turn_of
 
 import gaze
+from gaze.benchmarks.own import OwnCases
 
 
 @pytest.fixture
@@ -104,7 +106,8 @@ def test_a_run_killed_at_random_points_ends_as_an_unbroken_one(tmp_path):
                 time.sleep(0.002)
             time.sleep(chance.random() * 0.04)
             process.send_signal(how)
-            assert b"Traceback" not in process.communicate()[1]
+            said = process.communicate()[1]
+            assert (b"Traceback" in said, b"to resume" in said) == (False, how == signal.SIGINT)
         finished = {
             path: path.read_bytes()
             for path in tmp_path.glob("broken/traces/*")
@@ -154,8 +157,66 @@ async def test_a_folder_made_with_other_settings_is_refused(change, named, cases
         await evaluate(server, cases, tmp_path / "run")
         with pytest.raises(ValueError, match=named):
             await evaluate(server, cases, tmp_path / "run", **change)
+        with pytest.raises(ValueError, match=named):
+            await evaluate(server, cases, tmp_path / "run", dry_run=True, **change)
         with pytest.raises(ValueError, match="holds other files"):
             await evaluate(server, cases, tmp_path)
+
+
+async def test_an_image_may_be_mended_but_not_changed_under_a_result(tmp_path):
+    rows = (f"{n},{n}.bmp,patient number {n}.,glioma\n" for n in range(2))
+    (cases := tmp_path / "cases.csv").write_text("id,image,history,diagnosis\n" + "".join(rows))
+    scan = Image.fromarray(blob())
+    scan.save(tmp_path / "0.bmp")
+    (tmp_path / "1.bmp").write_bytes((tmp_path / "0.bmp").read_bytes()[:2000])
+    with serve({"diagnoses": ["glioma"], "confidence": 1}) as server:
+        assert (await evaluate(server, cases, tmp_path / "run"))["failures"] == {"bad_input": 1}
+        scan.save(tmp_path / "1.bmp")
+        assert (await evaluate(server, cases, tmp_path / "run"))["failures"] == {}
+        scan.rotate(180).save(tmp_path / "0.bmp")  # the same name and size
+        with pytest.raises(ValueError, match=r"0\.bmp has changed since case 0"):
+            await evaluate(server, cases, tmp_path / "run")
+    assert list(map(number_in, server.requests)) == [0, 1]
+
+
+async def test_damage_to_a_run_is_named_and_never_scored(cases, tmp_path):
+    with serve(better_with_tools) as server:
+        await evaluate(server, cases, run := tmp_path / "run", max_samples=2)
+    results = run / "results.jsonl"
+    results.write_text(results.read_text().partition("\n")[2])
+    with pytest.raises(gaze.InputError, match=r"line 1\. `gaze score`"):
+        gaze.compare(run, run)
+    first, second = run.glob("traces/*")
+    second.write_bytes(first.read_bytes())
+    assert gaze.score(run)["failures"] == {"not_run": 1}
+    (run / "settings.json").write_text('{"format": "gaze-run", "version": 1, "settings": {}}')
+    with pytest.raises(gaze.InputError, match=r"settings\.json is damaged"):
+        gaze.score(run)
+
+
+@pytest.mark.parametrize(
+    ("option", "named"),
+    [
+        ({"judge_base_url": "http://127.0.0.1/v1"}, "needs --judge-model"),
+        ({"benchmark_options": {"with_history": True}}, "--with-history goes with --predictions"),
+        ({"data": "elsewhere"}, "--data goes with --predictions"),
+        ({"predictions": "said.jsonl", "benchmark": "nova"}, "--benchmark is for a run"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(option, named, tmp_path):
+    with pytest.raises(gaze.InputError, match=named):
+        gaze.score(tmp_path, **option)
+
+
+async def test_a_subclass_of_a_built_in_benchmark_is_not_rescored_as_its_parent(cases, tmp_path):
+    class Generous(OwnCases):
+        def score(self, case, prediction):
+            return {"tried": 1}
+
+    with serve(better_with_tools) as server:
+        await evaluate(server, Generous(), tmp_path / "run", data=cases, max_samples=1)
+    with pytest.raises(gaze.InputError, match="--benchmark"):
+        gaze.score(tmp_path / "run")
 
 
 async def test_a_folder_in_use_is_refused(cases, tmp_path):

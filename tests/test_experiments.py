@@ -1,6 +1,7 @@
 """Arms, paired comparisons, intervals and the judge."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -87,7 +88,12 @@ def test_compare_gives_paired_differences_subgroups_and_tool_use(tmp_path):
         "map30"
     ]
     assert (control["difference"], control["p"]) == (0, 1)
-    assert "top1, rare (2)" in run_gaze("compare", "structured", "tools", cwd=tmp_path).stdout
+    assert run["changes"] == ['arm was "structured", and is now "tools"']
+    for lost in tmp_path / "tools/results.jsonl", next(tmp_path.glob("tools/traces/*")):
+        lost.unlink()
+    done = run_gaze("compare", "structured", "tools", cwd=tmp_path)
+    assert ("top1, rare (2)" in done.stdout, "(1 not_run)" in done.stdout) == (True, True)
+    assert "1 case(s) of tools did not get a fair try" in done.stderr
 
 
 def rows_in(groups):
@@ -113,6 +119,24 @@ def test_intervals_cover_about_95_percent_when_images_of_a_patient_go_together()
 def test_a_perfect_score_on_few_cases_is_not_reported_as_certain():
     interval = estimate({"hit": mean_of([1.0] * 10)}, rows_in(range(10)))["hit"]
     assert interval["low"] == pytest.approx(stats.binomtest(10, 10).proportion_ci().low)
+
+
+def test_intervals_cover_a_rare_success():
+    """Exactly, not by simulation: each count of 60 is weighed by its chance."""
+    rows, counts = rows_in(range(60)), np.arange(16)
+    found = [estimate({"hit": mean_of([1] * n + [0] * (60 - n))}, rows)["hit"] for n in counts]
+    for share in np.arange(0.01, 0.12, 0.005):
+        covers = [each["low"] <= share <= each["high"] for each in found]
+        assert stats.binom.pmf(counts, 60, share) @ covers > 0.92, share
+
+
+def test_a_small_steady_gain_in_a_graded_score_keeps_its_narrow_interval():
+    random = np.random.default_rng(0)
+    before = random.uniform(0.2, 0.4, 60)
+    after = before + random.normal(0.01, 0.005, 60)
+    gain = contrast({"meteor": mean_of([*before, *after])}, rows_in(range(60)))["meteor"]
+    paired = stats.ttest_rel(after, before).confidence_interval()
+    assert (gain["low"], gain["high"]) == pytest.approx(tuple(paired), abs=2e-4)
 
 
 def test_real_nova_runs_through_our_statistics(data):
@@ -152,6 +176,13 @@ def test_a_judge_adds_labelled_metrics_and_its_verdicts_are_kept(tmp_path):
     ] == [0, 0, 1]
     assert judged["judge"] == {"model": "grader", "undecided": 0, "error": None}
     assert judged == again == gaze.score(tmp_path / "structured")
+    with serve({"reason": "made up", "correct": True}) as lenient:
+        gaze.score(tmp_path / "structured", judge_model="lenient", judge_base_url=lenient.url)
+        shutil.copytree(tmp_path / "structured", tmp_path / "lenient")
+        gaze.score(tmp_path / "structured", judge_model="grader", judge_base_url=lenient.url)
+    assert gaze.score(tmp_path / "structured") == judged
+    (run,) = gaze.compare(tmp_path / "structured", tmp_path / "lenient")["runs"]
+    assert run["changes"] == ['judge was "grader", and is now "lenient"']
 
 
 def test_closed_answers_stay_in_the_total_when_a_judge_is_on(tmp_path):

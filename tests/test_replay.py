@@ -3,11 +3,12 @@
 import hashlib
 import json
 import random
+import re
 import shutil
 
 import numpy as np
 import pytest
-from oracles import BrainOracle
+from oracles import BrainOracle, better_with_tools, number_in, write_cases
 from PIL import Image
 from support import BOX_SCHEMA, Call, Scripted, blob, run_gaze, serve
 
@@ -65,6 +66,42 @@ def test_every_episode_of_a_run_replays_and_its_results_rest_on_the_traces(data,
     assert (found["different"], found["difference"]["kind"]) == (2, "missing_trace")
 
 
+@pytest.fixture(scope="module")
+def honest_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("honest")
+    model = Scripted(lambda request: better_with_tools(request) if number_in(request) < 2 else "?")
+    gaze.evaluate_sync(write_cases(folder, 3), folder / "run", adapter=model, max_turns=2)
+    assert gaze.replay(folder / "run")["identical"]
+    return folder / "run"
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "named"),
+    [
+        ("summary.json", r'"value": 0\.66', '"value": 0.96', "gives map30 as 0.96"),
+        ("summary.json", '"failed": 1', '"failed": 0', "gives failed as 0"),
+        ("summary.json", '"metrics"', '"other"', "damaged"),
+        ("results.jsonl", r".*no_answer.*\n", "", "part at line 3"),
+        ("results.jsonl", '"no_answer"', '"not_run"', "another cause"),
+        ("results.jsonl", r'\["invert"\]', "[]", "another tools"),
+        ("results.jsonl", '"usage"', '"other"', "damaged"),
+        ("cases.jsonl", "chordoma", "abscess", "gives top1"),
+        ("settings.json", "openai/gpt-4o", "a-smaller-model", "model openai/gpt-4o"),
+        ("traces/c0-*", r"(?s).+", "notes\n", "not a GAZE trace"),
+    ],
+)
+def test_a_run_cannot_claim_what_its_traces_do_not(file, old, new, named, honest_run, tmp_path):
+    run = shutil.copytree(honest_run, tmp_path / "run")
+    path = next(run.glob(file))
+    path.write_text(re.sub(old, new, path.read_text()))
+    assert named in gaze.replay(run)["difference"]["message"]
+
+
+def test_a_misspelt_folder_of_scans_is_refused(honest_run, tmp_path):
+    with pytest.raises(gaze.InputError, match="--images"):
+        gaze.replay(honest_run, images=tmp_path / "scnas")
+
+
 def test_changing_any_one_byte_is_caught(scan):
     path = record(scan).path
     whole, chance = path.read_bytes(), random.Random(0)
@@ -118,6 +155,12 @@ def test_changing_one_pixel_of_the_scan_is_caught_wherever_it_now_lies(scan, tmp
             "changed_answer",
             "[0,0,9,9]",
         ),
+        (
+            lambda e: e["type"] == "outcome",
+            {"answer": {"box": [0, 0, 9, 9]}, "cause": "cancelled"},
+            "changed_answer",
+            "[0,0,9,9]",
+        ),
     ],
 )
 def test_a_whole_chain_does_not_hide_what_the_loop_would_not_do(chosen, change, kind, named, scan):
@@ -151,6 +194,15 @@ def test_users_code_is_answered_from_the_record(scan):
     found = gaze.replay(trace)
     assert (found["identical"], found["rendered"], trace.outcome["answer"]["note"]) == (True, 0, 3)
     assert calls == ["blur", "validate", "validate"]
+
+
+def test_a_custom_tool_may_move_the_view_with_one_of_ours(scan):
+    async def magnify(registry: gaze.ToolRegistry) -> gaze.ToolResult:
+        return await registry.execute("zoom", factor=2)
+
+    trace = record(scan, Call("magnify"), Call("invert"), ANSWER, tools=[magnify])
+    assert [view.size for view in trace.views] == [(300, 200), (600, 400), (600, 400)]
+    assert gaze.replay(trace)["difference"] is None
 
 
 @pytest.mark.parametrize(

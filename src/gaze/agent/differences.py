@@ -13,7 +13,7 @@ from gaze.types import Picture
 from gaze.values import Json, json_text, shorten
 
 _INCIDENTAL = ("prev", "seconds", "data", "mime_type")
-_DECIDED_BY_REPLIES = (None, "no_answer", "invalid_answer", "refused")
+_BY_REPLIES = ("no_answer", "invalid_answer", "refused")
 _KINDS = {"tool": "changed_tool", "picture": "changed_picture", "outcome": "changed_answer"}
 
 
@@ -28,8 +28,9 @@ class Difference:
 def first_difference(recorded: Trace, again: Trace) -> Difference | None:
     """All but the first lines are compared. If the recorded episode was stopped, up to there."""
     before = [event for event in recorded.events if event["type"] != "seal"]
-    stopped = recorded.outcome is None or recorded.outcome.get("cause") not in _DECIDED_BY_REPLIES
-    if stopped and recorded.outcome:
+    outcome = recorded.outcome
+    stopped = not outcome or ("answer" not in outcome and outcome["cause"] not in _BY_REPLIES)
+    if stopped and outcome:
         before.pop()
     for index, (was, now) in enumerate(zip(before, again.events, strict=False)):
         if index and (fields := _changed_fields(was, now)):
@@ -49,6 +50,8 @@ def _changed_fields(was: Json, now: Json) -> list[str]:
 def _describe(was: Json, now: Json, fields: list[str], recorded: Trace, again: Trace) -> str:
     if was["type"] != now["type"]:
         return f"the trace has a {was['type']} here, and the replay a {now['type']}"
+    if fields != ["sha256"] and "sha256" in fields:
+        fields.remove("sha256")  # another size or label says more than another hash
     if fields == ["sha256"]:
         view = was["view"]
         makers = [

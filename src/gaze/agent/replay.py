@@ -112,11 +112,13 @@ class _Record:
             if self.renders and call.name in self._drawn:
                 results += await self._registry.answer([call])
                 continue
-            # Once the user's code has changed the view, only that code could draw what follows.
-            self.renders &= not event["metadata"].get(EDITED_VIEW)
             if max(event["views"], default=-1) >= len(self._trace.views):
                 raise _RecordEndedError
             pictures = tuple(self._trace.views[number] for number in event["views"])
+            # Once the user's code has changed the view, itself or through one of our tools, only
+            # that code could draw what follows.
+            if event["metadata"].get(EDITED_VIEW) or any(each.panels for each in pictures):
+                self.renders = False
             result = ToolResult(call.name, event["description"], event["error"])
             results.append(replace(result, metadata=event["metadata"], pictures=pictures))
         return results

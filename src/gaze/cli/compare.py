@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from gaze.cli.options import AsJson
-from gaze.cli.output import emit_json
+from gaze.cli.output import emit_json, say
 
 
 def command(
@@ -17,4 +17,11 @@ def command(
     from gaze.cli.tables import print_comparison
     from gaze.experiments import compare
 
-    (emit_json if as_json else print_comparison)(compare(*runs))
+    comparison = compare(*runs)
+    (emit_json if as_json else print_comparison)(comparison)
+    for run in (comparison["baseline"], *comparison["runs"]):
+        if count := run["infrastructure_failures"]:
+            say(
+                f"gaze: {count} case(s) of {run['run']} did not get a fair try, and score zero. "
+                "Resume that run before you trust these differences."
+            )

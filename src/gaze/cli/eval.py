@@ -60,8 +60,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Run a model over a benchmark, and score it."""
+    from gaze.cli.output import emit_json
     from gaze.cli.progress import progress_bar
-    from gaze.cli.tables import finish_with
+    from gaze.cli.tables import finish_with, print_dry_run
     from gaze.config import config_context
     from gaze.experiments import evaluate_sync
 
@@ -89,4 +90,7 @@ def command(
             on_progress=on_progress,
             **settings,
         )
-    finish_with(summary, as_json, out)
+    if dry_run:
+        (emit_json if as_json else print_dry_run)(summary)
+    else:
+        finish_with(summary, as_json, out)

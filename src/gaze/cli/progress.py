@@ -44,6 +44,10 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
 
     try:
         yield update
+    except KeyboardInterrupt:
+        if bar.tasks:
+            say("Interrupted. Finished cases are kept: run the same command to resume.")
+        raise
     finally:
         if not bar.disable:
             bar.stop()

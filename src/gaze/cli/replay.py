@@ -23,11 +23,13 @@ def command(
     if as_json:
         emit_json(found)
     elif difference := found["difference"]:
-        place = f"{difference['trace']}" + (
-            f", line {difference['line']}" if difference["line"] else ""
-        )
-        emit(f"{found['different']} of {found['episodes']} episode(s) differ.")
-        emit(f"{place}: {difference['message']}")
+        if found["different"]:
+            emit(f"{found['different']} of {found['episodes']} episode(s) differ.")
+        else:
+            emit("The episodes are identical, but the run's scores do not follow from them.")
+        line = f":{difference['line']}" if difference["line"] else ""
+        place = "" if difference["trace"] in difference["message"] else difference["trace"] + line
+        emit(": ".join(filter(None, (place, difference["message"]))))
     else:
         emit(
             f"Identical: {found['episodes']} episode(s), {found['rendered']} drawn from the scans."

@@ -33,5 +33,4 @@ def command(
         judge_model=judge_model,
         judge_base_url=judge_base_url,
     )
-    reported = predictions is None and Path(target, "report.html").exists()
-    finish_with(summary, as_json, Path(target) if reported else None)
+    finish_with(summary, as_json, None if predictions else Path(target))

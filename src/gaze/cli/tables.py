@@ -9,28 +9,26 @@ import typer
 
 from gaze.cli.output import describe, emit, emit_json, say
 from gaze.exceptions import InputError
-from gaze.values import Json
+from gaze.messages import parts_of
+from gaze.values import Json, json_text
 
 REPORTED_EPISODES = 1000
 """A page is about as large as its trace, so the report that nobody asked for stops at this many."""
+_LIMITS = ("profile", "image", "loop")
+"""Settings that are long and seldom changed. They are in the JSON."""
 
 
 def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
     """Print a summary, and write the report of `run`. One that is not whole has exit status 1."""
-    report = None
-    if run is not None and not summary.get("dry_run"):
-        report = _write_report(run, summary["cases"])
-    if as_json or summary.get("dry_run"):
-        emit_json(summary, for_people=not as_json)
-    else:
-        _print_summary(summary)
+    report = None if run is None else _write_report(run, summary["cases"])
+    (emit_json if as_json else _print_summary)(summary)
     judge, troubles = summary.get("judge") or {}, []
     if summary.get("stopped"):
         troubles.append(f"The run stopped early: {summary['stopped']}")
     if count := summary.get("infrastructure_failures"):
         troubles.append(
-            f"{count} case(s) did not get a fair try, and score zero. Run the same "
-            "`gaze eval` command again to retry them; results.jsonl has each one's error."
+            f"{count} case(s) did not get a fair try, and score zero. `gaze eval` "
+            "with the same --out retries them; results.jsonl has each one's error."
         )
     if judge.get("undecided"):
         reason = judge["error"] or "score again with --judge-model"
@@ -44,17 +42,31 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
     raise typer.Exit(1 if troubles else 0)
 
 
+def print_dry_run(plan: Json) -> None:
+    emit(f"A dry run: {plan['cases']} episode(s) are ready, and nothing was sent.\n")
+    for name, value in plan["settings"].items():
+        if value not in (None, [], {}) and not name.endswith("_sha256") and name not in _LIMITS:
+            emit(f"{name}: {value if isinstance(value, str) else json_text(value)}")
+    for message in plan["first_messages"]:
+        texts = (part.get("text", "[the picture]") for part in parts_of(message))
+        emit("\n".join((f"\n--- {message['role']} ---", *texts)))
+
+
 def print_comparison(comparison: Json) -> None:
     baseline = comparison["baseline"]
     emit(f"Baseline {_title(baseline)}\n{_tool_use(baseline['tool_use'])}")
     for run in comparison["runs"]:
         left_out = f"; {run['unpaired']} unpaired episodes are left out" if run["unpaired"] else ""
-        emit(f"\n{_title(run)}{left_out}\n{_tool_use(run['tool_use'])}\n")
+        changes = "; ".join(run["changes"]) or "none"
+        emit(f"\n{_title(run)}{left_out}\n{_tool_use(run['tool_use'])}\nChanges: {changes}\n")
         rows = [("metric", "baseline", "this run", "difference", "95% interval", "p", "Cohen's d")]
         for name, each in _with_subgroups(run):
+            if name.startswith("blind_"):  # no run can change it
+                continue
             effect = "" if each["cohens_d"] is None else f"{each['cohens_d']:+.2f}"
             values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+.3f}")
-            rows.append((name, *values, _interval(each), f"{each['p']:.3f}", effect))
+            chance = "< 0.001" if each["p"] < 0.001 else f"{each['p']:.3f}"
+            rows.append((name, *values, _interval(each), chance, effect))
         _print_table(rows)
 
 
@@ -77,10 +89,8 @@ def _write_report(run: Path, episodes: int) -> Path | None:
 
 def _print_summary(summary: Json) -> None:
     title = ", ".join(filter(None, map(summary.get, ("benchmark", "model", "arm"))))
-    causes = ", ".join(f"{count} {cause}" for cause, count in summary["failures"].items())
     emit("\n".join(filter(None, (title, summary["note"]))))
-    failed = f"{summary['failed']} failed" + (f" and scored zero ({causes})" if causes else "")
-    emit(f"{summary['cases']} cases: {summary['answered']} answered, {failed}\n")
+    emit(f"{summary['cases']} cases: {summary['answered']} answered, {_failed(summary)}\n")
     rows = [
         (name, f"{each['value']:.3f}", _interval(each)) for name, each in _with_subgroups(summary)
     ]
@@ -101,9 +111,12 @@ def _with_subgroups(scores: Json) -> list[tuple[str, Json]]:
 
 
 def _title(run: Json) -> str:
-    return (
-        f"{run['run']} ({run['model']}, {run['arm']}): {run['cases']} cases, {run['failed']} failed"
-    )
+    return f"{run['run']} ({run['model']}, {run['arm']}): {run['cases']} cases, {_failed(run)}"
+
+
+def _failed(tally: Json) -> str:
+    causes = ", ".join(f"{count} {cause}" for cause, count in tally["failures"].items())
+    return f"{tally['failed']} failed" + (f" and scored zero ({causes})" if causes else "")
 
 
 def _tool_use(use: Json) -> str:

@@ -1,7 +1,8 @@
 """A run on disk.
 
     settings.json      what was run, with the format's version
-    cases.jsonl        the cases with their truth, so that scoring needs no data set
+    cases.jsonl        the cases with their truth, so that scoring needs no data set,
+                       and the hashes of their images
     traces/            one for each episode; these alone say what is finished
     results.jsonl      each episode's prediction and own scores, made from the traces
     summary.json       the metrics
@@ -16,7 +17,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,7 @@ VERSION = 1
 INFRASTRUCTURE = ("model_error", "bad_input", "cancelled", "error", "not_run")
 """Causes that say nothing about the model. Such cases are run again on resuming."""
 
+_NEEDED = ("benchmark", "options", "model", "arm", "repeats")
 _OWN_FILES = (".lock", "cases.jsonl", "cases.jsonl.part", "settings.json.part")
 
 
@@ -57,15 +59,24 @@ class RunFolder:
         settings = read_json_object(file) if file.is_file() else {}
         if settings.get("format") != FORMAT:
             raise InputError(f"{self.path} is not a run folder: `gaze eval --out` makes one.")
-        if settings["version"] > VERSION:
-            raise InputError(
-                f"{self.path} has run format {settings['version']}, and this GAZE reads up to "
-                f"{VERSION}. Upgrade GAZE to open it."
-            )
+        with reading(file):
+            if settings["version"] > VERSION:
+                raise InputError(
+                    f"{self.path} has run format {settings['version']}, and this GAZE reads up "
+                    f"to {VERSION}. Upgrade GAZE to open it."
+                )
+            if absent := [name for name in _NEEDED if name not in settings["settings"]]:
+                raise KeyError(absent[0])
         return settings
 
     def cases(self) -> list[Case]:
-        return list(map(Case.from_json, self.read_lines("cases.jsonl")))
+        with reading(self.path / "cases.jsonl"):
+            return list(map(Case.from_json, self.read_lines("cases.jsonl")))
+
+    def episodes(self) -> Iterator[tuple[Case, int]]:
+        """Each case with each repeat, in the order of the results."""
+        cases, repeats = self.cases(), self.settings()["settings"]["repeats"]
+        return ((case, repeat) for repeat in range(repeats) for case in cases)
 
     def trace_path(self, case_id: str, repeat: int = 0) -> Path:
         """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
@@ -74,8 +85,15 @@ class RunFolder:
         return self.path / "traces" / f"{slug}-{digest}{f'-r{repeat}' if repeat else ''}.jsonl"
 
     def ends(self, case_id: str, repeat: int) -> tuple[Json, Json] | None:
-        """The first line and the outcome of an episode, if it has ended."""
-        return read_ends(self.trace_path(case_id, repeat))
+        """An episode's first line and outcome, if it has ended. A copy of another's is not it."""
+        ends = read_ends(self.trace_path(case_id, repeat))
+        named = ends[0].get("case", {}) if ends else {}
+        return ends if (named.get("id"), named.get("repeat")) == (case_id, repeat) else None
+
+    def finished(self, case_id: str, repeat: int) -> Json | None:
+        """The outcome of an episode that is not to be run again."""
+        ends = self.ends(case_id, repeat)
+        return ends[1] if ends and _is_finished(ends[1]) else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -89,6 +107,8 @@ class RunFolder:
             yield
 
     def check_usable(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file, and a run is a folder. Choose another --out.")
         if (self.path / "settings.json").exists():
             self.settings()
         elif self.path.exists() and any(
@@ -100,18 +120,29 @@ class RunFolder:
         elif (self.path / "cases.jsonl").exists() and not (self.path / ".lock").exists():
             raise InputError(f"{self.path} holds a cases.jsonl of yours. Choose another --out.")
 
-    def claim(self, identity: Json, notes: Json, cases: Sequence[Case]) -> None:
+    def check_same(self, identity: Json, cases: Sequence[Case], hashes: Mapping[str, str]) -> bool:
+        """Whether this very run is here. Refuses to mix it with the results of another."""
+        if not (self.path / "settings.json").exists():
+            return False
+        changes = differences(self.settings()["settings"], loads(dumps(identity)))
+        if changes and self._has_results():
+            raise InputError(
+                f"{self.path} was run with other settings: {'; '.join(changes)}. "
+                "Use the same ones to resume it, or choose another --out."
+            )
+        if not changes:
+            self._check_images(cases, identity["repeats"], hashes)
+        return not changes
+
+    def claim(
+        self, identity: Json, notes: Json, cases: Sequence[Case], hashes: Mapping[str, str]
+    ) -> None:
         """Start a run here, or make sure that the one which is here is the same."""
-        if (self.path / "settings.json").exists():
-            differences = list(_differences(self.settings()["settings"], loads(dumps(identity))))
-            if differences and self._has_results():
-                raise InputError(
-                    f"{self.path} was run with other settings: {'; '.join(differences)}. "
-                    "Use the same ones to resume it, or choose another --out."
-                )
-            for stale in (self.path / "traces").glob("*.jsonl") if differences else ():
+        if not self.check_same(identity, cases, hashes):
+            for stale in (self.path / "traces").glob("*.jsonl"):
                 stale.unlink()
-        self.write_lines("cases.jsonl", (case.to_json() for case in cases))
+        lines = (c.to_json() | {"sha256": [hashes[each] for each in c.images]} for c in cases)
+        self.write_lines("cases.jsonl", lines)
         self.write_json(
             "settings.json", {"format": FORMAT, "version": VERSION, "settings": identity, **notes}
         )
@@ -133,10 +164,32 @@ class RunFolder:
     def _has_results(self) -> bool:
         """A run that never got an answer, say with a misspelt model, has nothing to protect."""
         ends = map(read_ends, (self.path / "traces").glob("*.jsonl"))
-        return any(each and is_finished(each[1]) for each in ends)
+        return any(each and _is_finished(each[1]) for each in ends)
+
+    def _check_images(self, cases: Sequence[Case], repeats: int, hashes: Mapping[str, str]) -> None:
+        """An image may be mended, but not once a result rests on it."""
+        for case, line in zip(cases, self.read_lines("cases.jsonl"), strict=False):
+            for image, before in zip(case.images, line.get("sha256", ()), strict=False):
+                changed = hashes[image] != before
+                if changed and any(self.finished(case.id, repeat) for repeat in range(repeats)):
+                    raise InputError(
+                        f"{image} has changed since case {case.id} of {self.path} was run. "
+                        "Put it back to resume the run, or choose another --out."
+                    )
 
 
-def is_finished(outcome: Json) -> bool:
+@contextmanager
+def reading(file: Path, advice: str = "") -> Iterator[None]:
+    """Blame the file for a field that is missing, or of another kind than was written."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{file} is damaged ({error!r}). {advice}".strip()) from error
+
+
+def _is_finished(outcome: Json) -> bool:
     return outcome.get("cause") not in INFRASTRUCTURE
 
 
@@ -153,8 +206,12 @@ def replace_file(path: Path, pieces: Iterable[bytes]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _differences(before: Json, now: Json, prefix: str = "") -> Iterator[str]:
-    """A setting that only one side has came with another release, and is no difference."""
+def differences(before: Json, now: Json) -> list[str]:
+    """In words. A setting that only one side has came with another release, and is not one."""
+    return list(_differences(before, now, ""))
+
+
+def _differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
     for name in (name for name in now if name in before and before[name] != now[name]):
         if isinstance(before[name], dict) and isinstance(now[name], dict):
             keys = dict.fromkeys([*before[name], *now[name]]) if name == "options" else {}

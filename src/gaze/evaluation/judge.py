@@ -11,7 +11,13 @@ from typing import TypeAlias
 
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
-from gaze.exceptions import AgenticProcessingError, FatalAPIError, ModelError, ModelSetupError
+from gaze.exceptions import (
+    AgenticProcessingError,
+    FatalAPIError,
+    InputError,
+    ModelError,
+    ModelSetupError,
+)
 from gaze.processor import SimpleProcessor
 from gaze.processor.default_task import record
 from gaze.values import Json, dumps, json_text, loads, shorten
@@ -47,12 +53,18 @@ class Judge:
         self.verdicts: dict[Pair, bool] = {
             (kept["question"], kept["reference"], kept["reply"]): kept["correct"]
             for kept in _kept(self.file)
-            if kept["judge_model"] == self.model
+            if kept["judge_model"] == self.model and "correct" in kept
         }
 
     @classmethod
+    def named(cls, model: str | None, base_url: str | None) -> Judge | None:
+        if base_url and not model:
+            raise InputError("--judge-base-url needs --judge-model. There is no default judge.")
+        return cls(model, base_url) if model else None
+
+    @classmethod
     def last_in(cls, file: Path) -> Judge | None:
-        """The judge whose verdict was the last to be kept in a file."""
+        """The judge that was the last to write to a file."""
         verdicts = list(_kept(file))
         return cls(verdicts[-1]["judge_model"], file=file) if verdicts else None
 
@@ -77,12 +89,14 @@ class Judge:
                     if isinstance(error, FatalAPIError | ModelSetupError):
                         return
                 else:
-                    self._keep(
-                        pair, asked | {k: result.final_response[k] for k in _SCHEMA["required"]}
-                    )
+                    self.verdicts[pair] = result.final_response["correct"]
+                    self._keep(asked | {k: result.final_response[k] for k in _SCHEMA["required"]})
 
         async with self.grader() as grader:
             await asyncio.gather(*(work(grader) for _ in range(_AT_ONCE)))
+        last = self.file and Judge.last_in(self.file)
+        if self.error is None and not (last and last.model == self.model):
+            self._keep({})  # it had nothing new to say, but is now the run's judge
 
     def applied(self, row: Row) -> Row:
         """A row with its judged scores. A reply that has no verdict yet counts as wrong."""
@@ -92,8 +106,7 @@ class Judge:
         }
         return replace(row, scores={**row.scores, **judged})
 
-    def _keep(self, pair: Pair, verdict: Json) -> None:
-        self.verdicts[pair] = verdict["correct"]
+    def _keep(self, verdict: Json) -> None:
         if self.file is not None:
             with self.file.open("a+b") as file:
                 file.seek(max(0, file.tell() - 1))

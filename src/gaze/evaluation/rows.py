@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from gaze.config import get_config
 from gaze.evaluation.benchmark import Benchmark
 from gaze.evaluation.case import Case, Prediction, Row
-from gaze.evaluation.folder import RunFolder
+from gaze.evaluation.folder import RunFolder, reading
 from gaze.exceptions import InputError
 from gaze.geometry import Size
 from gaze.imaging.readers import read_path
@@ -57,18 +58,24 @@ def scored(benchmark: Benchmark, case: Case, prediction: Prediction | None, **fa
 
 
 def rows_from_traces(folder: RunFolder, benchmark: Benchmark) -> list[Row]:
-    cases, rows = folder.cases(), []
-    for repeat in range(folder.settings()["settings"]["repeats"]):
-        for case in cases:
-            start, outcome = folder.ends(case.id, repeat) or ({}, _NOT_RUN)
-            if start.get("images"):
-                case = case.on_image(start["images"][0]["size"])
-            answered = "answer" in outcome
-            prediction = prediction_of(outcome["answer"], outcome["regions"]) if answered else None
-            facts = {name: outcome.get(name) for name in ("cause", "error", "tools")}
-            usage = Usage(**outcome["usage"])
-            rows.append(scored(benchmark, case, prediction, repeat=repeat, usage=usage, **facts))
+    rows = []
+    for case, repeat in folder.episodes():
+        start, outcome = folder.ends(case.id, repeat) or ({}, _NOT_RUN)
+        if start.get("images"):
+            case = case.on_image(start["images"][0]["size"])
+        rows.append(scored(benchmark, case, repeat=repeat, **facts_of(outcome)))
     return rows
+
+
+def facts_of(outcome: Json | None) -> Json:
+    """The fields of a row that an episode's outcome decides."""
+    outcome = outcome or _NOT_RUN
+    answered = "answer" in outcome
+    return {
+        "prediction": prediction_of(outcome["answer"], outcome["regions"]) if answered else None,
+        "usage": Usage(**outcome["usage"]),
+        **{name: outcome.get(name) for name in ("cause", "error", "tools")},
+    }
 
 
 def save_rows(folder: RunFolder, rows: Iterable[Row]) -> None:
@@ -80,11 +87,17 @@ def save_rows(folder: RunFolder, rows: Iterable[Row]) -> None:
 
 
 def load_rows(folder: RunFolder) -> list[Row]:
-    cases, rows = {case.id: case for case in folder.cases()}, []
-    for line in folder.read_lines("results.jsonl"):
-        case = cases[line.pop("id")].on_image(line.pop("size"))
-        given, usage = line.pop("prediction"), Usage(**line.pop("usage"))
-        rows.append(Row(case, given and Prediction(**freeze(given)), usage=usage, **line))
+    """The saved rows. There must be one for every episode: a failure cannot be left out."""
+    file, rows = folder.path / "results.jsonl", list[Row]()
+    advice = "`gaze score` writes it again."
+    with reading(file, advice):
+        for episode, line in zip_longest(folder.episodes(), folder.read_lines(file.name)):
+            if not (episode and line and (episode[0].id, episode[1]) == _named(line)):
+                raise InputError(f"{file} and the cases part at line {len(rows) + 1}. {advice}")
+            case, said = episode[0].on_image(line["size"]), line["prediction"]
+            facts = {name: line[name] for name in ("repeat", "scores", "cause", "error", "tools")}
+            usage = Usage(**line["usage"])
+            rows.append(Row(case, said and Prediction(**freeze(said)), usage=usage, **facts))
     return rows
 
 
@@ -95,6 +108,10 @@ def holder_of(answer: Any, pointer: str) -> Mapping[str, Any]:
         key = step.replace("~1", "/").replace("~0", "~")
         holder = holder[key] if isinstance(holder, Mapping) else holder[int(key)]
     return holder if isinstance(holder, Mapping) else {}
+
+
+def _named(line: Json) -> tuple[str, int]:
+    return line["id"], line["repeat"]
 
 
 def _text(value: Any) -> str | None:

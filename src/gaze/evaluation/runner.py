@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gaze.evaluation.case import Case
-from gaze.evaluation.folder import RunFolder, is_finished
+from gaze.evaluation.folder import RunFolder
 from gaze.exceptions import FatalAPIError
 from gaze.types import Usage
 from gaze.values import Json
@@ -24,20 +24,18 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class Caps:
-    """No case starts once a cap is reached. Those in flight finish, and earlier sittings count."""
+    """No case starts once a cap is reached. Those in flight finish. All finished cases count."""
 
     cost: float | None = None
     tokens: int | None = None
 
     def reached(self, usage: Usage) -> str | None:
         if self.tokens is not None and usage.total_tokens >= self.tokens:
-            return f"the cap of {self.tokens:,} tokens was reached"
+            return f"the cap of {self.tokens:,} tokens was reached. Raise it to go on."
         if self.cost is not None and usage.cost is None and usage.total_tokens:
-            return (
-                "the server reports no cost to cap; give input_price and output_price in a profile"
-            )
+            return "the server reports no cost to cap. Give a profile input_price and output_price."
         if self.cost is not None and (usage.cost or 0) >= self.cost:
-            return f"the cap of ${self.cost:g} was reached"
+            return f"the cap of ${self.cost:g} was reached. Raise it to go on."
         return None
 
 
@@ -63,8 +61,8 @@ def unfinished(
     jobs, progress = [], Progress(len(cases) * repeats)
     for repeat in range(repeats):
         for case in cases:
-            if (ends := folder.ends(case.id, repeat)) and is_finished(ends[1]):
-                progress.add(ends[1])
+            if outcome := folder.finished(case.id, repeat):
+                progress.add(outcome)
             else:
                 jobs.append((case, repeat))
     return jobs, progress

@@ -58,10 +58,22 @@ def fingerprint(cases: Sequence[Case]) -> str:
     """The same for the same cases, wherever their files now lie."""
     digest = hashlib.sha256()
     for case in cases:
-        files = [
-            (path.name, path.is_file() and path.stat().st_size) for path in map(Path, case.images)
-        ]
-        digest.update(dumps(case.to_json() | {"images": files}))
+        digest.update(dumps(case.to_json() | {"images": [Path(each).name for each in case.images]}))
+    return digest.hexdigest()
+
+
+def image_hashes(cases: Sequence[Case]) -> dict[str, str]:
+    """A hash of each image's bytes. A scanner's files are alike in name and size."""
+    return {image: _hash_of(Path(image)) for image in {i for case in cases for i in case.images}}
+
+
+def _hash_of(image: Path) -> str:
+    """A folder's hidden files are left out, as merely browsing it can add one."""
+    digest = hashlib.sha256()
+    for path in sorted(image.rglob("[!.]*")) if image.is_dir() else [image]:
+        if path.is_file():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 

@@ -26,7 +26,6 @@ HEADLINES = ("map30", "map50", "top1", "top5", "meteor", "clinical_f1", "accurac
 
 
 def summarise(rows: Sequence[Row]) -> Json:
-    failures = Counter(row.cause for row in rows if row.prediction is None)
     usage = sum((row.usage for row in rows), Usage())
     subgroups = {}
     for name, members in _subgroups(rows).items():
@@ -36,15 +35,22 @@ def summarise(rows: Sequence[Row]) -> Json:
             "metrics": estimate(_headlines(metrics_of(chosen)), chosen),
         }
     return {
+        **tally(rows),
+        "metrics": estimate(metrics_of(rows), rows),
+        "subgroups": subgroups,
+        "tool_use": tool_use(rows),
+        "usage": asdict(usage) | {"total_tokens": usage.total_tokens},
+    }
+
+
+def tally(rows: Sequence[Row]) -> Json:
+    failures = Counter(row.cause for row in rows if row.prediction is None)
+    return {
         "cases": len(rows),
         "answered": len(rows) - failures.total(),
         "failed": failures.total(),
         "failures": dict(sorted(failures.items())),
         "infrastructure_failures": sum(failures[cause] for cause in INFRASTRUCTURE),
-        "metrics": estimate(metrics_of(rows), rows),
-        "subgroups": subgroups,
-        "tool_use": tool_use(rows),
-        "usage": asdict(usage) | {"total_tokens": usage.total_tokens},
     }
 
 
@@ -87,9 +93,8 @@ def compare_rows(first: Sequence[Row], second: Sequence[Row]) -> Json:
         for name, members in _subgroups(before).items()
     }
     return {
-        "cases": len(before),
+        **tally(after),
         "unpaired": len(first) + len(second) - 2 * len(before),
-        "failed": sum(row.prediction is None for row in after),
         "metrics": contrast(metrics, before),
         "subgroups": subgroups,
         "tool_use": tool_use(after),

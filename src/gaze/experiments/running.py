@@ -23,7 +23,7 @@ from gaze.evaluation.episodes import CaseProcessor, Plan
 from gaze.evaluation.folder import RunFolder
 from gaze.evaluation.judge import Judge
 from gaze.evaluation.runner import Caps, Progress, run_jobs, unfinished
-from gaze.evaluation.selection import check_images, fingerprint, select
+from gaze.evaluation.selection import check_images, fingerprint, image_hashes, select
 from gaze.evaluation.workers.placement import Placement
 from gaze.exceptions import InputError
 from gaze.experiments.scoring import score_folder
@@ -34,6 +34,7 @@ from gaze.version import __version__
 
 _PATIENCE = ("attempts", "first_delay", "timeout", "input_price", "cached_price", "output_price")
 """Fields of a profile that change no reply, and so may change when a run resumes."""
+_MADE_FROM_TRACES = ("summary.json", "results.jsonl", "report.html")
 
 
 async def evaluate(
@@ -66,7 +67,7 @@ async def evaluate(
     if min(repeats, 1 if max_samples is None else max_samples) < 1:
         raise InputError("repeats and max_samples must each be at least 1.")
     placement = Placement(concurrency, workers, ray, gpus_per_worker)
-    folder = RunFolder(Path(out))
+    folder, judge = RunFolder(Path(out)), Judge.named(judge_model, judge_base_url)
     folder.check_usable()
     options = {"model_name": model, **processor_options}
     arm = choose_arm(arm, options)
@@ -77,11 +78,12 @@ async def evaluate(
     cases = await asyncio.to_thread(lambda: select(chosen.load(source), max_samples, sample_seed))
     plan = Plan(chosen, arm, options, _with_cache(get_config(), folder, ARMS[arm].search))
     await asyncio.to_thread(check_images, cases, plan.config.image, dry_run)
-    judge = Judge(judge_model, judge_base_url) if judge_model else None
+    hashes = await asyncio.to_thread(image_hashes, cases)
 
     async with aclosing(CaseProcessor(plan)) as processor:
         identity = _identity(plan, processor, cases) | {"repeats": repeats}
         if dry_run:
+            folder.check_same(identity, cases, hashes)
             first = await processor.begin(cases[0])
             prompts = first.recorder.trace.of_type("message")
             return {"dry_run": True, "cases": len(cases) * repeats, "settings": identity} | {
@@ -90,14 +92,14 @@ async def evaluate(
         for each in (processor, *([judge.grader()] if judge else [])):
             _check_key(each)
         with folder.locked():
-            folder.claim(identity, {"gaze": __version__, "note": chosen.note}, cases)
+            folder.claim(identity, _notes(chosen), cases, hashes)
             jobs, progress = unfinished(folder, cases, repeats)
             caps, report = Caps(max_cost, max_total_tokens), on_progress or (lambda _: None)
             async with placement.executor(plan, processor, len(jobs)) as (executor, in_flight):
-                for stale in ("summary.json", "results.jsonl") if jobs else ():
+                for stale in _MADE_FROM_TRACES if jobs else ():
                     (folder.path / stale).unlink(missing_ok=True)
                 await run_jobs(jobs, executor, folder, progress, in_flight, caps, report)
-            del cases, jobs  # scoring reads its own
+            del cases, jobs, hashes  # scoring reads its own
             return await score_folder(folder, chosen, judge, progress.stopped)
 
 
@@ -118,6 +120,11 @@ def _with_cache(config: GazeConfig, folder: RunFolder, searches: bool) -> GazeCo
 def _check_key(processor: AgenticProcessorBase) -> None:
     """A server's adapter makes its client at first use, and only then misses its key."""
     getattr(processor._model(), "client", None)
+
+
+def _notes(benchmark: Benchmark) -> Json:
+    plug_in = not type(benchmark).__module__.startswith("gaze.benchmarks.")
+    return {"gaze": __version__, "note": benchmark.note, "plug_in": plug_in}
 
 
 def _identity(plan: Plan, processor: CaseProcessor, cases: Sequence[Case]) -> Json:

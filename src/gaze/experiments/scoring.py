@@ -10,11 +10,11 @@ from typing import Any
 from gaze.benchmarks import find_benchmark, read_predictions, restore_benchmark
 from gaze.evaluation.benchmark import Benchmark
 from gaze.evaluation.case import Row
-from gaze.evaluation.folder import RunFolder
+from gaze.evaluation.folder import RunFolder, differences
 from gaze.evaluation.judge import Judge
 from gaze.evaluation.rows import load_rows, rows_from_traces, save_rows, scored
 from gaze.evaluation.selection import select
-from gaze.evaluation.summary import compare_rows, summarise, tool_use
+from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
 from gaze.exceptions import InputError
 from gaze.processor.blocking import run_blocking
 from gaze.values import Json
@@ -36,13 +36,18 @@ def score(
 
     A run of a plug-in needs that plug-in as `benchmark`: no code is imported on a folder's word.
     """
-    judge = Judge(judge_model, judge_base_url) if judge_model else None
+    judge = Judge.named(judge_model, judge_base_url)
     if predictions is not None:
+        if benchmark is not None:
+            raise InputError("--benchmark is for a run. With --predictions, name it first.")
         options = {**(benchmark_options or {}), "check_images": False}
         chosen, source = find_benchmark(target, Path(data) if data else None, **options)
         return run_blocking(_score_predictions(chosen, source, Path(predictions), judge))
     if isinstance(target, Benchmark) or not Path(target).is_dir():
         raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
+    if data or benchmark_options:
+        flag = "data" if data else next(iter(benchmark_options or ())).replace("_", "-")
+        raise InputError(f"--{flag} goes with --predictions. A run is scored as it was made.")
     folder = RunFolder.open(target)
     with folder.locked():
         return run_blocking(score_folder(folder, _benchmark_of(folder, benchmark), judge))
@@ -54,12 +59,13 @@ def compare(first: Path | str, *others: Path | str) -> Json:
         raise InputError("Name at least two runs to compare.")
     folders = [RunFolder.open(path) for path in (first, *others)]
     baseline, *rest = map(rows_of, folders)
-    failed = sum(row.prediction is None for row in baseline)
-    facts = {"cases": len(baseline), "failed": failed, "tool_use": tool_use(baseline)}
+    settings = _conditions(folders[0])
     return {
-        "baseline": _title(folders[0]) | facts,
+        "baseline": _title(folders[0]) | tally(baseline) | {"tool_use": tool_use(baseline)},
         "runs": [
-            _title(folder) | compare_rows(baseline, rows)
+            _title(folder)
+            | {"changes": differences(settings, _conditions(folder))}
+            | compare_rows(baseline, rows)
             for folder, rows in zip(folders[1:], rest, strict=True)
         ],
     }
@@ -83,7 +89,7 @@ async def score_folder(
     rows, verdicts = _judged(rows, judge or Judge.last_in(file))
     settings = folder.settings()
     facts = {name: settings["settings"][name] for name in ("benchmark", "model", "arm", "repeats")}
-    notes = {"note": settings["note"], "stopped": stopped, "judge": verdicts}
+    notes = {"note": settings.get("note"), "stopped": stopped, "judge": verdicts}
     summary = facts | notes | summarise(rows)
     save_rows(folder, rows)
     folder.write_json("summary.json", summary)
@@ -105,9 +111,8 @@ async def _score_predictions(
         judge = replace(judge, file=path.with_name(f"{path.stem}.{_VERDICTS}"))
         await judge.decide(rows)
     rows, verdicts = _judged(rows, judge)
-    return {"benchmark": benchmark.name, "note": benchmark.note, "judge": verdicts} | summarise(
-        rows
-    )
+    facts = {"benchmark": benchmark.name, "note": benchmark.note, "judge": verdicts}
+    return facts | summarise(rows)
 
 
 def _judged(rows: Sequence[Row], judge: Judge | None) -> tuple[list[Row], Json | None]:
@@ -123,12 +128,18 @@ def _benchmark_of(folder: RunFolder, given: str | Benchmark | None) -> Benchmark
         return given
     if given is not None:
         return find_benchmark(given, None, **settings["options"])[0]
-    if (found := restore_benchmark(settings["benchmark"], settings["options"])) is None:
+    ours = not folder.settings().get("plug_in")  # a subclass of ours inherits its name
+    if not ours or not (found := restore_benchmark(settings["benchmark"], settings["options"])):
         raise InputError(
             f"{folder.path} is a run of the plug-in {settings['benchmark']!r}. "
             "Score it with `gaze score RUN --benchmark FILE.py:CLASS`."
         )
     return found
+
+
+def _conditions(folder: RunFolder) -> Json:
+    judge = Judge.last_in(folder.path / _VERDICTS)
+    return {**folder.settings()["settings"], "judge": judge and judge.model}
 
 
 def _title(folder: RunFolder) -> Json:

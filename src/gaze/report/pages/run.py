@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
-from gaze.evaluation.case import Row
+from gaze.evaluation.case import Case, Row
 from gaze.evaluation.folder import INFRASTRUCTURE, RunFolder
 from gaze.evaluation.summary import summarise
 from gaze.exceptions import InputError
@@ -34,6 +34,9 @@ class _Head(RunFolder):
     def read_lines(self, name: str) -> Iterator[Json]:
         return islice(super().read_lines(name), self.lines)
 
+    def episodes(self) -> Iterator[tuple[Case, int]]:
+        return islice(super().episodes(), self.lines)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -51,7 +54,7 @@ class Run:
         """Without reading the rest, of which there may be hundreds of thousands."""
         if count is None:
             return self.rows
-        return rows_of(_Head(self.folder.path, count))[:count]
+        return rows_of(_Head(self.folder.path, count))
 
     @cached_property
     def summary(self) -> Json:
