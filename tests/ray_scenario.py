@@ -67,6 +67,7 @@ def main():
             gpus = ("--ray", cluster.address, "--gpus-per-worker", 2)
             found["without_gpus"] = evaluate(server, "none", *gpus).stderr
             found["without_a_cluster"] = evaluate(server, "none", "--ray", "127.0.0.1:9").stderr
+            found["without_an_address"] = evaluate(server, "none", "--ray", "local").stderr
     finally:
         cluster.shutdown()
     Path("found.json").write_text(json.dumps(found))

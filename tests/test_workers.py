@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import pickle
 import subprocess
 import sys
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,13 @@ from search_support import made_up_ids, serving
 from support import Call, Scripted, run_gaze, serve, turn_of
 
 import gaze
+from gaze.benchmarks.own import OwnCases
+from gaze.evaluation.episodes import Plan
+from gaze.evaluation.workers.messages import Done, Run, Start, WorkerLostError
+from gaze.evaluation.workers.pool import Pool
+from gaze.evaluation.workers.worker import Worker
+
+CONFIG = gaze.GazeConfig()
 
 
 def evaluate(server, cases, out, **options):
@@ -41,7 +50,7 @@ async def test_a_lost_worker_is_replaced_and_a_case_that_kills_every_worker_fail
         supports_multipart_tool_content = False
 
         async def generate_chat(self, messages, **_):
-            print("A worker's chatter must not reach the driver's stream.")
+            print("A worker's chatter must not reach the driver's stream.", sys.stdin.read())
             number = number_in({"messages": messages})
             first_time = not (marks / f"seen-{number}").exists()
             for name in (f"seen-{number}", f"pid-{os.getpid()}"):
@@ -60,6 +69,64 @@ async def test_a_lost_worker_is_replaced_and_a_case_that_kills_every_worker_fail
     assert (summary["answered"], summary["failures"]) == (2, {"error": 1})
     assert "status 9" in (tmp_path / "run" / "results.jsonl").read_text()
     assert not [each for each in marks.glob("pid-*") if Path("/proc", each.name[4:]).exists()]
+
+
+class Fragile:
+    """A link to a worker that dies with all its cases once it is given the one named "fatal"."""
+
+    def __init__(self):
+        self.inbox = []
+
+    def send(self, message):
+        self.inbox.append(message)
+
+    async def receive(self):
+        while not self.inbox:
+            await asyncio.sleep(0)
+        for _ in range(20):  # every case that can be given to it arrives
+            await asyncio.sleep(0)
+        given, self.inbox = self.inbox, []
+        if any(isinstance(each, Run) and each.case.id == "fatal" for each in given):
+            raise WorkerLostError("It died.")
+        return [Done(getattr(each, "job", 0), {"status": "answered"}) for each in given]
+
+    async def aclose(self):
+        pass
+
+
+async def test_a_case_never_fails_for_sharing_a_worker_with_one_that_kills_it(tmp_path):
+    async def connect():
+        return Fragile()
+
+    plan = Plan(OwnCases(), "tools", {}, CONFIG)
+    async with aclosing(Pool(plan, connect, size=1, concurrency=4)) as pool:
+        names = ("a", "fatal", "b", "c")
+        ends = await asyncio.gather(*(pool.run(gaze.Case(n), 0, tmp_path / n) for n in names))
+    assert [end["status"] for end in ends] == ["answered", "failed", "answered", "answered"]
+
+
+async def test_a_worker_reports_a_case_that_cancels_itself():
+    plan = Plan(OwnCases(), "tools", {"adapter": Scripted(asyncio.CancelledError())}, CONFIG)
+    worker = Worker()
+    await worker.put(Start(pickle.dumps(plan), ".", {}))
+    await worker.take()
+    await worker.put(Run(1, gaze.Case("a", question="Is it?"), 0))
+    await asyncio.gather(*worker._tasks)
+    assert "cancelled" in str((await worker.take())[-1].error)
+
+
+async def test_the_callers_own_classes_reach_workers_and_its_listener_hears_them(tmp_path):
+    class Noted(gaze.Case):
+        pass
+
+    class Mine(OwnCases):
+        def load(self, data):
+            return [Noted(name, question="Is it?", answer="yes") for name in "ab"]
+
+    heard, model = [], Scripted({"answer": "yes", "confidence": 1})
+    options = {"adapter": model, "on_event": heard.append, "workers": 2}
+    summary = await gaze.evaluate(Mine(), tmp_path / "run", **options)
+    assert summary["answered"] == [event["type"] for event in heard].count("outcome") == 2
 
 
 async def test_workers_share_one_rate_limit_one_cache_and_the_leak_guard(tmp_path, monkeypatch):
@@ -131,3 +198,4 @@ def test_a_two_node_ray_run_that_loses_a_node_ends_as_a_local_run(tmp_path):
     assert gaze.replay(tmp_path / "cluster")["identical"]
     assert "1 CPU and 2 GPU" in found["without_gpus"]
     assert "Cannot join Ray" in found["without_a_cluster"]
+    assert "HOST:PORT" in found["without_an_address"]

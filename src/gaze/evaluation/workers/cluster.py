@@ -71,8 +71,8 @@ class ActorLink:
 
 
 def _knock(address: str) -> None:
-    """Ray itself tries a dead address for minutes."""
-    if address in ("auto", "local"):
+    """Ray itself tries a dead address for minutes, and for "local" starts a cluster."""
+    if address == "auto":
         return
     url = urlsplit(address if "://" in address else f"//{address}")
     if not (url.hostname and url.port):

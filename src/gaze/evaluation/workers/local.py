@@ -7,8 +7,11 @@ import os
 import pickle
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from typing import BinaryIO, Self
+
+import cloudpickle
 
 from gaze.evaluation.workers.messages import Message, WorkerLostError
 from gaze.evaluation.workers.worker import Worker
@@ -55,21 +58,26 @@ class ProcessLink:
 
 
 def serve() -> None:
-    """Be a worker. Whatever else prints must not get into the stream, so it goes to stderr."""
-    output = os.fdopen(os.dup(1), "wb")
+    """Be a worker. Whatever else reads or prints must not touch the driver's streams."""
+    source, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    asyncio.run(_serve(sys.stdin.buffer, output))
+    asyncio.run(_serve(source, output))
 
 
 async def _serve(source: BinaryIO, output: BinaryIO) -> None:
     worker, loop = Worker(), asyncio.get_running_loop()
 
     def listen() -> None:
-        with suppress(EOFError, pickle.UnpicklingError):
+        try:
             while True:
                 message = pickle.loads(source.read(int.from_bytes(source.read(_HEADER))))
                 asyncio.run_coroutine_threadsafe(worker.put(message), loop)
-        os._exit(0)  # the driver has gone, and nothing here is worth finishing
+        except (EOFError, pickle.UnpicklingError):
+            os._exit(0)  # the driver has gone, and nothing here is worth finishing
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)  # the driver would wait for ever on a worker that no longer hears it
 
     threading.Thread(target=listen, daemon=True).start()
     try:
@@ -81,5 +89,5 @@ async def _serve(source: BinaryIO, output: BinaryIO) -> None:
 
 
 def _framed(value: object) -> bytes:
-    data = pickle.dumps(value)
+    data: bytes = cloudpickle.dumps(value)
     return len(data).to_bytes(_HEADER) + data

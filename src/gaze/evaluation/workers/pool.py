@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,21 +19,22 @@ from gaze.evaluation.episodes import Plan, record_failure
 from gaze.evaluation.workers.messages import Done, Line, Link, Run, Search, Start, WorkerLostError
 from gaze.exceptions import InputError
 from gaze.retrieval import Literature
-from gaze.trace.recorder import FileSink, Sink
-from gaze.values import Json
+from gaze.trace.recorder import FileSink, Listener, Sink
+from gaze.values import Json, loads
 
 _TRIES = 3
-"""A case that loses this many workers is probably what kills them."""
+"""A case's last try has a worker to itself, so it never fails for what a neighbour does."""
 _FORWARDED = ("OPENAI_", "OPENROUTER_", "GEMINI_", "ANTHROPIC_", "LMSTUDIO_", "GAZE_", "HF_TOKEN")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Seat:
     """One worker, and the jobs that it has in hand."""
 
     link: Link
     jobs: dict[int, tuple[Sink, asyncio.Future[Json]]] = field(default_factory=dict)
-    ready: bool = False
+    alone: bool = False
+    """Whether its job is on its last try."""
 
 
 class Pool:
@@ -42,8 +43,9 @@ class Pool:
     def __init__(
         self, plan: Plan, connect: Callable[[], Awaitable[Link]], size: int, concurrency: int
     ) -> None:
+        self._listener: Listener | None = plan.options.get("on_event")
         try:
-            pickled = cloudpickle.dumps(plan)
+            pickled = cloudpickle.dumps(replace(plan, options={**plan.options, "on_event": None}))
         except Exception as error:  # whatever users' objects raise
             raise InputError(
                 f"The benchmark and options must pickle for workers: {error}"
@@ -52,25 +54,27 @@ class Pool:
         self._start = Start(pickled, str(Path.cwd()), variables)
         self._connect, self._size, self._share = connect, size, math.ceil(concurrency / size)
         self._literature = Literature(plan.config.search, plan.config.cache)
-        self._free = asyncio.Queue[_Seat | Exception]()
+        self._seats = set[_Seat]()
+        self._queue, self._changed = asyncio.Lock(), asyncio.Event()
+        self._failure: Exception | None = None
         self._tasks = set[asyncio.Task[None]]()
         self._numbers = count(1)
 
     async def run(self, case: Case, repeat: int, path: Path) -> Json:
         for _ in range(0 if self._tasks else self._size):
             self._spawn(self._keep_a_worker())
-        for _ in range(_TRIES):
-            seat, job = await self._free_seat(), next(self._numbers)
+        for tries in range(1, _TRIES + 1):
+            seat, job = await self._free_seat(alone=tries == _TRIES), next(self._numbers)
             outcome: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-            seat.jobs[job] = FileSink(path), outcome
-            seat.link.send(Run(job, case, repeat))
+            seat.jobs[job] = self._sink(path), outcome
             try:
+                seat.link.send(Run(job, case, repeat))
                 return await outcome
             except WorkerLostError as error:
                 lost = error
             finally:
                 del seat.jobs[job]
-                self._free.put_nowait(seat)
+                self._changed.set()
         return record_failure(case, repeat, "error", f"{lost} It was tried {_TRIES} times.", path)
 
     async def aclose(self) -> None:
@@ -83,13 +87,29 @@ class Pool:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    async def _free_seat(self) -> _Seat:
-        while True:
-            if isinstance(seat := await self._free.get(), Exception):
-                self._free.put_nowait(seat)
-                raise seat
-            if seat.ready:
-                return seat
+    def _sink(self, path: Path) -> Sink:
+        write, listener = FileSink(path), self._listener
+
+        def record(line: bytes) -> None:
+            write(line)
+            if listener is not None:
+                listener(loads(line))
+
+        return record
+
+    async def _free_seat(self, *, alone: bool) -> _Seat:
+        """The least busy worker with room. Cases wait in turn, so one does fall empty."""
+        room = 1 if alone else self._share
+        async with self._queue:
+            while self._failure is None:
+                shared = (seat for seat in self._seats if not (seat.alone and seat.jobs))
+                seat = min(shared, key=lambda each: len(each.jobs), default=None)
+                if seat and len(seat.jobs) < room:
+                    seat.alone = alone
+                    return seat
+                self._changed.clear()
+                await self._changed.wait()
+            raise self._failure
 
     async def _keep_a_worker(self) -> None:
         false_starts = 0
@@ -99,13 +119,14 @@ class Pool:
                     seat = _Seat(link)
                     try:
                         await self._serve(seat)
-                    except WorkerLostError as error:
-                        false_starts = 0 if seat.ready else false_starts + 1
+                    except Exception as error:
+                        false_starts = 0 if seat in self._seats else false_starts + 1
                         self._lose(seat, error)
-                        if false_starts == _TRIES:
+                        if false_starts == _TRIES or not isinstance(error, WorkerLostError):
                             raise
         except Exception as error:
-            self._free.put_nowait(error)
+            self._failure = error
+            self._changed.set()
 
     async def _serve(self, seat: _Seat) -> None:
         seat.link.send(self._start)
@@ -115,9 +136,8 @@ class Pool:
                     case Done(job=0, error=BaseException() as error):
                         raise error
                     case Done(job=0):
-                        seat.ready = True
-                        for _ in range(self._share):
-                            self._free.put_nowait(seat)
+                        self._seats.add(seat)
+                        self._changed.set()
                     case Search():
                         self._spawn(self._search(seat.link, message))
                     case Line() | Done() if message.job in seat.jobs:
@@ -130,9 +150,8 @@ class Pool:
         except Exception as error:
             link.send(Done.raising(search.job, error))
 
-    @staticmethod
-    def _lose(seat: _Seat, error: WorkerLostError) -> None:
-        seat.ready = False
+    def _lose(self, seat: _Seat, error: Exception) -> None:
+        self._seats.discard(seat)
         for _, outcome in seat.jobs.values():
             if not outcome.done():
                 outcome.set_exception(error)
@@ -144,7 +163,7 @@ def _deliver(message: Line | Done, write: Sink, outcome: asyncio.Future[Json]) -
     if isinstance(message, Line):
         try:
             write(message.data)
-        except OSError as error:
+        except Exception as error:  # a full disk, or whatever a listener raises
             outcome.set_exception(error)
     elif message.error:
         outcome.set_exception(message.error)

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from gaze.evaluation.episodes import CaseProcessor, Plan
 from gaze.evaluation.workers.messages import Done, Line, Message, Run, Search, Start
+from gaze.exceptions import GazeError
 from gaze.retrieval import Literature
 
 
@@ -45,6 +46,8 @@ class Worker:
                 self._outbox.put_nowait(Done(job, await work))
             except Exception as error:
                 self._outbox.put_nowait(Done.raising(job, error))
+            except asyncio.CancelledError:  # only users' code can have done it
+                self._outbox.put_nowait(Done(job, error=GazeError("A case was cancelled.")))
 
         self._tasks.add(task := asyncio.create_task(report()))
         task.add_done_callback(self._tasks.discard)
