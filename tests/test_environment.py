@@ -1,6 +1,9 @@
 import asyncio
 import json
+import math
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from policies import CROP, LOOKS, MISSES, findings, lesion_of, seen_box, write_lesions
 from support import BOX_SCHEMA, Call, Scripted, completion, pictures_in, serve, turn_of
@@ -144,6 +147,87 @@ async def test_raw_text_from_a_trainer_may_call_tools(tmp_path):
     assert (attempt.reward, attempt.trace.outcome["cause"]) == (0, "cancelled")
 
 
+async def test_the_messages_end_with_the_last_reply_and_are_the_trainers_to_change(tmp_path):
+    environment = Environment.of_benchmark(write_lesions(tmp_path, 1))
+    attempt = await environment.reset(np.int64(0))
+    shown = json.dumps([attempt.messages, attempt.tools])
+    attempt.messages.append({"role": "assistant", "content": "mine"})
+    attempt.tools[0]["function"]["parameters"].clear()
+    for each in (attempt, await environment.reset(0)):
+        assert json.dumps([each.messages, each.tools]) == shown
+    await attempt.step(answer := json.dumps(MISSES[1]))
+    assert attempt.messages[2:] == [{"role": "assistant", "content": answer}]
+
+
+async def test_what_is_no_reply_costs_no_turn_and_a_filtered_one_earns_nothing(tmp_path):
+    attempt = await Environment.of_benchmark(write_lesions(tmp_path, 1)).reset(0)
+    for odd in ({"error": "overloaded"}, {"choices": []}, {"tool_calls": ["zoom"]}, None):
+        with pytest.raises(gaze.InputError):
+            await attempt.step(odd)
+    call = SimpleNamespace(model_dump=lambda: {"id": "1", "function": {"name": "invert"}})
+    await attempt.step({"role": "assistant", "tool_calls": [call]})
+    assert [message["role"] for message in attempt.messages[2:]] == ["assistant", "tool", "user"]
+    assert (await attempt.step({"choices": [{"finish_reason": "content_filter"}]})).reward == 0
+
+
+async def test_a_hook_that_raises_closes_the_trace():
+    class Picky(gaze.SimpleProcessor):
+        def should_continue(self, response):
+            return response["more"]
+
+    processor = Picky(system_prompt="", user_message="")
+    attempt = await Environment.of_processor(processor, ExactMatchReward()).reset({})
+    with pytest.raises(KeyError):
+        await attempt.step("{}")
+    assert (attempt.done, attempt.reward, attempt.trace.outcome["cause"]) == (True, 0, "error")
+
+
+async def test_a_reward_may_be_async_and_must_be_finite():
+    async def reward(prompt, completion, info):
+        return info["worth"]
+
+    environment = Environment.of_processor(task(), reward)
+    assert (await play(environment, {"worth": 0.5}, {})).reward == 0.5
+    with pytest.raises(gaze.InputError, match="finite"):
+        await play(environment, {"worth": math.nan}, {})
+
+
+async def test_a_case_is_read_as_people_write_it(tmp_path):
+    write_lesions(tmp_path, 1)
+    case = {"image": ".\\0.png", "exclude": 123, "image_size": 336, "bbox": [0.2, 0.2, 0.4, 0.45]}
+    environment = Environment.of_processor(task(BOX_SCHEMA), IoUReward(), image_base_path=tmp_path)
+    attempt = await play(environment, case, {"box": lesion_of(0)})
+    assert attempt.reward == pytest.approx(1)
+    assert attempt.trace.events[0]["settings"]["exclude"] == ["123"]
+    with pytest.raises(gaze.InputError, match="is a link"):
+        await environment.reset({"image": "data:image/png;base64," + "A" * 5000})
+
+
+async def test_images_are_sought_beside_their_file_and_then_from_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    cases = write_lesions(tmp_path / "data", 1)
+    (tmp_path / "0.png").write_bytes(b"another file of that name")
+    environment = Environment.of_processor(task(), IoUReward(), cases)
+    for name in ("0.png", "data/0.png"):
+        attempt = await environment.reset({"image_path": name})
+        assert len(pictures_in({"messages": attempt.messages})) == 1
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+async def test_reasoning_stays_in_the_history(field):
+    attempt = await Environment.of_processor(task(), IoUReward()).reset({})
+    await attempt.step(completion("prose", **{field: "Hm."}))
+    assert attempt.messages[2] == {"role": "assistant", "content": "prose", field: "Hm."}
+
+
+def test_medmarks_never_passes_the_test_split_off_as_another(tmp_path):
+    with pytest.raises(gaze.InputError, match=r"no train\.jsonl"):
+        MedMarksNova("train").load(tmp_path)
+    with pytest.raises(gaze.InputError, match="iou_threshold"):
+        MedMarksNova(iou_threshold=0)
+
+
 async def test_the_reward_is_the_score_that_evaluation_gives(tmp_path):
     rows = [{"id": 1, "question": "Where?", "answer": "left frontal lobe"}]
     (cases := tmp_path / "cases.json").write_text(json.dumps(rows))
@@ -179,12 +263,15 @@ async def test_the_adapter_answers_verifiers_messages_with_the_processors_model(
             return f"{metadata['user_prompt']} {metadata.get('answer')}"
 
     write_lesions(tmp_path, 1)
-    model = Scripted(CROP, {"answer": "4"})
-    adapter = GazeAdapter(Echo(system_prompt="", user_message="", adapter=model))
+    model, heard = Scripted(CROP, {"answer": "4"}), []
+    adapter = GazeAdapter(
+        Echo(system_prompt="", user_message="", adapter=model, on_event=heard.append)
+    )
     result = await adapter.process_verifiers_messages(
         [{"role": "user", "content": "How many?"}],
-        {"image_path": str(tmp_path / "0.png"), "answer": "4"},
+        {"image_path": str(tmp_path / "0.png"), "answer": "4", "exclude": [7]},
     )
+    assert heard[0]["settings"]["exclude"] == ["7"]
     assert model.requests[0]["messages"][1]["content"][0]["text"] == "How many? None"
     assert (result["response"]["answer"], result["is_complete"]) == ("4", True)
     assert [call["name"] for call in result["tool_calls"]] == ["crop"]

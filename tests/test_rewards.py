@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gaze.benchmarks.gemex import Gemex
 from gaze.verifiers import (
     BaseRewardFunction,
     BenchmarkReward,
@@ -81,6 +82,7 @@ def test_only_the_assistant_earns_anything():
         ({}, "a", {"gold": None, "answer": "a"}, 1),
         ({}, "0", {"answer": 0}, 1),
         ({}, "", {"answer": "[]"}, 0),
+        ({}, "Sj\u00f6gren", {"answer": "Sjo\u0308gren"}, 1),
     ],
 )
 def test_exact_match(options, reply, info, expected):
@@ -137,9 +139,32 @@ def test_bad_weights_are_refused(weights):
         CombinedReward([ExactMatchReward(), TokenF1Reward()], weights)
 
 
-def test_a_metric_that_is_no_reward_is_refused():
+@pytest.mark.parametrize("benchmark", [None, Gemex()])
+def test_a_metric_that_is_no_reward_is_refused(benchmark):
     with pytest.raises(ValueError, match="'brier' cannot be rewarded"):
-        BenchmarkReward(metrics=["top1", "brier"])
+        BenchmarkReward(benchmark, ["top1", "closed_accuracy", "brier"])
+
+
+@pytest.mark.parametrize("score", [math.nan, -1, 2])
+def test_a_benchmarks_score_outside_0_to_1_is_refused(score):
+    class Faulty(Gemex):
+        def score(self, case, prediction):
+            return {"mine": score}
+
+    with pytest.raises(ValueError, match="scored mine"):
+        BenchmarkReward(Faulty())("", "yes", {})
+
+
+def test_an_answer_that_a_scorer_cannot_read_earns_none_of_its_scores():
+    case = {"answer": "yes", "truth": {"regions": ["left lung"]}}
+    assert BenchmarkReward(Gemex())("", '{"answer": "yes", "regions": {"a": []}}', case) == 0.5
+
+
+@pytest.mark.parametrize("kind", [ExactMatchReward, TokenF1Reward, IoUReward, BenchmarkReward])
+def test_a_case_without_its_truth_is_warned_of_once(kind, caplog):
+    reward = kind()
+    assert [reward("", "[1, 2, 3, 4]", {"label": "4"}) for _ in range(2)] == [0, 0]
+    assert [message.partition(":")[0] for message in caplog.messages] == [kind.__name__]
 
 
 def report(boxes=([12, 10, 50, 52],), diagnoses=("glioblastoma",), caption="Left frontal mass."):

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from conftest import unavailable
 from policies import CROP, right_only_on_the_first_case, write_lesions
-from support import serve, tool_names
+from support import completion, serve, tool_names
 
 import gaze
 
@@ -24,7 +25,11 @@ def installed():
 
 def test_vf_eval_rewards_the_policy_that_looks(tmp_path):
     options = {"log_dir": "traces", "metrics": ["map50_95"]}
-    with serve(CROP, right_only_on_the_first_case) as server:
+
+    def reasons_then_crops(_):
+        return web.json_response(completion(CROP, reasoning="A closer look."))
+
+    with serve(reasons_then_crops, right_only_on_the_first_case) as server:
         done = subprocess.run(
             [
                 *(VF_EVAL, "gaze-env", "-m", "policy", "--no-push", "--no-rich"),

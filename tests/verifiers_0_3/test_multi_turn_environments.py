@@ -10,7 +10,7 @@ import pytest
 import verifiers as vf
 from benchmark_folders import FOLDERS, knowing
 from policies import CROP, LOOKS, lesion_of, right_only_on_the_first_case, seen_box, write_lesions
-from support import BOX, Call, pictures_in, serve, tool_names
+from support import BOX, Call, blob, pictures_in, serve, tool_names
 from test_documentation import BLOCK, ROOT
 
 import gaze
@@ -133,6 +133,35 @@ async def test_a_history_stays_one_that_servers_take(tmp_path):
     results = [message["tool_call_id"] for message in messages if message["role"] == "tool"]
     assert [call["id"] for call in messages[2]["tool_calls"]] == results
     assert output["reward"] == 1
+
+
+async def test_a_call_with_broken_json_does_not_stay_in_the_history(tmp_path):
+    broken = Call("zoom")
+    broken.arguments = "{factor"
+    _, requests = await roll_out(load_environment(write_lesions(tmp_path, 1)), broken, LOOKS[1])
+    assert requests[1]["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
+
+
+async def test_a_hook_that_raises_fails_only_its_rollout():
+    class Picky(MyProcessor):
+        def get_user_message(self, images, metadata):
+            return metadata["question"]
+
+        def should_continue(self, response):
+            return response["more"]
+
+    def policy(request):
+        return {"answer": "4"} | ({"more": False} if "easy" in str(request["messages"]) else {})
+
+    cases = [{"answer": "4"}, *({"question": q, "answer": "4"} for q in ("hard", "easy"))]
+    outputs, _ = await roll_out(Picky.as_verifiers_env()(cases), policy, count=3)
+    assert [each["reward"] for each in outputs] == [0, 0, 1]
+    assert [bool(each["error"]) for each in outputs] == [True, True, False]
+
+
+def test_pixels_cannot_go_in_a_data_set():
+    with pytest.raises(gaze.InputError, match="as paths"):
+        MyProcessor.as_verifiers_env()([{"image": blob()}])
 
 
 async def test_a_bad_image_fails_only_its_rollout(tmp_path):

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+import inspect
+import math
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import InputError
+from gaze.geometry import Size
 from gaze.messages import Reply, Request
-from gaze.models.http.replies import read_reply
+from gaze.models.http.faults import FaultError
+from gaze.models.http.replies import choice_in, read_reply
 from gaze.models.profiles import Profile
 from gaze.trace import Trace
-from gaze.values import Json, loads
+from gaze.values import Json, json_text, loads, shorten, thaw
 from gaze.verifiers.rewards.completions import Answered
 
-Reward = Callable[[Any, Any, Any], float]
+Reward = Callable[[Any, Any, Any], float | Awaitable[float]]
 """Given the prompt, the completion and the case."""
 
 
@@ -38,8 +42,11 @@ class Attempt:
 
     def __init__(self, rollout: Rollout, case: Mapping[str, Any], reward: Reward) -> None:
         self._rollout, self._score = rollout, reward
-        self._prompt = rollout.request.messages
-        self._info = _facts_of_image(loads(self.trace.lines[0])["images"]) | {
+        self._prompt = thaw(rollout.request.messages)
+        self._last: list[Json] = []
+        images = loads(self.trace.lines[0])["images"]
+        self._size: Size | None = tuple(images[0]["size"]) if images else None
+        self._info = _facts_of_image(self._size) | {
             name: value for name, value in case.items() if value is not None
         }
         self.result: AgenticResult | None = None
@@ -49,12 +56,12 @@ class Attempt:
     @property
     def messages(self) -> list[Json]:
         """The whole conversation, in Chat Completions form. It only grows."""
-        return self._rollout.request.messages
+        return list(thaw(self._rollout.request.messages + self._last))
 
     @property
     def tools(self) -> list[Json]:
         """The same on every turn, so that the prompt's tokens are too."""
-        return self._rollout.request.tools or []
+        return list(thaw(self._rollout.request.tools or []))
 
     @property
     def done(self) -> bool:
@@ -79,15 +86,20 @@ class Attempt:
 
     async def step(self, reply: Any) -> Feedback:
         """Take the policy's text, its assistant message or a whole chat completion."""
-        seen = len(self.messages) + 1
-        outcome = await self._rollout.step(_read(reply, self._rollout.request))
+        request = self._rollout.request
+        said = _read(reply, request)
+        try:
+            outcome = await self._rollout.step(said)
+        except BaseException as error:  # half a turn cannot be taken up again
+            self.abandon(error)
+            raise
         if isinstance(outcome, Request):
-            return Feedback(outcome.messages[seen:])
+            return Feedback(thaw(outcome.messages[len(request.messages) + 1 :]))
+        self._last = [{"role": "assistant", "content": said.text, **said.log.echo}]
         self.reward = 0.0
         if isinstance(outcome, AgenticResult):
             self.result = outcome
-            judged = self._prompt, Answered(outcome), self._info
-            self.reward = float(await asyncio.to_thread(self._score, *judged))
+            self.reward = await self._judge(outcome)
         return Feedback([], self.reward)
 
     def abandon(self, error: BaseException | None = None) -> None:
@@ -96,27 +108,41 @@ class Attempt:
             self._rollout.abort(error or asyncio.CancelledError())
             self.reward = 0.0
 
+    async def _judge(self, result: AgenticResult) -> float:
+        judged = self._prompt, Answered(result, self._size), self._info
+        given = await asyncio.to_thread(self._score, *judged)
+        reward = float(await given if inspect.isawaitable(given) else given)
+        if not math.isfinite(reward):  # it would spoil the advantages of its whole group
+            raise InputError(f"A reward must be a finite number, not {reward}.")
+        return reward
 
-def _facts_of_image(images: list[Json]) -> Json:
-    if not images:
-        return {}
-    width, height = images[0]["size"]
-    return {"image_size": [width, height], "image_area": width * height}
+
+def _facts_of_image(size: Size | None) -> Json:
+    return {"image_size": list(size), "image_area": math.prod(size)} if size else {}
 
 
 def _read(reply: Any, request: Request) -> Reply:
     """A reply is read just as a server's is, so calls written as text count here too."""
-    reply = reply.model_dump() if hasattr(reply, "model_dump") else reply
-    reply = {"content": reply} if isinstance(reply, str) else reply
-    if not isinstance(reply, Mapping):
-        raise InputError(f"A reply is text or a message, not {type(reply).__name__}.")
-    if not reply.get("choices"):
+    reply = {"content": reply} if isinstance(reply, str) else _plain(reply, "text or a message")
+    if "choices" not in reply and not reply.get("error"):
         # verifiers writes a call without the `function` around it.
-        calls = [{"function": call, **call} for call in reply.get("tool_calls") or ()]
+        written = (_plain(call, "a tool call") for call in reply.get("tool_calls") or ())
+        calls = [{"function": call, **call} for call in written]
         finish = reply.get("finish_reason") or "stop"
         choice = {"message": {**reply, "tool_calls": calls}, "finish_reason": finish}
         reply = {"choices": [choice], "usage": reply.get("usage")}
-    text, calls_made, log = read_reply(dict(reply), request, Profile())
-    if reasoning := reply["choices"][0]["message"].get("reasoning_content"):
-        log = replace(log, echo={**log.echo, "reasoning_content": reasoning})
-    return Reply(text, calls_made or (), log)
+    try:
+        text, calls_made, log = read_reply(reply, request, Profile())
+    except FaultError:  # the server's failure must not count as the policy's turn
+        raise InputError(f"There is no message in {shorten(json_text(reply), 200)}") from None
+    # Without its reasoning, a turn in the history is not the one whose tokens the trainer holds.
+    message = choice_in(reply).get("message") or {}
+    kept = {name: message[name] for name in ("reasoning", "reasoning_content") if message.get(name)}
+    return Reply(text, calls_made or (), replace(log, echo={**log.echo, **kept}))
+
+
+def _plain(value: Any, wanted: str) -> Json:
+    value = value.model_dump() if hasattr(value, "model_dump") else value
+    if not isinstance(value, Mapping):
+        raise InputError(f"Expected {wanted}, not {type(value).__name__}.")
+    return dict(value)

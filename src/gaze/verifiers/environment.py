@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property, partial
+from operator import index
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 from gaze.agent.rollout import Rollout
 from gaze.benchmarks import find_benchmark
@@ -22,7 +23,7 @@ from gaze.trace.recorder import new_path_in
 from gaze.values import Json, thaw
 from gaze.verifiers.attempt import Attempt, Reward
 from gaze.verifiers.rewards.benchmark import BenchmarkReward
-from gaze.verifiers.rows import images_of, read_rows, without_truth
+from gaze.verifiers.rows import exclusions_of, images_of, read_rows, without_truth
 
 
 class Environment:
@@ -90,18 +91,19 @@ class Environment:
     ) -> Self:
         """Your own task. Its prompts get each case as `metadata`, less the fields of its truth.
 
-        `cases` may be a JSON Lines file, to which its images are then relative by default.
+        `cases` may be a JSON Lines file. Its images are then sought beside it, and next from here.
         """
+        folders = [Path(image_base_path or "").absolute()]
         if isinstance(cases, str | os.PathLike):
-            load = partial(read_rows, Path(cases))
-            image_base_path = image_base_path or Path(cases).parent
+            load = partial(read_rows, file := Path(cases).expanduser().absolute())
+            folders = folders if image_base_path else [file.parent, *folders]
         else:
             load = partial(thaw, list(cases))
-        folder, processor = Path(image_base_path or "").absolute(), processor._for_policy()
+        processor = processor._for_policy()
 
         def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
-            images, metadata = images_of(case, folder), without_truth(case, processor)
-            return processor._begin(images, metadata, None, case.get("exclude") or (), path)
+            images, metadata = images_of(case, *folders), without_truth(case, processor)
+            return processor._begin(images, metadata, None, exclusions_of(case), path)
 
         return cls(processor, load, begin, reward, log_dir)
 
@@ -112,9 +114,11 @@ class Environment:
 
     async def reset(self, case: Mapping[str, Any] | int) -> Attempt:
         """Begin an attempt at a case, or at the one with this index."""
-        if isinstance(case, int) and not 0 <= case < len(self.cases):
-            raise InputError(f"There is no case {case}: there are {len(self.cases)}.")
-        own = thaw(self.cases[case] if isinstance(case, int) else case)
+        if not isinstance(case, Mapping):
+            if not (isinstance(case, SupportsIndex) and 0 <= index(case) < len(self.cases)):
+                raise InputError(f"There is no case {case!r}: there are {len(self.cases)}.")
+            case = self.cases[case]
+        own = thaw(case)
         rollout = await self._begin(own, self.log_dir and new_path_in(self.log_dir))
         return Attempt(rollout, own, self.reward)
 

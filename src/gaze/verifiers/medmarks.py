@@ -18,9 +18,10 @@ from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case, Prediction
 from gaze.evaluation.metrics import diagnosis_matches, token_f1
 from gaze.evaluation.metrics.boxes import box_f1
+from gaze.exceptions import InputError
 from gaze.processor.default_task import BOX, CAPTION, CONFIDENCE
 from gaze.values import Json
-from gaze.verifiers.rewards.benchmark import BenchmarkReward
+from gaze.verifiers.rows import path_of
 
 _WEIGHTS = {"caption_f1": 0.33, "diagnosis_match": 0.34, "localization_f1": 0.33}
 _TEXT = {"type": "string"}
@@ -50,6 +51,8 @@ class MedMarksNova(Benchmark):
     name = "medmarks-nova"
 
     def __init__(self, split: str = "test", task: str = "all", iou_threshold: float = 0.5) -> None:
+        if not 0 < iou_threshold <= 1:
+            raise InputError(f"iou_threshold is above 0 and at most 1, not {iou_threshold}.")
         self.split, self.tasks, self.iou_threshold = split, read_tasks(task), iou_threshold
 
     def options(self) -> Json:
@@ -62,8 +65,10 @@ class MedMarksNova(Benchmark):
         places = [*(data / name for name in named), data] if data else []
         if path := next((p for p in places if p.suffix == ".jsonl" and p.is_file()), None):
             cases = Table(path, "image_path").convert(lambda n, row: _case(n, row, path.parent))
-        else:
+        elif self.split == "test":
             cases = Nova(with_history=True).load(data)
+        else:
+            raise InputError(f"NOVA has only a test split, and data_dir holds no {named[0]}.")
         truths = dict(zip(_FIELDS, ("caption", "diagnosis", "boxes"), strict=True))
         unasked: Json = {truth: None for task, truth in truths.items() if task not in self.tasks}
         return [replace(case, **unasked) for case in cases]
@@ -99,14 +104,14 @@ def load_environment(
     from gaze.verifiers.v0 import bound
 
     benchmark = MedMarksNova(split, task, iou_threshold)
-    options = {"use_tools": False, "reward": BenchmarkReward(benchmark, _WEIGHTS), **options}
+    options = {"use_tools": False, "metrics": _WEIGHTS, **options}
     return bound.load_environment(benchmark, data=data_dir, max_turns=max_turns, **options)
 
 
 def _case(number: int, row: Json, folder: Path) -> Case:
     return Case(
         cells.text(row, "id") or str(number),
-        [str(folder / cells.required(row, "image_path"))],
+        [str(path_of(cells.required(row, "image_path"), folder))],
         history=cells.text(row, "clinical_history"),
         context={"modality": cells.text(row, "modality")},
         caption=cells.text(row, "caption"),

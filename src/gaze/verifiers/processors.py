@@ -14,7 +14,7 @@ from gaze.verifiers.environment import Environment
 from gaze.verifiers.rewards.base import BaseRewardFunction
 from gaze.verifiers.rewards.completions import content_text, first_of
 from gaze.verifiers.rewards.text import ExactMatchReward
-from gaze.verifiers.rows import TRUTH_FIELDS, images_of, without_truth
+from gaze.verifiers.rows import TRUTH_FIELDS, exclusions_of, images_of, without_truth
 
 
 class VerifiableProcessorMixin(ABC):
@@ -60,7 +60,9 @@ class GazeAdapter:
         asked = (each for each in reversed(messages) if first_of(each, "role") == "user")
         metadata = without_truth(info, self.processor)
         metadata["user_prompt"] = content_text(next(asked, None))
-        result = await self.processor.analyze(images_of(info, Path.cwd()), metadata)
+        images, excluded = images_of(info, Path.cwd()), exclusions_of(info)
+        guard: Json = {"exclude": excluded} if excluded else {}  # an override may not take it
+        result = await self.processor.analyze(images, metadata, **guard)
         calls = [call for turn in result.turns for call in turn.tool_calls]
         return {
             "response": thaw(result.final_response),

@@ -9,12 +9,13 @@ from typing import Any
 
 from gaze.exceptions import InputError
 from gaze.files import parse_json_text, read_text
-from gaze.values import Json, thaw
+from gaze.values import Json, shorten, thaw
 
 TRUTH_FIELDS = (
     *("answer", "gold", "reference", "caption", "diagnosis"),
     *("bbox", "reference_bbox", "boxes"),
 )
+_LINK = re.compile(r"data:|\w\w+://")
 
 
 def read_rows(path: Path) -> list[Json]:
@@ -30,20 +31,43 @@ def read_rows(path: Path) -> list[Json]:
     return [row for _, row in rows]
 
 
-def images_of(case: Mapping[str, Any], folder: Path) -> list[Any]:
+def images_of(case: Mapping[str, Any], *folders: Path) -> list[Any]:
     """From `image_path`, `image` or `images`. Whatever is not a path is taken to be pixels."""
-    named = (case.get(name) for name in ("image_path", "image", "images"))
-    given: Any = next((each for each in named if each is not None and not _blank(each)), [])
     return [
-        (folder / Path(each).expanduser()).resolve() if isinstance(each, str | Path) else each
-        for each in (given if isinstance(given, list | tuple) else [given])
+        path_of(each, *folders) if isinstance(each, str | Path) else each for each in _images(case)
     ]
+
+
+def holds_pixels(case: Mapping[str, Any]) -> bool:
+    return not all(isinstance(each, str | Path) for each in _images(case))
+
+
+def path_of(name: str | Path, *folders: Path) -> Path:
+    """In the first folder that has it. A file of cases may have been written on Windows."""
+    if isinstance(name, str) and _LINK.match(name):
+        raise InputError(f"The image {shorten(name, 60)} is a link. Save it, and give its path.")
+    places = [folder / Path(str(name).replace("\\", "/")).expanduser() for folder in folders]
+    return next(filter(Path.exists, places), places[0]).resolve()
+
+
+def exclusions_of(case: Mapping[str, Any]) -> list[str]:
+    """What searches must withhold. A PMID is often written as a number."""
+    return list(map(str, _listed(case.get("exclude") or [])))
 
 
 def without_truth(case: Mapping[str, Any], processor: object) -> Json:
     hidden = getattr(processor, "truth_fields", TRUTH_FIELDS)
     shown = {name: thaw(value) for name, value in case.items() if name not in hidden}
     return {"user_prompt": case.get("question") or "", **shown}
+
+
+def _images(case: Mapping[str, Any]) -> list[Any]:
+    named = map(case.get, ("image_path", "image", "images"))
+    return _listed(next((each for each in named if each is not None and not _blank(each)), []))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _blank(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from typing import Any
 
 from gaze.exceptions import InputError
 from gaze.verifiers.rewards.completions import Answered, as_text, extract_completion_text
+
+_log = logging.getLogger(__name__)
 
 
 class BaseRewardFunction(ABC):
@@ -27,6 +30,13 @@ class BaseRewardFunction(ABC):
         if isinstance(completion, Answered) and "answer" in completion.result.final_response:
             return as_text(completion.result.final_response["answer"])
         return extract_completion_text(completion)
+
+    def _warn(self, fault: str) -> None:
+        """Say what a case lacks, which would otherwise pass for a policy that cannot learn."""
+        said = vars(self).setdefault("_warned", set())
+        if fault not in said:
+            said.add(fault)
+            _log.warning("%s: %s", type(self).__name__, fault)
 
 
 class CombinedReward(BaseRewardFunction):

@@ -23,6 +23,7 @@ _SHARES = {
     *_STANDARD,
     *("map30", "map50", "map50_95", "hit30", "hit50", "top5", "token_f1"),
     *("meteor", "modality_f1", "clinical_f1", "abnormal_accuracy"),
+    *("closed_accuracy", "open_accuracy", "open_token_f1"),
 }
 
 
@@ -45,20 +46,43 @@ class BenchmarkReward(BaseRewardFunction):
         if not all(0 < weight < float("inf") for weight in self.metrics.values()):
             raise InputError(f"Each metric's weight must be positive, not {metrics}.")
         scores_more = benchmark is not None and type(benchmark).score is not Benchmark.score
-        if not scores_more and (unknown := sorted(self.metrics.keys() - _SHARES)):
+        # Any other name may be one of the benchmark's own, but a Brier score rewards being wrong.
+        unknown = sorted(
+            n for n in self.metrics.keys() - _SHARES if n == "brier" or not scores_more
+        )
+        if unknown:
             known = ", ".join(sorted(_SHARES))
             raise InputError(f"{unknown[0]!r} cannot be rewarded. Choose from {known}.")
 
     def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
         if (prediction := _prediction(completion)) is None:
             return 0.0
-        case = Case.from_json({"id": "", **(info or {})}).on_image(first_of(info, "image_size"))
-        own = self.benchmark.score(case, prediction) if self.benchmark else {}
-        scores = case_scores(case, prediction) | dict(own)
+        in_episode = isinstance(completion, Answered)
+        size = completion.image_size if in_episode else first_of(info, "image_size")
+        case = Case.from_json({"id": "", **(info or {})}).on_image(size)
+        own = self._own_scores(case, prediction)
+        scores = case_scores(case, prediction) | own
         weights = self.metrics or dict.fromkeys((*_STANDARD, *own), 1.0)
         counted = {name: weight for name, weight in weights.items() if name in scores}
+        if not counted:
+            self._warn(f"a case earns 0 unless it has a truth for one of {', '.join(weights)}.")
+            return 0.0
         total = sum(weight * scores[name] for name, weight in counted.items())
-        return min(1.0, total / sum(counted.values())) if counted else 0.0
+        return min(1.0, total / sum(counted.values()))
+
+    def _own_scores(self, case: Case, prediction: Prediction) -> dict[str, float]:
+        """Checked as in an evaluation. An answer that the scorer refuses earns none of them."""
+        if self.benchmark is None:
+            return {}
+        try:
+            scores = dict(self.benchmark.score(case, prediction))
+        except InputError:
+            return dict.fromkeys(self.benchmark.score(case, Prediction(raw={})), 0.0)
+        for name, value in scores.items():
+            if not 0 <= value <= 1:
+                fault = f"{self.benchmark.name} scored {name} as {value}"
+                raise InputError(f"{fault}; scores run from 0 to 1.")
+        return scores
 
 
 def _prediction(completion: Any) -> Prediction | None:

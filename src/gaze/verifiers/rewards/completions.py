@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gaze.agent.result import AgenticResult
+from gaze.geometry import Size
 from gaze.values import Json, json_text
 
 
@@ -13,12 +14,13 @@ class Answered(list[Json]):
     """The completion of an episode that ended well.
 
     To any reward it is one assistant message that holds the checked answer, boxes brought home.
-    Ours also read `result`, to learn which parts of that answer are boxes.
+    Ours also read `result`, to learn which parts of that answer are boxes, and `image_size`,
+    as a case may have a field of that name which means something else.
     """
 
-    def __init__(self, result: AgenticResult) -> None:
+    def __init__(self, result: AgenticResult, image_size: Size | None) -> None:
         super().__init__([{"role": "assistant", "content": json_text(result.final_response)}])
-        self.result = result
+        self.result, self.image_size = result, image_size
 
 
 def extract_completion_text(completion: Any) -> str:

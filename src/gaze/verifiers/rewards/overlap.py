@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import re
 from collections.abc import Sequence
@@ -24,8 +23,6 @@ _PLACES: tuple[tuple[str | int, ...], ...] = (
 )
 _NUMBER = r"\s*+([-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)\s*+"
 _BRACKETED = re.compile(rf"\[{','.join([_NUMBER] * 4)}\]")
-
-_log = logging.getLogger(__name__)
 
 
 class IoUReward(BaseRewardFunction):
@@ -52,13 +49,14 @@ class IoUReward(BaseRewardFunction):
 
     def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
         if (truth := as_box(first_of(info, "bbox", "reference_bbox"))) is None:
+            self._warn("a case earns 0 unless its bbox or reference_bbox is four numbers.")
             return 0.0
         image_area = as_number(first_of(info, "image_area"))
         regions = completion.result.regions if isinstance(completion, Answered) else ()
         if not regions:
             box = _box_in(extract_completion_text(completion))
             return 0.0 if box is None else self._score(box, truth, image_area)
-        if self._in_fractions(truth) and (size := first_of(info, "image_size")):
+        if self._in_fractions(truth) and (size := completion.image_size):
             truth = Affine(a=size[0], e=size[1]).rect(truth)  # a homed box is in pixels
         return fmean(self._score(region.box, truth, image_area) for region in regions)
 
@@ -73,7 +71,7 @@ class IoUReward(BaseRewardFunction):
         if whole is not None and whole > 0:
             return reward * min(1.0, max(0.0, (1 - area(box) / whole) / (1 - start)))
         if self.normalized:
-            _log.warning("A box in pixels earns 0 unless info has image_area.")
+            self._warn("a box in pixels earns 0 unless info has image_area.")
         return 0.0 if self.normalized else reward
 
     def _in_fractions(self, box: Rect) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +25,16 @@ _STOPWORDS = """
 """
 
 
-class ExactMatchReward(BaseRewardFunction):
+class _TextReward(BaseRewardFunction):
+    def _texts(self, completion: Any, info: Any) -> tuple[str, str]:
+        """What was said, and the truth. An accent is the same whether or not it is composed."""
+        if (truth := first_of(info, "gold", "reference", "answer")) is None:
+            self._warn("a case has no gold, reference or answer, so only an empty reply matches.")
+        said = self._extract_prediction(completion)
+        return unicodedata.normalize("NFC", said), unicodedata.normalize("NFC", as_text(truth))
+
+
+class ExactMatchReward(_TextReward):
     """1 if the texts are equal once tidied, else 0."""
 
     def __init__(
@@ -35,7 +45,7 @@ class ExactMatchReward(BaseRewardFunction):
         self.strip_braces = strip_braces
 
     def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
-        said, truth = self._extract_prediction(completion), _reference(info)
+        said, truth = self._texts(completion, info)
         return float(self._tidy(said) == self._tidy(truth))
 
     def _tidy(self, text: str) -> str:
@@ -45,7 +55,7 @@ class ExactMatchReward(BaseRewardFunction):
         return text if self.case_sensitive else text.lower()
 
 
-class TokenF1Reward(BaseRewardFunction):
+class TokenF1Reward(_TextReward):
     """The F1 of the two texts' tokens. A negation is never a stop word."""
 
     STOPWORDS = frozenset(_STOPWORDS.split())
@@ -65,7 +75,7 @@ class TokenF1Reward(BaseRewardFunction):
         self.filter_stopwords = filter_stopwords
 
     def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
-        texts = self._extract_prediction(completion), _reference(info)
+        texts = self._texts(completion, info)
         said, truth = map(self._tokens, texts)
         if not truth:
             return float(texts[0].strip() == texts[1].strip())
@@ -81,7 +91,3 @@ class TokenF1Reward(BaseRewardFunction):
 
     def _kept(self, tokens: Counter[str]) -> Counter[str]:
         return Counter({word: n for word, n in tokens.items() if word not in self.STOPWORDS})
-
-
-def _reference(info: Any) -> str:
-    return as_text(first_of(info, "gold", "reference", "answer"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from gaze.exceptions import InputError
 from gaze.values import Json
 from gaze.verifiers.attempt import Attempt
 from gaze.verifiers.environment import Environment
+from gaze.verifiers.rows import holds_pixels
 from gaze.verifiers.v0.base import RENAMED_TASK, BaseMultiTurnEnv
 
 _ATTEMPT = "gaze_attempt"
@@ -30,13 +33,17 @@ class BoundEnv(BaseMultiTurnEnv):
     def _build_prompt(self, case: Json) -> list[Json]:
         return [{"role": "user", "content": self._build_user_message(case)}]
 
+    def _prepare_cases(self, cases: Sequence[Json]) -> tuple[list[list[Json]], list[Json]]:
+        for number, case in enumerate(cases):
+            if holds_pixels(case):
+                raise InputError(f"Give the images of case {number} as paths: a data set is JSON.")
+        return super()._prepare_cases(cases)
+
     async def setup_state(self, state: Any) -> Any:
         await super().setup_state(state)
         case = {"task" if k == RENAMED_TASK else k: v for k, v in state["info"].items()}
-        try:
+        with _failing_one_rollout():
             attempt = state[_ATTEMPT] = await self.environment.reset(case)
-        except (InputError, FileNotFoundError) as error:  # one bad image must not end a training
-            raise vf.InfraError(str(error)) from error
         state["prompt"] = normalize_messages(attempt.messages)
         state["tool_defs"] = [vf.Tool(**tool["function"]) for tool in attempt.tools]
         return state
@@ -45,15 +52,16 @@ class BoundEnv(BaseMultiTurnEnv):
         await super().env_response(messages, state, **kwargs)
         attempt: Attempt = state[_ATTEMPT]
         seen, written = len(attempt.messages), normalize_messages(messages[-1:])[0]
-        feedback = await attempt.step({**written.model_dump(), **_ending(state)})
+        with _failing_one_rollout():
+            feedback = await attempt.step({**written.model_dump(), **_ending(state)})
         if feedback.done:
             state["final_env_response"] = []
             return []
-        # Servers refuse a history with a call that has no result, or no id of its own.
+        # Servers refuse a history with a call that has no result, no id of its own or broken JSON.
         kept = normalize_messages([attempt.messages[seen]])[0]
-        if _ids(kept) != _ids(written):
+        if _calls(kept) != _calls(written):
             messages[-1] = kept
-        state["tool_uses"] += len(_ids(kept))
+        state["tool_uses"] += len(_calls(kept))
         return normalize_messages(feedback.messages)
 
     async def max_turns_reached(self, state: Any) -> bool:
@@ -89,6 +97,15 @@ def tool_calls(state: Any) -> float:
     return _outcome(state, "tool_calls")
 
 
+@contextmanager
+def _failing_one_rollout() -> Iterator[None]:
+    """Any other kind of error ends a training, which one bad image or odd answer must not."""
+    try:
+        yield
+    except Exception as error:
+        raise vf.InfraError(f"{type(error).__name__}: {error}") from error
+
+
 def _outcome(state: Any, name: str) -> float:
     summary = state[_ATTEMPT].summary() if _ATTEMPT in state else state.get("gaze", {})
     return float(summary.get(name) or 0)
@@ -103,5 +120,5 @@ def _ending(state: Any) -> Json:
     return {"finish_reason": response.message.finish_reason, "usage": usage}
 
 
-def _ids(message: Any) -> list[str]:
-    return [call.id for call in message.tool_calls or ()]
+def _calls(message: Any) -> list[tuple[str, str, str]]:
+    return [(call.id, call.name, call.arguments) for call in message.tool_calls or ()]
