@@ -76,7 +76,7 @@ class ToolRegistry:
                 "function": {
                     "name": name,
                     "description": tool.description,
-                    "parameters": tool.schema,
+                    "parameters": thaw(tool.schema),
                 },
             }
             for name, tool in self._tools.items()
