@@ -5,9 +5,10 @@ import shutil
 
 import numpy as np
 import pytest
+from aiohttp import web
 from oracles import better_with_tools, report, write_cases
 from scipy import stats
-from support import pictures_in, run_gaze, serve, text_in, tool_names
+from support import Call, pictures_in, run_gaze, serve, text_in, tool_names, turn_of
 
 import gaze
 from gaze.evaluation.case import Row
@@ -94,6 +95,20 @@ def test_compare_gives_paired_differences_subgroups_and_tool_use(tmp_path):
     done = run_gaze("compare", "structured", "tools", cwd=tmp_path)
     assert ("top1, rare (2)" in done.stdout, "(1 not_run)" in done.stdout) == (True, True)
     assert "1 case(s) of tools did not get a fair try" in done.stderr
+
+
+def test_a_search_arm_that_lost_its_literature_says_so_and_replays(tmp_path, monkeypatch):
+    def searching(request):
+        return better_with_tools(request) if turn_of(request) else Call("search_web", query="mass")
+
+    write_cases(tmp_path, 2)
+    with serve(lambda _: web.Response(status=404)) as pubmed:
+        monkeypatch.setenv("GAZE_NCBI_URL", pubmed.url)
+        summary, _ = run_arm(tmp_path, "search", searching)
+    assert (summary["answered"], summary["searches"]["failed"]) == (2, 2)
+    page = gaze.write_report(tmp_path / "search", out=tmp_path / "run.html")
+    assert "2 of 2 searches failed" in page.read_text()
+    assert gaze.replay(tmp_path / "search")["identical"]
 
 
 def rows_in(groups):

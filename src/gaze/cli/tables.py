@@ -35,6 +35,11 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
         troubles.append(
             f"{judge['undecided']} replies have no verdict and count as wrong: {reason}"
         )
+    if (searches := summary.get("searches")) and searches["failed"]:
+        say(
+            f"gaze: {searches['failed']} of {searches['calls']} searches failed, and their cases "
+            f"went on without them. The first: {searches['error']}"
+        )
     for trouble in troubles:
         say(f"gaze: {trouble}")
     if report is not None:

@@ -16,6 +16,8 @@ from gaze.exceptions import InputError
 from gaze.geometry import Size
 from gaze.imaging.readers import read_path
 from gaze.schema.coerce import as_number, clamp_confidence
+from gaze.tools.search import create_search_tools
+from gaze.trace import Trace
 from gaze.types import Usage
 from gaze.values import Json, freeze, json_text
 
@@ -76,6 +78,20 @@ def facts_of(outcome: Json | None) -> Json:
         "usage": Usage(**outcome["usage"]),
         **{name: outcome.get(name) for name in ("cause", "error", "tools")},
     }
+
+
+def count_searches(folder: RunFolder, rows: Iterable[Row]) -> Json:
+    """An episode goes on when a search fails, so an arm can lose its literature unnoticed."""
+    names = {tool.name for tool in create_search_tools()}
+    errors = [
+        event["error"]
+        for row in rows
+        if names.intersection(row.tools)
+        for event in Trace.read(folder.trace_path(row.case.id, row.repeat)).of_type("tool")
+        if event["call"]["name"] in names
+    ]
+    failed = list(filter(None, errors))
+    return {"calls": len(errors), "failed": len(failed), "error": next(iter(failed), None)}
 
 
 def save_rows(folder: RunFolder, rows: Iterable[Row]) -> None:

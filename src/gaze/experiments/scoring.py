@@ -12,7 +12,7 @@ from gaze.evaluation.benchmark import Benchmark
 from gaze.evaluation.case import Row
 from gaze.evaluation.folder import RunFolder, differences
 from gaze.evaluation.judge import Judge
-from gaze.evaluation.rows import load_rows, rows_from_traces, save_rows, scored
+from gaze.evaluation.rows import count_searches, load_rows, rows_from_traces, save_rows, scored
 from gaze.evaluation.selection import select
 from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
 from gaze.exceptions import InputError
@@ -90,7 +90,7 @@ async def score_folder(
     settings = folder.settings()
     facts = {name: settings["settings"][name] for name in ("benchmark", "model", "arm", "repeats")}
     notes = {"note": settings.get("note"), "stopped": stopped, "judge": verdicts}
-    summary = facts | notes | summarise(rows)
+    summary = facts | notes | summarise(rows) | {"searches": count_searches(folder, rows)}
     save_rows(folder, rows)
     folder.write_json("summary.json", summary)
     return summary
