@@ -14,7 +14,9 @@ from dataclasses import replace
 import jsonschema_rs
 import pytest
 from PIL import Image
+from policies import write_lesions
 
+import gaze
 from gaze.exceptions import (
     ContextOverflowError,
     InputError,
@@ -143,6 +145,15 @@ async def test_boxes_lie_on_real_views(vlm):
         across, down = {0: (300, 200), 1: (24, 16)}[found["view"]]
         assert calls is None
         assert min(across - x, down - y, width, height) >= 4
+
+
+@pytest.mark.model
+async def test_a_box_lies_on_the_scan_even_when_the_scan_is_withheld(vlm, tmp_path):
+    cases = write_lesions(tmp_path, 1)
+    terse = HuggingFaceVLMAdapter(vlm.model_name, max_string_length=5, max_array_length=1)
+    options = {"adapter": terse, "arm": "no-image", "max_turns": 1}
+    summary = await gaze.evaluate(cases, tmp_path / "run", **options)
+    assert summary["answered"] == summary["metrics"]["fp50"]["value"] == 1
 
 
 @pytest.mark.model

@@ -196,12 +196,14 @@ def test_users_code_is_answered_from_the_record(scan):
     assert calls == ["blur", "validate", "validate"]
 
 
-def test_a_custom_tool_may_move_the_view_with_one_of_ours(scan):
-    async def magnify(registry: gaze.ToolRegistry) -> gaze.ToolResult:
-        return await registry.execute("zoom", factor=2)
+@pytest.mark.parametrize("shows_it", [True, False])
+def test_a_custom_tool_may_move_the_view_with_one_of_ours(shows_it, scan):
+    async def magnify(registry: gaze.ToolRegistry) -> gaze.ToolResult | None:
+        zoomed = await registry.execute("zoom", factor=2)
+        return zoomed if shows_it else None
 
     trace = record(scan, Call("magnify"), Call("invert"), ANSWER, tools=[magnify])
-    assert [view.size for view in trace.views] == [(300, 200), (600, 400), (600, 400)]
+    assert [view.size for view in trace.views] == [(300, 200), *[(600, 400)] * (1 + shows_it)]
     assert gaze.replay(trace)["difference"] is None
 
 

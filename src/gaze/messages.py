@@ -15,8 +15,10 @@ from gaze.values import Json
 ToolChoice: TypeAlias = Literal["auto", "required", "none"]
 
 ANY_OBJECT: Json = {"type": "json_object"}
+WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 
 _CAPTION = re.compile(r"view (\d+): (\d+)x(\d+) px")
+_WITHHELD_VIEW = re.compile(rf"^{_CAPTION.pattern}.*\n+{re.escape(WITHHELD)}", re.MULTILINE)
 _NO_BOXES = "takes no boxes"
 
 
@@ -64,7 +66,10 @@ def text_of(message: Mapping[str, Any]) -> str:
 
 def boxable_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
     """The number and size of each view in a conversation that a box may be drawn on."""
-    views = {}
+    asked = "\n".join(text_of(each) for each in messages[:2] if each.get("role") == "user")
+    views = {
+        int(n): (int(width), int(height)) for n, width, height in _WITHHELD_VIEW.findall(asked)
+    }
     for parts in map(parts_of, messages):
         for caption, image in pairwise(parts):
             text = caption.get("text", "") if image.get("type") == "image_url" else ""

@@ -117,8 +117,7 @@ class _Record:
             pictures = tuple(self._trace.views[number] for number in event["views"])
             # Once the user's code has changed the view, itself or through one of our tools, only
             # that code could draw what follows.
-            if event["metadata"].get(EDITED_VIEW) or any(each.panels for each in pictures):
-                self.renders = False
+            self.renders &= not event["metadata"].get(EDITED_VIEW)
             result = ToolResult(call.name, event["description"], event["error"])
             results.append(replace(result, metadata=event["metadata"], pictures=pictures))
         return results

@@ -14,7 +14,6 @@ from gaze.types import ToolResult
 from gaze.values import Json, json_text, shorten
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."
-WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 DROPPED = "(This picture was removed to make room.)"
 
 _CONVENTIONS = {

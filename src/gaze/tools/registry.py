@@ -113,7 +113,9 @@ class ToolRegistry:
 
     async def execute(self, tool_name: str, **kwargs: Any) -> ToolResult:
         """Check the arguments and run a tool."""
-        return await self._execute(tool_name, kwargs)
+        result = await self._execute(tool_name, kwargs)
+        self._viewer.edits += any(picture.panels for picture in result.pictures)
+        return result
 
     async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
         """A result for each of a model's calls, in order. A mistake is a result too.

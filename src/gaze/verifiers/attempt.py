@@ -61,7 +61,7 @@ class Attempt:
     @property
     def tools(self) -> list[Json]:
         """The same on every turn, so that the prompt's tokens are too."""
-        return list(thaw(self._rollout.request.tools or []))
+        return list(thaw(self._rollout.request.tools or ()))
 
     @property
     def done(self) -> bool:

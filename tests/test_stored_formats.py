@@ -1,0 +1,41 @@
+"""What users stored with an earlier release still opens. Never rewrite the files in `stored`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import gaze
+from gaze.retrieval import Literature
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name("stored"), tmp_path / "stored"))
+
+
+def test_a_trace_of_version_1(stored):
+    trace = gaze.Trace.read(next(stored.glob("run-1/traces/found-*")))
+    assert (trace.sealed, trace.first_break()) == (True, None)
+    assert [view.size for view in trace.views] == [(32, 24), (32, 24)]
+    assert trace.outcome["answer"]["findings"][0]["box"] == [4, 6, 14, 16]
+    assert gaze.replay(trace, images=stored)["rendered"] == 1
+
+
+def test_a_run_of_version_1(stored):
+    run = stored / "run-1"
+    assert gaze.replay(run)["identical"]
+    assert gaze.export(run, stored / "cases.csv")["exported"] == 2
+    assert gaze.write_report(run, out=stored / "report.html").exists()
+    before, now = json.loads((run / "summary.json").read_text()), gaze.score(run)
+    assert now["failures"] == before["failures"] == {"no_answer": 1}
+    assert now["metrics"]["map50"]["value"] == before["metrics"]["map50"]["value"] == 0.5
+
+
+async def test_an_index_and_a_search_cache_of_version_1(stored):
+    indexed = Literature(gaze.SearchConfig(index=stored / "index-1.sqlite"))
+    assert [hit.id for hit in (await indexed.search_articles("chordoma")).hits] == ["a"]
+    asked = {"ncbi_base_url": "http://127.0.0.1:46259/eutils", "offline": True}
+    cached = Literature(gaze.SearchConfig(cache_dir=stored / "cache-1", **asked))
+    assert [hit.title for hit in (await cached.search_articles("chordoma")).hits] == ["Paper 1"]
