@@ -39,6 +39,7 @@ bench: $(VENV)/.run
 	$(BIN)/python benchmarks/throughput.py $(if $(IMAGE),--image $(IMAGE))
 	$(BIN)/python benchmarks/scaling.py $(if $(IMAGE),--image $(IMAGE))
 	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/cache_reuse.py
 
 models: $(VENV)/.dev
 	$(BIN)/python scripts/fetch_models.py $(TEST_MODELS)
