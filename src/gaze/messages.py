@@ -20,6 +20,7 @@ WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 _CAPTION = re.compile(r"view (\d+): (\d+)x(\d+) px")
 _WITHHELD_VIEW = re.compile(rf"^{_CAPTION.pattern}.*\n+{re.escape(WITHHELD)}", re.MULTILINE)
 _NO_BOXES = "takes no boxes"
+_ONE_TILE = "a box must stay within one tile"
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def text_part(text: str) -> Json:
 def picture_parts(number: int, picture: Picture) -> list[Json]:
     """A picture, after the caption that numbers it."""
     width, height = picture.size
-    facts = [f"view {number}: {width}x{height} px", picture.label]
-    caption = ", ".join(filter(None, facts if picture.panels else [*facts, _NO_BOXES]))
+    rule = {0: _NO_BOXES, 1: ""}.get(len(picture.panels), _ONE_TILE)
+    caption = ", ".join(filter(None, (f"view {number}: {width}x{height} px", picture.label, rule)))
     image = {"type": "image_url", "image_url": {"url": picture.image.to_data_url()}}
     return [text_part(caption), image]
 
@@ -65,7 +66,7 @@ def text_of(message: Mapping[str, Any]) -> str:
 
 
 def boxable_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
-    """The number and size of each view in a conversation that a box may be drawn on."""
+    """The number and size of each view in a conversation that takes a box anywhere on it."""
     asked = "\n".join(text_of(each) for each in messages[:2] if each.get("role") == "user")
     views = {
         int(n): (int(width), int(height)) for n, width, height in _WITHHELD_VIEW.findall(asked)
@@ -73,6 +74,6 @@ def boxable_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
     for parts in map(parts_of, messages):
         for caption, image in pairwise(parts):
             text = caption.get("text", "") if image.get("type") == "image_url" else ""
-            if (match := _CAPTION.match(text)) and not text.endswith(_NO_BOXES):
+            if (match := _CAPTION.match(text)) and not text.endswith((_NO_BOXES, _ONE_TILE)):
                 views[int(match[1])] = int(match[2]), int(match[3])
     return views
