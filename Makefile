@@ -13,7 +13,8 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 demo: $(VENV)/.run
 	$(BIN)/gaze demo
 
-check: lint test test-verifiers-0.3 check-install
+check: lint test
+	$(MAKE) --jobs 2 test-verifiers-0.3 check-install
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
