@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from http.client import HTTPException
@@ -13,6 +12,7 @@ from pathlib import Path
 from urllib import request
 from urllib.parse import urlsplit
 
+from gaze.drafts import replacing
 from gaze.exceptions import InputError, import_extra
 from gaze.geometry import Size
 from gaze.network import proxy_for
@@ -92,10 +92,8 @@ def keep(path: Path, content: bytes) -> None:
     try:
         if path.is_file() and path.stat().st_size == len(content):
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (draft := Path(folder, "draft")).write_bytes(content)
-            draft.replace(path)
+        with replacing(path) as draft:
+            draft.write_bytes(content)
     except OSError as error:
         raise InputError(
             f"Cannot write to {path.parent}: {error.strerror}. Set GAZE_CACHE_DIR elsewhere."

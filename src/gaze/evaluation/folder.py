@@ -24,6 +24,7 @@ from pathlib import Path
 
 import filelock
 
+from gaze.drafts import DRAFT_NAME, replacing
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.files import read_json_object
@@ -36,7 +37,7 @@ INFRASTRUCTURE = ("model_error", "bad_input", "cancelled", "error", "not_run")
 """Causes that say nothing about the model. Such cases are run again on resuming."""
 
 _NEEDED = ("benchmark", "options", "model", "arm", "repeats")
-_OWN_FILES = (".lock", "cases.jsonl", "cases.jsonl.part", "settings.json.part")
+_OWN_FILES = (".lock", "cases.jsonl", DRAFT_NAME)
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class RunFolder:
         if (self.path / "settings.json").exists():
             self.settings()
         elif self.path.exists() and any(
-            each.name not in _OWN_FILES for each in self.path.iterdir()
+            not any(map(each.match, _OWN_FILES)) for each in self.path.iterdir()
         ):
             raise InputError(
                 f"{self.path} holds other files and is not a run. Choose another --out."
@@ -156,10 +157,10 @@ class RunFolder:
                     raise InputError(f"{self.path / name}: line {number} is damaged.") from None
 
     def write_lines(self, name: str, values: Iterable[object]) -> None:
-        replace_file(self.path / name, (dumps(value) + b"\n" for value in values))
+        _replace_file(self.path / name, (dumps(value) + b"\n" for value in values))
 
     def write_json(self, name: str, value: Json) -> None:
-        replace_file(self.path / name, [json.dumps(loads(dumps(value)), indent=2).encode(), b"\n"])
+        _replace_file(self.path / name, [json.dumps(loads(dumps(value)), indent=2).encode(), b"\n"])
 
     def _has_results(self) -> bool:
         """A run that never got an answer, say with a misspelt model, has nothing to protect."""
@@ -193,17 +194,11 @@ def _is_finished(outcome: Json) -> bool:
     return outcome.get("cause") not in INFRASTRUCTURE
 
 
-def replace_file(path: Path, pieces: Iterable[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.part")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def _replace_file(path: Path, pieces: Iterable[bytes]) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def differences(before: Json, now: Json) -> list[str]:

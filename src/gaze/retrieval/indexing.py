@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from gaze.drafts import replacing
 from gaze.exceptions import InputError
 from gaze.retrieval.corpus import read_corpus
 from gaze.retrieval.hits import Hit
@@ -35,17 +35,11 @@ def build_index(
         FORMAT.check(out)  # a slip in `out` must not destroy a file of another kind
     if append:
         return _write(paths, out, progress)
-    draft = out.with_name(f"{out.name}.{os.getpid()}.part")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            count = _write(paths, draft, progress)
-            draft.replace(out)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(out) as draft:
+            return _write(paths, draft, progress)
     except OSError as error:
         raise InputError(f"{out}: it cannot be written ({error.strerror}).") from error
-    return count
 
 
 def _write(paths: list[Path], out: Path, progress: Callable[[int], object]) -> int:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import uuid
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias
 
+from gaze.drafts import draft_beside
 from gaze.evaluation.folder import RunFolder
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import format_of
@@ -34,7 +34,7 @@ def write_all(files: Files) -> list[Path]:
             for folder in reversed([each for each in real.parents if not each.exists()]):
                 folder.mkdir()
                 undo.callback(folder.rmdir)
-            staged[path] = partial = real.with_name(f".{uuid.uuid4().hex}.part")
+            staged[path] = partial = draft_beside(real)
             try:
                 with partial.open("xb") as file:
                     undo.callback(partial.unlink, missing_ok=True)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from functools import cache
@@ -19,6 +18,7 @@ from typing import Any
 
 import minijinja
 
+from gaze.drafts import replacing
 from gaze.report.pages.wording import FILTERS
 from gaze.values import json_text
 from gaze.version import __version__
@@ -52,14 +52,8 @@ def begins_with(path: Path, text: str) -> bool:
 
 
 def save(path: Path, html: str) -> None:
-    """In one step, so that a page is whole or absent, and a link is replaced, never followed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".gaze-{os.getpid()}.part")
-    try:
-        partial.write_bytes(html.encode())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(html.encode())
 
 
 @cache
