@@ -12,14 +12,13 @@ from gaze.benchmarks import cells
 from gaze.benchmarks.cells import Faults
 from gaze.benchmarks.finding import OWN_CASES
 from gaze.benchmarks.tables import Table
-from gaze.benchmarks.tasks import TASKS, read_tasks, reading_task, write_tasks
+from gaze.benchmarks.tasks import TASKS, TRUTH_OF, read_tasks, reading_task, write_tasks
 from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.geometry import Size
 from gaze.values import Json, shorten
 
-_TRUTH = dict(zip(TASKS, ("caption", "diagnosis", "boxes"), strict=True))
 _TEXTS = ("id", "question", "answer", "history", "caption", "diagnosis", "group")
 _COLUMNS = (*_TEXTS, "image", "images", "boxes", "width", "height", "choices", "exclude")
 _IMAGE_NAME = re.compile(r"\S\.(png|jpe?g|tiff?|bmp|webp|dcm|nii|nii\.gz)\s*$", re.IGNORECASE)
@@ -71,10 +70,10 @@ class _Reader:
         if not self.pictured and benchmark.check_images:
             _refuse_misnamed_images(table)
         # Every case is asked for the same things, or its prompt would tell what its truth holds.
-        self.tasks = tuple(name for name in benchmark.tasks if _TRUTH[name] in filled)
+        self.tasks = tuple(name for name in benchmark.tasks if TRUTH_OF[name] in filled)
         self.asks = benchmark.tasks == TASKS
         if not self.asks and (absent := [n for n in benchmark.tasks if n not in self.tasks]):
-            needs = f"--task {absent[0]} needs the column {_TRUTH[absent[0]]!r}"
+            needs = f"--task {absent[0]} needs the column {TRUTH_OF[absent[0]]!r}"
             raise InputError(f"{needs}, and {table.path} has nothing in it.")
         if not self.tasks and not filled & {"question", "answer"}:
             raise InputError(
@@ -93,7 +92,7 @@ class _Reader:
                 faults.append(f"the box {list(box)} is outside the {size[0]}x{size[1]} image")
         values["choices"] = faults.read(cells.texts, row, "choices") or ()
         values["exclude"] = faults.read(_exclusions, row, "exclude") or ()
-        for name, column in _TRUTH.items():
+        for name, column in TRUTH_OF.items():
             if name not in self.tasks:
                 values[column] = None
         if not self.benchmark.with_history:

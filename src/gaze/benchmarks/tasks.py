@@ -10,7 +10,9 @@ from gaze.exceptions import InputError
 from gaze.processor.default_task import CAPTION, CONFIDENCE, DIAGNOSES, FINDINGS, SYSTEM, record
 from gaze.values import Json
 
-TASKS = ("caption", "diagnosis", "localization")
+TRUTH_OF = {"caption": "caption", "diagnosis": "diagnosis", "localization": "boxes"}
+"""Each task, and the field of a case that holds its truth."""
+TASKS = tuple(TRUTH_OF)
 TEXT_SYSTEM = (
     "You are a physician answering for a research project. Weigh the evidence, and say only "
     "what it supports."

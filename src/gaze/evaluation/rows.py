@@ -48,12 +48,16 @@ def prediction_of(answer: Mapping[str, Any], regions: Sequence[Mapping[str, Any]
     )
 
 
-def scored(benchmark: Benchmark, case: Case, prediction: Prediction | None, **facts: Any) -> Row:
-    scores = dict(benchmark.score(case, prediction or Prediction(raw={})))
+def checked_scores(benchmark: Benchmark, scores: Mapping[str, float]) -> dict[str, float]:
     for name, value in scores.items():
         if not 0 <= value <= 1:
             raise InputError(f"{benchmark.name} scored {name} as {value}; scores run from 0 to 1.")
-        scores[name] = float(value) if prediction else 0.0
+    return {name: float(value) for name, value in scores.items()}
+
+
+def scored(benchmark: Benchmark, case: Case, prediction: Prediction | None, **facts: Any) -> Row:
+    scores = checked_scores(benchmark, benchmark.score(case, prediction or Prediction(raw={})))
+    scores = scores if prediction else dict.fromkeys(scores, 0.0)
     if case.boxes is not None and case.size is None:
         case = case.on_image(_size_of(case.images) or case.box_frame)
     return Row(case, prediction, scores, **facts)

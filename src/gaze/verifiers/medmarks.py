@@ -13,7 +13,7 @@ from typing import Any
 from gaze.benchmarks import cells
 from gaze.benchmarks.nova import Nova
 from gaze.benchmarks.tables import Table
-from gaze.benchmarks.tasks import read_tasks, reading_task, write_tasks
+from gaze.benchmarks.tasks import TRUTH_OF, read_tasks, reading_task, write_tasks
 from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case, Prediction
 from gaze.evaluation.metrics import diagnosis_matches, token_f1
@@ -69,8 +69,7 @@ class MedMarksNova(Benchmark):
             cases = Nova(with_history=True).load(data)
         else:
             raise InputError(f"NOVA has only a test split, and data_dir holds no {named[0]}.")
-        truths = dict(zip(_FIELDS, ("caption", "diagnosis", "boxes"), strict=True))
-        unasked: Json = {truth: None for task, truth in truths.items() if task not in self.tasks}
+        unasked: Json = {truth: None for task, truth in TRUTH_OF.items() if task not in self.tasks}
         return [replace(case, **unasked) for case in cases]
 
     def task(self, case: Case) -> CaseTask:

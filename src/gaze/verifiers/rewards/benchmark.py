@@ -9,7 +9,7 @@ from typing import Any
 from gaze.evaluation.benchmark import Benchmark
 from gaze.evaluation.case import Case, Prediction
 from gaze.evaluation.metrics import case_scores
-from gaze.evaluation.rows import prediction_of
+from gaze.evaluation.rows import checked_scores, prediction_of
 from gaze.exceptions import InputError
 from gaze.parsing import object_spans, split_thoughts, whole_object
 from gaze.values import Json
@@ -75,14 +75,10 @@ class BenchmarkReward(BaseRewardFunction):
         if self.benchmark is None:
             return {}
         try:
-            scores = dict(self.benchmark.score(case, prediction))
+            scores = self.benchmark.score(case, prediction)
         except InputError:
             return dict.fromkeys(self.benchmark.score(case, Prediction(raw={})), 0.0)
-        for name, value in scores.items():
-            if not 0 <= value <= 1:
-                fault = f"{self.benchmark.name} scored {name} as {value}"
-                raise InputError(f"{fault}; scores run from 0 to 1.")
-        return scores
+        return checked_scores(self.benchmark, scores)
 
 
 def _prediction(completion: Any) -> Prediction | None:

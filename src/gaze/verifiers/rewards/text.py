@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from gaze.evaluation.metrics.text import overlap_f1
 from gaze.exceptions import InputError
 from gaze.verifiers.rewards.base import BaseRewardFunction
 from gaze.verifiers.rewards.completions import as_text, first_of
@@ -82,12 +82,12 @@ class TokenF1Reward(_TextReward):
         # A truth of nothing but stop words, such as option "A", would match an empty reply.
         if self.filter_stopwords and self.tokenize != "character" and self._kept(truth):
             said, truth = self._kept(said), self._kept(truth)
-        return 2 * (said & truth).total() / (said.total() + truth.total())
+        return overlap_f1(said, truth)
 
-    def _tokens(self, text: str) -> Counter[str]:
+    def _tokens(self, text: str) -> list[str]:
         if self.normalize:
             text = " ".join((text if self.case_sensitive else text.lower()).split())
-        return Counter(_TOKENIZERS[self.tokenize](text))
+        return _TOKENIZERS[self.tokenize](text)
 
-    def _kept(self, tokens: Counter[str]) -> Counter[str]:
-        return Counter({word: n for word, n in tokens.items() if word not in self.STOPWORDS})
+    def _kept(self, tokens: list[str]) -> list[str]:
+        return [word for word in tokens if word not in self.STOPWORDS]
