@@ -58,6 +58,8 @@ def model_and_files(clean_environment, tmp_path, monkeypatch):
     Image.fromarray(blob()).save(tmp_path / "scan.png")
     rows = [f'{n},scan.png,"[[60, 40, 120, 90]]",glioma' for n in range(4)]
     (tmp_path / "cases.csv").write_text("\n".join(["id,image,boxes,diagnosis", *rows]))
+    shown = re.search(r'^\{"id".*', (ROOT / "docs/training.md").read_text(), re.MULTILINE)
+    (tmp_path / "cases.jsonl").write_text(shown[0])
     monkeypatch.chdir(tmp_path)
     with serve(obliging) as server, serving(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
