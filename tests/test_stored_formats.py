@@ -20,7 +20,46 @@ def test_a_trace_of_version_1(stored):
     assert (trace.sealed, trace.first_break()) == (True, None)
     assert [view.size for view in trace.views] == [(32, 24), (32, 24)]
     assert trace.outcome["answer"]["findings"][0]["box"] == [4, 6, 14, 16]
-    assert gaze.replay(trace, images=stored)["rendered"] == 1
+    found = gaze.replay(trace, images=stored)
+    assert (found["difference"], found["rendered"]) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "holds"),
+    [
+        ("volume", "max projection"),
+        ("two-images", "left half"),
+        ("nudge-and-repair", '"type":"nudge"'),
+        ("custom-tool", "made by sketch"),
+        ("dropped-picture", '"type":"dropped"'),
+        ("failure", "invalid_answer"),
+    ],
+)
+def test_each_kind_of_episode_of_version_1_is_drawn_again(name, holds, stored):
+    path = stored / "traces-1" / f"{name}.jsonl"
+    assert holds in path.read_text()
+    found = gaze.replay(path, images=stored)
+    assert (found["difference"], found["rendered"]) == (None, 1)
+    assert gaze.replay(path)["identical"]
+    assert gaze.write_report(path, out=stored / "page.html").exists()
+
+
+def test_a_run_of_version_1_with_boxes_diagnoses_and_a_judge(stored):
+    run = stored / "run-1-tools"
+    found = gaze.replay(run, images=stored)
+    assert (found["difference"], found["rendered"]) == (None, 4)
+    gaze.export(run, stored / "boxes.json")
+    boxes = json.loads((stored / "boxes.json").read_text())["annotations"]
+    assert [(box["label"], box.get("slice")) for box in boxes][1:] == [
+        ("lesion", None),
+        ("lesion", 5),
+    ]
+    assert gaze.write_report(run, run, out=stored / "report.html").exists()
+    before, now = json.loads((run / "summary.json").read_text()), gaze.score(run)
+    assert now["judge"]["undecided"] == 0
+    for name, value in {"map50": 0.5, "top1": 0.25, "top5_judged": 0.75}.items():
+        assert now["metrics"][name]["value"] == before["metrics"][name]["value"] == value
+    assert gaze.replay(run, images=stored)["identical"]
 
 
 def test_a_run_of_version_1(stored):

@@ -1,0 +1,67 @@
+"""The names, parameters and flags that this checkout offers, as plain data.
+
+`python tests/surface.py > tests/stored/surface-VERSION.json` stores them for a release.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import json
+
+import typer
+
+from gaze import cli
+
+MODULES = ("gaze", "gaze.utils", "gaze.verifiers")
+SHOWN_IN_THE_MANUAL = (
+    "gaze.evaluation.case:Case",
+    "gaze.evaluation.case:Prediction",
+    "gaze.evaluation.metrics:case_scores",
+    "gaze.processor.default_task:SCHEMA",
+    "gaze.retrieval:Literature",
+    "gaze.verifiers.medmarks:load_environment",
+)
+HOOKS = ("_create_tool_registry", "_extract_prediction")
+
+
+def parameters(function):
+    """Each as [name, kind, whether it is required]."""
+    return [
+        [each.name, each.kind.name, each.default is each.empty and "VAR" not in each.kind.name]
+        for each in inspect.signature(function).parameters.values()
+    ]
+
+
+def describe(name, value):
+    yield name, parameters(value) if inspect.isfunction(value) else None
+    if inspect.isclass(value):
+        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        yield from ((f"{name}.{each.name}", None) for each in fields)
+        ours = [kind for kind in value.__mro__ if kind.__module__.startswith("gaze")]
+        for key in sorted({key for kind in ours for key in vars(kind)}):
+            if not key.startswith("_") or key in ("__init__", *HOOKS):
+                member = getattr(value, key)
+                is_function = inspect.isfunction(member) or inspect.ismethod(member)
+                yield f"{name}.{key}", parameters(member) if is_function else None
+
+
+def names():
+    listed = [f"{m}:{name}" for m in MODULES for name in importlib.import_module(m).__all__]
+    for each in (*listed, *SHOWN_IN_THE_MANUAL):
+        module, _, name = each.partition(":")
+        yield from describe(each, getattr(importlib.import_module(module), name))
+
+
+def flags(command):
+    app = typer.Typer(add_completion=False)
+    app.command()(importlib.import_module(f"gaze.cli.{command}").command)
+    options = (flag for each in typer.main.get_command(app).params for flag in each.opts)
+    return sorted(flag for flag in options if flag.startswith("-"))
+
+
+def surface():
+    return {"names": dict(names()), "commands": {name: flags(name) for name in cli.COMMANDS}}
+
+
+if __name__ == "__main__":
+    print(json.dumps(surface(), separators=(",", ":")))
