@@ -36,11 +36,11 @@ check-llama: $(VENV)/.dev
 	$(BIN)/pytest -m llama tests/test_llama_server.py
 
 bench: $(VENV)/.run
-	$(BIN)/python benchmarks/cpu.py $(if $(IMAGE),--image $(IMAGE))
-	$(BIN)/python benchmarks/throughput.py $(if $(IMAGE),--image $(IMAGE))
-	$(BIN)/python benchmarks/scaling.py $(if $(IMAGE),--image $(IMAGE))
-	$(BIN)/python benchmarks/start_up.py
-	$(BIN)/python benchmarks/cache_reuse.py
+	$(BIN)/python perf/cpu.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python perf/throughput.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python perf/scaling.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python perf/start_up.py
+	$(BIN)/python perf/cache_reuse.py
 
 models: $(VENV)/.dev
 	$(BIN)/python scripts/fetch_models.py $(TEST_MODELS)

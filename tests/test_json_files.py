@@ -3,7 +3,7 @@
 import pytest
 
 from gaze import InputError
-from gaze.files import read_json_object
+from gaze._util.files import read_json_object
 
 TEXT = '{\n  "title": "naïve ```",\n  "enum": [1, 2]\n}\n'
 

@@ -11,7 +11,7 @@ from gaze.evaluation.metrics import (
     normalise_diagnosis,
     token_f1,
 )
-from gaze.evaluation.metrics.findings import is_abnormal
+from gaze.evaluation.metrics.caption_terms import is_abnormal
 
 OPTIONS = ("Pneumonia", "Pleural effusion", "Tension pneumothorax", "Pneumothorax")
 VERDICTS = ("yes", "no", "maybe")

@@ -9,7 +9,7 @@ from benchmark_folders import write, write_csv, write_lines
 from gaze import InputError
 from gaze.benchmarks import find_benchmark, read_predictions
 from gaze.evaluation.case import Case, Prediction
-from gaze.experiments import score
+from gaze.runs import score
 
 CASES = [Case("1"), Case("b", ["/scans/b.png"]), Case("c", question="Which?", diagnosis="x")]
 ROW = {

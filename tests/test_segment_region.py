@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import blob, decode
 
+from gaze._util.values import thaw
 from gaze.config import get_config
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import BoxFormat
@@ -17,7 +18,6 @@ from gaze.tools.typed import tool_from_function
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual import create_visual_tools
 from gaze.tools.visual.segmenting import segment_region
-from gaze.values import thaw
 
 TIGHT, LOOSE = [110, 70, 170, 110], [95, 72, 160, 130]
 """An ellipse with half-axes of 30 and 20 pixels, and a box that overlaps its own by 0.44."""

@@ -18,10 +18,10 @@ from support import Call, Scripted, run_gaze, serve, turn_of
 
 import gaze
 from gaze.benchmarks.own import OwnCases
-from gaze.evaluation.episodes import Plan
-from gaze.evaluation.workers.messages import Done, Run, Start, WorkerLostError
-from gaze.evaluation.workers.pool import Pool
-from gaze.evaluation.workers.worker import Worker
+from gaze.runs.episodes import Plan
+from gaze.runs.workers.messages import Configure, Done, RunCase, WorkerLostError
+from gaze.runs.workers.pool import Pool
+from gaze.runs.workers.worker import Worker
 
 CONFIG = gaze.GazeConfig()
 
@@ -86,7 +86,7 @@ class Fragile:
         for _ in range(20):  # every case that can be given to it arrives
             await asyncio.sleep(0)
         given, self.inbox = self.inbox, []
-        if any(isinstance(each, Run) and each.case.id == "fatal" for each in given):
+        if any(isinstance(each, RunCase) and each.case.id == "fatal" for each in given):
             raise WorkerLostError("It died.")
         return [Done(getattr(each, "job", 0), {"status": "answered"}) for each in given]
 
@@ -108,9 +108,9 @@ async def test_a_case_never_fails_for_sharing_a_worker_with_one_that_kills_it(tm
 async def test_a_worker_reports_a_case_that_cancels_itself():
     plan = Plan(OwnCases(), "tools", {"adapter": Scripted(asyncio.CancelledError())}, CONFIG)
     worker = Worker()
-    await worker.put(Start(pickle.dumps(plan), ".", {}))
+    await worker.put(Configure(pickle.dumps(plan), ".", {}))
     await worker.take()
-    await worker.put(Run(1, gaze.Case("a", question="Is it?"), 0))
+    await worker.put(RunCase(1, gaze.Case("a", question="Is it?"), 0))
     await asyncio.gather(*worker._tasks)
     assert "cancelled" in str((await worker.take())[-1].error)
 

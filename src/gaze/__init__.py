@@ -19,9 +19,9 @@ _EXPORTS = {
         "reset_config",
         "set_config",
     ),
-    "evaluation.benchmark": ("Benchmark", "CaseTask"),
+    "benchmarks.base": ("Benchmark", "CaseTask"),
     "evaluation.case": ("Case", "Prediction"),
-    "experiments": ("compare", "evaluate", "evaluate_sync", "replay", "score"),
+    "runs": ("compare", "evaluate", "evaluate_sync", "replay", "score"),
     "exceptions": (
         "AgenticProcessingError",
         "APIError",

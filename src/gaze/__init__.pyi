@@ -1,4 +1,6 @@
 from .agent.result import AgenticResult as AgenticResult
+from .benchmarks.base import Benchmark as Benchmark
+from .benchmarks.base import CaseTask as CaseTask
 from .config import AgenticConfig as AgenticConfig
 from .config import CacheConfig as CacheConfig
 from .config import GazeConfig as GazeConfig
@@ -8,8 +10,6 @@ from .config import config_context as config_context
 from .config import get_config as get_config
 from .config import reset_config as reset_config
 from .config import set_config as set_config
-from .evaluation.benchmark import Benchmark as Benchmark
-from .evaluation.benchmark import CaseTask as CaseTask
 from .evaluation.case import Case as Case
 from .evaluation.case import Prediction as Prediction
 from .exceptions import AgenticProcessingError as AgenticProcessingError
@@ -21,11 +21,6 @@ from .exceptions import SchemaValidationError as SchemaValidationError
 from .exceptions import TemplateError as TemplateError
 from .exceptions import ToolExecutionError as ToolExecutionError
 from .exceptions import UnknownToolError as UnknownToolError
-from .experiments import compare as compare
-from .experiments import evaluate as evaluate
-from .experiments import evaluate_sync as evaluate_sync
-from .experiments import replay as replay
-from .experiments import score as score
 from .geometry import Box as Box
 from .geometry import Region as Region
 from .imaging.encoding import encode_image as encode_image
@@ -50,6 +45,11 @@ from .prompts import load_template as load_template
 from .report.exports import export as export
 from .report.pages.notebook import show as show
 from .report.pages.writing import write_report as write_report
+from .runs import compare as compare
+from .runs import evaluate as evaluate
+from .runs import evaluate_sync as evaluate_sync
+from .runs import replay as replay
+from .runs import score as score
 from .schema.coerce import coerce_json_types as coerce_json_types
 from .tools.registry import ToolRegistry as ToolRegistry
 from .tools.search import create_search_tools as create_search_tools

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
+from gaze._util.values import Json
 from gaze.geometry import Size
 from gaze.types import GenerationLog, Picture
-from gaze.values import Json
 
 ToolChoice: TypeAlias = Literal["auto", "required", "none"]
 
@@ -24,7 +24,7 @@ _ONE_TILE = "a box must stay within one tile"
 
 
 @dataclass(frozen=True)
-class Request:
+class ChatRequest:
     """What the loop asks of a model. Each adapter sends as much of it as its server takes."""
 
     messages: list[Json]
@@ -34,7 +34,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ChatReply:
     """What a model said. A call has `id`, `name`, `arguments` and perhaps fields to `echo`."""
 
     text: str = ""

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gaze._util.values import freeze
 from gaze.geometry import Panel, Size
-from gaze.values import freeze
 
 
 def _freeze(instance: object, *names: str) -> None:

@@ -10,20 +10,20 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gaze._util.parsing import object_spans, parse_json, split_thoughts, whole_object
+from gaze._util.values import Json, dumps, json_text, loads, shorten, thaw
 from gaze.agent import prose
-from gaze.agent.boxes import Homecoming
+from gaze.agent.boxes import BoxMapper
 from gaze.agent.episode import Episode, Move
 from gaze.agent.task import Referee, Task
 from gaze.geometry import Region
-from gaze.messages import Reply
-from gaze.parsing import object_spans, parse_json, split_thoughts, whole_object
+from gaze.messages import ChatReply
 from gaze.schema.check import violations
 from gaze.schema.coerce import as_bool, coerce
 from gaze.schema.strict import drop_optional_nulls
 from gaze.schema.walk import expand, rewrite
 from gaze.trace import Recorder
 from gaze.types import Picture
-from gaze.values import Json, dumps, json_text, loads, shorten, thaw
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def declared_fields(schema: Json | None) -> set[str]:
 
 
 def read_answer(
-    reply: Reply,
+    reply: ChatReply,
     task: Task,
     episode: Episode,
     views: Sequence[Picture],
@@ -58,8 +58,8 @@ def read_answer(
     except ValueError as error:
         return Reading(Move.INVALID, problems=[str(error)])
 
-    boxes = Homecoming(views, task.box_format, episode.last_turn)
-    boxes.bring_home(response, schema)
+    boxes = BoxMapper(views, task.box_format, episode.last_turn)
+    boxes.map_to_source(response, schema)
     if boxes.problems:
         return Reading(Move.INVALID, response, boxes.problems)
     repairs += boxes.repairs + drop_optional_nulls(response, schema) + coerce(response, schema)
@@ -90,8 +90,8 @@ def read_answer(
 
 def _read_prose(text: str, task: Task, views: Sequence[Picture]) -> Reading:
     """Prose is one pass that nothing can send back, so a box that is no box is left out."""
-    response, boxes = prose.read(text, task.schema or {}), Homecoming(views, task.box_format, True)
-    boxes.bring_home(response, prose.BOXES)
+    response, boxes = prose.read(text, task.schema or {}), BoxMapper(views, task.box_format, True)
+    boxes.map_to_source(response, prose.BOXES)
     if "boxes" in response:
         response["boxes"] = [list(region.box) for region in boxes.regions]
     repairs = boxes.repairs + [f"left out {problem}" for problem in boxes.problems]
@@ -99,7 +99,7 @@ def _read_prose(text: str, task: Task, views: Sequence[Picture]) -> Reading:
     return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
 
 
-def _find_object(reply: Reply, declared: set[str], closing: bool) -> tuple[Json, list[str]]:
+def _find_object(reply: ChatReply, declared: set[str], closing: bool) -> tuple[Json, list[str]]:
     """The reply as JSON, and what it took to find it."""
     _, spoken = split_thoughts(reply.text)
     if (whole := whole_object(spoken)) is not None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gaze._util.values import Json, json_text, shorten
 from gaze.geometry import (
     Affine,
     BoxFormat,
@@ -20,7 +21,6 @@ from gaze.geometry import (
 from gaze.schema.coerce import as_number
 from gaze.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
 from gaze.types import Picture
-from gaze.values import Json, json_text, shorten
 
 BOX_ON_VIEW = '{"view": N, "box": [...]}'
 
@@ -54,7 +54,7 @@ class _RefusedError(Exception):
 
 
 @dataclass
-class Homecoming:
+class BoxMapper:
     """Rewrites an answer's boxes in place, and keeps what it found on the way."""
 
     views: Sequence[Picture]
@@ -64,7 +64,7 @@ class Homecoming:
     repairs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
-    def bring_home(self, answer: Json, schema: Json) -> None:
+    def map_to_source(self, answer: Json, schema: Json) -> None:
         rewrite(answer, schema, lambda value, nodes, path: self._visit(value, nodes, path, schema))
 
     def _visit(self, value: Any, nodes: Sequence[Node], path: str, root: Json) -> Any:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from gaze.parsing import whole_object
+from gaze._util.parsing import whole_object
+from gaze._util.values import Json, json_text, loads, thaw
 from gaze.types import ToolCall
-from gaze.values import Json, json_text, loads, thaw
 
 
 def tidy_calls(

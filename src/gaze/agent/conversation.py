@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from gaze._util.values import Json, thaw
 from gaze.agent.wording import DROPPED
 from gaze.imaging.encoding import black
 from gaze.messages import WITHHELD, picture_parts, text_part
 from gaze.trace import Recorder
 from gaze.types import Picture
-from gaze.values import Json, thaw
 
 
 class Conversation:

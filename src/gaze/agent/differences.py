@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from gaze._util.values import Json, json_text, shorten
 from gaze.trace import Trace
 from gaze.types import Picture
-from gaze.values import Json, json_text, shorten
 
 _INCIDENTAL = ("prev", "seconds", "data", "mime_type")
 _BY_REPLIES = ("no_answer", "invalid_answer", "refused")

@@ -9,7 +9,7 @@ from typing import Any
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import ContextOverflowError, ModelError
-from gaze.messages import ANY_OBJECT, Reply, Request
+from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.models.profiles import Profile
 from gaze.models.protocol import AdapterProtocol
 from gaze.types import GenerationLog, RunConfig
@@ -40,7 +40,7 @@ async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig)
             outcome = await rollout.step(reply)
             if isinstance(outcome, AgenticResult):
                 return replace(outcome, run_config=settings)
-            if not isinstance(outcome, Request):
+            if not isinstance(outcome, ChatRequest):
                 raise outcome
     except BaseException as error:
         rollout.abort(error)
@@ -48,8 +48,8 @@ async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig)
 
 
 async def _ask(
-    adapter: AdapterProtocol, chooses: bool, request: Request, settings: RunConfig
-) -> Reply:
+    adapter: AdapterProtocol, chooses: bool, request: ChatRequest, settings: RunConfig
+) -> ChatReply:
     offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
     if chooses:
         offer["tool_choice"] = request.tool_choice
@@ -66,7 +66,7 @@ async def _ask(
     )
     match generated:
         case (str() | None as text, list() | tuple() | None as calls, GenerationLog() as log):
-            return Reply(text or "", calls or (), log)
+            return ChatReply(text or "", calls or (), log)
     kind = type(adapter).__name__
     message = f"{kind}.generate_chat must return (text, calls, GenerationLog)."
     raise ModelError(message, settings.model_name)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from gaze._util.values import Json, json_text
 from gaze.geometry import numbers_schema
 from gaze.schema.walk import expand, types_of
-from gaze.values import Json, json_text
 
 BOXES: Json = {"properties": {"boxes": {"items": {**numbers_schema(4), "format": "box"}}}}
 

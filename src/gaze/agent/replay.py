@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gaze._util.values import Json
 from gaze.agent.differences import Difference, first_difference
 from gaze.agent.rollout import Rollout
 from gaze.agent.task import Task
@@ -19,13 +20,12 @@ from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import reopen_images
 from gaze.imaging.view import Display
-from gaze.messages import Reply
+from gaze.messages import ChatReply
 from gaze.tools.catalogue import built_in_tools
 from gaze.tools.registry import EDITED_VIEW, ToolRegistry
 from gaze.tools.viewer import Viewer
 from gaze.trace import Recorder, Trace
 from gaze.types import GenerationLog, ToolCall, ToolResult, Turn
-from gaze.values import Json
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ async def _step_again(trace: Trace, images: Path | None) -> Replayed:
                 break
             if event["type"] == "reply":
                 await rollout.step(
-                    Reply(event["text"], event["calls"], GenerationLog(**event["log"]))
+                    ChatReply(event["text"], event["calls"], GenerationLog(**event["log"]))
                 )
             elif event["reason"] == "context overflow":
                 rollout.make_room()

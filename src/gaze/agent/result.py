@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gaze._util.values import freeze
 from gaze.geometry import Region
 from gaze.trace import Trace
 from gaze.types import RunConfig, Turn, Usage
-from gaze.values import freeze
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from gaze._util.values import shorten, thaw
 from gaze.agent import wording
 from gaze.agent.answer import Reading, read_answer
 from gaze.agent.boxes import wire_schema
@@ -23,10 +24,9 @@ from gaze.exceptions import (
     ModelError,
     SchemaValidationError,
 )
-from gaze.messages import ANY_OBJECT, Reply, Request
+from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.trace import Recorder
 from gaze.types import Picture, ToolCall, ToolResult, Turn, Usage
-from gaze.values import shorten, thaw
 
 Outcome: TypeAlias = AgenticResult | AgenticProcessingError
 """A valid answer, or why there is none. The error is returned here, and raised by `analyze`."""
@@ -55,7 +55,7 @@ class Rollout:
         self._conversation.open(system, task.user, scans)
         self.request = self._ask()
 
-    async def step(self, reply: Reply) -> Request | Outcome:
+    async def step(self, reply: ChatReply) -> ChatRequest | Outcome:
         """Take the reply to `request`. Returns the next request, or how the episode ended."""
         if self.recorder.sealed:
             raise RuntimeError("This episode has ended.")
@@ -94,7 +94,7 @@ class Rollout:
         self._finish("failed", cause=cause, error=message)
         error.trace = self.recorder.trace  # type: ignore[attr-defined]
 
-    def _ask(self) -> Request:
+    def _ask(self) -> ChatRequest:
         task, episode = self._task, self._episode
         if task.max_images is not None:
             self._conversation.keep_within(task.max_images)
@@ -103,9 +103,9 @@ class Rollout:
         form = {"type": "json_schema", "json_schema": wire} if self._wire else ANY_OBJECT
         response_format = None if task.free_text else form
         messages = self._conversation.messages
-        return Request(messages, task.tools or None, episode.tool_choice, response_format)
+        return ChatRequest(messages, task.tools or None, episode.tool_choice, response_format)
 
-    async def _run_calls(self, reply: Reply) -> None:
+    async def _run_calls(self, reply: ChatReply) -> None:
         given = reply.calls[: self._task.max_calls_per_turn]
         used = {call.id for turn in self._turns for call in turn.tool_calls}
         calls, repairs = tidy_calls(given, self._episode.turn, used)
@@ -141,7 +141,7 @@ class Rollout:
         self._turns.append(Turn("tool_result", "\n".join(texts), (), results, image))
         self._tell(*later)
 
-    def _judge(self, reply: Reply) -> Outcome | None:
+    def _judge(self, reply: ChatReply) -> Outcome | None:
         views, episode = self._conversation.views, self._episode
         reading = read_answer(reply, self._task, episode, views, self._referee, self.recorder)
         if reply.calls and reading.response is None:

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from gaze._util.values import Json, thaw
 from gaze.agent.episode import Rules
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
 from gaze.schema.check import check_schema
 from gaze.schema.walk import expand, types_of, unwrap
 from gaze.types import ToolCall, ToolResult, Turn
-from gaze.values import Json, thaw
 
 _NOTES = {"$schema", "$id", "$comment", "title", "description"}
 _RULES = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gaze._util.values import Json, json_text, shorten
 from gaze.agent import prose
 from gaze.agent.answer import declared_fields
 from gaze.agent.boxes import BOX_ON_VIEW
@@ -11,7 +12,6 @@ from gaze.agent.episode import Episode, Step
 from gaze.agent.task import Task
 from gaze.geometry import BoxFormat
 from gaze.types import ToolResult
-from gaze.values import Json, json_text, shorten
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."
 DROPPED = "(This picture was removed to make room.)"

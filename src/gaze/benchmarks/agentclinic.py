@@ -13,16 +13,16 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from gaze._util.values import Json, json_text
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import fetch, find_files, image_folder, keep, link_path
 from gaze.benchmarks.tables import Table, listing
 from gaze.benchmarks.tasks import confidence_in
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import format_of
 from gaze.processor.default_task import DIAGNOSES, record
-from gaze.values import Json, json_text
 
 FILE = "agentclinic_nejm_extended.jsonl"
 URL = f"https://raw.githubusercontent.com/SamuelSchmidgall/AgentClinic/main/{FILE}"

@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from gaze._util.values import loads, shorten
 from gaze.geometry import Rect
-from gaze.values import loads, shorten
 
 T = TypeVar("T")
 Cells = Mapping[str, Any]

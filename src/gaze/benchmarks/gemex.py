@@ -9,16 +9,16 @@ from pathlib import Path
 from statistics import fmean
 from string import ascii_uppercase
 
+from gaze._util.values import Json
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import find_files, from_hub, image_folder
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import confidence_in
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
 from gaze.geometry import Rect, ordered
 from gaze.processor.default_task import FINDINGS, SYSTEM, record
-from gaze.values import Json
 
 REPOSITORY = "BoKelvin/GEMeX-ThinkVG"
 _FILES = ("data/*.parquet", "*.parquet", "*.jsonl", "data/*.jsonl", "*.json", "data/*.json")

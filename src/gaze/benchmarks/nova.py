@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
+from gaze._util.values import Json
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import find_files, from_hub, image_folder, size_of
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import read_tasks, reading_task, write_tasks
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.geometry import Rect, Size
-from gaze.values import Json
 
 REPOSITORY = "c-i-ber/Nova"
 SIZE = (480, 480)

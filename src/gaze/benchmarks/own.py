@@ -8,16 +8,16 @@ from functools import cache
 from pathlib import Path
 from string import ascii_uppercase
 
+from gaze._util.values import Json, shorten
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.cells import Faults
-from gaze.benchmarks.finding import OWN_CASES
+from gaze.benchmarks.lookup import OWN_CASES
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import TASKS, TRUTH_OF, read_tasks, reading_task, write_tasks
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.geometry import Size
-from gaze.values import Json, shorten
 
 _TEXTS = ("id", "question", "answer", "history", "caption", "diagnosis", "group")
 _COLUMNS = (*_TEXTS, "image", "images", "boxes", "width", "height", "choices", "exclude")

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from gaze.evaluation.benchmark import Benchmark
+from gaze.benchmarks.base import Benchmark
 from gaze.exceptions import InputError
 
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from gaze._util.values import Json, shorten
 from gaze.benchmarks import cells
 from gaze.benchmarks.cells import Faults
 from gaze.benchmarks.tables import Table
 from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
-from gaze.values import Json, shorten
 
 logger = logging.getLogger(__name__)
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from gaze._util.files import read_json_object
+from gaze._util.values import Json
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import find_files, from_hub
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import answer_schema, confidence_in
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
-from gaze.files import read_json_object
 from gaze.processor.default_task import record
-from gaze.values import Json
 
 REPOSITORY = "qiaojin/PubMedQA"
 CHOICES = ("yes", "no", "maybe")

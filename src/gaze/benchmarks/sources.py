@@ -12,11 +12,11 @@ from pathlib import Path
 from urllib import request
 from urllib.parse import urlsplit
 
-from gaze.drafts import replacing
+from gaze._util.atomic_write import replacing
+from gaze._util.http import proxy_for
+from gaze._util.values import shorten
 from gaze.exceptions import InputError, import_extra
 from gaze.geometry import Size
-from gaze.network import proxy_for
-from gaze.values import shorten
 from gaze.version import __version__
 
 MAX_FETCH_BYTES = 32 * 2**20

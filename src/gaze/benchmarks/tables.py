@@ -17,9 +17,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from gaze._util.files import MAX_TEXT_BYTES, json_fault, parse_json_text, read_text
+from gaze._util.values import Json, loads, shorten
 from gaze.exceptions import InputError, import_extra
-from gaze.files import MAX_TEXT_BYTES, json_fault, parse_json_text, read_text
-from gaze.values import Json, loads, shorten
 
 T = TypeVar("T")
 _Numbered: TypeAlias = Iterable[tuple[int, Any]]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gaze.evaluation.benchmark import CaseTask
+from gaze._util.values import Json
+from gaze.benchmarks.base import CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.processor.default_task import CAPTION, CONFIDENCE, DIAGNOSES, FINDINGS, SYSTEM, record
-from gaze.values import Json
 
 TRUTH_OF = {"caption": "caption", "diagnosis": "diagnosis", "localization": "boxes"}
 """Each task, and the field of a case that holds its truth."""

@@ -6,14 +6,14 @@ import glob
 from functools import partial
 from pathlib import Path
 
+from gaze._util.values import Json
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import find_files, from_hub, image_folder, keep, picture_path
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import reading_task
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
-from gaze.values import Json
 
 REPOSITORY = "flaviagiammarino/vqa-rad"
 _RELEASE = "VQA_RAD Dataset Public.json"

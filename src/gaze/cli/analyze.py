@@ -22,9 +22,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Have a model read scans: a caption, ranked diagnoses and boxes."""
-    from gaze.cli.reading import read_aloud
+    from gaze._util.files import input_path, read_json_object
+    from gaze.cli.reading import run_and_report
     from gaze.exceptions import InputError
-    from gaze.files import input_path, read_json_object
     from gaze.processor import default_task
 
     if not images and not prompt:
@@ -34,4 +34,4 @@ def command(
     )
     wanted = read_json_object(schema) if schema else default_task.SCHEMA if images else None
     paths = [input_path(each) for each in images or ()]
-    read_aloud(paths, label, user, wanted, options, out, as_json)
+    run_and_report(paths, label, user, wanted, options, out, as_json)

@@ -15,7 +15,7 @@ def command(
 ) -> None:
     """Compare runs case by case: differences, intervals, p values and tool use."""
     from gaze.cli.tables import print_comparison
-    from gaze.experiments import compare
+    from gaze.runs import compare
 
     comparison = compare(*runs)
     (emit_json if as_json else print_comparison)(comparison)

@@ -18,7 +18,7 @@ def command(
     """Read a real head CT, which ships with pydicom."""
     from importlib.resources import files
 
-    from gaze.cli.reading import read_aloud
+    from gaze.cli.reading import run_and_report
     from gaze.processor import default_task
 
     scan = Path(str(files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm")).resolve()
@@ -27,4 +27,4 @@ def command(
         max_turns=options.max_turns or (None if options.model else 3),
         min_tool_calls=max(1, options.min_tool_calls),
     )
-    read_aloud([scan], None, default_task.PROMPT, default_task.SCHEMA, options, out, as_json)
+    run_and_report([scan], None, default_task.PROMPT, default_task.SCHEMA, options, out, as_json)

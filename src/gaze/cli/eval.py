@@ -64,7 +64,7 @@ def command(
     from gaze.cli.progress import progress_bar
     from gaze.cli.tables import finish_with, print_dry_run
     from gaze.config import config_context
-    from gaze.experiments import evaluate_sync
+    from gaze.runs import evaluate_sync
 
     settings = options.processor_options() | ({"max_turns": 1} if mode == "single_turn" else {})
     aside = redirect_stdout(sys.stderr)  # Ray and plug-ins print

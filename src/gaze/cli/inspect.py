@@ -19,9 +19,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check what a model will be shown, before paying for a run."""
+    from gaze._util.files import input_path
     from gaze.config import get_config
     from gaze.exceptions import InputError
-    from gaze.files import input_path
     from gaze.imaging.encoding import compress, label_of
     from gaze.imaging.inputs import load_images
     from gaze.imaging.view import Display

@@ -58,9 +58,9 @@ class ModelOptions:
     ] = None
 
     def processor_options(self) -> dict[str, Any]:
+        from gaze._util.files import read_json_object
         from gaze.cli.output import say
         from gaze.exceptions import InputError
-        from gaze.files import read_json_object
         from gaze.models.choice import EMBEDDED, TOY_WARNING, is_toy
 
         if self.base_url and not self.model:

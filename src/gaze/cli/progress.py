@@ -10,7 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from gaze.cli.output import say
-from gaze.evaluation.runner import Progress
+from gaze.runs.runner import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from gaze._util.values import Json, json_text, shorten
 from gaze.cli.options import ModelOptions
 from gaze.cli.output import emit_json, say, warn_of
 from gaze.config import config_context
@@ -18,10 +19,9 @@ from gaze.report.marked import save_marked_scans
 from gaze.report.pages.episode import episode_page
 from gaze.report.pages.rendering import save
 from gaze.trace import Trace
-from gaze.values import Json, json_text, shorten
 
 
-def read_aloud(
+def run_and_report(
     paths: list[Path],
     labels: list[str] | None,
     user: str,

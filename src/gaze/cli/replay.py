@@ -17,7 +17,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Step a recorded episode again, offline, and check that nothing differs."""
-    from gaze.experiments import replay
+    from gaze.runs import replay
 
     found = replay(target, images=images)
     if as_json:

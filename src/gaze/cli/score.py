@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Score a run again from its traces, or score a file of predictions."""
     from gaze.cli.tables import finish_with
-    from gaze.experiments import score
+    from gaze.runs import score
 
     summary = score(
         target,

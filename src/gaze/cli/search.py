@@ -49,9 +49,9 @@ def command(
     """Search the literature as a model would."""
     import asyncio
 
+    from gaze._util.values import shorten
     from gaze.config import SearchConfig
     from gaze.retrieval import Literature
-    from gaze.values import shorten
 
     if service is Service.OPENI and (index or search_type != "general"):
         raise InputError("--index and --type are for pubmed, not openi.")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import typer
 
+from gaze._util.values import Json, json_text
 from gaze.cli.output import describe, emit, emit_json, say
 from gaze.exceptions import InputError
 from gaze.messages import parts_of
-from gaze.values import Json, json_text
 
 REPORTED_EPISODES = 1000
 """A page is about as large as its trace, so the report that nobody asked for stops at this many."""

@@ -1,1 +1,1 @@
-"""Running a benchmark into a folder, and scoring what is in the folder."""
+"""Cases, metrics and statistics. Nothing here reads or writes a file."""

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from gaze._util.values import Json, freeze
 from gaze.geometry import Affine, Rect, Size
 from gaze.types import Usage
-from gaze.values import Json, freeze
 
 
 @dataclass(frozen=True, slots=True)

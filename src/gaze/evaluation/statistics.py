@@ -13,9 +13,9 @@ from statistics import NormalDist
 
 import numpy as np
 
+from gaze._util.values import Json
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics.metric import Metric, Weights
-from gaze.values import Json
 
 RESAMPLES = 2000
 _TAIL = 0.025

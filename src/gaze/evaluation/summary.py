@@ -8,14 +8,14 @@ from dataclasses import asdict
 
 import numpy as np
 
+from gaze._util.values import Json
 from gaze.evaluation.case import Row
-from gaze.evaluation.folder import INFRASTRUCTURE
 from gaze.evaluation.metrics import metrics_of
 from gaze.evaluation.metrics.metric import Metric
 from gaze.evaluation.statistics import contrast, estimate
 from gaze.exceptions import InputError
+from gaze.runs.folder import INFRASTRUCTURE
 from gaze.types import Usage
-from gaze.values import Json
 
 SUBGROUPS: dict[str, Callable[[int], bool]] = {
     "rare": lambda examples: examples <= 3,

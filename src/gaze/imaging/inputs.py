@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
+from gaze._util.values import Json
 from gaze.config import ImageProcessingConfig, get_config
 from gaze.exceptions import InputError
 from gaze.imaging.encoding import encode, render_whole
@@ -22,7 +23,6 @@ from gaze.imaging.source import Source
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
 from gaze.types import EncodedImage
-from gaze.values import Json
 
 IN_MEMORY = Path("<in-memory>")
 MAX_IMAGES = 32

@@ -17,7 +17,8 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, cast
 
-from gaze.agent.boxes import Homecoming
+from gaze._util.values import Json, json_text
+from gaze.agent.boxes import BoxMapper
 from gaze.agent.episode import Rules
 from gaze.agent.rollout import Rollout
 from gaze.agent.task import Referee, Task
@@ -28,7 +29,7 @@ from gaze.imaging.inputs import describe_images, load_images
 from gaze.imaging.view import Display
 from gaze.mcp_server import wording
 from gaze.mcp_server.root import Root
-from gaze.messages import Reply, parts_of
+from gaze.messages import ChatReply, parts_of
 from gaze.retrieval import Literature
 from gaze.tools.catalogue import built_in_tools, viewer_tools
 from gaze.tools.registry import ToolRegistry
@@ -36,7 +37,6 @@ from gaze.tools.typed import Range, tool_from_function
 from gaze.tools.viewer import Viewer
 from gaze.trace import Recorder
 from gaze.types import Picture, ToolCall, ToolResult
-from gaze.values import Json, json_text
 
 _NO_LIMIT = Rules(max_turns=10**9)
 _NO_REFEREE = cast("Referee", None)
@@ -100,7 +100,7 @@ class Session:
         async with self._turn:
             rollout = self._rollout or self._begin(self._viewer_of(None), [])
             call = {"id": uuid.uuid4().hex[:9], "name": name, "arguments": json_text(arguments)}
-            await rollout.step(Reply(calls=[call]))
+            await rollout.step(ChatReply(calls=[call]))
             parts = parts_of(rollout.request.messages[-1])
             if self._opened is not None:
                 opened, self._opened = self._opened, None
@@ -181,12 +181,12 @@ class Session:
         """Turn a box on any view into the scan's own pixels, with its slice and its millimetres."""
         if not self._views:
             raise ToolExecutionError(wording.NO_STUDY)
-        home = Homecoming(self._views, self._box_format, last_turn=False)
+        home = BoxMapper(self._views, self._box_format, last_turn=False)
         if max(box) < 2 and view < len(self._views):
             width, height = self._views[view].size
             box = list(Affine(a=width, e=height).rect(box))
             home.box_format = BoxFormat.XYXY_PX
-        home.bring_home({"box": {"view": view, "box": box}}, _ONE_BOX)
+        home.map_to_source({"box": {"view": view, "box": box}}, _ONE_BOX)
         if home.problems:
             raise ToolExecutionError(f"{home.problems[0].removeprefix('/box: ')}.")
         found = {name: value for name, value in vars(home.regions[0]).items() if name != "path"}

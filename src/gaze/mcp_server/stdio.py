@@ -10,9 +10,9 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from gaze._util.values import Json
 from gaze.mcp_server.session import Session
 from gaze.tools.tool import Tool
-from gaze.values import Json
 from gaze.version import __version__
 
 

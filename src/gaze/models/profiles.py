@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
+from gaze._util.values import Json, freeze, thaw
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
-from gaze.values import Json, freeze, thaw
 
 
 @dataclass(frozen=True)

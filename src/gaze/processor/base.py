@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from gaze._util.blocking import run_blocking
+from gaze._util.values import Json
 from gaze.agent.driver import drive, profile_of
 from gaze.agent.episode import Rules
 from gaze.agent.result import AgenticResult
@@ -24,7 +26,6 @@ from gaze.imaging.view import Display
 from gaze.models.choice import adapter_for
 from gaze.models.profiles import Profile, ProfileLike, profile_for
 from gaze.models.protocol import AdapterProtocol
-from gaze.processor.blocking import run_blocking
 from gaze.processor.referee import ProcessorReferee
 from gaze.retrieval import Literature
 from gaze.schema.coerce import clamp_confidence
@@ -35,7 +36,6 @@ from gaze.tools.viewer import Viewer
 from gaze.trace import Listener, Recorder
 from gaze.trace.recorder import Sink, new_path_in
 from gaze.types import Picture, RunConfig, Turn
-from gaze.values import Json
 
 
 class AgenticProcessorBase(ABC):

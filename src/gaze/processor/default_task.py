@@ -1,7 +1,7 @@
 """The task of `gaze analyze`: a caption, ranked diagnoses and boxes."""
 
+from gaze._util.values import Json
 from gaze.geometry import numbers_schema
-from gaze.values import Json
 
 SYSTEM = (
     "You are a radiologist reading a study for a research project. Examine it closely, and "

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from gaze._util.values import Json, dumps, shorten
 from gaze.exceptions import InputError
 from gaze.types import Turn
-from gaze.values import Json, dumps, shorten
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from gaze._util.blocking import run_blocking
+from gaze._util.values import Json
 from gaze.agent.result import AgenticResult
 from gaze.agent.task import answer_format
 from gaze.imaging.inputs import ImageInput, Images
 from gaze.processor.base import AgenticProcessorBase
-from gaze.processor.blocking import run_blocking
-from gaze.values import Json
 
 
 class SimpleProcessor(AgenticProcessorBase):

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from gaze._util.values import Json
 from gaze.imaging.drawing import canvas, draw_box
 from gaze.imaging.encoding import compress
 from gaze.imaging.inputs import ImageInput
 from gaze.imaging.view import Display, View
-from gaze.values import Json
 
 
 def save_marked_scans(

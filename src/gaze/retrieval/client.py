@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
+from gaze._util.http import Sessions, proxy_for
+from gaze._util.values import shorten
 from gaze.config import SearchConfig
-from gaze.network import Sessions, proxy_for
 from gaze.retrieval.hits import BadReplyError, SearchError
 from gaze.retrieval.text import plain
-from gaze.values import shorten
 from gaze.version import __version__
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
+from gaze._util.values import Json, loads
 from gaze.exceptions import InputError
 from gaze.retrieval.dates import earliest, read_date
 from gaze.retrieval.hits import Hit, pubmed_url
 from gaze.retrieval.pubmed_xml import read_records
 from gaze.retrieval.text import plain
-from gaze.values import Json, loads
 
 _Lines: TypeAlias = Iterable[tuple[int, str]]
 

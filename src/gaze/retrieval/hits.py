@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gaze._util.values import Json, freeze
 from gaze.exceptions import GazeError
-from gaze.values import Json, freeze
 
 
 class SearchError(GazeError):

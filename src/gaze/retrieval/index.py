@@ -15,10 +15,10 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gaze._util.values import json_text, loads
 from gaze.retrieval.database import Format
 from gaze.retrieval.hits import Hit
 from gaze.retrieval.text import keywords
-from gaze.values import json_text, loads
 
 _TOKENIZE = "tokenize='porter unicode61 remove_diacritics 2'"
 FORMAT = Format(

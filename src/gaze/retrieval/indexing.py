@@ -6,12 +6,12 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from gaze.drafts import replacing
+from gaze._util.atomic_write import replacing
+from gaze._util.values import json_text
 from gaze.exceptions import InputError
 from gaze.retrieval.corpus import read_corpus
 from gaze.retrieval.hits import Hit
 from gaze.retrieval.index import FORMAT
-from gaze.values import json_text
 
 
 def build_index(

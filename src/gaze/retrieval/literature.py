@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self, get_args
 from urllib.parse import urlsplit
 
+from gaze._util.values import dumps, json_text, loads
 from gaze.config import CacheConfig, SearchConfig, get_config
 from gaze.exceptions import InputError
 from gaze.retrieval import index
@@ -23,7 +24,6 @@ from gaze.retrieval.hits import Findings, Hit, SearchError
 from gaze.retrieval.openi import PAGE, BodyPart, Modality, OpenI
 from gaze.retrieval.pubmed import PubMed, SearchType, wordings
 from gaze.retrieval.text import plain
-from gaze.values import dumps, json_text, loads
 
 _MAX_LIMIT = 100
 _QUERY_CHARS = 1000

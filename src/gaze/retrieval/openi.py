@@ -10,12 +10,12 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote, urljoin, urlsplit
 
+from gaze._util.values import Json, loads
 from gaze.config import SearchConfig
 from gaze.retrieval.client import Client
 from gaze.retrieval.dates import read_date
 from gaze.retrieval.hits import BadReplyError, Hit, SearchError
 from gaze.retrieval.text import from_html, plain
-from gaze.values import Json, loads
 
 Modality: TypeAlias = Literal["any", "MRI", "CT", "X-ray", "Ultrasound", "PET", "Mammography"]
 BodyPart: TypeAlias = Literal[

@@ -8,12 +8,12 @@ import re
 from datetime import date, timedelta
 from typing import Literal, TypeAlias
 
+from gaze._util.values import loads
 from gaze.config import SearchConfig
 from gaze.retrieval.client import Client
 from gaze.retrieval.hits import BadReplyError, Hit
 from gaze.retrieval.pubmed_xml import elements, read_records
 from gaze.retrieval.text import keywords
-from gaze.values import loads
 
 SearchType: TypeAlias = Literal[
     "general", "diagnosis", "research", "guidelines", "anatomy", "treatment", "differential"

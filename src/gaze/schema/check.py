@@ -8,9 +8,9 @@ from typing import Any
 
 import jsonschema_rs
 
+from gaze._util.values import MAX_DEPTH, dumps, loads, shorten, too_deep
 from gaze.exceptions import InputError
 from gaze.schema.walk import Node
-from gaze.values import MAX_DEPTH, dumps, loads, shorten, too_deep
 
 _MOST_VIOLATIONS = 8
 

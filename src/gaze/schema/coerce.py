@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gaze._util.values import Json, json_text, shorten
 from gaze.schema.walk import Node, has_type, rewrite, types_of, unwrap
-from gaze.values import Json, json_text, shorten
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CONFIDENCE_WORDS = {

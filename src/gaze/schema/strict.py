@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from gaze._util.values import Json, too_deep
 from gaze.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
-from gaze.values import Json, too_deep
 
 _INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas"}
 _DESCRIBING = {"type", "anyOf", "$ref", "enum", "const"}

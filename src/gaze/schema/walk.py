@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from gaze.values import Json
+from gaze._util.values import Json
 
 Node: TypeAlias = Mapping[str, Any]
 Visitor: TypeAlias = Callable[[Any, Sequence[Node], str], Any]

@@ -11,18 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from gaze._util.parsing import parse_json
+from gaze._util.values import Json, thaw
 from gaze.config import get_config
 from gaze.exceptions import GazeError, InputError, ToolExecutionError, UnknownToolError
 from gaze.imaging.inputs import ImageInput
 from gaze.imaging.readers import read_bytes
-from gaze.parsing import parse_json
 from gaze.retrieval import Literature
 from gaze.schema.check import violations
 from gaze.schema.coerce import coerce
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.types import EncodedImage, Picture, ToolCall, ToolResult
-from gaze.values import Json, thaw
 
 EDITED_VIEW = "edited_view"
 """Set in the metadata of a custom tool's result if it changed the view, for replay to know."""

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated
 
+from gaze._util.values import Json, shorten
 from gaze.config import ImageProcessingConfig, SearchConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers import read_bytes
@@ -23,7 +24,6 @@ from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
 from gaze.tools.viewer import Viewer
 from gaze.types import Picture, ToolResult
-from gaze.values import Json, shorten
 
 _PICTURES = 2
 _TRACE_CHARS = 20_000

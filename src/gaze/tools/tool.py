@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from gaze._util.values import Json, freeze, json_text, thaw
 from gaze.exceptions import InputError
 from gaze.schema.check import check_schema
 from gaze.types import ToolResult
-from gaze.values import Json, freeze, json_text, thaw
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

@@ -21,6 +21,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from gaze._util.values import Json, json_text
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError, ToolExecutionError
 from gaze.imaging.window import Pixels
@@ -29,7 +30,6 @@ from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
-from gaze.values import Json, json_text
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The record of an episode: JSON Lines, each holding the hash of the line before."""
 
-from gaze.trace.record import Trace
+from gaze.trace.chain import Trace
 from gaze.trace.recorder import Listener, Recorder
 
 __all__ = ["Listener", "Recorder", "Trace"]

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
-from gaze.trace.record import FORMAT, VERSION, Trace, hash_of, picture_hash, seal_after
+from gaze._util.values import Json, dumps, loads
+from gaze.trace.chain import FORMAT, VERSION, Trace, hash_of, picture_hash, seal_after
 from gaze.types import Picture
-from gaze.values import Json, dumps, loads
 from gaze.version import __version__
 
 Listener: TypeAlias = Callable[[Json], object]

@@ -5,14 +5,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gaze.verifiers.attempt import Attempt, Feedback
-from gaze.verifiers.environment import Environment
+from gaze.training.attempt import Attempt, Feedback
+from gaze.training.environment import Environment
+from gaze.training.rewards.base import BaseRewardFunction, CombinedReward
+from gaze.training.rewards.benchmark import BenchmarkReward
+from gaze.training.rewards.completions import extract_completion_text
+from gaze.training.rewards.overlap import IoUReward
+from gaze.training.rewards.text import ExactMatchReward, TokenF1Reward
 from gaze.verifiers.processors import GazeAdapter, VerifiableProcessorMixin
-from gaze.verifiers.rewards.base import BaseRewardFunction, CombinedReward
-from gaze.verifiers.rewards.benchmark import BenchmarkReward
-from gaze.verifiers.rewards.completions import extract_completion_text
-from gaze.verifiers.rewards.overlap import IoUReward
-from gaze.verifiers.rewards.text import ExactMatchReward, TokenF1Reward
 
 if TYPE_CHECKING:
     from gaze.verifiers.v0.base import BaseMultiTurnEnv as BaseMultiTurnEnv

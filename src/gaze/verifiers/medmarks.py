@@ -10,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gaze._util.values import Json
 from gaze.benchmarks import cells
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.nova import Nova
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import TRUTH_OF, read_tasks, reading_task, write_tasks
-from gaze.evaluation.benchmark import Benchmark, CaseTask
 from gaze.evaluation.case import Case, Prediction
 from gaze.evaluation.metrics import diagnosis_matches, token_f1
 from gaze.evaluation.metrics.boxes import box_f1
 from gaze.exceptions import InputError
 from gaze.processor.default_task import BOX, CAPTION, CONFIDENCE
-from gaze.values import Json
-from gaze.verifiers.rows import path_of
+from gaze.training.rows import path_of
 
 _WEIGHTS = {"caption_f1": 0.33, "diagnosis_match": 0.34, "localization_f1": 0.33}
 _TEXT = {"type": "string"}

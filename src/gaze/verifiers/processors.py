@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from gaze._util.values import Json, json_text, thaw
 from gaze.processor import AgenticProcessorBase
-from gaze.values import Json, json_text, thaw
-from gaze.verifiers.environment import Environment
-from gaze.verifiers.rewards.base import BaseRewardFunction
-from gaze.verifiers.rewards.completions import content_text, first_of
-from gaze.verifiers.rewards.text import ExactMatchReward
-from gaze.verifiers.rows import TRUTH_FIELDS, exclusions_of, images_of, without_truth
+from gaze.training.environment import Environment
+from gaze.training.rewards.base import BaseRewardFunction
+from gaze.training.rewards.completions import content_text, first_of
+from gaze.training.rewards.text import ExactMatchReward
+from gaze.training.rows import TRUTH_FIELDS, exclusions_of, images_of, without_truth
 
 
 class VerifiableProcessorMixin(ABC):

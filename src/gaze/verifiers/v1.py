@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from gaze._util.values import Json, json_text, loads
 from gaze.exceptions import import_extra
-from gaze.messages import Request
+from gaze.messages import ChatRequest
 from gaze.models.http import OpenAIAdapter
 from gaze.models.http.replies import first_choice
 from gaze.models.http.requests import request_body
 from gaze.models.profiles import Profile
-from gaze.values import Json, json_text, loads
-from gaze.verifiers.attempt import Attempt
-from gaze.verifiers.environment import Environment
+from gaze.training.attempt import Attempt
+from gaze.training.environment import Environment
 
 if TYPE_CHECKING:
     import verifiers.v1 as vf
@@ -27,7 +27,7 @@ else:
 __all__ = ["GazeHarness", "GazeTaskset"]
 
 
-class GazeConfig(vf.TasksetConfig):
+class GazeTasksetConfig(vf.TasksetConfig):
     benchmark: str = "nova"
     """A benchmark's name, a file of cases or FILE.py:CLASS."""
     data: Path | None = None
@@ -55,7 +55,7 @@ class GazeTask(vf.Task[GazeData]):
         return {name: float(summary.get(name, 0)) for name in ("answered", "tool_calls")}
 
 
-class GazeTaskset(vf.Taskset[GazeTask, GazeConfig]):
+class GazeTaskset(vf.Taskset[GazeTask, GazeTasksetConfig]):
     def load(self) -> Iterator[GazeTask]:
         config = self.config
         keywords = json_text({"benchmark": config.benchmark, "data": config.data, **config.options})
@@ -106,7 +106,7 @@ class GazeHarness(vf.Harness[vf.HarnessConfig]):
 async def _ask(policy: OpenAIAdapter, attempt: Attempt) -> Json:
     """Sampling is the trainer's business, so the request holds only messages and tools."""
     profile = Profile(attempts=3)
-    body = request_body(Request(attempt.messages, attempt.tools, "auto", None), profile, None)
+    body = request_body(ChatRequest(attempt.messages, attempt.tools, "auto", None), profile, None)
     body["model"] = policy.model_name
     completion, _ = await policy.client.call("chat/completions", body, profile, _checked)
     return completion

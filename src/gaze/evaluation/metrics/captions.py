@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from gaze.evaluation.case import Prediction, Row
-from gaze.evaluation.metrics.findings import clinical_terms, is_abnormal, modality_terms
+from gaze.evaluation.metrics.caption_terms import clinical_terms, is_abnormal, modality_terms
 from gaze.evaluation.metrics.metric import Metric, Weights
 from gaze.evaluation.metrics.text import given, overlap_f1, words
 

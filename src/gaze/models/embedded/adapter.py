@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from gaze._util.parsing import whole_object
+from gaze._util.values import Json
 from gaze.exceptions import (
     ContextOverflowError,
     GazeError,
@@ -19,7 +21,7 @@ from gaze.exceptions import (
     ModelSetupError,
 )
 from gaze.geometry import BoxFormat
-from gaze.messages import Request, ToolChoice, boxable_views, parts_of
+from gaze.messages import ChatRequest, ToolChoice, boxable_views, parts_of
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
 from gaze.models.embedded.grammar import reply_grammar
@@ -29,10 +31,8 @@ from gaze.models.embedded.writer import Sampling, Writer
 from gaze.models.envelope import envelope_messages, open_envelope
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
-from gaze.parsing import whole_object
 from gaze.schema.walk import Node, unwrap
 from gaze.types import GenerationLog
-from gaze.values import Json
 
 _READS_LONG_LISTINGS = 2.5e9
 """The parameter count from which a model is given each tool's whole description."""
@@ -122,7 +122,7 @@ class EmbeddedAdapter:
         """Continue a conversation. A stream gives the text as written, envelope and all."""
         if max_tokens < 1:
             raise InputError(f"max_tokens must be at least 1, not {max_tokens}.")
-        request = Request(list(messages), tools, tool_choice, response_format)
+        request = ChatRequest(list(messages), tools, tool_choice, response_format)
         sampling = Sampling(max_tokens, temperature, seed, threading.Event())
         if stream:
             return self._stream(request, sampling)
@@ -135,11 +135,11 @@ class EmbeddedAdapter:
         """Let go of the model. Its memory is freed once no adapter holds it."""
         self._model = None
 
-    def _submit(self, request: Request, sampling: Sampling) -> asyncio.Future[Generation]:
+    def _submit(self, request: ChatRequest, sampling: Sampling) -> asyncio.Future[Generation]:
         loop = asyncio.get_running_loop()
         return loop.run_in_executor(_worker(os.getpid()), self._run, request, sampling)
 
-    async def _stream(self, request: Request, sampling: Sampling) -> AsyncIterator[str]:
+    async def _stream(self, request: ChatRequest, sampling: Sampling) -> AsyncIterator[str]:
         loop = asyncio.get_running_loop()
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
 
@@ -156,7 +156,7 @@ class EmbeddedAdapter:
             sampling.stop.set()
             reply.cancel()
 
-    def _run(self, request: Request, sampling: Sampling) -> Generation:
+    def _run(self, request: ChatRequest, sampling: Sampling) -> Generation:
         model = self._load_for(request)
         try:
             with quiet():
@@ -166,7 +166,7 @@ class EmbeddedAdapter:
         except Exception as error:  # out of memory, or a template that refuses the conversation
             raise ModelError(f"{self.model_name} failed: {error}", self.model_name) from error
 
-    def _load_for(self, request: Request) -> Loaded:
+    def _load_for(self, request: ChatRequest) -> Loaded:
         name = self.model_name
         parts = (part for message in request.messages for part in parts_of(message))
         shown = any(part.get("type") == "image_url" for part in parts)
@@ -179,7 +179,7 @@ class EmbeddedAdapter:
             raise ModelSetupError(f"{name} is text-only and cannot take pictures. {advice}", name)
         return model
 
-    def _reply(self, model: Loaded, request: Request, sampling: Sampling) -> Generation:
+    def _reply(self, model: Loaded, request: ChatRequest, sampling: Sampling) -> Generation:
         detailed = model.parameters >= _READS_LONG_LISTINGS
         inputs = encode(
             model, envelope_messages(request.messages, request.tools, detailed=detailed)

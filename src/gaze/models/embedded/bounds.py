@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from gaze._util.values import Json
 from gaze.geometry import BoxFormat, Size
 from gaze.schema.walk import Node, map_schema, resolve, types_of
-from gaze.values import Json
 
 _MIN_TOOL_BOX = 10
 """In view pixels: the least that `crop` takes."""

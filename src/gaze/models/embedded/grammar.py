@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gaze._util.values import Json, json_text, thaw
 from gaze.exceptions import import_extra
 from gaze.geometry import BoxFormat, Size
 from gaze.models.embedded.bounds import Bounds, bound, place_boxes
 from gaze.models.envelope import envelope_schema
 from gaze.schema.walk import Node, map_schema
-from gaze.values import Json, json_text, thaw
 
 # Free whitespace would be one more way never to finish.
 _OPTIONS = {

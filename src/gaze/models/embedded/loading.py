@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gaze._util.values import shorten
 from gaze.exceptions import GazeError, ModelSetupError, import_extra
 from gaze.models.embedded.memory import Memory
 from gaze.models.embedded.writer import Vocabulary
-from gaze.values import shorten
 
 
 @dataclass(frozen=True)

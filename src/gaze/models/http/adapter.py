@@ -7,16 +7,16 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
+from gaze._util.values import Json, thaw
 from gaze.exceptions import APIError
-from gaze.messages import Request, ToolChoice
+from gaze.messages import ChatRequest, ToolChoice
 from gaze.models.http.client import Client
 from gaze.models.http.endpoint import find_endpoint
-from gaze.models.http.lessons import lesson_in
+from gaze.models.http.profile_changes import lesson_in
 from gaze.models.http.replies import read_reply, streamed_text
 from gaze.models.http.requests import request_body
 from gaze.models.profiles import Profile, ProfileLike, profile_for
 from gaze.models.protocol import Generation
-from gaze.values import Json, thaw
 
 _PATH = "chat/completions"
 
@@ -67,7 +67,7 @@ class OpenAIAdapter:
         seed: int | None = None,
         tool_choice: ToolChoice = "auto",
     ) -> Generation | AsyncIterator[str]:
-        client, request = self.client, Request(messages, tools, tool_choice, response_format)
+        client, request = self.client, ChatRequest(messages, tools, tool_choice, response_format)
         body_for = partial(self._body, request, max_tokens, temperature, seed)
         if stream:
             return self._stream(client, body_for)
@@ -129,7 +129,12 @@ class OpenAIAdapter:
         self.profile = profile_for(self.model_name, self.base_url, self._wanted)
 
     def _body(
-        self, request: Request, limit: int, temperature: float, seed: int | None, profile: Profile
+        self,
+        request: ChatRequest,
+        limit: int,
+        temperature: float,
+        seed: int | None,
+        profile: Profile,
     ) -> Json:
         effort = self.reasoning_effort if self.reasoning_enabled else None
         body = {

@@ -8,14 +8,14 @@ from typing import TypeVar
 import aiohttp
 import tenacity
 
+from gaze._util.http import Sessions, proxy_for
+from gaze._util.values import Json, dumps, shorten
 from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError, ModelSetupError
 from gaze.models.http.endpoint import Endpoint
 from gaze.models.http.faults import FaultError, Kind, read_body
 from gaze.models.http.pace import pace_of
 from gaze.models.http.replies import choice_in, first_choice
 from gaze.models.profiles import Profile
-from gaze.network import Sessions, proxy_for
-from gaze.values import Json, dumps, shorten
 from gaze.version import __version__
 
 T = TypeVar("T")

@@ -11,9 +11,9 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from gaze._util.http import is_loopback
 from gaze.exceptions import ModelSetupError
 from gaze.models.profiles import HOSTS
-from gaze.network import is_loopback
 
 _OPENAI = "https://api.openai.com/v1"
 _OPENROUTER = "https://openrouter.ai/api/v1"

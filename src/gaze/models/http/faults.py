@@ -9,8 +9,8 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from gaze._util.values import Json, json_text, loads
 from gaze.schema.coerce import as_number
-from gaze.values import Json, json_text, loads
 
 _OVERFLOW = re.compile(
     r"context.(length|size|window)|maximum context|prompt (is )?too long|context overflow"

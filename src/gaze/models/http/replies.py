@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from gaze.messages import Request
+from gaze._util.parsing import object_spans, split_thoughts, whole_object
+from gaze._util.values import Json, json_text, shorten
+from gaze.messages import ChatRequest
 from gaze.models.envelope import open_envelope
 from gaze.models.http.faults import FaultError, Kind
-from gaze.models.http.leaks import calls_ending, calls_in_text, known_name
+from gaze.models.http.text_calls import calls_ending, calls_in_text, known_name
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
-from gaze.parsing import object_spans, split_thoughts, whole_object
 from gaze.schema.coerce import as_number
 from gaze.types import GenerationLog
-from gaze.values import Json, json_text, shorten
 
 _ECHOED = ("reasoning_details", "extra_content", "thought_signature")
 
 
-def read_reply(data: Json, request: Request, profile: Profile) -> Generation:
+def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation:
     choice = first_choice(data)
     message, finish = _object(choice.get("message")), _finish(choice)
     text = _text(message.get("content"))

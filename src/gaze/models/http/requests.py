@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gaze.messages import Request
+from gaze._util.values import Json, dumps, loads
+from gaze.messages import ChatRequest
 from gaze.models.envelope import envelope_messages, envelope_schema
 from gaze.models.profiles import Profile
 from gaze.schema.strict import strict_schema
 from gaze.schema.walk import map_schema, unwrap
-from gaze.values import Json, dumps, loads
 
 _OWN_FORMATS = ("box", "point", "view-box")
 
 
-def request_body(request: Request, profile: Profile, effort: str | None) -> Json:
+def request_body(request: ChatRequest, profile: Profile, effort: str | None) -> Json:
     """The messages, tools, schema and reasoning effort of a request."""
     if request.tools and not profile.native_tools:
         request = _enveloped(request)
@@ -36,13 +36,13 @@ def request_body(request: Request, profile: Profile, effort: str | None) -> Json
     return body
 
 
-def _enveloped(request: Request) -> Request:
+def _enveloped(request: ChatRequest) -> ChatRequest:
     wanted = request.response_format or {}
     answer = unwrap(wanted) if "json_schema" in wanted else None
     schema = envelope_schema(request.tools, answer, request.tool_choice)
     wrapper = {"name": "reply", "strict": False, "schema": schema}
     messages = envelope_messages(request.messages, request.tools, detailed=True)
-    return Request(messages, None, "none", {"type": "json_schema", "json_schema": wrapper})
+    return ChatRequest(messages, None, "none", {"type": "json_schema", "json_schema": wrapper})
 
 
 def _bridged(messages: list[Json]) -> Iterator[Json]:

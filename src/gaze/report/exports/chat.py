@@ -8,12 +8,12 @@ from __future__ import annotations
 import json
 import re
 
+from gaze._util.values import Json
 from gaze.agent.episode import Step
 from gaze.report.exports.destination import Files
-from gaze.report.exports.episodes import Episode
+from gaze.report.exports.episodes import ExportedEpisode
 from gaze.report.exports.job import Job
 from gaze.trace import Trace
-from gaze.values import Json
 
 _REJECTIONS = (Step.NUDGE, Step.INSIST, Step.LOOK_FIRST)
 _STANDARD_FIELDS = ("role", "content", "tool_call_id")
@@ -24,7 +24,7 @@ def files(job: Job) -> Files:
     yield job.out, job.each_answered(_line)
 
 
-def _line(episode: Episode, trace: Trace) -> bytes:
+def _line(episode: ExportedEpisode, trace: Trace) -> bytes:
     example = {
         "id": episode.row.case.id,
         "repeat": episode.row.repeat,

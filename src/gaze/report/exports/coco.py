@@ -10,11 +10,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gaze._util.values import Json, dumps
 from gaze.geometry import Size, ordered
 from gaze.report.exports.destination import Files
-from gaze.report.exports.episodes import Episode
+from gaze.report.exports.episodes import ExportedEpisode
 from gaze.report.exports.job import Job
-from gaze.values import Json, dumps
 from gaze.version import __version__
 
 _PLACE = ("image", "plane", "slice", "frame")
@@ -57,7 +57,7 @@ def files(job: Job) -> Files:
         yield job.out.with_name(f"{job.out.stem}.truth.json"), true.pieces()
 
 
-def _add_scored(episode: Episode, predicted: _DataSet, true: _DataSet) -> None:
+def _add_scored(episode: ExportedEpisode, predicted: _DataSet, true: _DataSet) -> None:
     case = episode.row.case
     image = _add_image(predicted, episode, _OPENING, case.size)
     true.images.append(image)
@@ -70,7 +70,7 @@ def _add_scored(episode: Episode, predicted: _DataSet, true: _DataSet) -> None:
         true.add_box(image, (0, 0, 0, 0), stands_for_failure=True)
 
 
-def _add_by_slice(episode: Episode, predicted: _DataSet) -> None:
+def _add_by_slice(episode: ExportedEpisode, predicted: _DataSet) -> None:
     images: dict[bytes, Json] = {}
     for region, facts in _findings(episode):
         place = _place(region)
@@ -82,7 +82,7 @@ def _add_by_slice(episode: Episode, predicted: _DataSet) -> None:
         _add_image(predicted, episode, _OPENING, episode.row.case.size)
 
 
-def _add_image(into: _DataSet, episode: Episode, place: Json, size: Size | None) -> Json:
+def _add_image(into: _DataSet, episode: ExportedEpisode, place: Json, size: Size | None) -> Json:
     row, (width, height) = episode.row, size or (0, 0)
     paths = row.case.images
     if place != _OPENING:  # a folder of several series is one path of a case, and several images
@@ -93,7 +93,7 @@ def _add_image(into: _DataSet, episode: Episode, place: Json, size: Size | None)
     return into.images[-1]
 
 
-def _findings(episode: Episode) -> list[tuple[Json, Json]]:
+def _findings(episode: ExportedEpisode) -> list[tuple[Json, Json]]:
     """Each region, with the score that the metrics give it and what else is known of it."""
     regions, prediction = episode.regions(), episode.row.prediction
     scores = (prediction and prediction.scores) or [1.0] * len(regions)
@@ -109,6 +109,6 @@ def _place(region: Json) -> Json:
     return {name: region[name] for name in _PLACE if region[name] is not None}
 
 
-def _size_under(region: Json, episode: Episode) -> Size:
+def _size_under(region: Json, episode: ExportedEpisode) -> Size:
     grids = (panel.grid for panel in episode.trace().views[region["view"]].panels)
     return next(grid.size for grid in grids if _place(vars(grid)) == _place(region))

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias
 
-from gaze.drafts import draft_beside
-from gaze.evaluation.folder import RunFolder
+from gaze._util.atomic_write import draft_beside
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import format_of
+from gaze.runs.folder import RunFolder
 
 Files: TypeAlias = Iterable[tuple[Path, Iterable[bytes]]]
 """Each file's path and its pieces, which are made as they are written."""

@@ -8,23 +8,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gaze._util.values import Json
 from gaze.evaluation.case import Case, Row
-from gaze.evaluation.folder import RunFolder
 from gaze.evaluation.metrics import case_scores
-from gaze.evaluation.rows import holder_of, prediction_of
 from gaze.evaluation.summary import HEADLINES
 from gaze.exceptions import InputError
-from gaze.experiments.scoring import rows_of
+from gaze.runs.folder import RunFolder
+from gaze.runs.rows import holder_of, prediction_of
+from gaze.runs.scoring import rows_of
 from gaze.trace import Trace
-from gaze.trace.record import read_ends
+from gaze.trace.chain import read_ends
 from gaze.types import Usage
-from gaze.values import Json
 
 _CUT_OFF: Json = {"cause": "cut_off", "error": "The trace stops early.", "tools": [], "usage": {}}
 
 
 @dataclass(frozen=True)
-class Episode:
+class ExportedEpisode:
     row: Row
     record: Trace | Path
     """A lone trace, or the path of one in a run."""
@@ -62,17 +62,19 @@ class Episode:
         return holder_of(self.row.prediction and self.row.prediction.raw, region["path"])
 
 
-def episodes_of(target: Trace | Path | str) -> list[Episode]:
+def episodes_of(target: Trace | Path | str) -> list[ExportedEpisode]:
     if isinstance(target, Trace):
         return [_alone(target)]
     if (folder := RunFolder.at(target)) is None:
         return [_alone(Trace.read(target))]
-    return [Episode(row, folder.trace_path(row.case.id, row.repeat)) for row in rows_of(folder)]
+    return [
+        ExportedEpisode(row, folder.trace_path(row.case.id, row.repeat)) for row in rows_of(folder)
+    ]
 
 
 def scoring_at_least(
-    episodes: Sequence[Episode], least: float, metric: str | None
-) -> tuple[str, list[Episode]]:
+    episodes: Sequence[ExportedEpisode], least: float, metric: str | None
+) -> tuple[str, list[ExportedEpisode]]:
     """The metric that was used, and the episodes that reach `least` on it."""
     if not 0 <= least <= 1:
         raise InputError(f"--min-score runs from 0 to 1, so it cannot be {least}.")
@@ -88,11 +90,11 @@ def scoring_at_least(
     return metric, [each for each in scored if each.scores[metric] >= least]
 
 
-def score_names(episodes: Sequence[Episode]) -> list[str]:
+def score_names(episodes: Sequence[ExportedEpisode]) -> list[str]:
     return list(dict.fromkeys(name for episode in episodes for name in episode.scores))
 
 
-def _alone(trace: Trace) -> Episode:
+def _alone(trace: Trace) -> ExportedEpisode:
     start, outcome = _unedited(trace).events[0], trace.outcome or _CUT_OFF
     named = start.get("case", {"id": trace.path.stem if trace.path else "episode", "repeat": 0})
     images = start["images"]
@@ -100,7 +102,7 @@ def _alone(trace: Trace) -> Episode:
     case = Case(named["id"], paths, size=images[0]["size"] if images else None)
     said = prediction_of(outcome["answer"], outcome["regions"]) if "answer" in outcome else None
     facts: Json = {name: outcome.get(name) for name in ("cause", "error", "tools")}
-    return Episode(
+    return ExportedEpisode(
         Row(case, said, {}, named["repeat"], usage=Usage(**outcome["usage"]), **facts), trace
     )
 

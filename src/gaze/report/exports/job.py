@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from gaze._util.values import Json
 from gaze.exceptions import InputError
-from gaze.report.exports.episodes import Episode
+from gaze.report.exports.episodes import ExportedEpisode
 from gaze.trace import Trace
-from gaze.values import Json
 
 _Made = TypeVar("_Made")
 
@@ -21,12 +21,12 @@ class UnsuitableError(Exception):
 
 @dataclass(frozen=True)
 class Job:
-    episodes: Sequence[Episode]
+    episodes: Sequence[ExportedEpisode]
     out: Path
     images: Path | None
     skipped: list[Json] = field(default_factory=list)
 
-    def each_answered(self, convert: Callable[[Episode, Trace], _Made]) -> Iterator[_Made]:
+    def each_answered(self, convert: Callable[[ExportedEpisode, Trace], _Made]) -> Iterator[_Made]:
         """Convert one trace at a time, and note the episodes that must be left out."""
         for episode in self.episodes:
             try:
@@ -42,7 +42,7 @@ class Job:
             raise InputError(f"{first['id']} cannot be exported{others}: {first['reason']}.")
 
 
-def _answered(episode: Episode) -> Trace:
+def _answered(episode: ExportedEpisode) -> Trace:
     if episode.row.prediction is None:
         raise UnsuitableError(f"it has no answer ({episode.row.cause})")
     if "answer" not in ((trace := episode.trace()).outcome or {}):

@@ -16,12 +16,12 @@ from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import EnhancedCTImageStorage
 
-from gaze.report.exports.episodes import Episode
+from gaze._util.values import Json, json_text
+from gaze.report.exports.episodes import ExportedEpisode
 from gaze.report.exports.job import UnsuitableError
-from gaze.report.exports.stored import Outline, Scan
+from gaze.report.exports.stored import PlacedBox, Scan
 from gaze.trace import Trace
-from gaze.trace.record import hash_of
-from gaze.values import Json, json_text
+from gaze.trace.chain import hash_of
 
 _DEVICE = sr.CodedConcept("121007", "DCM", "Device")
 _PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
@@ -41,7 +41,7 @@ _MAY_BE_EMPTY = (
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
 
-def encoded_report(episode: Episode, trace: Trace, scans: Sequence[Scan | None]) -> bytes:
+def encoded_report(episode: ExportedEpisode, trace: Trace, scans: Sequence[Scan | None]) -> bytes:
     headers = _headers(scans)
     # highdicom fails on images of a retired or private class, so it is shown one that it knows.
     classes = {header.SOPInstanceUID: header.SOPClassUID for header in headers}
@@ -59,7 +59,7 @@ def encoded_report(episode: Episode, trace: Trace, scans: Sequence[Scan | None])
 
 
 def _document(
-    episode: Episode, trace: Trace, scans: Sequence[Scan | None], headers: Sequence[Dataset]
+    episode: ExportedEpisode, trace: Trace, scans: Sequence[Scan | None], headers: Sequence[Dataset]
 ) -> Dataset:
     start = trace.events[0]
     model = _text(start["settings"]["model_name"])
@@ -118,7 +118,7 @@ def _reference(header: Dataset) -> Dataset:
 
 
 def _finding(
-    number: int, said: Json, outline: Outline, algorithm: sr.AlgorithmIdentification
+    number: int, said: Json, outline: PlacedBox, algorithm: sr.AlgorithmIdentification
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     label, confidence = said.get("label"), said.get("confidence")
     name = f"Finding {number}" + (f": {_text(label)}" if label and isinstance(label, str) else "")
@@ -134,7 +134,7 @@ def _finding(
     )
 
 
-def _region(outline: Outline) -> sr.ImageRegion | sr.ImageRegion3D:
+def _region(outline: PlacedBox) -> sr.ImageRegion | sr.ImageRegion3D:
     file = outline.frame.file
     if outline.reformatted:
         if not (space := file.header.get("FrameOfReferenceUID")):
@@ -149,7 +149,7 @@ def _region(outline: Outline) -> sr.ImageRegion | sr.ImageRegion3D:
 
 
 def _answer(
-    episode: Episode, trace: Trace, algorithm: sr.AlgorithmIdentification
+    episode: ExportedEpisode, trace: Trace, algorithm: sr.AlgorithmIdentification
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     said = episode.row.prediction
     assert said is not None

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gaze._util.values import Json
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.geometry import Grid, Point
@@ -25,13 +26,12 @@ from gaze.imaging.source import Source
 from gaze.imaging.view import Display
 from gaze.imaging.window import Pixels
 from gaze.report.exports.job import UnsuitableError
-from gaze.values import Json
 
 _SAME_PLACE_MM = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class PlacedBox:
     """A box as five points, the last of which is the first."""
 
     points: Pixels
@@ -47,7 +47,7 @@ class Scan:
     source: Source
     layout: Layout
 
-    def outline(self, region: Json) -> Outline:
+    def outline(self, region: Json) -> PlacedBox:
         plane, index, time = region["plane"], region["slice"] or 0, region["frame"] or 0
         grid, lattice = self._grid_of(region), self.source.lattice
         points = _corners(*region["box"])
@@ -55,7 +55,7 @@ class Scan:
             corner, *steps = map(np.array, grid.patient)
             points = corner + points @ steps
             if plane != lattice.planes[0]:
-                return Outline(points, self.layout[time][0], region["size_mm"], reformatted=True)
+                return PlacedBox(points, self.layout[time][0], region["size_mm"], reformatted=True)
             index = lattice.stored_index(plane, index, self.source.count(plane))
             to_stored = np.linalg.pinv([lattice.across, lattice.down])
             points = ((points - lattice.origins[index]) @ to_stored + 0.5).round(2)
@@ -64,7 +64,7 @@ class Scan:
         if frame.pixel_mm:
             width, height = (np.ptp(points, axis=0) * frame.pixel_mm).round(2).tolist()
             size_mm = width, height
-        return Outline(_corners(*points.min(axis=0), *points.max(axis=0)), frame, size_mm)
+        return PlacedBox(_corners(*points.min(axis=0), *points.max(axis=0)), frame, size_mm)
 
     def _grid_of(self, region: Json) -> Grid:
         """The pixels are known to be the same, but the headers may have been edited."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from gaze._util.values import Json
 from gaze.geometry import Rect, compute_iou
 from gaze.report.pages.figures import Place, name_of
 from gaze.report.pages.steps import text_of
-from gaze.values import Json
 
 
 def outline(

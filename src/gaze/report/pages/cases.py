@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from gaze._util.values import Json, shorten
 from gaze.evaluation.case import Case, Row
-from gaze.evaluation.folder import RunFolder
 from gaze.evaluation.metrics import case_scores
-from gaze.evaluation.rows import prediction_of
 from gaze.evaluation.summary import HEADLINES, SUBGROUPS
 from gaze.report.pages.episode import MALFORMED, Truth
 from gaze.report.pages.glossary import definition_of, title_of
+from gaze.runs.folder import RunFolder
+from gaze.runs.rows import prediction_of
 from gaze.trace import Trace
-from gaze.values import Json, shorten
 
 _CELL_CHARS = 140
 

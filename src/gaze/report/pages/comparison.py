@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gaze.evaluation.arms import ARMS
+from gaze._util.values import Json
 from gaze.evaluation.case import Row
 from gaze.evaluation.summary import SUBGROUPS, compare_rows, pair_up
 from gaze.report.pages import cases
@@ -17,8 +17,8 @@ from gaze.report.pages.figures import Figure, Gallery
 from gaze.report.pages.glossary import COUNTS, LOWER_IS_BETTER, NOT_SHARES
 from gaze.report.pages.rendering import render, save
 from gaze.report.pages.run import Run, folder_beside, link, write_run
+from gaze.runs.arms import ARMS
 from gaze.trace import Trace
-from gaze.values import Json
 
 _PICTURED = 4
 """How many of the largest gains, and of the largest losses, are shown with their scans."""

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 
 import minijinja
 
+from gaze._util.values import Json
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.report.pages.answers import outline
 from gaze.report.pages.figures import Gallery, name_of
 from gaze.report.pages.rendering import render
-from gaze.report.pages.steps import Step, steps_of, words_of
+from gaze.report.pages.steps import PageStep, steps_of, words_of
 from gaze.trace import Trace
-from gaze.trace.record import hash_of
+from gaze.trace.chain import hash_of
 from gaze.types import Usage
-from gaze.values import Json
 
 MALFORMED = (
     LookupError,
@@ -97,7 +97,9 @@ def _read(events: Sequence[Json], truth: Truth | None) -> Json:
     }
 
 
-def _illustrated(steps: Sequence[Step], gallery: Gallery, regions: Sequence[Json]) -> list[Json]:
+def _illustrated(
+    steps: Sequence[PageStep], gallery: Gallery, regions: Sequence[Json]
+) -> list[Json]:
     """Each step with its own views or, if it made none, with the view that was on screen."""
     places, current, shown = gallery.places(), list[int](), []
     for step in steps:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import minijinja
 
+from gaze._util.values import Json
 from gaze.geometry import Affine, Grid, Panel, Point, Rect, Size, area, clip, intersect
-from gaze.values import Json
 
 _CANVAS = 1000
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=\s]*", re.ASCII)

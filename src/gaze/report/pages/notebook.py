@@ -14,7 +14,7 @@ from gaze.trace import Trace
 
 
 @dataclass(frozen=True)
-class Shown:
+class NotebookPage:
     """A page in a sandboxed frame: it cannot reach the notebook, nor the notebook's styles it."""
 
     page: str = field(repr=False)
@@ -29,7 +29,7 @@ class Shown:
         )
 
 
-def show(episode: AgenticResult | Trace | Path | str, *, height: int = 820) -> Shown:
+def show(episode: AgenticResult | Trace | Path | str, *, height: int = 820) -> NotebookPage:
     """The episode's page, which Jupyter displays as a cell's last value or through `display`."""
     trace = episode.trace if isinstance(episode, AgenticResult) else episode
     if isinstance(trace, Path | str):
@@ -38,4 +38,4 @@ def show(episode: AgenticResult | Trace | Path | str, *, height: int = 820) -> S
         trace = Trace.read(trace)
     if not isinstance(trace, Trace):
         raise InputError("gaze.show takes a result that has a trace, a Trace, or a trace's path.")
-    return Shown(episode_page(trace, truth_beside(trace)), height)
+    return NotebookPage(episode_page(trace, truth_beside(trace)), height)

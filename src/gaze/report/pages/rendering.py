@@ -18,9 +18,9 @@ from typing import Any
 
 import minijinja
 
-from gaze.drafts import replacing
+from gaze._util.atomic_write import replacing
+from gaze._util.values import json_text
 from gaze.report.pages.wording import FILTERS
-from gaze.values import json_text
 from gaze.version import __version__
 
 OPENING = "<!doctype html><!-- gaze-report "

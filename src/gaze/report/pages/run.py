@@ -10,19 +10,19 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
+from gaze._util.files import read_json_object
+from gaze._util.values import Json
 from gaze.evaluation.case import Case, Row
-from gaze.evaluation.folder import INFRASTRUCTURE, RunFolder
 from gaze.evaluation.summary import summarise
 from gaze.exceptions import InputError
-from gaze.experiments.scoring import rows_of
-from gaze.files import read_json_object
 from gaze.report.pages import cases
 from gaze.report.pages.episode import Truth, episode_page
 from gaze.report.pages.glossary import COUNTS, NOT_SHARES
 from gaze.report.pages.rendering import OPENING, begins_with, render, save, stamp_of
 from gaze.report.pages.steps import text_of
+from gaze.runs.folder import INFRASTRUCTURE, RunFolder
+from gaze.runs.scoring import rows_of
 from gaze.trace import Trace
-from gaze.values import Json
 
 
 @dataclass(frozen=True)

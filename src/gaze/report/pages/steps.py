@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gaze._util.values import Json, loads
 from gaze.messages import parts_of
-from gaze.values import Json, loads
 
 _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
 _VIEW_CAPTION = re.compile(r"view \d+: ")
@@ -29,7 +29,7 @@ class Note:
 
 
 @dataclass
-class Step:
+class PageStep:
     kind: str
     """`opening`, `tool`, `reply` or `answer`."""
     title: str
@@ -50,9 +50,11 @@ class Step:
     """What GAZE then said to the model."""
 
 
-def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[Step]:
+def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[PageStep]:
     """One for each opening view, each tool call, and each reply that made no call."""
-    steps = [Step("opening", "Scan", views=[view]) for view in opening] or [Step("opening", "Task")]
+    steps = [PageStep("opening", "Scan", views=[view]) for view in opening] or [
+        PageStep("opening", "Task")
+    ]
     for event in events:
         last = steps[-1]
         match event:
@@ -60,7 +62,7 @@ def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[Step]:
                 steps.append(_reply(event))
             case {"type": "tool"}:
                 if last.kind != "reply":
-                    steps.append(Step("tool", "", last.turn))
+                    steps.append(PageStep("tool", "", last.turn))
                 _fill_in_call(steps[-1], event)
             case {"type": "message", "message": {"role": "user"} as message} if last.turn:
                 last.told += words_of(message)
@@ -81,9 +83,9 @@ def text_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _reply(event: Json) -> Step:
+def _reply(event: Json) -> PageStep:
     log = event["log"]
-    return Step(
+    return PageStep(
         "reply",
         "Reply",
         event["turn"],
@@ -95,7 +97,7 @@ def _reply(event: Json) -> Step:
     )
 
 
-def _fill_in_call(step: Step, event: Json) -> None:
+def _fill_in_call(step: PageStep, event: Json) -> None:
     call, metadata = event["call"], event["metadata"]
     step.kind, step.title, step.views, step.unanswered = "tool", call["name"], event["views"], []
     step.arguments, step.error = _arguments(call["arguments"]), event["error"]

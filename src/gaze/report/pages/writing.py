@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from gaze.evaluation.folder import RunFolder
 from gaze.exceptions import InputError
 from gaze.report.pages.cases import truth_beside
 from gaze.report.pages.comparison import write_comparison
 from gaze.report.pages.episode import episode_page
 from gaze.report.pages.rendering import OPENING, begins_with, save
 from gaze.report.pages.run import Run, folder_beside, write_run
+from gaze.runs.folder import RunFolder
 from gaze.trace import Trace
-from gaze.trace.record import FORMAT
+from gaze.trace.chain import FORMAT
 
 
 def write_report(

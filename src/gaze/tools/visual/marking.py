@@ -3,13 +3,13 @@
 from string import ascii_uppercase
 from typing import Annotated, Literal
 
+from gaze._util.values import shorten
 from gaze.geometry import Box
 from gaze.imaging.drawing import canvas, draw_box, draw_line, draw_text
 from gaze.imaging.encoding import picture_of
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
-from gaze.values import shorten
 
 _ROOMY_CELL = 48
 """In smaller cells, a name in each would hide the picture, so only the margins are labelled."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from gaze._util.values import json_text
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Point, Position
 from gaze.imaging.filters import luminance
@@ -12,7 +13,6 @@ from gaze.imaging.source import Slice
 from gaze.imaging.window import Pixels
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
-from gaze.values import json_text
 
 _PROFILE_SAMPLES = 64
 _INTO_PIXEL = 1e-4

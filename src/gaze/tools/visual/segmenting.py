@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from gaze._util.values import json_text
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Position, area, intersect
 from gaze.imaging.drawing import canvas, draw_outline
@@ -11,7 +12,6 @@ from gaze.imaging.encoding import picture_of
 from gaze.imaging.segmentation import Outline, outline_around, outline_near
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
-from gaze.values import json_text
 
 
 def segment_region(

@@ -9,9 +9,9 @@ from typing import Any
 import datasets
 import verifiers as vf
 
+from gaze._util.values import Json, dumps, json_text
 from gaze.exceptions import InputError
-from gaze.values import Json, dumps, json_text
-from gaze.verifiers.rows import read_rows
+from gaze.training.rows import read_rows
 
 RENAMED_TASK = "case_task"
 """Where `info` keeps a case's `task`, a name that verifiers reserves."""

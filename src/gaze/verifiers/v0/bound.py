@@ -10,12 +10,12 @@ from typing import Any
 import verifiers as vf
 from verifiers.utils.message_utils import normalize_messages
 
-from gaze.evaluation.benchmark import Benchmark
+from gaze._util.values import Json
+from gaze.benchmarks.base import Benchmark
 from gaze.exceptions import InputError
-from gaze.values import Json
-from gaze.verifiers.attempt import Attempt
-from gaze.verifiers.environment import Environment
-from gaze.verifiers.rows import holds_pixels
+from gaze.training.attempt import Attempt
+from gaze.training.environment import Environment
+from gaze.training.rows import holds_pixels
 from gaze.verifiers.v0.base import RENAMED_TASK, BaseMultiTurnEnv
 
 _ATTEMPT = "gaze_attempt"

@@ -1,0 +1,1 @@
+"""Small tools that know nothing of scans or models: JSON, files and HTTP."""

@@ -1,0 +1,57 @@
+"""The plug-in that defines a benchmark: a loader, a task and a scorer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaze._util.values import Json
+from gaze.evaluation.case import Case, Prediction
+from gaze.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class CaseTask:
+    """What a model is asked about one case.
+
+    The prompts say what is wanted, never in what form: the loop adds the schema or, in the
+    `plain` arm, asks for the same fields as lines of text. These fields of an answer are scored:
+    `answer`, `caption`, `diagnoses`, `confidence`, and `findings` (each with `box`, `confidence`).
+    """
+
+    system: str
+    user: str
+    schema: Any
+    tools: Sequence[Tool | Callable[..., Any]] = ()
+    """Tools of the task itself, offered in every arm that has more than one turn."""
+
+
+class Benchmark(ABC):
+    """Subclass this to add a benchmark. Instances are pickled to reach worker processes."""
+
+    name: str = "custom"
+    note: str | None = None
+    """What a reader of the scores must know, such as which split they are of."""
+
+    @abstractmethod
+    def load(self, data: Path | None) -> Iterable[Case]:
+        """The cases in a folder or file or, given none, from wherever they are published."""
+
+    @abstractmethod
+    def task(self, case: Case) -> CaseTask:
+        """The task for a case, which arrives with its truth removed."""
+
+    def score(self, case: Case, prediction: Prediction) -> Mapping[str, float]:
+        """Scores from 0 to 1, besides the standard ones.
+
+        For a failed case this is called with an empty prediction, to learn which scores apply.
+        Each then counts as 0.
+        """
+        return {}
+
+    def options(self) -> Json:
+        """The keywords that would make this benchmark again. A run records them."""
+        return {}

@@ -1,0 +1,84 @@
+"""Choosing a run's cases, and checking them before the first request."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gaze._util.values import dumps
+from gaze.config import ImageProcessingConfig
+from gaze.evaluation.case import Case
+from gaze.evaluation.metrics import normalise_diagnosis
+from gaze.exceptions import InputError
+from gaze.imaging.readers import read_path
+from gaze.imaging.readers.checks import format_of
+
+_MOST_LISTED = 20
+
+
+def select(loaded: Iterable[Case], max_samples: int | None = None, seed: int = 0) -> list[Case]:
+    """A seeded sample in the data's own order. Data sets are often sorted by their labels."""
+    cases = list(loaded)
+    if not cases:
+        raise InputError("The benchmark has no cases.")
+    case_id, count = Counter(case.id for case in cases).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} cases have the id {case_id!r}.")
+    names = {each: normalise_diagnosis(each) for each in {case.diagnosis for case in cases} if each}
+    counts = Counter(names[case.diagnosis] for case in cases if case.diagnosis)
+    if max_samples is not None and max_samples < len(cases):
+        cases = [
+            cases[at] for at in sorted(random.Random(seed).sample(range(len(cases)), max_samples))
+        ]
+    return [replace(c, examples=counts[names[c.diagnosis]]) if c.diagnosis else c for c in cases]
+
+
+def check_images(cases: Sequence[Case], config: ImageProcessingConfig, decode: bool) -> None:
+    """Name every case whose image is missing or no image. With `decode`, read each in full."""
+    faults = {image: "" for case in cases for image in case.images}
+    for image in faults:
+        try:
+            if decode or not _looks_readable(Path(image)):
+                read_path(Path(image), config)
+        except (InputError, OSError) as error:
+            faults[image] = str(error)
+    problems = [f"case {c.id}: {faults[each]}" for c in cases for each in c.images if faults[each]]
+    if problems:
+        more = [f"and {len(problems) - _MOST_LISTED} more"] if len(problems) > _MOST_LISTED else []
+        raise InputError(
+            "\n  ".join(["Some images cannot be read:", *problems[:_MOST_LISTED], *more])
+        )
+
+
+def fingerprint(cases: Sequence[Case]) -> str:
+    """The same for the same cases, wherever their files now lie."""
+    digest = hashlib.sha256()
+    for case in cases:
+        digest.update(dumps(case.to_json() | {"images": [Path(each).name for each in case.images]}))
+    return digest.hexdigest()
+
+
+def image_hashes(cases: Sequence[Case]) -> dict[str, str]:
+    """A hash of each image's bytes. A scanner's files are alike in name and size."""
+    return {image: _hash_of(Path(image)) for image in {i for case in cases for i in case.images}}
+
+
+def _hash_of(image: Path) -> str:
+    """A folder's hidden files are left out, as merely browsing it can add one."""
+    digest = hashlib.sha256()
+    for path in sorted(image.rglob("[!.]*")) if image.is_dir() else [image]:
+        if path.is_file():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _looks_readable(path: Path) -> bool:
+    if not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return format_of(file.read(512)) is not None

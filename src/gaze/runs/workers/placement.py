@@ -1,0 +1,56 @@
+"""Where a run's cases run."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from gaze.exceptions import InputError
+from gaze.runs.episodes import Plan
+from gaze.runs.runner import Executor
+from gaze.runs.workers.cluster import Cluster
+from gaze.runs.workers.local import ProcessLink
+from gaze.runs.workers.messages import Link
+from gaze.runs.workers.pool import Pool
+
+IN_FLIGHT = 8
+"""Episodes in each process, unless a run says otherwise."""
+MAX_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Placement:
+    """None of this can change an answer, so a run may resume with another."""
+
+    concurrency: int | None = None
+    workers: int | None = None
+    ray: str | None = None
+    gpus_per_worker: float = 0
+
+    def __post_init__(self) -> None:
+        if self.concurrency is not None and self.concurrency < 1:
+            raise InputError("concurrency must be at least 1.")
+        if self.workers is not None and not 1 <= self.workers <= MAX_WORKERS:
+            raise InputError(f"workers must be from 1 to {MAX_WORKERS}.")
+        if not self.gpus_per_worker >= 0 or (self.gpus_per_worker and not self.ray):
+            raise InputError("gpus_per_worker is a positive number, and needs a Ray cluster.")
+
+    @asynccontextmanager
+    async def executor(
+        self, plan: Plan, here: Executor, jobs: int
+    ) -> AsyncIterator[tuple[Executor, int]]:
+        """Somewhere to run this many episodes, and how many to keep in flight."""
+        if not jobs or (self.ray is None and (self.workers or 1) == 1):
+            yield here, self.concurrency or IN_FLIGHT
+            return
+        async with AsyncExitStack() as stack:
+            size = min(self.workers or MAX_WORKERS, self.concurrency or jobs, jobs)
+            connect: Callable[[], Awaitable[Link]] = partial(ProcessLink.open, size)
+            if self.ray is not None:
+                cluster = stack.enter_context(Cluster(self.ray, self.gpus_per_worker))
+                connect, size = cluster.connect, min(size, cluster.capacity())
+            concurrency = min(self.concurrency or IN_FLIGHT * size, jobs)
+            pool = await stack.enter_async_context(aclosing(Pool(plan, connect, size, concurrency)))
+            yield pool, concurrency

@@ -1,0 +1,171 @@
+"""The driver's side."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from gaze._util.values import Json, loads
+from gaze.evaluation.case import Case
+from gaze.exceptions import InputError
+from gaze.retrieval import Literature
+from gaze.runs.episodes import Plan, record_failure
+from gaze.runs.workers.messages import Configure, Done, Line, Link, RunCase, Search, WorkerLostError
+from gaze.trace.recorder import FileSink, Listener, Sink
+
+_TRIES = 3
+"""A case's last try has a worker to itself, so it never fails for what a neighbour does."""
+_FORWARDED = ("OPENAI_", "OPENROUTER_", "GEMINI_", "ANTHROPIC_", "LMSTUDIO_", "GAZE_", "HF_TOKEN")
+
+
+@dataclass(eq=False)
+class _WorkerState:
+    """One worker, and the jobs that it has in hand."""
+
+    link: Link
+    jobs: dict[int, tuple[Sink, asyncio.Future[Json]]] = field(default_factory=dict)
+    alone: bool = False
+    """Whether its job is on its last try."""
+
+
+class Pool:
+    """Keeps `size` workers, and replaces any that is lost. Its cases are then run again."""
+
+    def __init__(
+        self, plan: Plan, connect: Callable[[], Awaitable[Link]], size: int, concurrency: int
+    ) -> None:
+        self._listener: Listener | None = plan.options.get("on_event")
+        try:
+            pickled = cloudpickle.dumps(replace(plan, options={**plan.options, "on_event": None}))
+        except Exception as error:  # whatever users' objects raise
+            raise InputError(
+                f"The benchmark and options must pickle for workers: {error}"
+            ) from None
+        variables = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED)}
+        self._start = Configure(pickled, str(Path.cwd()), variables)
+        self._connect, self._size, self._share = connect, size, math.ceil(concurrency / size)
+        self._literature = Literature(plan.config.search, plan.config.cache)
+        self._workers = set[_WorkerState]()
+        self._queue, self._changed = asyncio.Lock(), asyncio.Event()
+        self._failure: Exception | None = None
+        self._tasks = set[asyncio.Task[None]]()
+        self._numbers = count(1)
+
+    async def run(self, case: Case, repeat: int, path: Path) -> Json:
+        for _ in range(0 if self._tasks else self._size):
+            self._spawn(self._keep_a_worker())
+        for tries in range(1, _TRIES + 1):
+            worker, job = await self._free_worker(alone=tries == _TRIES), next(self._numbers)
+            outcome: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+            worker.jobs[job] = self._sink(path), outcome
+            try:
+                worker.link.send(RunCase(job, case, repeat))
+                return await outcome
+            except WorkerLostError as error:
+                lost = error
+            finally:
+                del worker.jobs[job]
+                self._changed.set()
+        return record_failure(case, repeat, "error", f"{lost} It was tried {_TRIES} times.", path)
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._literature.aclose()
+
+    def _spawn(self, work: Any) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    def _sink(self, path: Path) -> Sink:
+        write, listener = FileSink(path), self._listener
+
+        def record(line: bytes) -> None:
+            write(line)
+            if listener is not None:
+                listener(loads(line))
+
+        return record
+
+    async def _free_worker(self, *, alone: bool) -> _WorkerState:
+        """The least busy worker with room. Cases wait in turn, so one does fall empty."""
+        room = 1 if alone else self._share
+        async with self._queue:
+            while self._failure is None:
+                shared = (worker for worker in self._workers if not (worker.alone and worker.jobs))
+                worker = min(shared, key=lambda each: len(each.jobs), default=None)
+                if worker and len(worker.jobs) < room:
+                    worker.alone = alone
+                    return worker
+                self._changed.clear()
+                await self._changed.wait()
+            raise self._failure
+
+    async def _keep_a_worker(self) -> None:
+        false_starts = 0
+        try:
+            while True:
+                async with aclosing(await self._connect()) as link:
+                    worker = _WorkerState(link)
+                    try:
+                        await self._serve(worker)
+                    except Exception as error:
+                        false_starts = 0 if worker in self._workers else false_starts + 1
+                        self._lose(worker, error)
+                        if false_starts == _TRIES or not isinstance(error, WorkerLostError):
+                            raise
+        except Exception as error:
+            self._failure = error
+            self._changed.set()
+
+    async def _serve(self, worker: _WorkerState) -> None:
+        worker.link.send(self._start)
+        while True:
+            for message in await worker.link.receive():
+                match message:
+                    case Done(job=0, error=BaseException() as error):
+                        raise error
+                    case Done(job=0):
+                        self._workers.add(worker)
+                        self._changed.set()
+                    case Search():
+                        self._spawn(self._search(worker.link, message))
+                    case Line() | Done() if message.job in worker.jobs:
+                        _deliver(message, *worker.jobs[message.job])
+
+    async def _search(self, link: Link, search: Search) -> None:
+        method = getattr(self._literature.excluding(search.excluding), search.method)
+        try:
+            link.send(Done(search.job, await method(*search.arguments)))
+        except Exception as error:
+            link.send(Done.raising(search.job, error))
+
+    def _lose(self, worker: _WorkerState, error: Exception) -> None:
+        self._workers.discard(worker)
+        for _, outcome in worker.jobs.values():
+            if not outcome.done():
+                outcome.set_exception(error)
+
+
+def _deliver(message: Line | Done, write: Sink, outcome: asyncio.Future[Json]) -> None:
+    if outcome.done():
+        return
+    if isinstance(message, Line):
+        try:
+            write(message.data)
+        except Exception as error:  # a full disk, or whatever a listener raises
+            outcome.set_exception(error)
+    elif message.error:
+        outcome.set_exception(message.error)
+    else:
+        outcome.set_result(message.value)

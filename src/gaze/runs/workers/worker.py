@@ -1,0 +1,106 @@
+"""The worker's side."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import os
+import pickle
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from typing import Any, Self
+
+from gaze.exceptions import GazeError
+from gaze.retrieval import Literature
+from gaze.runs.episodes import CaseProcessor, Plan
+from gaze.runs.workers.messages import Configure, Done, Line, RunCase, Search, WorkerMessage
+
+
+class Worker:
+    """Messages go in through `put` and come out through `take`, both on one event loop."""
+
+    def __init__(self) -> None:
+        self._outbox = asyncio.Queue[WorkerMessage]()
+        self._tasks = set[asyncio.Task[None]]()
+        self._searches: dict[int, asyncio.Future[Done]] = {}
+        self._numbers = count(1)
+
+    async def put(self, message: WorkerMessage) -> None:
+        match message:
+            case Configure():
+                self._spawn(0, self._start(message))
+            case RunCase():
+                self._spawn(message.job, self._run(message))
+            case Done():
+                self._searches.pop(message.job).set_result(message)
+
+    async def take(self) -> list[WorkerMessage]:
+        first = await self._outbox.get()
+        return [first, *(self._outbox.get_nowait() for _ in range(self._outbox.qsize()))]
+
+    def _spawn(self, job: int, work: Awaitable[Any]) -> None:
+        async def report() -> None:
+            try:
+                self._outbox.put_nowait(Done(job, await work))
+            except Exception as error:
+                self._outbox.put_nowait(Done.raising(job, error))
+            except asyncio.CancelledError:  # only users' code can have done it
+                self._outbox.put_nowait(Done(job, error=GazeError("A case was cancelled.")))
+
+        self._tasks.add(task := asyncio.create_task(report()))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _start(self, start: Configure) -> None:
+        os.environ.update(start.variables)
+        with suppress(OSError):  # another machine need not have it
+            os.chdir(start.folder)
+        plan: Plan = pickle.loads(start.plan)
+        unused = replace(plan.config.search, index=None, cache_dir=None, offline=False)
+        self._processor = CaseProcessor(replace(plan, config=replace(plan.config, search=unused)))
+        self._processor._literature = _DriversLiterature(plan, self._ask)
+
+    async def _run(self, run: RunCase) -> Any:
+        def send(line: bytes) -> None:
+            self._outbox.put_nowait(Line(run.job, line))
+
+        return await self._processor.run(run.case, run.repeat, send)
+
+    async def _ask(self, excluding: tuple[str, ...], method: str, *arguments: Any) -> Any:
+        job = next(self._numbers)
+        answer = self._searches[job] = asyncio.get_running_loop().create_future()
+        self._outbox.put_nowait(Search(job, excluding, method, arguments))
+        done = await asyncio.shield(answer)
+        if done.error:
+            raise done.error
+        return done.value
+
+
+class _DriversLiterature(Literature):
+    """Has the driver make each search."""
+
+    def __init__(self, plan: Plan, ask: Callable[..., Awaitable[Any]]) -> None:
+        self.config, self._ask = plan.config.search, ask
+        self._excluding: tuple[str, ...] = ()
+
+    def excluding(self, ids: Iterable[str]) -> Self:
+        guarded = copy.copy(self)
+        guarded._excluding = (*self._excluding, *ids)
+        return guarded
+
+    async def search_articles(
+        self, query: str, search_type: Any = "general", limit: int = 5
+    ) -> Any:
+        return await self._ask(self._excluding, "search_articles", query, search_type, limit)
+
+    async def search_images(
+        self, query: str, modality: Any = "any", body_part: Any = "any", limit: int = 5
+    ) -> Any:
+        return await self._ask(self._excluding, "search_images", query, modality, body_part, limit)
+
+    async def fetch_picture(self, hit: Any) -> Any:
+        return await self._ask(self._excluding, "fetch_picture", hit)
+
+    async def aclose(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Environments and rewards for reinforcement learning, free of any RL library."""

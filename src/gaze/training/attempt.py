@@ -1,0 +1,148 @@
+"""One rollout of a policy on one case."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gaze._util.values import Json, json_text, loads, shorten, thaw
+from gaze.agent.result import AgenticResult
+from gaze.agent.rollout import Rollout
+from gaze.exceptions import InputError
+from gaze.geometry import Size
+from gaze.messages import ChatReply, ChatRequest
+from gaze.models.http.faults import FaultError
+from gaze.models.http.replies import choice_in, read_reply
+from gaze.models.profiles import Profile
+from gaze.trace import Trace
+from gaze.training.rewards.completions import EpisodeCompletion
+
+Reward = Callable[[Any, Any, Any], float | Awaitable[float]]
+"""Given the prompt, the completion and the case."""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What follows a reply: more messages or, at the end, the reward."""
+
+    messages: list[Json]
+    reward: float | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.reward is not None
+
+
+class Attempt:
+    """Made by `Environment.reset`. Show the policy `messages` and `tools`, and `step` its reply."""
+
+    def __init__(self, rollout: Rollout, case: Mapping[str, Any], reward: Reward) -> None:
+        self._rollout, self._score = rollout, reward
+        self._prompt = thaw(rollout.request.messages)
+        self._last: list[Json] = []
+        images = loads(self.trace.lines[0])["images"]
+        self._size: Size | None = tuple(images[0]["size"]) if images else None
+        self._info = _facts_of_image(self._size) | {
+            name: value for name, value in case.items() if value is not None
+        }
+        self.result: AgenticResult | None = None
+        """The valid answer, once there is one."""
+        self.reward: float | None = None
+
+    @property
+    def messages(self) -> list[Json]:
+        """The whole conversation, in Chat Completions form. It only grows."""
+        return list(thaw(self._rollout.request.messages + self._last))
+
+    @property
+    def tools(self) -> list[Json]:
+        """The same on every turn, so that the prompt's tokens are too."""
+        return list(thaw(self._rollout.request.tools or ()))
+
+    @property
+    def done(self) -> bool:
+        return self._rollout.recorder.sealed
+
+    @property
+    def trace(self) -> Trace:
+        return self._rollout.recorder.trace
+
+    def summary(self) -> Json:
+        """How it went, in plain values for a trainer's log."""
+        trace = self.trace
+        outcome = trace.outcome or {}
+        return {
+            "reward": self.reward,
+            "answered": self.result is not None,
+            "answer": outcome.get("answer"),
+            "error": outcome.get("error"),
+            "tool_calls": len(outcome.get("tools", ())),
+            "trace": trace.path and str(trace.path),
+        }
+
+    async def step(self, reply: Any) -> Feedback:
+        """Take the policy's text, its assistant message or a whole chat completion."""
+        request = self._rollout.request
+        said = _read(reply, request)
+        try:
+            outcome = await self._rollout.step(said)
+        except BaseException as error:  # half a turn cannot be taken up again
+            self.abandon(error)
+            raise
+        if isinstance(outcome, ChatRequest):
+            return Feedback(thaw(outcome.messages[len(request.messages) + 1 :]))
+        self._last = [{"role": "assistant", "content": said.text, **said.log.echo}]
+        self.reward = 0.0
+        if isinstance(outcome, AgenticResult):
+            self.result = outcome
+            self.reward = await self._judge(outcome)
+        return Feedback([], self.reward)
+
+    def abandon(self, error: BaseException | None = None) -> None:
+        """Close the trace of an attempt that will not go on. It earns nothing."""
+        if not self.done:
+            self._rollout.abort(error or asyncio.CancelledError())
+            self.reward = 0.0
+
+    async def _judge(self, result: AgenticResult) -> float:
+        judged = self._prompt, EpisodeCompletion(result, self._size), self._info
+        given = await asyncio.to_thread(self._score, *judged)
+        reward = float(await given if inspect.isawaitable(given) else given)
+        if not math.isfinite(reward):  # it would spoil the advantages of its whole group
+            raise InputError(f"A reward must be a finite number, not {reward}.")
+        return reward
+
+
+def _facts_of_image(size: Size | None) -> Json:
+    return {"image_size": list(size), "image_area": math.prod(size)} if size else {}
+
+
+def _read(reply: Any, request: ChatRequest) -> ChatReply:
+    """A reply is read just as a server's is, so calls written as text count here too."""
+    reply = {"content": reply} if isinstance(reply, str) else _plain(reply, "text or a message")
+    if "choices" not in reply and not reply.get("error"):
+        # verifiers writes a call without the `function` around it.
+        written = (_plain(call, "a tool call") for call in reply.get("tool_calls") or ())
+        calls = [{"function": call, **call} for call in written]
+        finish = reply.get("finish_reason") or "stop"
+        choice = {"message": {**reply, "tool_calls": calls}, "finish_reason": finish}
+        reply = {"choices": [choice], "usage": reply.get("usage")}
+    try:
+        text, calls_made, log = read_reply(reply, request, Profile())
+    except FaultError:  # the server's failure must not count as the policy's turn
+        raise InputError(f"There is no message in {shorten(json_text(reply), 200)}") from None
+    # Without its reasoning, a turn in the history is not the one whose tokens the trainer holds.
+    message = choice_in(reply).get("message") or {}
+    kept = {name: message[name] for name in ("reasoning", "reasoning_content") if message.get(name)}
+    return ChatReply(text, calls_made or (), replace(log, echo={**log.echo, **kept}))
+
+
+def _plain(value: Any, wanted: str) -> Json:
+    value = value.model_dump() if hasattr(value, "model_dump") else value
+    if not isinstance(value, Mapping):
+        raise InputError(f"Expected {wanted}, not {type(value).__name__}.")
+    return dict(value)

@@ -1,0 +1,132 @@
+"""The environment, free of any RL library. It steps the same `Rollout` as inference and replay."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property, partial
+from operator import index
+from pathlib import Path
+from typing import Any, Self, SupportsIndex
+
+from gaze._util.values import Json, thaw
+from gaze.agent.rollout import Rollout
+from gaze.benchmarks import find_benchmark
+from gaze.benchmarks.base import Benchmark
+from gaze.config import get_config
+from gaze.evaluation.case import Case
+from gaze.exceptions import InputError
+from gaze.processor import AgenticProcessorBase
+from gaze.runs.arms import choose_arm
+from gaze.runs.episodes import CaseProcessor, Plan
+from gaze.runs.selection import select
+from gaze.trace.recorder import new_path_in
+from gaze.training.attempt import Attempt, Reward
+from gaze.training.rewards.benchmark import BenchmarkReward
+from gaze.training.rows import exclusions_of, images_of, read_rows, without_truth
+
+
+class Environment:
+    """Cases, a task and a reward. Make one with `of_benchmark` or `of_processor`.
+
+    It holds nothing of any attempt, so any number can run at once. No image is read before `reset`.
+    """
+
+    def __init__(
+        self,
+        processor: AgenticProcessorBase,
+        load: Callable[[], list[Json]],
+        begin: Callable[[Json, Path | None], Awaitable[Rollout]],
+        reward: Reward,
+        log_dir: Path | str | None,
+    ) -> None:
+        self._processor, self._load, self._begin = processor, load, begin
+        self.reward = reward
+        self.log_dir = Path(log_dir) if log_dir else processor.trace_dir
+        self.max_turns = processor.max_turns
+
+    @classmethod
+    def of_benchmark(
+        cls,
+        benchmark: str | Path | Benchmark,
+        data: Path | str | None = None,
+        *,
+        benchmark_options: Mapping[str, Any] | None = None,
+        reward: Reward | None = None,
+        metrics: Mapping[str, float] | Sequence[str] | None = None,
+        model: str = "policy",
+        arm: str | None = None,
+        max_samples: int | None = None,
+        log_dir: Path | str | None = None,
+        **processor_options: Any,
+    ) -> Self:
+        """Whatever `gaze eval` takes, with the same prompts and scorers.
+
+        `model` is never called: its name only chooses its family's box convention.
+        """
+        folder = Path(data) if data else None
+        chosen, source = find_benchmark(benchmark, folder, **benchmark_options or {})
+        options = {"model_name": model, **processor_options}
+        plan = Plan(chosen, choose_arm(arm, options), options, get_config())
+        processor = CaseProcessor(plan)._for_policy()
+
+        def load() -> list[Json]:
+            cases = select(chosen.load(source), max_samples, processor.seed or 0)
+            return [thaw(case.to_json()) for case in cases]
+
+        def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
+            return processor.begin(Case.from_json(case), 0, path)
+
+        return cls(processor, load, begin, reward or BenchmarkReward(chosen, metrics), log_dir)
+
+    @classmethod
+    def of_processor(
+        cls,
+        processor: AgenticProcessorBase,
+        reward: Reward,
+        cases: Sequence[Mapping[str, Any]] | Path | str = (),
+        *,
+        image_base_path: Path | str | None = None,
+        log_dir: Path | str | None = None,
+    ) -> Self:
+        """Your own task. Its prompts get each case as `metadata`, less the fields of its truth.
+
+        `cases` may be a JSON Lines file. Its images are then sought beside it, and next from here.
+        """
+        folders = [Path(image_base_path or "").absolute()]
+        if isinstance(cases, str | os.PathLike):
+            load = partial(read_rows, file := Path(cases).expanduser().absolute())
+            folders = folders if image_base_path else [file.parent, *folders]
+        else:
+            load = partial(thaw, list(cases))
+        processor = processor._for_policy()
+
+        def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
+            images, metadata = images_of(case, *folders), without_truth(case, processor)
+            return processor._begin(images, metadata, None, exclusions_of(case), path)
+
+        return cls(processor, load, begin, reward, log_dir)
+
+    @cached_property
+    def cases(self) -> list[Json]:
+        """Each with its truth, as plain JSON values."""
+        return self._load()
+
+    async def reset(self, case: Mapping[str, Any] | int) -> Attempt:
+        """Begin an attempt at a case, or at the one with this index."""
+        if not isinstance(case, Mapping):
+            if not (isinstance(case, SupportsIndex) and 0 <= index(case) < len(self.cases)):
+                raise InputError(f"There is no case {case!r}: there are {len(self.cases)}.")
+            case = self.cases[case]
+        own = thaw(case)
+        rollout = await self._begin(own, self.log_dir and new_path_in(self.log_dir))
+        return Attempt(rollout, own, self.reward)
+
+    async def aclose(self) -> None:
+        await self._processor.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.aclose()

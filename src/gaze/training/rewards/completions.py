@@ -1,0 +1,56 @@
+"""What a reward is given to judge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gaze._util.values import Json, json_text
+from gaze.agent.result import AgenticResult
+from gaze.geometry import Size
+
+
+class EpisodeCompletion(list[Json]):
+    """The completion of an episode that ended well.
+
+    To any reward it is one assistant message that holds the checked answer, boxes brought home.
+    Ours also read `result`, to learn which parts of that answer are boxes, and `image_size`,
+    as a case may have a field of that name which means something else.
+    """
+
+    def __init__(self, result: AgenticResult, image_size: Size | None) -> None:
+        super().__init__([{"role": "assistant", "content": json_text(result.final_response)}])
+        self.result, self.image_size = result, image_size
+
+
+def extract_completion_text(completion: Any) -> str:
+    """A string itself, or what the last assistant message says."""
+    if isinstance(completion, list | tuple):
+        if not any(_field(each, "role") for each in completion):
+            return str(completion) if completion else ""
+        spoken = (each for each in reversed(completion) if _field(each, "role") == "assistant")
+        return content_text(next(spoken, None))
+    if _field(completion, "role"):
+        return content_text(completion)
+    return str(completion) if completion else ""
+
+
+def content_text(message: Any) -> str:
+    content = _field(message, "content")
+    if isinstance(content, list | tuple):
+        texts = (part if isinstance(part, str) else _field(part, "text") for part in content)
+        return "\n".join(text for text in texts if isinstance(text, str))
+    return as_text(content)
+
+
+def as_text(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else json_text(value)
+
+
+def first_of(info: Any, *names: str) -> Any:
+    """The first of these fields to have a value. A table fills the ones that a row lacks."""
+    return next((value for name in names if (value := _field(info, name)) is not None), None)
+
+
+def _field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)

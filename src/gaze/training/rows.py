@@ -1,0 +1,74 @@
+"""Cases of no fixed form, which users' own processors read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gaze._util.files import parse_json_text, read_text
+from gaze._util.values import Json, shorten, thaw
+from gaze.exceptions import InputError
+
+TRUTH_FIELDS = (
+    *("answer", "gold", "reference", "caption", "diagnosis"),
+    *("bbox", "reference_bbox", "boxes"),
+)
+_LINK = re.compile(r"data:|\w\w+://")
+
+
+def read_rows(path: Path) -> list[Json]:
+    """The objects of a JSON Lines file or a JSON list, with their fields as they are."""
+    text = read_text(path).strip("\ufeff\x1a \t\r\n")
+    if text.startswith("["):
+        rows = list(enumerate(parse_json_text(text, str(path)), 1))
+    else:
+        lines = enumerate((line.strip("\ufeff \t") for line in re.split(r"\r\n?|\n", text)), 1)
+        rows = [(n, parse_json_text(line, f"{path}, row {n},")) for n, line in lines if line]
+    if odd := next((number for number, row in rows if not isinstance(row, dict)), None):
+        raise InputError(f"{path}, row {odd}, is not a JSON object.")
+    return [row for _, row in rows]
+
+
+def images_of(case: Mapping[str, Any], *folders: Path) -> list[Any]:
+    """From `image_path`, `image` or `images`. Whatever is not a path is taken to be pixels."""
+    return [
+        path_of(each, *folders) if isinstance(each, str | Path) else each for each in _images(case)
+    ]
+
+
+def holds_pixels(case: Mapping[str, Any]) -> bool:
+    return not all(isinstance(each, str | Path) for each in _images(case))
+
+
+def path_of(name: str | Path, *folders: Path) -> Path:
+    """In the first folder that has it. A file of cases may have been written on Windows."""
+    if isinstance(name, str) and _LINK.match(name):
+        raise InputError(f"The image {shorten(name, 60)} is a link. Save it, and give its path.")
+    places = [folder / Path(str(name).replace("\\", "/")).expanduser() for folder in folders]
+    return next(filter(Path.exists, places), places[0]).resolve()
+
+
+def exclusions_of(case: Mapping[str, Any]) -> list[str]:
+    """What searches must withhold. A PMID is often written as a number."""
+    return list(map(str, _listed(case.get("exclude") or [])))
+
+
+def without_truth(case: Mapping[str, Any], processor: object) -> Json:
+    hidden = getattr(processor, "truth_fields", TRUTH_FIELDS)
+    shown = {name: thaw(value) for name, value in case.items() if name not in hidden}
+    return {"user_prompt": case.get("question") or "", **shown}
+
+
+def _images(case: Mapping[str, Any]) -> list[Any]:
+    named = map(case.get, ("image_path", "image", "images"))
+    return _listed(next((each for each in named if each is not None and not _blank(each)), []))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _blank(value: object) -> bool:
+    return isinstance(value, str) and not value.strip()
