@@ -54,6 +54,7 @@ def describe(name: str, value: object) -> list[str]:
         if not key.startswith("_")
         and hasattr(member, "__get__")
         and not inspect.ismemberdescriptor(member)
+        and not summary(getattr(value, key)).startswith("Internal")
     ]
     return blocks + ["\n".join(map(str.rstrip, lines))] * bool(lines)
 

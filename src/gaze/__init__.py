@@ -8,6 +8,7 @@ from gaze.version import __version__ as __version__
 # the same names from __init__.pyi.
 _EXPORTS = {
     "agent.result": ("AgenticResult",),
+    "api": ("evaluate", "evaluate_sync", "score"),
     "config": (
         "AgenticConfig",
         "CacheConfig",
@@ -21,7 +22,6 @@ _EXPORTS = {
     ),
     "benchmarks.base": ("Benchmark", "CaseTask"),
     "evaluation.case": ("Case", "Prediction"),
-    "runs": ("compare", "evaluate", "evaluate_sync", "replay", "score"),
     "exceptions": (
         "AgenticProcessingError",
         "APIError",
@@ -50,6 +50,8 @@ _EXPORTS = {
     "report.exports": ("export",),
     "report.pages.notebook": ("show",),
     "report.pages.writing": ("write_report",),
+    "runs.auditing": ("replay",),
+    "runs.scoring": ("compare",),
     "schema.coerce": ("coerce_json_types",),
     "tools.registry": ("ToolRegistry",),
     "tools.search": ("create_search_tools",),

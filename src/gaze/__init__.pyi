@@ -1,4 +1,7 @@
 from .agent.result import AgenticResult as AgenticResult
+from .api import evaluate as evaluate
+from .api import evaluate_sync as evaluate_sync
+from .api import score as score
 from .benchmarks.base import Benchmark as Benchmark
 from .benchmarks.base import CaseTask as CaseTask
 from .config import AgenticConfig as AgenticConfig
@@ -45,11 +48,8 @@ from .prompts import load_template as load_template
 from .report.exports import export as export
 from .report.pages.notebook import show as show
 from .report.pages.writing import write_report as write_report
-from .runs import compare as compare
-from .runs import evaluate as evaluate
-from .runs import evaluate_sync as evaluate_sync
-from .runs import replay as replay
-from .runs import score as score
+from .runs.auditing import replay as replay
+from .runs.scoring import compare as compare
 from .schema.coerce import coerce_json_types as coerce_json_types
 from .tools.registry import ToolRegistry as ToolRegistry
 from .tools.search import create_search_tools as create_search_tools

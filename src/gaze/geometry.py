@@ -1,4 +1,4 @@
-"""Boxes, and the maps that bring them home.
+"""Boxes, and the maps from views to the source.
 
 Coordinates are (x, y) on pixel edges: the top-left pixel spans (0, 0) to (1, 1). Three spaces
 appear here. A model draws in *view pixels*. A `Panel` maps those to the *source pixels* of a
@@ -8,12 +8,11 @@ the back, z to the head). All of it is plain data, so a trace can hold it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from gaze._util.values import freeze
 from gaze.exceptions import InputError
 
 Point: TypeAlias = tuple[float, float]
@@ -110,6 +109,15 @@ class Affine:
         return linear @ Affine(c=-self.c, f=-self.f)
 
 
+class Place(NamedTuple):
+    """Which slice of which image."""
+
+    image: int = 0
+    plane: str | None = None
+    slice: int | None = None
+    frame: int | None = None
+
+
 @dataclass(frozen=True)
 class Grid:
     """The pixel grid of one input image, or of one slice of it."""
@@ -123,6 +131,10 @@ class Grid:
     spacing_mm: Point | None = None
     patient: tuple[Vector, Vector, Vector] | None = None
     """Where the corner (0, 0) lies in the patient, then one pixel's step in x and in y."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.image, self.plane, self.slice, self.frame)
 
     def patient_mm(self, x: float, y: float) -> Vector | None:
         if self.patient is None:
@@ -139,12 +151,8 @@ class Panel:
     to_source: Affine
     grid: Grid
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Panel:
-        return cls(tuple(data["rect"]), Affine(**data["to_source"]), Grid(**freeze(data["grid"])))
-
     def region(self, box: Rect, view: int, path: str = "") -> Region:
-        """Bring home a box that lies within this panel."""
+        """A box that lies within this panel, in source pixels."""
         grid = self.grid
         x1, y1, x2, y2 = (round(v, 2) + 0.0 for v in clip(self.to_source.rect(box), grid.size))
         size_mm = None
@@ -153,13 +161,12 @@ class Panel:
             size_mm = round((x2 - x1) * across, 2), round((y2 - y1) * down, 2)
         first, last = grid.patient_mm(x1, y1), grid.patient_mm(x2, y2)
         corners = (first, last) if first and last else None
-        place = grid.image, grid.plane, grid.slice, grid.frame
-        return Region(path, view, (x1, y1, x2, y2), *place, size_mm, corners)
+        return Region(path, view, (x1, y1, x2, y2), *grid.place, size_mm, corners)
 
 
 @dataclass(frozen=True)
 class Region:
-    """One box of an answer, brought home."""
+    """One box of an answer, in source pixels."""
 
     path: str
     """Where the box sits in the answer, as a JSON Pointer."""
@@ -175,6 +182,11 @@ class Region:
     """Width and height, if the file gives its pixel spacing."""
     patient_mm: tuple[Vector, Vector] | None = None
     """The corners (x1, y1) and (x2, y2) in LPS millimetres, if the file gives its position."""
+
+    @property
+    def place(self) -> Place:
+        """Its image, plane, slice and frame."""
+        return Place(self.image, self.plane, self.slice, self.frame)
 
 
 def ordered(box: Sequence[float]) -> Rect:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 from gaze._util.values import Json
@@ -17,8 +15,6 @@ ToolChoice: TypeAlias = Literal["auto", "required", "none"]
 ANY_OBJECT: Json = {"type": "json_object"}
 WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 
-_CAPTION = re.compile(r"view (\d+): (\d+)x(\d+) px")
-_WITHHELD_VIEW = re.compile(rf"^{_CAPTION.pattern}.*\n+{re.escape(WITHHELD)}", re.MULTILINE)
 _NO_BOXES = "takes no boxes"
 _ONE_TILE = "a box must stay within one tile"
 
@@ -31,6 +27,8 @@ class ChatRequest:
     tools: list[Json] | None
     tool_choice: ToolChoice
     response_format: Json | None
+    views: Mapping[int, Size] = field(default_factory=dict)
+    """The size of each view, by its number, that takes a box anywhere on it."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +61,3 @@ def parts_of(message: Mapping[str, Any]) -> list[Json]:
 
 def text_of(message: Mapping[str, Any]) -> str:
     return "\n".join(part["text"] for part in parts_of(message) if part.get("type") == "text")
-
-
-def boxable_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
-    """The number and size of each view in a conversation that takes a box anywhere on it."""
-    asked = "\n".join(text_of(each) for each in messages[:2] if each.get("role") == "user")
-    views = {
-        int(n): (int(width), int(height)) for n, width, height in _WITHHELD_VIEW.findall(asked)
-    }
-    for parts in map(parts_of, messages):
-        for caption, image in pairwise(parts):
-            text = caption.get("text", "") if image.get("type") == "image_url" else ""
-            if (match := _CAPTION.match(text)) and not text.endswith((_NO_BOXES, _ONE_TILE)):
-                views[int(match[1])] = int(match[2]), int(match[3])
-    return views

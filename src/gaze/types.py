@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import Any, Literal
 
 from gaze._util.values import freeze
@@ -13,6 +14,26 @@ from gaze.geometry import Panel, Size
 def _freeze(instance: object, *names: str) -> None:
     for name in names:
         object.__setattr__(instance, name, freeze(getattr(instance, name)))
+
+
+class Cause(StrEnum):
+    """Why an episode has no answer."""
+
+    NO_ANSWER = auto()
+    INVALID_ANSWER = auto()
+    REFUSED = auto()
+    CONTEXT_OVERFLOW = auto()
+    MODEL_ERROR = auto()
+    BAD_INPUT = auto()
+    CANCELLED = auto()
+    ERROR = auto()
+    NOT_RUN = auto()
+    NO_PREDICTION = auto()
+    CUT_OFF = auto()
+
+
+INFRASTRUCTURE = (Cause.MODEL_ERROR, Cause.BAD_INPUT, Cause.CANCELLED, Cause.ERROR, Cause.NOT_RUN)
+"""Causes that say nothing about the model. Such cases are run again on resuming."""
 
 
 @dataclass(frozen=True)

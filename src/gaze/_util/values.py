@@ -96,7 +96,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, tuple):
-        return list(value)
+        return value._asdict() if hasattr(value, "_asdict") else list(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -1,7 +1,7 @@
 """Deciding what a reply without tool calls amounts to.
 
-The order is fixed: find the JSON, bring its boxes home, coerce its types, ask users' code, and
-last check the whole schema, so that nothing that a validator edits can escape it.
+The order is fixed: find the JSON, map its boxes to the source, coerce its types, ask users' code,
+and last check the whole schema, so that nothing that a validator edits can escape it.
 """
 
 from __future__ import annotations
@@ -15,14 +15,16 @@ from gaze._util.values import Json, dumps, json_text, loads, shorten, thaw
 from gaze.agent import prose
 from gaze.agent.boxes import BoxMapper
 from gaze.agent.episode import Episode, Move
-from gaze.agent.task import Referee, Task
+from gaze.agent.hooks import Referee
 from gaze.geometry import Region
 from gaze.messages import ChatReply
 from gaze.schema.check import violations
 from gaze.schema.coerce import as_bool, coerce
 from gaze.schema.strict import drop_optional_nulls
 from gaze.schema.walk import expand, rewrite
+from gaze.task import Task
 from gaze.trace import Recorder
+from gaze.trace.events import Decision
 from gaze.types import Picture
 
 
@@ -66,7 +68,7 @@ def read_answer(
     repairs += _settle_continue(response, "continue" in declared)
 
     wants_more = bool(referee.should_continue(thaw(response)))
-    recorder.record("decision", hook="should_continue", value=wants_more)
+    recorder.record(Decision("should_continue", wants_more))
     if wants_more and not episode.closing:
         return Reading(Move.CONTINUE, response)
     if wants_more:
@@ -75,16 +77,16 @@ def read_answer(
 
     before = dumps(response)
     objection = referee.objection(response)
-    edits = {"edited": response} if dumps(response) != before else {}
-    recorder.record("decision", hook="validate_response", value=objection, **edits)
-    if edits:
+    edited = dumps(response) != before
+    recorder.record(Decision("validate_response", objection, response if edited else None))
+    if edited:
         response = loads(dumps(response))
         repairs.append("validate_response edited the answer")
 
     checked = {k: v for k, v in response.items() if k != "continue" or k in declared}
     if problems := violations(checked, schema) or ([objection] if objection else []):
         return Reading(Move.INVALID, response, problems)
-    regions = _still_standing(boxes.regions, response, schema) if edits else boxes.regions
+    regions = _remaining_regions(boxes.regions, response, schema) if edited else boxes.regions
     return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
 
 
@@ -153,7 +155,7 @@ def _settle_continue(response: Json, declared: bool) -> list[str]:
     return [f"/continue: read {was} as {json_text(settled)}"]
 
 
-def _still_standing(regions: Sequence[Region], response: Json, schema: Json) -> list[Region]:
+def _remaining_regions(regions: Sequence[Region], response: Json, schema: Json) -> list[Region]:
     """The regions whose boxes a validator left in the answer, under their present paths."""
     unclaimed, kept = list(regions), []
 

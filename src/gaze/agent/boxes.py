@@ -1,4 +1,4 @@
-"""Asking for boxes on views, and bringing them home to source pixels."""
+"""Asking for boxes on views, and mapping them to source pixels."""
 
 from __future__ import annotations
 

@@ -7,8 +7,22 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gaze._util.parsing import whole_object
-from gaze._util.values import Json, json_text, loads, thaw
+from gaze._util.values import MAX_DEPTH, Json, json_text, loads, thaw, too_deep
 from gaze.types import ToolCall
+
+
+def without_deep_values(call: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A call that can be copied and recorded. What is nested too deeply is kept as its text."""
+    if not too_deep(call, MAX_DEPTH + 1):
+        return call
+    return {key: _as_text(v) if too_deep(v) else v for key, v in call.items() if key != "echo"}
+
+
+def _as_text(value: object) -> str:
+    try:
+        return json_text(value)
+    except RecursionError:
+        return "(nested too deeply to record)"
 
 
 def tidy_calls(

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from gaze._util.values import Json, thaw
 from gaze.agent.wording import DROPPED
+from gaze.geometry import Size
 from gaze.imaging.encoding import black
 from gaze.messages import WITHHELD, picture_parts, text_part
+from gaze.task import Withheld
 from gaze.trace import Recorder
+from gaze.trace.events import Dropped, Message
 from gaze.types import Picture
 
 
 class Conversation:
-    def __init__(self, recorder: Recorder, withhold: str | None) -> None:
+    def __init__(self, recorder: Recorder, withhold: Withheld) -> None:
         self._recorder, self._withhold = recorder, withhold
         self._messages: list[Json] = []
         self._scans = 0
@@ -28,10 +31,16 @@ class Conversation:
         """A copy, which an adapter may keep or change."""
         return [thaw(message) for message in self._messages]
 
-    def open(self, system: str, user: str, scans: Sequence[Picture]) -> None:
+    @property
+    def boxable_views(self) -> dict[int, Size]:
+        """The size of each view that has not been dropped, and takes a box anywhere on it."""
+        kept = range(len(self.views)) if self._withhold == "scan" else self._present
+        return {n: self.views[n].size for n in kept if len(self.views[n].panels) == 1}
+
+    def open(self, system: str, user: str | None, scans: Sequence[Picture]) -> None:
         self._scans = len(scans)
         self.add("system", system)
-        self.add("user", user, *scans)
+        self.add("user", user or "", *scans)
 
     def add(self, role: str, *content: str | Picture, **fields: Any) -> None:
         """Append a message. Each picture in it becomes the next view."""
@@ -58,7 +67,7 @@ class Conversation:
         text = "\n\n".join(part["text"] for part in parts) if plain else None
         self._messages.append({"role": role, "content": parts if text is None else text, **fields})
         shown = {**self._messages[-1], "content": recorded if text is None else text}
-        self._recorder.record("message", message=shown)
+        self._recorder.record(Message(shown))
 
     def keep_within(self, max_images: int) -> None:
         self._drop(len(self._present) - max_images, "image budget")
@@ -67,11 +76,11 @@ class Conversation:
         """Drop the older half of the tools' pictures. False if there are none left to drop."""
         return self._drop(max(1, (len(self._present) - self._scans) // 2), "context overflow")
 
-    def _drop(self, count: int, reason: str) -> bool:
+    def _drop(self, count: int, reason: Literal["image budget", "context overflow"]) -> bool:
         oldest = [view for view in self._present if view >= self._scans][: max(count, 0)]
         for view in oldest:
             parts, index = self._present.pop(view)
             parts[index] = text_part(DROPPED)
         if oldest:
-            self._recorder.record("dropped", views=oldest, reason=reason)
+            self._recorder.record(Dropped(oldest, reason))
         return bool(oldest)

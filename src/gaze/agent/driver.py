@@ -28,10 +28,10 @@ def profile_of(adapter: object) -> Profile | None:
 async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig) -> AgenticResult:
     """Run to the end. Whatever stops the episode, its trace is closed first."""
     try:
-        chooses = _chooses_for_itself(adapter)
+        keywords = _further_keywords(adapter)
         while True:
             try:
-                reply = await _ask(adapter, chooses, rollout.request, settings)
+                reply = await _ask(adapter, keywords, rollout.request, settings)
             except ContextOverflowError as error:
                 if rollout.make_room():
                     continue
@@ -48,10 +48,12 @@ async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig)
 
 
 async def _ask(
-    adapter: AdapterProtocol, chooses: bool, request: ChatRequest, settings: RunConfig
+    adapter: AdapterProtocol, keywords: set[str], request: ChatRequest, settings: RunConfig
 ) -> ChatReply:
     offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
-    if chooses:
+    if "views" in keywords:
+        offer["views"] = request.views
+    if "tool_choice" in keywords:
         offer["tool_choice"] = request.tool_choice
     else:
         offer["tools" if request.tool_choice == "none" else "response_format"] = None
@@ -72,9 +74,12 @@ async def _ask(
     raise ModelError(message, settings.model_name)
 
 
-def _chooses_for_itself(adapter: AdapterProtocol) -> bool:
+def _further_keywords(adapter: AdapterProtocol) -> set[str]:
     """A subclass may inherit a profile, yet override `generate_chat` with the plain signature."""
     if profile_of(adapter) is None:
-        return False
-    parameters = inspect.signature(adapter.generate_chat).parameters.values()
-    return any(each.name == "tool_choice" or each.kind is each.VAR_KEYWORD for each in parameters)
+        return set()
+    own = inspect.signature(adapter.generate_chat).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in own.values()):
+        return set(own)
+    inherited = filter(None, (vars(kind).get("generate_chat") for kind in type(adapter).__mro__))
+    return {"tool_choice"}.union(*(inspect.signature(each).parameters for each in inherited))

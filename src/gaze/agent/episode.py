@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 from gaze.messages import ToolChoice
+from gaze.task import Rules
 
 
 class Move(StrEnum):
@@ -36,14 +37,6 @@ class Step(StrEnum):
     LOOK_FIRST = auto()
     ACCEPT = auto()
     FAIL = auto()
-
-
-@dataclass(frozen=True)
-class Rules:
-    max_turns: int
-    min_tool_calls: int = 0
-    max_nudges: int = 2
-    max_idle_turns: int = 3
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 Replay needs no model, no network and none of the user's code: searches, custom tools and
 validators are answered from the record. The built-in viewer tools are run for real wherever the
-source images are at hand.
+source images are at hand and their recorded revision is today's.
 """
 
 from __future__ import annotations
@@ -11,21 +11,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from gaze._util.values import Json
-from gaze.agent.differences import Difference, first_difference
+from gaze.agent.edition import edition
 from gaze.agent.rollout import Rollout
-from gaze.agent.task import Task
-from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import reopen_images
-from gaze.imaging.view import Display
+from gaze.imaging.inputs import DifferentScanError, reopen_images
+from gaze.imaging.source import READERS_REVISION
 from gaze.messages import ChatReply
-from gaze.tools.catalogue import built_in_tools
+from gaze.schema.answer_format import answer_format
+from gaze.tools.catalogue import OPENING, READERS, built_in_tools, revisions_of
 from gaze.tools.registry import EDITED_VIEW, ToolRegistry
 from gaze.tools.viewer import Viewer
-from gaze.trace import Recorder, Trace
-from gaze.types import GenerationLog, ToolCall, ToolResult, Turn
+from gaze.trace import Record, Recorder, Trace
+from gaze.trace.differences import Difference, compare
+from gaze.trace.events import Answered, Decision, Dropped, Reply, ToolRan
+from gaze.types import ToolCall, ToolResult, Turn
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,11 @@ class Replayed:
     """Whether the trace has its seal. One that a crash cut off is compared as far as it goes."""
     rendered: bool = False
     """Whether every view of the scan was drawn again from the source images."""
-
-    @property
-    def identical(self) -> bool:
-        return self.difference is None
+    reworded: bool = False
+    revised_tools: frozenset[str] = frozenset()
+    """Those that have changed since, and so were answered from the record."""
+    revised_readings: frozenset[str] = frozenset()
+    """The files that are now read otherwise, so that the recorded pictures were used."""
 
 
 class _RecordEndedError(Exception):
@@ -48,96 +53,116 @@ class _RecordEndedError(Exception):
 async def replay(trace: Trace, images: Path | None = None) -> Replayed:
     """Check a trace. `images` is a folder to look in for sources that have moved."""
     if (line := trace.first_break()) is not None:
-        return Replayed(
-            Difference("edited_line", line, f"line {line} has been edited"), trace.sealed
-        )
-    start = trace.events[0]
-    if "task" not in start:  # no model was involved, so there is only the chain to check
-        return Replayed(None, trace.sealed)
+        edited = Difference("edited_line", line, f"line {line} has been edited")
+        return Replayed(edited, trace.sealed)
     try:
-        return await _step_again(trace, images)
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        message = f"the chain is whole, but the lines do not form an episode ({error!r})"
-        return Replayed(Difference("malformed", 1, message), trace.sealed)
-
-
-async def _step_again(trace: Trace, images: Path | None) -> Replayed:
-    start, recorder = trace.events[0], Recorder()
-    task, settings = Task.from_json(start["task"]), start["settings"]
-    config, display = (
-        ImageProcessingConfig(**settings["image_config"]),
-        Display(**settings["display"]),
-    )
-    try:
-        sources = reopen_images(start["images"], images, config, display)
-    except InputError as error:
-        return Replayed(Difference("different_scan", 1, str(error)), trace.sealed)
-    viewer = None if sources is None else Viewer(sources, config, display, task.box_format)
-    record = _Record(trace, viewer)
-    with suppress(_RecordEndedError):
-        if viewer is None and len(trace.views) < start["scans"]:
+        start = trace.record.start
+        if start.task is None or start.settings is None:  # there is only the chain to check
             return Replayed(None, trace.sealed)
-        scans = viewer.opening_pictures() if viewer else trace.views[: start["scans"]]
-        rollout = Rollout(task, scans, record, record, recorder)
-        for event in trace.of_type("reply", "dropped"):
+        answer_format(start.task.answer_format)
+    except InputError as error:
+        return Replayed(Difference("malformed", 1, str(error)), trace.sealed)
+    config, display = start.settings.image_config, start.settings.display
+    read_at = start.revisions.get(READERS, 1)
+    try:
+        loaded = reopen_images(start.images, images, config, display, read_at)
+    except InputError as error:
+        if isinstance(error, DifferentScanError) or read_at == READERS_REVISION:
+            return Replayed(Difference("different_scan", 1, str(error)), trace.sealed)
+        revised = list(start.images)
+    else:
+        viewer = None if loaded is None else Viewer(loaded, config, display, start.task.box_format)
+        replayed = await _step_again(trace, viewer)
+        pairs = zip(start.images, loaded or (), strict=False)
+        revised = [each for each, now in pairs if now.source and now.source.revision > read_at]
+        if not (replayed.difference and revised):
+            return replayed
+    names = frozenset(each.path or "" for each in revised)
+    return replace(await _step_again(trace, None), revised_readings=names)
+
+
+async def _step_again(trace: Trace, viewer: Viewer | None) -> Replayed:
+    record, start = trace.record, trace.record.start
+    assert start.task is not None
+    if viewer is None and len(record.views) < start.scans:
+        return Replayed(None, trace.sealed)
+    recorder, playback = Recorder(start), _Playback(record, viewer)
+    scans = record.views[: start.scans]
+    if viewer is not None and playback.is_current(OPENING):
+        scans = viewer.opening_pictures()
+    rollout = Rollout(start.task, scans, playback, playback, recorder)
+    with suppress(_RecordEndedError):
+        for step in record.steps:
             if recorder.sealed:
                 break
-            if event["type"] == "reply":
-                await rollout.step(
-                    ChatReply(event["text"], event["calls"], GenerationLog(**event["log"]))
-                )
-            elif event["reason"] == "context overflow":
+            if isinstance(step, Reply):
+                await rollout.step(ChatReply(step.text, step.calls, step.log))
+            elif isinstance(step, Dropped) and step.reason == "context overflow":
                 rollout.make_room()
-    return Replayed(first_difference(trace, recorder.trace), trace.sealed, record.renders)
+    difference, reworded = compare(trace, recorder.trace, start.edition == edition())
+    rendered = playback.viewer is not None and not playback.revised
+    return Replayed(difference, trace.sealed, rendered, reworded, frozenset(playback.revised))
 
 
-class _Record:
+class _Playback:
     """The toolbox and the referee of a replay."""
 
-    def __init__(self, trace: Trace, viewer: Viewer | None) -> None:
-        self._trace = trace
-        self._results = iter(trace.of_type("tool"))
-        self._decisions = iter(trace.of_type("decision"))
-        self._drawn = set(trace.events[0]["viewer_tools"])
-        self._registry = ToolRegistry()
-        self.renders = viewer is not None
+    def __init__(self, record: Record, viewer: Viewer | None) -> None:
+        self._record = record
+        self._results, self._decisions = iter(record.all(ToolRan)), iter(record.all(Decision))
+        self.viewer = viewer
+        """`None` from the point where only the record knows the view."""
+        self.revised: set[str] = set()
         if viewer is not None:
-            self._registry = ToolRegistry(tools=built_in_tools(viewer.config))
+            self._registry = ToolRegistry(tools=built_in_tools(viewer.config, search=False))
             self._registry.attach(viewer)
+            self._revisions = revisions_of(viewer, self._registry.get_tool_names())
+
+    def is_current(self, name: str) -> bool:
+        if self._revisions.get(name, 1) != self._record.start.revisions.get(name, 1):
+            self.revised.add(name)
+        return name not in self.revised
 
     async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
-        results = []
-        for call in calls:
-            event = _next(self._results)
-            if self.renders and call.name in self._drawn:
-                results += await self._registry.answer([call])
-                continue
-            if max(event["views"], default=-1) >= len(self._trace.views):
-                raise _RecordEndedError
-            pictures = tuple(self._trace.views[number] for number in event["views"])
-            # Once the user's code has changed the view, itself or through one of our tools, only
-            # that code could draw what follows.
-            self.renders &= not event["metadata"].get(EDITED_VIEW)
-            result = ToolResult(call.name, event["description"], event["error"])
-            results.append(replace(result, metadata=event["metadata"], pictures=pictures))
-        return results
+        return [await self._answer(call, _next(self._results)) for call in calls]
+
+    async def _answer(self, call: ToolCall, ran: ToolRan) -> ToolResult:
+        ours = self.viewer is not None and call.name in self._record.start.viewer_tools
+        if ours and self.is_current(call.name):
+            return (await self._registry.answer([call]))[0]
+        views = self._record.views
+        if not all(0 <= number < len(views) for number in ran.views):
+            raise _RecordEndedError
+        pictures = tuple(views[number] for number in ran.views)
+        recorded = ToolResult(call.name, ran.description or "", ran.error)
+        recorded = replace(recorded, metadata=ran.metadata, pictures=pictures)
+        if ours and self.viewer is not None:
+            # The tools after a revised one can still be run if it leaves the view as it did then.
+            before = self.viewer.view
+            (now,) = await self._registry.answer([call])
+            unmoved = self.viewer.view is before and now.success == recorded.success
+            in_step = unmoved or [p.image for p in now.pictures] == [p.image for p in pictures]
+        else:
+            in_step = not (ran.metadata.get(EDITED_VIEW) or any(p.panels for p in pictures))
+        self.viewer = self.viewer if in_step else None
+        return recorded
 
     def should_continue(self, response: Json) -> bool:
-        return bool(_next(self._decisions)["value"])
+        return bool(_next(self._decisions).value)
 
     def objection(self, response: Json) -> str | None:
         decision = _next(self._decisions)
-        if "edited" in decision:
+        if decision.edited is not None:
             response.clear()
-            response.update(decision["edited"])
-        objection: str | None = decision["value"]
-        return objection
+            response.update(decision.edited)
+        return decision.value if isinstance(decision.value, str) else None
 
     def confidence(self, response: Json, turns: list[Turn]) -> float:
-        return float((self._trace.outcome or {}).get("confidence", 0.5))
+        outcome = self._record.outcome
+        return min(1.0, max(0.0, outcome.confidence)) if isinstance(outcome, Answered) else 0.5
 
 
-def _next(events: Iterator[Json]) -> Json:
+def _next(events: Iterator[T]) -> T:
     if (event := next(events, None)) is None:
         raise _RecordEndedError
     return event

@@ -12,11 +12,11 @@ from gaze._util.values import shorten, thaw
 from gaze.agent import wording
 from gaze.agent.answer import Reading, read_answer
 from gaze.agent.boxes import wire_schema
-from gaze.agent.calls import tidy_calls, wire_call
+from gaze.agent.calls import tidy_calls, wire_call, without_deep_values
 from gaze.agent.conversation import Conversation
 from gaze.agent.episode import Episode, Move, Step
+from gaze.agent.hooks import Referee, Toolbox
 from gaze.agent.result import AgenticResult
-from gaze.agent.task import Referee, Task, Toolbox
 from gaze.exceptions import (
     AgenticProcessingError,
     ContextOverflowError,
@@ -25,10 +25,13 @@ from gaze.exceptions import (
     SchemaValidationError,
 )
 from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
+from gaze.task import Task
+from gaze.tools.arguments import repairs_of
 from gaze.trace import Recorder
-from gaze.types import Picture, ToolCall, ToolResult, Turn, Usage
+from gaze.trace.events import Answered, Failed, Nudge, Repair, Reply, Request, ToolRan
+from gaze.types import Cause, Picture, ToolCall, ToolResult, Turn, Usage
 
-Outcome: TypeAlias = AgenticResult | AgenticProcessingError
+Ending: TypeAlias = AgenticResult | AgenticProcessingError
 """A valid answer, or why there is none. The error is returned here, and raised by `analyze`."""
 
 
@@ -40,9 +43,7 @@ class Rollout:
         toolbox: Toolbox,
         referee: Referee,
         recorder: Recorder,
-        **context: Any,
     ) -> None:
-        """`context` (settings, images) goes into the trace's first line, beside the task."""
         self._task, self._toolbox, self._referee = task, toolbox, referee
         self._wire = None if task.schema is None else wire_schema(task.schema)
         self._episode = Episode(task.rules, has_tools=bool(task.tools))
@@ -50,22 +51,30 @@ class Rollout:
         self._turns: list[Turn] = []
         self._usage = Usage()
         self.recorder = recorder
-        recorder.start(**context, task=task, scans=len(scans))
         system = wording.system_prompt(task, self._wire, bool(scans))
         self._conversation.open(system, task.user, scans)
         self.request = self._ask()
 
-    async def step(self, reply: ChatReply) -> ChatRequest | Outcome:
+    @property
+    def views(self) -> Sequence[Picture]:
+        return self._conversation.views
+
+    @property
+    def turns(self) -> Sequence[Turn]:
+        return self._turns
+
+    async def step(self, reply: ChatReply) -> ChatRequest | Ending:
         """Take the reply to `request`. Returns the next request, or how the episode ended."""
         if self.recorder.sealed:
             raise RuntimeError("This episode has ended.")
         self._usage += reply.log
         turn = self._episode.turn
-        self.recorder.record("reply", turn=turn, text=reply.text, calls=reply.calls, log=reply.log)
+        reply = replace(reply, calls=[without_deep_values(call) for call in reply.calls])
+        self.recorder.record(Reply(turn, reply.text, reply.calls, reply.log))
         if reply.log.finish_reason in ("refusal", "content_filter"):
             reason = f"({reply.log.finish_reason}): {shorten(reply.text, 500) or 'no reason given'}"
             error = AgenticProcessingError(f"The model gave no answer {reason}", turn)
-            return self._fail(error, "refused")
+            return self._fail(error, Cause.REFUSED)
         if reply.calls and self._episode.tool_choice != "none":
             await self._run_calls(reply)
         elif outcome := self._judge(reply):
@@ -84,26 +93,30 @@ class Rollout:
         if self.recorder.sealed:
             return
         causes = {
-            ContextOverflowError: "context_overflow",
-            ModelError: "model_error",
-            asyncio.CancelledError: "cancelled",
-            KeyboardInterrupt: "cancelled",
+            ContextOverflowError: Cause.CONTEXT_OVERFLOW,
+            ModelError: Cause.MODEL_ERROR,
+            asyncio.CancelledError: Cause.CANCELLED,
+            KeyboardInterrupt: Cause.CANCELLED,
         }
-        cause = next((name for kind, name in causes.items() if isinstance(error, kind)), "error")
+        cause = next(
+            (name for kind, name in causes.items() if isinstance(error, kind)), Cause.ERROR
+        )
         message = str(error) if isinstance(error, GazeError) else repr(error)
-        self._finish("failed", cause=cause, error=message)
+        self.recorder.finish(Failed(cause=cause, error=message, **self._totals()))
         error.trace = self.recorder.trace  # type: ignore[attr-defined]
 
     def _ask(self) -> ChatRequest:
         task, episode = self._task, self._episode
         if task.max_images is not None:
             self._conversation.keep_within(task.max_images)
-        self.recorder.record("request", turn=episode.turn, tool_choice=episode.tool_choice)
+        self.recorder.record(Request(episode.turn, episode.tool_choice))
         wire = {**(task.answer_format or {}), "schema": self._wire}
         form = {"type": "json_schema", "json_schema": wire} if self._wire else ANY_OBJECT
         response_format = None if task.free_text else form
-        messages = self._conversation.messages
-        return ChatRequest(messages, task.tools or None, episode.tool_choice, response_format)
+        messages, views = self._conversation.messages, self._conversation.boxable_views
+        return ChatRequest(
+            messages, task.tools or None, episode.tool_choice, response_format, views
+        )
 
     async def _run_calls(self, reply: ChatReply) -> None:
         given = reply.calls[: self._task.max_calls_per_turn]
@@ -111,6 +124,7 @@ class Rollout:
         calls, repairs = tidy_calls(given, self._episode.turn, used)
         if len(given) < len(reply.calls):
             repairs.append(f"kept the first {len(given)} of {len(reply.calls)} calls")
+        repairs += [each for call in calls for each in repairs_of(call, self._task.tools)]
         self._record_repairs(repairs)
         wire = [wire_call(c, raw.get("echo", {})) for c, raw in zip(calls, given, strict=True)]
         self._conversation.add("assistant", reply.text, tool_calls=wire, **thaw(reply.log.echo))
@@ -125,14 +139,9 @@ class Rollout:
         inline, later, texts = self._task.pictures_in_tool_messages, list[Picture](), []
         for call, result in zip(calls, results, strict=True):
             first = len(self._conversation.views) + len(later)
-            self.recorder.record(
-                "tool",
-                call=call,
-                description=result.description,
-                error=result.error,
-                metadata=result.metadata,
-                views=list(range(first, first + len(result.pictures))),
-            )
+            views = list(range(first, first + len(result.pictures)))
+            facts = result.description, result.error, result.metadata
+            self.recorder.record(ToolRan(call, *facts, views))
             texts.append(wording.tool_feedback(result, self._task.max_tool_chars))
             pictures = result.pictures if inline else ()
             later += () if inline else result.pictures
@@ -141,7 +150,7 @@ class Rollout:
         self._turns.append(Turn("tool_result", "\n".join(texts), (), results, image))
         self._tell(*later)
 
-    def _judge(self, reply: ChatReply) -> Outcome | None:
+    def _judge(self, reply: ChatReply) -> Ending | None:
         views, episode = self._conversation.views, self._episode
         reading = read_answer(reply, self._task, episode, views, self._referee, self.recorder)
         if reply.calls and reading.response is None:
@@ -154,7 +163,7 @@ class Rollout:
             return self._accept(reading)
         if step is Step.FAIL:
             return self._reject(reading)
-        self.recorder.record("nudge", kind=step, problems=reading.problems)
+        self.recorder.record(Nudge(step, reading.problems))
         self._tell(wording.follow_up(step, self._episode, reading.problems, self._wire))
         return None
 
@@ -173,30 +182,31 @@ class Rollout:
         result = AgenticResult(
             answer, self._turns, usage.total_tokens, confidence, None, regions, repairs, usage
         )
-        self._finish("answered", answer=answer, regions=regions, confidence=confidence)
+        outcome = Answered(answer=answer, regions=regions, confidence=confidence, **self._totals())
+        self.recorder.finish(outcome)
         return replace(result, trace=self.recorder.trace)
 
     def _reject(self, reading: Reading) -> AgenticProcessingError:
         turns, response = self._episode.turn, reading.response
         message = f"No valid answer after {turns} turn(s): {'; '.join(reading.problems)}"
         if response is None:
-            return self._fail(AgenticProcessingError(message, turns), "no_answer")
+            return self._fail(AgenticProcessingError(message, turns), Cause.NO_ANSWER)
         required = (self._task.schema or {}).get("required", ())
         missing = [name for name in required if name not in response]
         return self._fail(
-            SchemaValidationError(message, turns, missing, response), "invalid_answer"
+            SchemaValidationError(message, turns, missing, response), Cause.INVALID_ANSWER
         )
 
-    def _fail(self, error: AgenticProcessingError, cause: str) -> AgenticProcessingError:
-        self._finish("failed", cause=cause, error=str(error))
+    def _fail(self, error: AgenticProcessingError, cause: Cause) -> AgenticProcessingError:
+        self.recorder.finish(Failed(cause=cause, error=str(error), **self._totals()))
         error.trace = self.recorder.trace
         return error
 
-    def _finish(self, status: str, **fields: Any) -> None:
+    def _totals(self) -> dict[str, Any]:
         tools = [call.name for turn in self._turns for call in turn.tool_calls]
         turns = sum(turn.role == "assistant" for turn in self._turns)
-        self.recorder.finish(status=status, **fields, turns=turns, tools=tools, usage=self._usage)
+        return {"turns": turns, "tools": tools, "usage": self._usage}
 
     def _record_repairs(self, repairs: Sequence[str]) -> None:
         for repair in repairs:
-            self.recorder.record("repair", text=repair)
+            self.recorder.record(Repair(repair))

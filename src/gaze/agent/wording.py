@@ -9,8 +9,8 @@ from gaze.agent import prose
 from gaze.agent.answer import declared_fields
 from gaze.agent.boxes import BOX_ON_VIEW
 from gaze.agent.episode import Episode, Step
-from gaze.agent.task import Task
 from gaze.geometry import BoxFormat
+from gaze.task import Task
 from gaze.types import ToolResult
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."

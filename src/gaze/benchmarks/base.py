@@ -10,6 +10,7 @@ from typing import Any
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Case, Prediction
+from gaze.exceptions import InputError
 from gaze.tools.tool import Tool
 
 
@@ -55,3 +56,10 @@ class Benchmark(ABC):
     def options(self) -> Json:
         """The keywords that would make this benchmark again. A run records them."""
         return {}
+
+
+def checked_scores(benchmark: Benchmark, scores: Mapping[str, float]) -> dict[str, float]:
+    for name, value in scores.items():
+        if not 0 <= value <= 1:
+            raise InputError(f"{benchmark.name} scored {name} as {value}; scores run from 0 to 1.")
+    return {name: float(value) for name, value in scores.items()}

@@ -15,13 +15,13 @@ def command(
 ) -> None:
     """Compare runs case by case: differences, intervals, p values and tool use."""
     from gaze.cli.tables import print_comparison
-    from gaze.runs import compare
+    from gaze.runs.scoring import compare
 
     comparison = compare(*runs)
     (emit_json if as_json else print_comparison)(comparison)
     for run in (comparison["baseline"], *comparison["runs"]):
         if count := run["infrastructure_failures"]:
             say(
-                f"gaze: {count} case(s) of {run['run']} did not get a fair try, and score zero. "
-                "Resume that run before you trust these differences."
+                f"gaze: {count} case(s) of {run['run']} failed because of the server or the input, "
+                "and score zero. Resume that run before you trust these differences."
             )

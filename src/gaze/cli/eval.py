@@ -60,11 +60,11 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Run a model over a benchmark, and score it."""
+    from gaze.api import evaluate_sync
     from gaze.cli.output import emit_json
     from gaze.cli.progress import progress_bar
     from gaze.cli.tables import finish_with, print_dry_run
     from gaze.config import config_context
-    from gaze.runs import evaluate_sync
 
     settings = options.processor_options() | ({"max_turns": 1} if mode == "single_turn" else {})
     aside = redirect_stdout(sys.stderr)  # Ray and plug-ins print

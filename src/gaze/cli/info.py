@@ -23,7 +23,7 @@ def command(as_json: AsJson = False) -> None:
     """Show the version, the installed extras and which keys are set."""
     from gaze.models.choice import EMBEDDED
     from gaze.models.profiles import SERVERS
-    from gaze.trace.chain import VERSION
+    from gaze.trace.events import VERSION
 
     facts = {
         "version": __version__,

@@ -19,6 +19,17 @@ from gaze.report.marked import save_marked_scans
 from gaze.report.pages.episode import episode_page
 from gaze.report.pages.rendering import save
 from gaze.trace import Trace
+from gaze.trace.events import (
+    Answered,
+    Failed,
+    Nudge,
+    Outcome,
+    Repair,
+    Request,
+    Start,
+    ToolRan,
+    parse_event,
+)
 
 
 def run_and_report(
@@ -42,7 +53,7 @@ def run_and_report(
                 user=user,
                 schema=schema,
                 trace_dir=out.absolute(),
-                on_event=_narrate,
+                on_event=_print_event,
                 **options.processor_options(),
             ).trace
     except ModelSetupError:
@@ -51,47 +62,46 @@ def run_and_report(
         trace = error.trace
     assert isinstance(trace, Trace)
     assert trace.path is not None
-    outcome = trace.outcome or {}
-    pictures = save_marked_scans(images, outcome.get("regions", []), trace.path)
+    outcome = trace.record.outcome
+    assert outcome is not None
+    pictures = save_marked_scans(images, trace.record.findings, trace.path)
     report = trace.path.with_suffix(".html")
     save(report, episode_page(trace))
     if as_json:
         files = {"trace": trace.path, "pictures": pictures, "report": report}
         emit_json(_summary(outcome) | files)
-    elif "answer" in outcome:
-        emit_json(outcome["answer"], for_people=True)
-    if "error" in outcome:
-        say(f"gaze: {outcome['error']}")
+    elif isinstance(outcome, Answered):
+        emit_json(outcome.answer, for_people=True)
+    if isinstance(outcome, Failed):
+        say(f"gaze: {outcome.error}")
     say("\n".join([f"Trace: {trace.path}", *(f"Picture: {path}" for path in pictures)]))
     say(f"Report: {report}")
-    raise typer.Exit(0 if "answer" in outcome else 1)
+    raise typer.Exit(0 if isinstance(outcome, Answered) else 1)
 
 
-def _summary(outcome: Json) -> Json:
-    usage = outcome["usage"]
+def _summary(outcome: Outcome) -> Json:
+    answered = outcome if isinstance(outcome, Answered) else None
     return {
-        "status": outcome["status"],
-        "answer": outcome.get("answer"),
-        "error": outcome.get("error"),
-        "regions": outcome.get("regions", []),
-        "tool_calls": len(outcome["tools"]),
-        "usage": usage | {"total_tokens": usage["prompt_tokens"] + usage["completion_tokens"]},
+        "status": outcome.status,
+        "answer": answered.answer if answered else None,
+        "error": outcome.error if isinstance(outcome, Failed) else None,
+        "regions": answered.regions if answered else [],
+        "tool_calls": len(outcome.tools),
+        "usage": vars(outcome.usage) | {"total_tokens": outcome.usage.total_tokens},
     }
 
 
-def _narrate(event: Json) -> None:
-    match event["type"]:
-        case "start":
-            warn_of([image["warnings"] for image in event["images"]])
-        case "request":
-            say(f"Turn {event['turn']}")
-        case "tool":
-            call = event["call"]
-            arguments = call["arguments"]
+def _print_event(line: Json) -> None:
+    match parse_event(line):
+        case Start(images=images):
+            warn_of([image.warnings for image in images])
+        case Request(turn=turn):
+            say(f"Turn {turn}")
+        case ToolRan(call=call, description=description, error=error):
+            arguments, result = call.arguments, error or description or ""
             written = arguments if isinstance(arguments, str) else json_text(arguments)
-            result = event["error"] or event["description"]
-            say(f"  {call['name']} {shorten(written, 120)}\n    {shorten(result, 200)}")
-        case "nudge":
-            say(f"  {event['kind']}: {shorten('; '.join(event['problems']), 200)}".rstrip(": "))
-        case "repair":
-            say(f"  repaired {event['text']}")
+            say(f"  {call.name} {shorten(written, 120)}\n    {shorten(result, 200)}")
+        case Nudge(kind=kind, problems=problems):
+            say(f"  {kind}: {shorten('; '.join(problems), 200)}".rstrip(": "))
+        case Repair(text=text):
+            say(f"  repaired {text}")

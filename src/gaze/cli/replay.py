@@ -17,7 +17,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Step a recorded episode again, offline, and check that nothing differs."""
-    from gaze.runs import replay
+    from gaze.runs.auditing import replay
 
     found = replay(target, images=images)
     if as_json:
@@ -38,4 +38,16 @@ def command(
             emit("The rest were checked on their recorded pictures; --images finds scans.")
         if found["incomplete"]:
             emit(f"{found['incomplete']} trace(s) are cut off, and were checked as far as they go.")
+    if not as_json:
+        _say_what_was_not_compared(found["reworded"], found["not_run_again"])
     raise Exit(0 if found["identical"] else 1)
+
+
+def _say_what_was_not_compared(reworded: int, not_run_again: dict[str, list[str]]) -> None:
+    if reworded:
+        emit(f"{reworded} episode(s) are reworded by this GAZE, so only their facts were compared.")
+    for kind, names in not_run_again.items():
+        if names:
+            listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+            what = "the readers of" if kind == "readers" else f"these {kind}:"
+            emit(f"Not run again, because they have changed since, were {what} {listed}.")

@@ -21,8 +21,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Score a run again from its traces, or score a file of predictions."""
+    from gaze.api import score
     from gaze.cli.tables import finish_with
-    from gaze.runs import score
 
     summary = score(
         target,

@@ -8,27 +8,24 @@ from pathlib import Path
 import typer
 
 from gaze._util.values import Json, json_text
-from gaze.cli.output import describe, emit, emit_json, say
-from gaze.exceptions import InputError
+from gaze.api import REPORTED_EPISODES
+from gaze.cli.output import emit, emit_json, say
 from gaze.messages import parts_of
 
-REPORTED_EPISODES = 1000
-"""A page is about as large as its trace, so the report that nobody asked for stops at this many."""
-_LIMITS = ("profile", "image", "loop")
+_LIMITS = ("profile", "image", "loop", "search", "tool_definitions", "pictures_in_tool_messages")
 """Settings that are long and seldom changed. They are in the JSON."""
 
 
 def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
-    """Print a summary, and write the report of `run`. One that is not whole has exit status 1."""
-    report = None if run is None else _write_report(run, summary["cases"])
+    """Print a summary, and name the report of `run`. One that is not whole has exit status 1."""
     (emit_json if as_json else _print_summary)(summary)
     judge, troubles = summary.get("judge") or {}, []
     if summary.get("stopped"):
         troubles.append(f"The run stopped early: {summary['stopped']}")
     if count := summary.get("infrastructure_failures"):
         troubles.append(
-            f"{count} case(s) did not get a fair try, and score zero. `gaze eval` "
-            "with the same --out retries them; results.jsonl has each one's error."
+            f"{count} case(s) failed because of the server or the input, and score zero. "
+            "`gaze eval` with the same --out retries them; results.jsonl has each one's error."
         )
     if judge.get("undecided"):
         reason = judge["error"] or "score again with --judge-model"
@@ -42,7 +39,12 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
         )
     for trouble in troubles:
         say(f"gaze: {trouble}")
-    if report is not None:
+    if run is not None and (report := run.absolute() / "report.html").is_file():
+        if summary["cases"] > REPORTED_EPISODES:
+            say(
+                f"The report lists the first {REPORTED_EPISODES:,} of {summary['cases']:,} "
+                f"episodes. For all: gaze report {run} --out all.html"
+            )
         say(f"Report: {report}")
     raise typer.Exit(1 if troubles else 0)
 
@@ -73,23 +75,6 @@ def print_comparison(comparison: Json) -> None:
             chance = "< 0.001" if each["p"] < 0.001 else f"{each['p']:.3f}"
             rows.append((name, *values, _interval(each), chance, effect))
         _print_table(rows)
-
-
-def _write_report(run: Path, episodes: int) -> Path | None:
-    """The scores are safe by now, and a report that cannot be written must not hide them."""
-    from gaze.report.pages.writing import write_report
-
-    try:
-        report = write_report(run, out=run / "report.html", max_episodes=REPORTED_EPISODES)
-    except (InputError, OSError) as error:
-        say(f"gaze: The report was not written: {describe(error)}")
-        return None
-    if episodes > REPORTED_EPISODES:
-        say(
-            f"The report lists the first {REPORTED_EPISODES:,} of {episodes:,} episodes. "
-            f"For all: gaze report {run} --out all.html"
-        )
-    return report
 
 
 def _print_summary(summary: Json) -> None:

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import zip_longest
 from typing import Any
 
-from gaze._util.values import Json, freeze
+from gaze._util.values import Json, freeze, json_text
+from gaze.findings import Finding, Part
 from gaze.geometry import Affine, Rect, Size
-from gaze.types import Usage
+from gaze.schema.coerce import clamp_confidence
+from gaze.types import Cause, Usage
+
+VISIBLE = (
+    *("id", "images", "question", "history", "choices", "context"),
+    *("closed", "group", "size", "box_frame", "exclude"),
+)
+"""The fields of a case that a task is given. Any other is hidden, also one that is added later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +63,14 @@ class Case:
 
     def blind(self) -> Case:
         """The case as a task is given it, so that no prompt can hold the truth."""
-        return replace(
-            self, answer=None, caption=None, diagnosis=None, boxes=None, truth=None, examples=None
-        )
+        hidden = (item for item in fields(self) if item.name not in VISIBLE)
+        defaults: Json = {item.name: item.default for item in hidden}
+        return replace(self, **defaults)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The true boxes, in the form of a prediction's."""
+        return tuple(Finding((Part(None, box),)) for box in self.boxes or ())
 
     def on_image(self, size: Size | None) -> Case:
         """The case once the size of its image is known, if it is."""
@@ -76,9 +90,16 @@ class Case:
         return {k: v for k, v in values.items() if v is not None and (v != () or k == "boxes")}
 
 
+class _Unset(tuple[Any, ...]):
+    """An empty default that can be told from an empty argument."""
+
+
+_UNSET = _Unset()
+
+
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """What a system said about one case."""
+    """What a system said about one case. Give `findings`, or `boxes` and perhaps `scores`."""
 
     answer: str | None = None
     caption: str | None = None
@@ -86,11 +107,44 @@ class Prediction:
     """The most likely first."""
     confidence: float | None = None
     """In the first diagnosis, or in the answer."""
-    boxes: Sequence[Rect] = ()
+    boxes: Sequence[Rect] = _UNSET
     scores: Sequence[float] = ()
     """One for each box. With none, the boxes rank in the order given."""
     raw: Mapping[str, Any] | None = None
     """The whole reply, for a benchmark's own scorer."""
+    findings: Sequence[Finding] = ()
+    """Each box with its place, label and score. Where `boxes` differ from these, they count."""
+
+    def __post_init__(self) -> None:
+        boxes, scores = tuple(f.box for f in self.findings), tuple(f.score for f in self.findings)
+        if isinstance(self.boxes, _Unset):
+            object.__setattr__(self, "boxes", boxes)
+            object.__setattr__(self, "scores", () if None in scores else scores)
+        elif boxes != freeze(self.boxes):
+            pairs = zip_longest(freeze(self.boxes), self.scores[: len(self.boxes)])
+            findings = tuple(Finding((Part(None, box),), None, score) for box, score in pairs)
+            object.__setattr__(self, "findings", findings)
+
+
+def prediction_of(answer: Mapping[str, Any], findings: Sequence[Finding]) -> Prediction:
+    """The standard fields of an answer."""
+    prose = answer.get("text")  # the plain arm's reply, which may lack the line asked for
+    diagnoses = answer.get("diagnoses") or answer.get("diagnosis") or prose or ()
+    if isinstance(diagnoses, Mapping):
+        diagnoses = diagnoses.get("primary_diagnosis") or ()
+    ranked = diagnoses if isinstance(diagnoses, list | tuple) else [diagnoses]
+    return Prediction(
+        _text(answer.get("answer", prose)),
+        _text(answer.get("caption", prose)),
+        tuple(_text(each) or "" for each in ranked),
+        clamp_confidence(answer.get("confidence")),
+        raw=answer,
+        findings=tuple(findings),
+    )
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json_text(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +156,7 @@ class Row:
     scores: Mapping[str, float] = field(default_factory=dict)
     """From the benchmark's own scorer and from a judge. Each is averaged into a metric."""
     repeat: int = 0
-    cause: str | None = None
+    cause: Cause | None = None
     error: str | None = None
     tools: Sequence[str] = ()
     usage: Usage = field(default_factory=Usage)

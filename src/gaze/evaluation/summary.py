@@ -10,19 +10,16 @@ import numpy as np
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Row
-from gaze.evaluation.metrics import metrics_of
+from gaze.evaluation.metrics import metrics_of, spec_of
 from gaze.evaluation.metrics.metric import Metric
 from gaze.evaluation.statistics import contrast, estimate
 from gaze.exceptions import InputError
-from gaze.runs.folder import INFRASTRUCTURE
-from gaze.types import Usage
+from gaze.types import INFRASTRUCTURE, Usage
 
 SUBGROUPS: dict[str, Callable[[int], bool]] = {
     "rare": lambda examples: examples <= 3,
     "common": lambda examples: examples >= 10,
 }
-HEADLINES = ("map30", "map50", "top1", "top5", "meteor", "clinical_f1", "accuracy", "token_f1")
-"""A metric or two of each task, for wherever there is no room for all."""
 
 
 def summarise(rows: Sequence[Row]) -> Json:
@@ -34,9 +31,11 @@ def summarise(rows: Sequence[Row]) -> Json:
             "cases": len(chosen),
             "metrics": estimate(_headlines(metrics_of(chosen)), chosen),
         }
+    metrics = estimate(metrics_of(rows), rows)
     return {
         **tally(rows),
-        "metrics": estimate(metrics_of(rows), rows),
+        "metrics": metrics,
+        "revisions": {name: spec_of(name).revision for name in metrics},
         "subgroups": subgroups,
         "tool_use": tool_use(rows),
         "usage": asdict(usage) | {"total_tokens": usage.total_tokens},
@@ -44,7 +43,7 @@ def summarise(rows: Sequence[Row]) -> Json:
 
 
 def tally(rows: Sequence[Row]) -> Json:
-    failures = Counter(row.cause for row in rows if row.prediction is None)
+    failures = Counter(str(row.cause) for row in rows if row.prediction is None)
     return {
         "cases": len(rows),
         "answered": len(rows) - failures.total(),
@@ -77,7 +76,7 @@ def pair_up(first: Sequence[Row], second: Sequence[Row]) -> list[tuple[Row, Row]
         for name in ("question", "answer", "caption", "diagnosis", "boxes"):
             truths = getattr(one.case, name), getattr(other.case, name)
             if None not in truths and truths[0] != truths[1]:
-                raise InputError(f"Case {one.case.id} has another {name} in each run.")
+                raise InputError(f"Case {one.case.id} differs between the runs in its {name}.")
     return pairs
 
 
@@ -110,4 +109,4 @@ def _subgroups(rows: Sequence[Row]) -> dict[str, list[bool]]:
 
 
 def _headlines(metrics: dict[str, Metric]) -> dict[str, Metric]:
-    return {name: m for name, m in metrics.items() if name.removesuffix("_judged") in HEADLINES}
+    return {name: m for name, m in metrics.items() if spec_of(name).headline}

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from gaze._util.values import Json
 from gaze.config import ImageProcessingConfig, get_config
 from gaze.exceptions import InputError
+from gaze.geometry import Size
 from gaze.imaging.encoding import encode, render_whole
 from gaze.imaging.readers import read_bytes, read_path
 from gaze.imaging.readers.arrays import from_array, from_pil
@@ -91,38 +91,59 @@ def load_images(
     return loaded
 
 
-def describe_images(images: Sequence[ImageInput]) -> list[Json]:
-    """What a trace holds of its inputs: enough to find each again, and to know it for the same."""
+@dataclass(frozen=True)
+class ImageDescription:
+    """What a trace holds of an input: enough to find it again, and to know it for the same."""
+
+    path: str | None
+    label: str | None
+    size: Size
+    shape: tuple[int, ...]
+    modality: str | None
+    sha256: str
+    warnings: tuple[str, ...]
+
+
+class DifferentScanError(InputError):
+    """A file does not hold the pixels that a trace describes."""
+
+
+def describe_images(images: Sequence[ImageInput]) -> list[ImageDescription]:
     return [
-        {
-            "path": None if image.path == IN_MEMORY else str(image.path.absolute()),
-            "label": image.label,
-            "size": (image.width, image.height),
-            "shape": source.shape,
-            "modality": source.modality,
-            "sha256": source.digest,
-            "warnings": source.warnings,
-        }
+        ImageDescription(
+            None if image.path == IN_MEMORY else str(image.path.absolute()),
+            image.label,
+            (image.width, image.height),
+            *(source.shape, source.modality, source.digest, source.warnings),
+        )
         for image in images
         if (source := image.source)
     ]
 
 
 def reopen_images(
-    described: Sequence[Json], folder: Path | None, config: ImageProcessingConfig, display: Display
+    described: Sequence[ImageDescription],
+    folder: Path | None,
+    config: ImageProcessingConfig,
+    display: Display,
+    revision: int,
 ) -> list[ImageInput] | None:
-    """A trace's images, or `None` if any is not at hand. Raises if one is another scan."""
+    """A trace's images, or `None` if any is not at hand. `revision` is that of its readers."""
     opened: dict[Path, list[ImageInput]] = {}
     images = []
     for each in described:
-        if each["path"] is None or (path := _find(each["path"], folder)) is None:
+        if each.path is None or (path := _find(each.path, folder)) is None:
             return None
         if path not in opened:
             opened[path] = load_images(path.resolve(), None, config, display)
-        same = (one for one in opened[path] if one.source and one.source.digest == each["sha256"])
+        same = (one for one in opened[path] if one.source and one.source.digest == each.sha256)
         if (image := next(same, None)) is None:
-            raise InputError(f"{path} is not the scan that the model saw: its pixels differ")
-        images.append(replace(image, label=each["label"]))
+            if any(one.source and one.source.revision > revision for one in opened[path]):
+                raise InputError(f"{path} is read differently since this trace was made")
+            raise DifferentScanError(
+                f"{path} is not the scan that the model saw: its pixels differ"
+            )
+        images.append(replace(image, label=each.label))
     return images
 
 

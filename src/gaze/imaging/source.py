@@ -17,6 +17,9 @@ from gaze.imaging.window import Pixels, Window, colour_window, robust_window
 
 _SAMPLE_SIZE = 2**19
 
+READERS_REVISION = 1
+"""Raised by a release that reads, windows or refuses any file otherwise than the one before."""
+
 
 @dataclass(frozen=True, eq=False)
 class Slice:
@@ -61,6 +64,8 @@ class Source:
     """What the series is, with nothing in it that identifies the patient."""
     preferred_plane: str | None = None
     warnings: tuple[str, ...] = ()
+    revision: int = 1
+    """The `READERS_REVISION` in which the reading of files like this one last changed."""
 
     @property
     def frames(self) -> int:

@@ -1,4 +1,4 @@
-"""A client's sitting at the viewer.
+"""One client's connection to the viewer.
 
 The client's model takes the place of an adapter: each call steps a `Rollout` as a reply would.
 So the client gets just what a model gets, and leaves a trace that replays like any other. Each
@@ -10,37 +10,29 @@ from __future__ import annotations
 import asyncio
 import os
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, cast
+from typing import Annotated, Any, NoReturn
 
 from gaze._util.values import Json, json_text
 from gaze.agent.boxes import BoxMapper
-from gaze.agent.episode import Rules
+from gaze.agent.harness import Assignment, Harness
 from gaze.agent.rollout import Rollout
-from gaze.agent.task import Referee, Task
+from gaze.agent.setup import Arm, Setup
 from gaze.config import GazeConfig
 from gaze.exceptions import GazeError, InputError, ToolExecutionError
 from gaze.geometry import Affine, Box, BoxFormat
-from gaze.imaging.inputs import describe_images, load_images
-from gaze.imaging.view import Display
+from gaze.imaging.inputs import ImageInput, load_images
 from gaze.mcp_server import wording
 from gaze.mcp_server.root import Root
 from gaze.messages import ChatReply, parts_of
 from gaze.retrieval import Literature
-from gaze.tools.catalogue import built_in_tools, viewer_tools
+from gaze.tools.catalogue import Catalogue, built_in_tools
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.typed import Range, tool_from_function
-from gaze.tools.viewer import Viewer
-from gaze.trace import Recorder
-from gaze.types import Picture, ToolCall, ToolResult
 
-_NO_LIMIT = Rules(max_turns=10**9)
-_NO_REFEREE = cast("Referee", None)
-"""Every reply is a call, so there is never an answer to judge."""
 _ONE_BOX: Json = {"properties": {"box": {"format": "box"}}}
 
 
@@ -71,18 +63,26 @@ class Session:
         name = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
         self._trace_paths = (traces / f"{name}-{number}.jsonl" for number in count())
         self._root, self._config, self._box_format = root, config, box_format
-        self._display = Display(picture_size, quality=config.image.default_jpeg_quality)
-        self._literature = Literature(config.search, config.cache)
+        setup = Setup(
+            arm=Arm(tools=True, search=search),
+            model="MCP client",
+            max_turns=10**9,
+            box_format=box_format,
+            max_encode_dimension=picture_size,
+            pictures_in_tool_messages=True,
+            search=config.search,
+            image=config.image,
+            loop=config.agentic,
+        )
+        literature = Literature(config.search, config.cache)
+        self._harness = Harness(setup, Catalogue(config.image), literature)
         own = (self.list_studies, self.open_study, self.locate_box)
         self.tools = [tool_from_function(each, config.image) for each in own]
-        self.tools += [t for t in built_in_tools(config.image) if search or t.category != "search"]
+        self.tools += built_in_tools(config.image, search)
         self.instructions = wording.instructions(box_format)
         self._turn = asyncio.Lock()
         self._rollout: Rollout | None = None
-        self._registry = ToolRegistry()
-        self._views: list[Picture] = []
-        self._opened: tuple[Viewer, list[Picture]] | None = None
-        self._failed = False
+        self._opened: list[ImageInput] | None = None
 
     async def call(self, name: str, arguments: Json) -> Response:
         """Calls run in turn. A cancelled one still ends, or the trace would lack its effect."""
@@ -94,61 +94,34 @@ class Session:
 
     async def aclose(self) -> None:
         self.close()
-        await self._literature.aclose()
+        await self._harness.aclose()
 
     async def _call(self, name: str, arguments: Json) -> Response:
         async with self._turn:
-            rollout = self._rollout or self._begin(self._viewer_of(None), [])
+            rollout = self._rollout or await self._begin([])
             call = {"id": uuid.uuid4().hex[:9], "name": name, "arguments": json_text(arguments)}
             await rollout.step(ChatReply(calls=[call]))
             parts = parts_of(rollout.request.messages[-1])
+            failed = not all(result.success for result in rollout.turns[-1].tool_results)
             if self._opened is not None:
                 opened, self._opened = self._opened, None
-                parts += parts_of(self._begin(*opened).request.messages[-1])
-            return Response(parts, self._failed)
+                parts += parts_of((await self._begin(opened)).request.messages[-1])
+            return Response(parts, failed)
 
-    async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
-        """The rollout's toolbox."""
-        results = await self._registry.answer(calls)
-        self._failed = not all(result.success for result in results)
-        self._views += [picture for result in results for picture in result.pictures]
-        return results
-
-    def _begin(self, viewer: Viewer, scans: list[Picture]) -> Rollout:
+    async def _begin(self, images: list[ImageInput]) -> Rollout:
         self.close()
         tools = [
-            replace(tool, execute=_refuse) if tool.requires_image and not scans else tool
+            replace(tool, execute=_refuse) if tool.requires_image and not images else tool
             for tool in self.tools
         ]
-        self._registry, self._views = ToolRegistry(tools=tools), list(scans)
-        self._registry.attach(viewer, self._literature)
-        task = Task(
-            wording.PREFACE,
-            wording.study(viewer),
-            None,
-            self._registry.get_tool_schemas(),
-            _NO_LIMIT,
-            self._box_format,
-            max_tool_chars=self._config.agentic.max_tool_content_chars,
-            pictures_in_tool_messages=True,
-        )
-        settings = {"display": self._display, "image_config": self._config.image}
-        self._rollout = Rollout(
-            task,
-            scans,
-            self,
-            _NO_REFEREE,
-            Recorder(next(self._trace_paths)),
+        assignment = Assignment(
+            images,
+            lambda loaded: (wording.PREFACE, wording.study(loaded)),
+            registry=lambda _: ToolRegistry(tools=tools),
             served="mcp",
-            settings={"model_name": "MCP client", **settings},
-            images=describe_images(viewer.images),
-            viewer_tools=viewer_tools(self._registry),
         )
+        self._rollout = await self._harness.begin(assignment, next(self._trace_paths))
         return self._rollout
-
-    def _viewer_of(self, path: Path | None) -> Viewer:
-        images = load_images(path, None, self._config.image, self._display)
-        return Viewer(images, self._config.image, self._display, self._box_format)
 
     # What follows are the tools that only a client needs.
 
@@ -169,28 +142,28 @@ class Session:
     ) -> str:
         """Open a scan in the viewer, in place of any other. Views are numbered from 0 again."""
         try:
-            viewer = self._viewer_of(self._root.find_study(path))
+            study, display = self._root.find_study(path), self._harness.setup.display
+            self._opened = load_images(study, None, self._config.image, display)
         except InputError as error:
             raise InputError(str(error).replace(f"{self._root.path}{os.sep}", "")) from None
-        self._opened = viewer, viewer.opening_pictures()
         return f"Opened {path}."
 
     def locate_box(
         self, view: Annotated[int, Range(0), "The view that the box is drawn on."], box: Box
     ) -> Json:
         """Turn a box on any view into the scan's own pixels, with its slice and its millimetres."""
-        if not self._views:
+        if not (self._rollout and (views := self._rollout.views)):
             raise ToolExecutionError(wording.NO_STUDY)
-        home = BoxMapper(self._views, self._box_format, last_turn=False)
-        if max(box) < 2 and view < len(self._views):
-            width, height = self._views[view].size
+        mapper = BoxMapper(views, self._box_format, last_turn=False)
+        if max(box) < 2 and view < len(views):
+            width, height = views[view].size
             box = list(Affine(a=width, e=height).rect(box))
-            home.box_format = BoxFormat.XYXY_PX
-        home.map_to_source({"box": {"view": view, "box": box}}, _ONE_BOX)
-        if home.problems:
-            raise ToolExecutionError(f"{home.problems[0].removeprefix('/box: ')}.")
-        found = {name: value for name, value in vars(home.regions[0]).items() if name != "path"}
-        return found | {"repairs": [each.removeprefix("/box: ") for each in home.repairs]}
+            mapper.box_format = BoxFormat.XYXY_PX
+        mapper.map_to_source({"box": {"view": view, "box": box}}, _ONE_BOX)
+        if mapper.problems:
+            raise ToolExecutionError(f"{mapper.problems[0].removeprefix('/box: ')}.")
+        found = {name: value for name, value in vars(mapper.regions[0]).items() if name != "path"}
+        return found | {"repairs": [each.removeprefix("/box: ") for each in mapper.repairs]}
 
 
 async def _refuse(_registry: ToolRegistry, /, **_arguments: Any) -> NoReturn:

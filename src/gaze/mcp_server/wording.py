@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from gaze.geometry import BoxFormat
+from gaze.imaging.inputs import ImageInput
 from gaze.imaging.source import Source
-from gaze.tools.viewer import Viewer
 
 NO_STUDY = "No study is open. Call open_study first."
 CLOSED = "The MCP client closed this study. GAZE sees a client's calls, never its answer."
@@ -30,10 +30,10 @@ def instructions(box_format: BoxFormat) -> str:
     )
 
 
-def study(viewer: Viewer) -> str:
+def study(images: Sequence[ImageInput]) -> str:
     """A line for each image. Like a view's label, it holds no identity tag."""
-    images = range(len(viewer.images))
-    return "\n".join(f"image {at}: {_facts(viewer.source(at))}" for at in images)
+    sources = filter(None, (image.source for image in images))
+    return "\n".join(f"image {at}: {_facts(source)}" for at, source in enumerate(sources))
 
 
 def listing(names: Sequence[str], offset: int, limit: int) -> str:

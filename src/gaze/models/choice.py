@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from gaze.exceptions import InputError
 from gaze.models.protocol import AdapterProtocol
 
+DEFAULT_MODEL = "openai/gpt-4o"
 IN_PROCESS = "hf:"
 EMBEDDED = "hf:HuggingFaceTB/SmolVLM-500M-Instruct"
 """What a command runs when no model is named, because it fits on any laptop."""
@@ -15,6 +18,33 @@ TOY_WARNING = (
     "For real work pass --model: a current Gemini, GPT or Claude, or MedGemma or Qwen3-VL on your "
     "own server."
 )
+
+
+@dataclass
+class ModelHandle:
+    """An adapter that was given, or one that is made at first use and then closed here."""
+
+    make: Callable[[], AdapterProtocol]
+    given: AdapterProtocol | None = None
+    _made: AdapterProtocol | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelHandle, (self.make, self.given)
+
+    def get(self) -> AdapterProtocol:
+        if self.given is not None:
+            return self.given
+        if self._made is None:
+            self._made = self.make()
+        return self._made
+
+    def check_key(self) -> None:
+        """A server's adapter makes its client at first use, and only then misses its key."""
+        getattr(self.get(), "client", None)
+
+    async def aclose(self) -> None:
+        if self._made is not None:
+            await self._made.aclose()
 
 
 def is_toy(model_name: str) -> bool:

@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
 from gaze._util.blocking import run_blocking
 from gaze._util.values import Json
-from gaze.agent.driver import drive, profile_of
-from gaze.agent.episode import Rules
+from gaze.agent.driver import profile_of
+from gaze.agent.harness import Assignment, Harness
+from gaze.agent.hooks import SchemaReferee, asks_to_continue, stated_confidence
 from gaze.agent.result import AgenticResult
-from gaze.agent.rollout import Rollout
-from gaze.agent.task import Task, answer_format
+from gaze.agent.setup import Arm, Setup
 from gaze.config import AgenticConfig, get_config
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
-from gaze.imaging.inputs import ImageInput, Images, describe_images, load_images
-from gaze.imaging.view import Display
-from gaze.models.choice import adapter_for
-from gaze.models.profiles import Profile, ProfileLike, profile_for
+from gaze.imaging.inputs import ImageInput, Images
+from gaze.models.choice import DEFAULT_MODEL, ModelHandle, adapter_for
+from gaze.models.profiles import ProfileLike, profile_for
 from gaze.models.protocol import AdapterProtocol
-from gaze.processor.referee import ProcessorReferee
 from gaze.retrieval import Literature
-from gaze.schema.coerce import clamp_confidence
-from gaze.tools.catalogue import Catalogue, viewer_tools
+from gaze.tools.catalogue import Catalogue, ToolLike, as_names
 from gaze.tools.registry import ToolRegistry
-from gaze.tools.tool import Tool
-from gaze.tools.viewer import Viewer
-from gaze.trace import Listener, Recorder
-from gaze.trace.recorder import Sink, new_path_in
-from gaze.types import Picture, RunConfig, Turn
+from gaze.trace import Listener
+from gaze.trace.recorder import new_path_in
+from gaze.types import Turn
 
 
 class AgenticProcessorBase(ABC):
@@ -46,7 +42,7 @@ class AgenticProcessorBase(ABC):
 
     def __init__(
         self,
-        model_name: str = "openai/gpt-4o",
+        model_name: str = DEFAULT_MODEL,
         use_tools: bool = True,
         use_web_search: bool = False,
         max_turns: int | None = None,
@@ -62,7 +58,7 @@ class AgenticProcessorBase(ABC):
         adapter: AdapterProtocol | None = None,
         agentic_config: AgenticConfig | None = None,
         *,
-        tools: Iterable[Tool | Callable[..., Any]] = (),
+        tools: Iterable[ToolLike] = (),
         min_tool_calls: int = 0,
         box_format: str | None = None,
         base_url: str | None = None,
@@ -96,11 +92,11 @@ class AgenticProcessorBase(ABC):
         self._on_event = on_event
         self._literature = Literature(config.search, config.cache)
         custom_registry = type(self)._create_tool_registry is not _BUILT_IN_REGISTRY
-        self._catalogue = Catalogue(config.image, tools, disabled_tools, custom_registry)
+        self._catalogue, self._disabled = Catalogue(config.image, tools), as_names(disabled_tools)
+        self._catalogue.check_disabled(self._disabled, None if custom_registry else ())
         self._adapter, self._adapter_factory = adapter, adapter_factory
-        self._owns_adapter = adapter is None
         self._server: Json = {"base_url": base_url, "api_key": api_key, "profile": profile}
-        self._policy: Profile | None = None
+        self._model: ModelHandle | None = None
 
     @abstractmethod
     def get_system_prompt(self, images: list[ImageInput], metadata: Json) -> str:
@@ -120,12 +116,11 @@ class AgenticProcessorBase(ABC):
 
     def should_continue(self, response: Json) -> bool:
         """Whether a reply asks for another turn."""
-        return bool(response.get("continue", False))
+        return asks_to_continue(response)
 
     def calculate_confidence(self, response: Json, turns: list[Turn]) -> float:
         """The answer's own `confidence`, else 0.5."""
-        confidence = clamp_confidence(response.get("confidence"))
-        return 0.5 if confidence is None else confidence
+        return stated_confidence(response, turns)
 
     async def analyze(
         self,
@@ -137,8 +132,9 @@ class AgenticProcessorBase(ABC):
     ) -> AgenticResult:
         """Run one episode. `exclude` names PMIDs, DOIs and URLs that searches must withhold."""
         path = self.trace_dir and new_path_in(self.trace_dir)
-        rollout = await self._begin(images, metadata, image_labels, exclude, path)
-        return await drive(rollout, self._model(), self._run_config())
+        harness = harness_of(self)
+        assignment = assignment_of(self, images, metadata, image_labels, exclude)
+        return await harness.finish(await harness.begin(assignment, path))
 
     def analyze_sync(self, *args: Any, **kwargs: Any) -> AgenticResult:
         """`analyze`, blocking. It also works where a loop is running, as in a notebook."""
@@ -147,8 +143,8 @@ class AgenticProcessorBase(ABC):
     async def aclose(self) -> None:
         """Close what this processor opened. A given `adapter` stays open: others may share it."""
         await self._literature.aclose()
-        if self._owns_adapter and self._adapter is not None:
-            await self._adapter.aclose()
+        if self._model is not None:
+            await self._model.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -157,97 +153,96 @@ class AgenticProcessorBase(ABC):
         await self.aclose()
 
     def _create_tool_registry(self, images: list[ImageInput]) -> ToolRegistry | None:
-        tools = self._catalogue.offer(images, self.use_tools, self.use_web_search)
+        offered = self._catalogue.offer(images, self.use_tools, self.use_web_search)
+        tools = [tool for tool in offered if tool.name not in self._disabled]
         return ToolRegistry(images[0].path if images else None, tools) if tools else None
 
-    def _adapt(self, task: Task) -> Task:
-        """Where an experiment's arm makes its changes."""
-        return task
 
-    def _for_policy(self, max_turns: int | None = None) -> Self:
-        """A copy whose replies come from a trainer. It makes no adapter, and drops no picture."""
-        _at_least(1, max_turns=max_turns)
-        mine = copy.copy(self)
-        mine.max_turns = min(max_turns or self.max_turns, self._config.agentic.max_turns_limit)
-        own = profile_of(self._adapter) or profile_for(self.model_name, "", self._server["profile"])
-        mine._policy = replace(own, max_images=None)
-        return mine
-
-    def _model(self) -> AdapterProtocol:
-        if self._adapter is None and self._adapter_factory is not None:
-            self._adapter = self._adapter_factory()
-        if self._adapter is None:
-            reasoning = self.reasoning_enabled, self.reasoning_effort, self.enable_caching
-            self._adapter = adapter_for(self.model_name, *reasoning, **self._server)
-        return self._adapter
-
-    def _run_config(self) -> RunConfig:
-        name = getattr(self._adapter, "model_name", None)
-        name = name if isinstance(name, str) and self.model_name == _DEFAULT_MODEL else None
-        limits = self.seed, self.max_tokens, self.max_turns
-        return RunConfig(name or self.model_name, self.temperature, *limits)
-
-    async def _begin(
-        self,
-        images: Images,
-        metadata: Mapping[str, Any] | None,
-        labels: Sequence[str] | None,
-        exclude: Iterable[str],
-        trace_to: Path | Sink | None,
-        **context: Any,
-    ) -> Rollout:
-        """Everything up to the first request. Evaluation and training start here too."""
-        declared = self._policy or profile_of(self._model())
-        profile = declared or Profile()
-        wanted = self.get_response_schema()
-        viewer, scans, described = await asyncio.to_thread(self._open, images, labels, profile)
-        loaded, metadata = list(viewer.images), dict(metadata or {})
-        registry = self._create_tool_registry(loaded) if self.max_turns > 1 else None
-        registry = registry or ToolRegistry()
-        excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-        registry.attach(viewer, self._literature.excluding(excluded))
-        tools = filter(None, map(registry.get_tool, registry.get_tool_names()))
-        system = self.get_system_prompt(images=loaded, metadata=metadata)
-        user = self.get_user_message(images=loaded, metadata=metadata)
-        _check_prompts(system, user)
-        loop = self._config.agentic
-        limits = loop.max_consecutive_nudges, loop.idle_tool_turns_limit
-        task = Task(
-            "\n\n".join(filter(None, [system, *(tool.prompt_documentation for tool in tools)])),
-            user,
-            answer_format(wanted),
-            registry.get_tool_schemas(),
-            Rules(self.max_turns, self.min_tool_calls, *limits),
-            viewer.box_format,
-            profile.max_images,
-            loop.max_tool_content_chars,
-            loop.max_calls_per_turn,
-            declared is None and self._model().supports_multipart_tool_content,
-        )
-        settings = vars(self._run_config()) | {"profile": profile.name, "exclude": excluded}
-        settings |= {"display": viewer.display, "image_config": self._config.image}
-        settings["reasoning_effort"] = self.reasoning_effort if self.reasoning_enabled else None
-        recorder, referee = Recorder(trace_to, self._on_event), ProcessorReferee(self, wanted)
-        context |= {
-            "settings": settings,
-            "images": described,
-            "viewer_tools": viewer_tools(registry),
-        }
-        return Rollout(self._adapt(task), scans, registry, referee, recorder, **context)
-
-    def _open(
-        self, images: Images, labels: Sequence[str] | None, profile: Profile
-    ) -> tuple[Viewer, list[Picture], list[Json]]:
-        config = self._config.image
-        size = self.max_encode_dimension or Display.size
-        display = Display(size, profile.size_multiple, config.default_jpeg_quality)
-        loaded = load_images(images, labels, config, display)
-        viewer = Viewer(loaded, config, display, self.box_format or profile.box_format)
-        return viewer, viewer.opening_pictures(), describe_images(loaded)
-
-
-_DEFAULT_MODEL = "openai/gpt-4o"
 _BUILT_IN_REGISTRY = AgenticProcessorBase._create_tool_registry
+Processor = TypeVar("Processor", bound=AgenticProcessorBase)
+
+
+def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> Harness:
+    """From the processor's options as they now are. A policy's makes no adapter."""
+    model = None if for_policy else _model_of(processor)
+    adapter, config = model.get() if model else processor._adapter, processor._config
+    profile = profile_of(adapter)
+    if for_policy:  # a trainer holds the tokens of every picture, so none may be dropped
+        wanted = processor._server["profile"]
+        profile = replace(profile or profile_for(processor.model_name, "", wanted), max_images=None)
+    setup = Setup(
+        arm=Arm(tools=processor.use_tools, search=processor.use_web_search),
+        model=_name_of(adapter) if processor.model_name == DEFAULT_MODEL else processor.model_name,
+        host=urlsplit(str(getattr(adapter, "base_url", ""))).hostname,
+        temperature=processor.temperature,
+        seed=processor.seed,
+        max_tokens=processor.max_tokens,
+        max_turns=processor.max_turns,
+        reasoning_enabled=processor.reasoning_enabled,
+        reasoning_effort=processor.reasoning_effort,
+        box_format=processor.box_format,
+        max_encode_dimension=processor.max_encode_dimension,
+        min_tool_calls=processor.min_tool_calls,
+        tools=processor._catalogue.specs(processor.use_tools, processor.use_web_search),
+        disabled_tools=processor._disabled,
+        profile=profile,
+        pictures_in_tool_messages=bool(
+            not profile and adapter is not None and adapter.supports_multipart_tool_content
+        ),
+        search=config.search,
+        image=config.image,
+        loop=config.agentic,
+    )
+    return Harness(setup, processor._catalogue, processor._literature, model, processor._on_event)
+
+
+def assignment_of(
+    processor: AgenticProcessorBase,
+    images: Images,
+    metadata: Mapping[str, Any] | None = None,
+    labels: Sequence[str] | None = None,
+    exclude: Iterable[str] = (),
+) -> Assignment:
+    """An episode whose prompts, tools and decisions come from the processor's hooks."""
+    given, schema = dict(metadata or {}), processor.get_response_schema()
+
+    def prompts(loaded: list[ImageInput]) -> tuple[str, str]:
+        system = processor.get_system_prompt(images=loaded, metadata=given)
+        return system, processor.get_user_message(images=loaded, metadata=given)
+
+    hooks = processor.validate_response, processor.should_continue, processor.calculate_confidence
+    return Assignment(
+        images,
+        prompts,
+        schema,
+        labels,
+        [exclude] if isinstance(exclude, str) else list(exclude),
+        registry=processor._create_tool_registry,
+        referee=SchemaReferee(schema, *hooks),
+    )
+
+
+def with_max_turns(processor: Processor, max_turns: int | None) -> Processor:
+    _at_least(1, max_turns=max_turns)
+    mine = copy.copy(processor)
+    mine.max_turns = min(max_turns or mine.max_turns, mine._config.agentic.max_turns_limit)
+    return mine
+
+
+def _model_of(processor: AgenticProcessorBase) -> ModelHandle:
+    if processor._model is None:
+        asked = processor.reasoning_enabled, processor.reasoning_effort, processor.enable_caching
+        by_name = partial(adapter_for, processor.model_name, *asked, **processor._server)
+        processor._model = ModelHandle(processor._adapter_factory or by_name, processor._adapter)
+    return processor._model
+
+
+def _name_of(adapter: object) -> str:
+    """An adapter that names no model goes by its class."""
+    if isinstance(name := getattr(adapter, "model_name", None), str) and name:
+        return name
+    kind = type(adapter)
+    return DEFAULT_MODEL if adapter is None else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _at_least(least: int, **values: float | None) -> None:
@@ -255,9 +250,3 @@ def _at_least(least: int, **values: float | None) -> None:
         if value is not None and not least <= value < math.inf:
             rule = "finite" if value == math.inf else f"at least {least}"
             raise InputError(f"{name} must be {rule}, not {value!r}.")
-
-
-def _check_prompts(*prompts: object) -> None:
-    for prompt in prompts:
-        if not isinstance(prompt, str | None):
-            raise InputError(f"A prompt must be text, not a {type(prompt).__name__}.")

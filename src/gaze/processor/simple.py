@@ -8,9 +8,10 @@ from typing import Any
 from gaze._util.blocking import run_blocking
 from gaze._util.values import Json
 from gaze.agent.result import AgenticResult
-from gaze.agent.task import answer_format
 from gaze.imaging.inputs import ImageInput, Images
+from gaze.models.choice import DEFAULT_MODEL
 from gaze.processor.base import AgenticProcessorBase
+from gaze.schema.answer_format import answer_format
 
 
 class SimpleProcessor(AgenticProcessorBase):
@@ -48,7 +49,7 @@ async def analyze(
     *,
     system: str = "You are a careful observer. Report only what the evidence supports.",
     user: str = "Examine what you are given and report your findings.",
-    model: str = "openai/gpt-4o",
+    model: str = DEFAULT_MODEL,
     schema: Any = None,
     validate: Callable[[Json], bool] | None = None,
     metadata: Mapping[str, Any] | None = None,

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gaze._util.values import Json
+from gaze.findings import Finding
+from gaze.geometry import Place
 from gaze.imaging.drawing import canvas, draw_box
 from gaze.imaging.encoding import compress
 from gaze.imaging.inputs import ImageInput
@@ -14,22 +15,20 @@ from gaze.imaging.view import Display, View
 
 
 def save_marked_scans(
-    images: Sequence[ImageInput], regions: Sequence[Json], beside: Path
+    images: Sequence[ImageInput], findings: Sequence[Finding], beside: Path
 ) -> list[Path]:
     """A PNG for each slice that has a box, or of the first image if none has."""
-    by_slice: dict[tuple[int, str | None, int | None, int], list[tuple[int, Json]]]
-    by_slice = defaultdict(list)
-    for number, region in enumerate(regions, 1):
-        place = region["image"], region["plane"], region["slice"], region["frame"] or 0
-        by_slice[place].append((number, region))
+    by_slice = defaultdict[Place, list[tuple[int, Finding]]](list)
+    for number, finding in enumerate(findings, 1):
+        by_slice[finding.place or Place()].append((number, finding))
     paths: list[Path] = []
-    for image, plane, index, frame in list(by_slice) or [(0, None, None, 0)]:
-        if not images or (source := images[image].source) is None:
+    for place in list(by_slice) or [Place()]:
+        if not images or (source := images[place.image].source) is None:
             continue
-        view = View.of(source.slice(plane, index, frame), Display())
+        view = View.of(source.slice(place.plane, place.slice, place.frame or 0), Display())
         marked = canvas(view.render())
-        for number, region in by_slice[image, plane, index, frame]:
-            draw_box(marked, view.to_source.inverse().rect(region["box"]), "yellow", str(number))
+        for number, finding in by_slice[place]:
+            draw_box(marked, view.to_source.inverse().rect(finding.box), "yellow", str(number))
         suffix = f"-{len(paths) + 1}" if paths else ""
         paths.append(beside.with_name(f"{beside.stem}{suffix}.png").absolute())
         paths[-1].write_bytes(compress(marked, "PNG"))

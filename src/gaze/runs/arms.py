@@ -2,39 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
-
 from gaze._util.values import Json
+from gaze.agent.setup import Arm
 from gaze.exceptions import InputError
 
-
-@dataclass(frozen=True)
-class Arm:
-    tools: bool = False
-    search: bool = False
-    free_text: bool = False
-    withhold: Literal["scan", "tool_pictures"] | None = None
-
-
-ARMS = {
-    "plain": Arm(free_text=True),
-    "structured": Arm(),
-    "tools": Arm(tools=True),
-    "search": Arm(search=True),
-    "tools+search": Arm(tools=True, search=True),
-    "blank-tools": Arm(tools=True, withhold="tool_pictures"),
-    "no-image": Arm(withhold="scan"),
-}
+_ALL = (
+    Arm("plain", free_text=True),
+    Arm("structured"),
+    Arm("tools", tools=True),
+    Arm("search", search=True),
+    Arm("tools+search", tools=True, search=True),
+    Arm("blank-tools", tools=True, withhold="tool_pictures"),
+    Arm("no-image", withhold="scan"),
+)
+ARMS = {str(arm.name): arm for arm in _ALL}
 
 
-def choose_arm(name: str | None, options: Json) -> str:
+def choose_arm(name: str | None, options: Json) -> Arm:
     """The arm that was named, or else the one that a processor's options amount to."""
     several_turns = options.get("max_turns") != 1
     tools = several_turns and bool(options.get("use_tools", True))
     search = several_turns and bool(options.get("use_web_search"))
     if name is None:
-        return next(key for key, arm in ARMS.items() if arm == Arm(tools, search))
+        return next(arm for arm in _ALL if arm == Arm(tools=tools, search=search))
     if name not in ARMS:
         raise InputError(f"There is no arm {name!r}. Choose from {', '.join(ARMS)}.")
     arm = ARMS[name]
@@ -42,4 +32,4 @@ def choose_arm(name: str | None, options: Json) -> str:
         raise InputError(f"The {name} arm needs tools and more than one turn.")
     if search and not arm.search:
         raise InputError(f"The {name} arm does not search. Choose tools+search, or drop --search.")
-    return name
+    return arm

@@ -1,53 +1,69 @@
-"""Replaying a trace, or a run: its traces, and then all that it says rests on them."""
+"""Replaying a trace, or a run: its traces, and then the results and scores that rest on them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from gaze._util.blocking import run_blocking
-from gaze._util.files import read_json_object
+from gaze._util.typed import parse_as
 from gaze._util.values import Json, dumps, json_text, loads
 from gaze.agent import replay as loop
-from gaze.agent.differences import Difference
 from gaze.evaluation.case import Row
-from gaze.evaluation.metrics import metrics_of
+from gaze.evaluation.metrics import metrics_of, spec_of
 from gaze.evaluation.summary import tally
 from gaze.exceptions import InputError
-from gaze.runs.folder import RunFolder, reading
-from gaze.runs.rows import facts_of, load_rows
+from gaze.runs.rows import NOT_RUN, ResultLine, row_of
+from gaze.runs.run import Run, open_target
 from gaze.trace import Trace
+from gaze.trace.differences import Difference, holds
+from gaze.types import Cause
+
+
+@dataclass(frozen=True)
+class _Stated:
+    value: float
+
+
+@dataclass(frozen=True)
+class _Scores:
+    metrics: dict[str, _Stated]
+    revisions: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def revised(self) -> list[str]:
+        return [n for n in self.metrics if self.revisions.get(n, 1) != spec_of(n).revision]
 
 
 def replay(target: Trace | Path | str, *, images: Path | str | None = None) -> Json:
     """Check a trace or a run offline. `images` is a folder of sources that have moved.
 
-    The result has `identical`, the first `difference`, and counts of the `episodes`, of those
-    `rendered` again from their sources, and of those that are `incomplete`.
+    The result has `identical`, the first `difference`, what was `not_run_again`, and counts of the
+    `episodes`, of those `rendered` again from their sources, `reworded` and `incomplete`.
     """
     if images and not Path(images).is_dir():
         raise InputError(f"--images must be a folder, and {images} is not one.")
-    return run_blocking(_replay(target, Path(images) if images else None))
+    return run_blocking(_replay(open_target(target), Path(images) if images else None))
 
 
-async def _replay(target: Trace | Path | str, images: Path | None) -> Json:
+async def _replay(target: Trace | Run, images: Path | None) -> Json:
     checked: list[tuple[Path | None, loop.Replayed]] = []
-    of_the_run: list[tuple[Path, Difference]] = []
+    of_the_run, revised = list[tuple[Path, Difference]](), list[str]()
     if isinstance(target, Trace):
         checked.append((target.path, await loop.replay(target, images)))
-    elif (folder := RunFolder.at(target)) is None:
-        checked.append((Path(target), await loop.replay(Trace.read(target), images)))
     else:
-        rows, of_the_run = _check_results(folder)
-        reported = {folder.trace_path(row.case.id, row.repeat): row for row in rows}
-        expected = (path for path, row in reported.items() if row.cause != "not_run")
-        for path in sorted({*(folder.path / "traces").glob("*.jsonl"), *expected}):
-            checked.append((path, await _replay_case(path, reported.get(path), folder, images)))
+        run = target
+        rows, revised, of_the_run = _check_results(run)
+        lines = zip(rows, run.lines("results.jsonl"), strict=False)
+        reported = {run.trace_path(row.case.id, row.repeat): (row, line) for row, line in lines}
+        expected = (path for path, (row, _) in reported.items() if row.cause != Cause.NOT_RUN)
+        for path in sorted({*(run.path / "traces").glob("*.jsonl"), *expected}):
+            checked.append((path, await _replay_case(path, reported.get(path), run, images)))
     different = [(path, each.difference) for path, each in checked if each.difference]
     found = ({"trace": path, **asdict(each)} for path, each in (*different, *of_the_run))
     first = next(found, None)
@@ -58,66 +74,76 @@ async def _replay(target: Trace | Path | str, images: Path | None) -> Json:
         "different": len(different),
         "rendered": sum(each.rendered for _, each in checked),
         "incomplete": sum(not each.complete for _, each in checked),
+        "reworded": sum(each.reworded for _, each in checked),
+        "not_run_again": {
+            "tools": {name for _, each in checked for name in each.revised_tools},
+            "readers": {name for _, each in checked for name in each.revised_readings},
+            "metrics": revised,
+        },
     }
     return dict(loads(dumps(summary)))
 
 
-def _check_results(folder: RunFolder) -> tuple[list[Row], list[tuple[Path, Difference]]]:
-    """A run's rows, and where its summary does not follow from them. It may have neither yet."""
-    rows, file = list[Row](), folder.path / "results.jsonl"
+def _check_results(run: Run) -> tuple[list[Row], list[str], list[tuple[Path, Difference]]]:
+    """A run's rows, its metrics that were corrected since, and where its summary is wrong."""
+    rows, revised, faults, file = list[Row](), list[str](), list[str](), run.path / "results.jsonl"
     try:
-        rows = load_rows(folder) if file.exists() else []
-        file = folder.path / "summary.json"
-        with reading(file):
-            faults = list(_misstated(read_json_object(file), rows, folder)) if file.exists() else []
+        rows = run.rows if file.exists() else []
+        if (file := run.path / "summary.json").exists():
+            scores = parse_as(_Scores, run.summary, str(file))
+            revised, faults = scores.revised, list(_misstated(scores, rows, run))
     except InputError as error:
         faults = [str(error)]
-    return rows, [(file, Difference("changed_results", 0, fault)) for fault in faults]
+    return rows, revised, [(file, Difference("changed_results", 0, fault)) for fault in faults]
 
 
-def _misstated(summary: Json, rows: Sequence[Row], folder: RunFolder) -> Iterator[str]:
+def _misstated(scores: _Scores, rows: Sequence[Row], run: Run) -> Iterator[str]:
     """Values only: the draws behind an interval can change with NumPy's release."""
-    settings = folder.settings()["settings"]
-    for name, fact in ({name: settings[name] for name in ("model", "arm")} | tally(rows)).items():
-        if summary[name] != fact:
-            yield f"it gives {name} as {json_text(summary[name])}, and the run {json_text(fact)}"
+    for name, fact in (
+        {"model": run.settings.model, "arm": run.settings.arm} | tally(rows)
+    ).items():
+        if (stated := run.summary.get(name)) != fact:
+            yield f"it gives {name} as {json_text(stated)}, and the run {json_text(fact)}"
     metrics = metrics_of(rows)
-    for name, stated in summary["metrics"].items():
+    for name in (name for name in scores.metrics if name not in scores.revised):
         value = metrics[name].compute(np.ones(len(rows))) if name in metrics else math.nan
-        if not math.isclose(stated["value"], value, abs_tol=1e-9):
-            yield f"it gives {name} as {stated['value']:g}, and the results and the truth {value:g}"
+        if not math.isclose(stated := scores.metrics[name].value, value, abs_tol=1e-9):
+            yield f"it gives {name} as {stated:g}, and the results and the truth {value:g}"
 
 
 async def _replay_case(
-    path: Path, row: Row | None, folder: RunFolder, images: Path | None
+    path: Path, reported: tuple[Row, Json] | None, run: Run, images: Path | None
 ) -> loop.Replayed:
     if not _has_a_line(path):
         missing = Difference(
             "missing_trace", 0, "the results list this episode, but it has no trace"
         )
-        return loop.Replayed(missing if row and row.cause != "not_run" else None, complete=False)
+        listed = reported and reported[0].cause != Cause.NOT_RUN
+        return loop.Replayed(missing if listed else None, complete=False)
     try:
         trace = Trace.read(path)
     except InputError as error:
         return loop.Replayed(Difference("malformed", 1, str(error)), complete=True)
     replayed = await loop.replay(trace, images)
-    if replayed.identical and row and (fault := _misreported(row, trace, folder)):
+    if not replayed.difference and reported and (fault := _misreported(*reported, trace, run)):
         return loop.Replayed(Difference("changed_results", 0, fault), trace.sealed)
     return replayed
 
 
-def _misreported(row: Row, trace: Trace, folder: RunFolder) -> str | None:
-    start, settings = trace.events[0], folder.settings()["settings"]
-    named = start.get("case", {})
-    if (named.get("id"), named.get("repeat")) != (row.case.id, row.repeat):
+def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
+    start, outcome = trace.record.start, trace.record.outcome if trace.sealed else None
+    if start.case is None or (start.case.id, start.case.repeat) != (row.case.id, row.repeat):
         return f"this is not the trace of case {row.case.id}"
-    if "task" in start:
-        made_by = start["settings"].get("model_name"), named.get("arm")
-        if made_by != (settings["model"], settings["arm"]):
-            return f"it is of the model {made_by[0]} in the arm {made_by[1]}, and the run is not"
-    for name, fact in facts_of(trace.outcome if trace.sealed else None).items():
-        if loads(dumps(fact)) != loads(dumps(getattr(row, name))):
-            return f"results.jsonl gives another {name} than this trace does"
+    if start.settings is not None:
+        model, arm = start.settings.model_name, start.case.arm
+        if (model, arm) != (run.settings.model, run.settings.arm):
+            return f"it is of the model {model} in the arm {arm}, and the run is not"
+        if start.setup_sha256 != run.stored.setup_sha256:
+            return "its settings or its wording differ from the run's"
+    traced = loads(dumps(ResultLine.of(row_of(row.case, row.repeat, start, outcome or NOT_RUN))))
+    for name in ("prediction", "usage", "cause", "error", "tools"):
+        if not holds(line[name], traced[name]):
+            return f"results.jsonl differs from this trace in its {name}"
     return None
 
 

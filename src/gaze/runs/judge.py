@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -34,6 +35,9 @@ _SYSTEM = (
 )
 _SCHEMA = record(reason={"type": "string"}, correct={"type": "boolean"})
 _AT_ONCE = 8
+_PROMPT = hashlib.sha256(dumps([_SYSTEM, _SCHEMA])).hexdigest()[:16]
+_FIRST_PROMPT = "34a75bc7ac85a934"
+"""That of the verdicts which name none."""
 
 
 class _Grader(SimpleProcessor):
@@ -46,7 +50,7 @@ class Judge:
     model: str
     base_url: str | None = None
     file: Path | None = None
-    """Where verdicts are kept, each with the name of the model that gave it."""
+    """Where verdicts are kept, each with the model that gave it and a digest of its prompt."""
 
     def __post_init__(self) -> None:
         self.error: str | None = None
@@ -54,6 +58,7 @@ class Judge:
             (kept["question"], kept["reference"], kept["reply"]): kept["correct"]
             for kept in _kept(self.file)
             if kept["judge_model"] == self.model and "correct" in kept
+            if kept.get("prompt", _FIRST_PROMPT) == _PROMPT
         }
 
     @classmethod
@@ -111,7 +116,9 @@ class Judge:
             with self.file.open("a+b") as file:
                 file.seek(max(0, file.tell() - 1))
                 mend = b"" if file.read(1) in (b"", b"\n") else b"\n"
-                file.write(mend + dumps({"judge_model": self.model, **verdict}) + b"\n")
+                file.write(
+                    mend + dumps({"judge_model": self.model, "prompt": _PROMPT, **verdict}) + b"\n"
+                )
 
 
 def _kept(file: Path | None) -> Iterator[Json]:

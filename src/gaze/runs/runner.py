@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from gaze._util.values import Json
 from gaze.evaluation.case import Case
 from gaze.exceptions import FatalAPIError
-from gaze.runs.folder import RunFolder
+from gaze.runs.run import Run
+from gaze.trace.events import Failed, Outcome
 from gaze.types import Usage
 
 
 class Executor(Protocol):
     """Somewhere to run cases: this process, others, or a cluster."""
 
-    async def run(self, case: Case, repeat: int, path: Path, /) -> Json:
+    async def run(self, case: Case, repeat: int, path: Path, /) -> Outcome:
         """The case's outcome. Its trace is at `path` by the time that this returns."""
 
 
@@ -48,20 +48,20 @@ class Progress:
     stopped: str | None = None
     """Why the run ended before its last case."""
 
-    def add(self, outcome: Json) -> None:
+    def add(self, outcome: Outcome) -> None:
         self.done += 1
-        self.failed += outcome["status"] != "answered"
-        self.usage += Usage(**outcome["usage"])
+        self.failed += isinstance(outcome, Failed)
+        self.usage += outcome.usage
 
 
 def unfinished(
-    folder: RunFolder, cases: Sequence[Case], repeats: int
+    run: Run, cases: Sequence[Case], repeats: int
 ) -> tuple[list[tuple[Case, int]], Progress]:
     """The episodes still to run, and the tally of the rest."""
     jobs, progress = [], Progress(len(cases) * repeats)
     for repeat in range(repeats):
         for case in cases:
-            if outcome := folder.finished(case.id, repeat):
+            if outcome := run.finished(case.id, repeat):
                 progress.add(outcome)
             else:
                 jobs.append((case, repeat))
@@ -71,7 +71,7 @@ def unfinished(
 async def run_jobs(
     jobs: Sequence[tuple[Case, int]],
     executor: Executor,
-    folder: RunFolder,
+    run: Run,
     progress: Progress,
     concurrency: int,
     caps: Caps,
@@ -84,7 +84,7 @@ async def run_jobs(
             if reason := caps.reached(progress.usage):
                 progress.stopped = reason
                 return
-            progress.add(await executor.run(case, repeat, folder.trace_path(case.id, repeat)))
+            progress.add(await executor.run(case, repeat, run.trace_path(case.id, repeat)))
             report(progress)
 
     report(progress)

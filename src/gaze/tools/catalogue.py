@@ -1,62 +1,92 @@
-"""Which tools a processor offers for which inputs."""
+"""Which tools are offered for which inputs, and which of them replay can run."""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeAlias
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import ImageInput
+from gaze.imaging.source import READERS_REVISION
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.search import create_search_tools
-from gaze.tools.tool import Tool
+from gaze.tools.tool import Tool, ToolSpec
 from gaze.tools.typed import tool_from_function
-from gaze.tools.visual import create_visual_tools, study_tools
+from gaze.tools.viewer import Viewer
+from gaze.tools.visual import REVISIONS, create_visual_tools, study_tools
+
+ToolLike: TypeAlias = Tool | Callable[..., Any]
+
+OPENING, READERS = "the opening views", "the readers"
+"""What has a revision besides the tools. No tool can have these names."""
 
 
-def built_in_tools(config: ImageProcessingConfig) -> list[Tool]:
+def built_in_tools(config: ImageProcessingConfig, search: bool = True) -> list[Tool]:
     study = study_tools(config, several=True, stacks=True)
-    return [*create_visual_tools(config=config), *study, *create_search_tools()]
+    return [*create_visual_tools(config=config), *study, *(create_search_tools() if search else ())]
 
 
 def viewer_tools(registry: ToolRegistry) -> list[str]:
-    """The names of a registry's tools that replay can run for itself."""
+    """The names of a registry's tools that do what the built-in ones do, however described."""
     viewer = registry.get_image_manager()
-    ours = [] if viewer.edits else built_in_tools(viewer.config)
-    return [t.name for t in ours if t.requires_image and registry.get_tool(t.name) is t]
+    return [
+        ours.name
+        for ours in ([] if viewer.edits else built_in_tools(viewer.config, search=False))
+        if (tool := registry.get_tool(ours.name))
+        and (tool.execute, tool.requires_image, tool.schema) == (ours.execute, True, ours.schema)
+    ]
+
+
+def revisions_of(viewer: Viewer, names: Collection[str]) -> dict[str, int]:
+    revisions = {name: revision for name, revision in REVISIONS.items() if name in names}
+    return revisions | {OPENING: viewer.opening_revision, READERS: READERS_REVISION}
 
 
 class Catalogue:
-    def __init__(
-        self,
-        config: ImageProcessingConfig,
-        own: Iterable[Tool | Callable[..., Any]] = (),
-        disabled: Iterable[str] | None = None,
-        has_other_tools: bool = False,
-    ) -> None:
-        """With `has_other_tools`, a disabled name that resembles none here may be one of those."""
-        self._config = config
-        self._own = [t if isinstance(t, Tool) else tool_from_function(t, config) for t in own]
-        self.disabled = {disabled} if isinstance(disabled, str) else set(disabled or ())
+    """The built-in tools, and the user's own, which replace built-in ones of their name."""
+
+    def __init__(self, config: ImageProcessingConfig, own: Iterable[ToolLike] = ()) -> None:
+        self._config, self._given = config, list(own)
+        self._own = self.convert(self._given)
         names = [tool.name for tool in self._own]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two tools are named {twice[0]!r}.")
-        known = {*names, *(tool.name for tool in built_in_tools(config))}
-        for name in sorted(self.disabled - known):
-            close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
-            if close or not has_other_tools:
-                hint = f"Did you mean {close[0]!r}?" if close else "`gaze tools` lists them."
-                raise InputError(f"disabled_tools names {name!r}, which is no tool. {hint}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalogue, (self._config, self._given)
+
+    def convert(self, tools: Iterable[ToolLike]) -> list[Tool]:
+        return [t if isinstance(t, Tool) else tool_from_function(t, self._config) for t in tools]
 
     def offer(self, images: Sequence[ImageInput], visual: bool, search: bool) -> list[Tool]:
-        """The user's own tools are always offered, and replace built-in ones of their name."""
         tools = []
         if visual and images:
             stacks = any(image.source and image.source.is_stack for image in images)
             tools += create_visual_tools(config=self._config)
             tools += study_tools(self._config, len(images) > 1, stacks)
         tools += create_search_tools() if search else []
-        by_name = {tool.name: tool for tool in (*tools, *self._own)}
-        return [tool for name, tool in by_name.items() if name not in self.disabled]
+        return list({tool.name: tool for tool in (*tools, *self._own)}.values())
+
+    def specs(self, visual: bool, search: bool) -> tuple[ToolSpec, ...]:
+        """Of every tool that `offer` may give."""
+        ours = built_in_tools(self._config, search=False) if visual else []
+        ours += create_search_tools() if search else []
+        return (
+            *(ToolSpec(t.name, REVISIONS.get(t.name, 1), t._digest, is_own=False) for t in ours),
+            *(ToolSpec(t.name, 1, t._digest, is_own=True) for t in self._own),
+        )
+
+    def check_disabled(self, names: Collection[str], others: Collection[str] | None = ()) -> None:
+        """`others` names any further tools. If they are unknown, only a misspelling is refused."""
+        known = {*(others or ()), *(t.name for t in (*self._own, *built_in_tools(self._config)))}
+        for name in sorted(set(names) - known):
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+            if close or others is not None:
+                hint = f"Did you mean {close[0]!r}?" if close else "`gaze tools` lists them."
+                raise InputError(f"disabled_tools names {name!r}, which is no tool. {hint}")
+
+
+def as_names(given: Iterable[str] | None) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given or ())

@@ -5,13 +5,11 @@ from __future__ import annotations
 import asyncio
 import base64
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from gaze._util.parsing import parse_json
 from gaze._util.values import Json, thaw
 from gaze.config import get_config
 from gaze.exceptions import GazeError, InputError, ToolExecutionError, UnknownToolError
@@ -19,7 +17,7 @@ from gaze.imaging.inputs import ImageInput
 from gaze.imaging.readers import read_bytes
 from gaze.retrieval import Literature
 from gaze.schema.check import violations
-from gaze.schema.coerce import coerce
+from gaze.tools.arguments import arguments_of, mended
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.types import EncodedImage, Picture, ToolCall, ToolResult
@@ -47,6 +45,8 @@ class ToolRegistry:
         self._web_search, self._image_search = web_search_manager, image_search_manager
         self._attached: Literature | None = None
         self._own: Literature | None = None
+        self.replayable: Collection[str] | None = None
+        """In an episode, the tools that replay runs for itself."""
         for tool in tools or ():
             self.register(tool)
 
@@ -57,6 +57,11 @@ class ToolRegistry:
                 "A registry takes Tool objects. Pass functions as a processor's tools."
             )
         self._tools[tool.name] = tool
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Take away those of these tools that are here."""
+        for name in names:
+            self._tools.pop(name, None)
 
     @property
     def history(self) -> list[ToolResult]:
@@ -135,22 +140,22 @@ class ToolRegistry:
         return await asyncio.gather(*map(answer_one, calls))
 
     async def _answer(self, call: ToolCall) -> ToolResult:
-        edits = self._viewer.edits
+        edits, state = self._viewer.edits, self._viewer.state
         try:
-            result = await self._execute(call.name, _arguments(call))
+            result = await self._execute(call.name, arguments_of(call))
         except (ToolExecutionError, UnknownToolError) as error:
             result = ToolResult(call.name, "The call failed.", error=str(error))
-        if self._viewer.edits == edits:
+        foreign = self.replayable is not None and call.name not in self.replayable
+        uses_viewer = (tool := self._tools.get(call.name)) and tool.requires_image
+        moved = foreign and uses_viewer and self._viewer.state is not state
+        if self._viewer.edits == edits and not moved:
             return result
         return replace(result, metadata={**result.metadata, EDITED_VIEW: True})
 
     async def _execute(self, name: str, given: Mapping[str, Any]) -> ToolResult:
         if (tool := self._tools.get(name)) is None:
             raise UnknownToolError(name, self._tools)
-        required = tool.schema["required"]
-        arguments = {k: v for k, v in thaw(given).items() if v is not None or k in required}
-        _unquote_arrays(arguments, tool)
-        coerce(arguments, tool.schema)
+        arguments, _ = mended(given, tool.schema)
         if wrong := violations(arguments, tool.schema):
             raise ToolExecutionError(f"Bad arguments for {name}: {'; '.join(wrong)}", name, given)
         try:
@@ -197,24 +202,3 @@ class ToolRegistry:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
-
-
-def _unquote_arrays(arguments: Json, tool: Tool) -> None:
-    """Many models write a box as the text "[1, 2, 3, 4]"."""
-    for key, value in arguments.items():
-        quoted = isinstance(value, str) and value.startswith("[")
-        if quoted and tool.parameters.get(key, {}).get("type") == "array":
-            with suppress(ValueError):
-                arguments[key] = parse_json(value)
-
-
-def _arguments(call: ToolCall) -> Mapping[str, Any]:
-    try:
-        arguments = (
-            parse_json(call.arguments) if isinstance(call.arguments, str) else call.arguments
-        )
-    except ValueError as error:
-        raise ToolExecutionError(f"The arguments are not valid JSON: {error}") from None
-    if not isinstance(arguments, Mapping):
-        raise ToolExecutionError("The arguments must be one JSON object.")
-    return arguments

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Annotated
@@ -79,6 +79,11 @@ def create_search_tools(disabled_tools: Iterable[str] | None = None) -> list[Too
     """`search_web` and `search_images`, less those named."""
     disabled = set(disabled_tools or ())
     return [tool for tool in _tools() if tool.name not in disabled]
+
+
+def outage_in(error: str | None, metadata: Mapping[str, object]) -> str | None:
+    """A search's error, if it was the service's fault and not the arguments'."""
+    return error if "hits" in metadata else None
 
 
 @cache

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gaze._util.values import Json, freeze, json_text, thaw
+from gaze._util.values import Json, dumps, freeze, json_text, thaw
 from gaze.exceptions import InputError
 from gaze.schema.check import check_schema
 from gaze.types import ToolResult
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """What a setup knows of a tool."""
+
+    name: str
+    revision: int
+    schema_digest: str
+    is_own: bool
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,11 @@ class Tool:
             if each.get("default", ...) is None:  # some servers hold a default to its `type`
                 del each["default"]
         return {"type": "object", "properties": properties, "required": required}
+
+    @cached_property
+    def _digest(self) -> str:
+        told = self.description, self.schema, self.prompt_documentation
+        return hashlib.sha256(dumps(told)).hexdigest()[:16]
 
     def get_prompt_documentation(self, *, compact: bool = False) -> str:
         """The tool in words: one line, or a paragraph with a line for each parameter."""

@@ -26,6 +26,9 @@ _OVERVIEW_TILES = 16
 
 
 class Viewer:
+    opening_revision = 1
+    """Raised when `opening_pictures` draws something else."""
+
     def __init__(
         self,
         images: Sequence[ImageInput],
@@ -42,14 +45,20 @@ class Viewer:
         self._inputs = len(images)
         self._view: View | None = None
         self._untouched: View | None = None
+        self._first: View | None = None
         self._last_shown: dict[int, View] = {}
         self._openings: dict[Grid, Picture] = {}
 
     @property
     def view(self) -> View:
         if self._view is None:
-            self._view = self._untouched = self.view_of(0)
+            self._view = self._untouched = self._first = self.view_of(0)
         return self._view
+
+    @property
+    def state(self) -> object:
+        """Another object once anything has changed the view. It loads no image."""
+        return None if self._view is self._first else self._view
 
     @property
     def index(self) -> int:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pybase64
 
+from gaze._util.typed import parse_as
 from gaze._util.values import Json, dumps, loads
 from gaze.exceptions import InputError
-from gaze.geometry import Panel
+from gaze.trace.events import FORMAT, VERSION, Answered, Failed, Outcome, Shown, Start, parse_event
+from gaze.trace.record import Record, pictures_of
 from gaze.types import EncodedImage, Picture
 
-FORMAT = "gaze-trace"
-VERSION = 1
 MAX_BYTES = 2**30
 
 _UNREADABLE = {"type": "unreadable"}
@@ -91,18 +91,15 @@ class Trace:
     @cached_property
     def views(self) -> list[Picture]:
         """The pictures that the model was shown, by their view number."""
-        images: dict[str, EncodedImage] = {}
-        views = []
-        for event in self.of_type("picture"):
-            if "data" in event:
-                images[event["sha256"]] = EncodedImage(event["data"], event["mime_type"])
-            panels = tuple(map(Panel.from_json, event["panels"]))
-            width, height = event["size"]
-            views.append(Picture(images[event["sha256"]], (width, height), event["label"], panels))
-        return views
+        return pictures_of(parse_as(Shown, each, "A picture") for each in self.of_type("picture"))
+
+    @cached_property
+    def record(self) -> Record:
+        """Internal: the lines as typed events. Raises `InputError` if they are not."""
+        return Record.parse(self.events, str(self.path or "the trace"))
 
     def first_break(self) -> int | None:
-        """The number, from 1, of the first line that the hash chain does not vouch for."""
+        """The number, from 1, of the first line at which the hash chain breaks."""
         for index, event in enumerate(self.events):
             if event["type"] == "unreadable":
                 return index + 1
@@ -115,8 +112,15 @@ class Trace:
         return None
 
 
+def picture_bytes(image: EncodedImage) -> bytes:
+    try:
+        return pybase64.b64decode(image.data)
+    except ValueError:
+        return b""
+
+
 def picture_hash(image: EncodedImage) -> str:
-    return hash_of(pybase64.b64decode(image.data))
+    return hash_of(picture_bytes(image))
 
 
 def _parse(line: bytes) -> Json:
@@ -128,7 +132,7 @@ def _parse(line: bytes) -> Json:
     return event if readable else dict(_UNREADABLE)
 
 
-def read_ends(path: Path) -> tuple[Json, Json] | None:
+def read_ends(path: Path) -> tuple[Start, Outcome] | None:
     """A sealed trace's first line and outcome, without reading the pictures between them."""
     try:
         with path.open("rb") as file:
@@ -141,4 +145,6 @@ def read_ends(path: Path) -> tuple[Json, Json] | None:
         return None
     if len(last) < 3 or last[2] != seal_after(last[1]) or start.get("format") != FORMAT:
         return None
-    return start, _parse(last[1])
+    outcome = parse_event(_parse(last[1]), f"The outcome in {path}")
+    first = parse_as(Start, start, f"Line 1 of {path}")
+    return (first, outcome) if isinstance(outcome, Answered | Failed) else None

@@ -5,14 +5,15 @@ from __future__ import annotations
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from gaze._util.values import Json, dumps, loads
-from gaze.trace.chain import FORMAT, VERSION, Trace, hash_of, picture_hash, seal_after
+from gaze.trace.chain import Trace, hash_of, picture_hash, seal_after
+from gaze.trace.events import Event, Outcome, Shown, Start, fields_of
 from gaze.types import Picture
-from gaze.version import __version__
 
 Listener: TypeAlias = Callable[[Json], object]
 """Called with each event as it is recorded."""
@@ -58,39 +59,43 @@ def new_path_in(folder: Path) -> Path:
 class Recorder:
     """Each line goes to the file as it is recorded, so a crash loses at most that line."""
 
-    def __init__(self, to: Path | Sink | None = None, listener: Listener | None = None) -> None:
+    def __init__(
+        self, start: Start, to: Path | Sink | None = None, listener: Listener | None = None
+    ) -> None:
         self._path = to if isinstance(to, Path) else None
         self._write: Sink | None = FileSink(to) if isinstance(to, Path) else to
         self._listener = listener
         self._lines: list[bytes] = []
         self._stored: set[str] = set()
         self._began = time.monotonic()
-        self.sealed = False
+        self.start = replace(start, time=datetime.now(UTC).isoformat(timespec="seconds"))
+        self.outcome: Outcome | None = None
+        self.record(self.start)
 
     @property
     def trace(self) -> Trace:
         return Trace(tuple(self._lines), self._path)
 
-    def start(self, **fields: Any) -> None:
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        self.record("start", format=FORMAT, version=VERSION, gaze=__version__, time=now, **fields)
+    @property
+    def sealed(self) -> bool:
+        return self.outcome is not None
 
-    def record(self, type: str, **fields: Any) -> None:
+    def record(self, event: Event) -> None:
         previous = hash_of(self._lines[-1]) if self._lines else None
         seconds = round(time.monotonic() - self._began, 3)
-        self._append(dumps({"type": type, "prev": previous, "seconds": seconds, **fields}))
+        head = {"type": event.type, "prev": previous, "seconds": seconds}
+        self._append(dumps(head | fields_of(event)))
 
     def picture(self, view: int, picture: Picture) -> None:
         """Record a view. The bytes of a picture that is shown twice are stored once."""
         digest = picture_hash(picture.image)
-        facts = {"size": picture.size, "label": picture.label, "panels": picture.panels}
         image = {} if digest in self._stored else vars(picture.image)
         self._stored.add(digest)
-        self.record("picture", view=view, sha256=digest, **facts, **image)
+        self.record(Shown(view, digest, picture.size, picture.label, picture.panels, **image))
 
-    def finish(self, **outcome: Any) -> None:
-        self.sealed = True
-        self.record("outcome", **outcome)
+    def finish(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.record(outcome)
         self._append(seal_after(self._lines[-1]))
 
     def _append(self, line: bytes) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gaze._util.values import Json, json_text, loads, shorten, thaw
+from gaze._util.values import Json, json_text, shorten, thaw
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import InputError
@@ -19,6 +19,7 @@ from gaze.models.http.faults import FaultError
 from gaze.models.http.replies import choice_in, read_reply
 from gaze.models.profiles import Profile
 from gaze.trace import Trace
+from gaze.trace.events import Failed
 from gaze.training.rewards.completions import EpisodeCompletion
 
 Reward = Callable[[Any, Any, Any], float | Awaitable[float]]
@@ -44,8 +45,8 @@ class Attempt:
         self._rollout, self._score = rollout, reward
         self._prompt = thaw(rollout.request.messages)
         self._last: list[Json] = []
-        images = loads(self.trace.lines[0])["images"]
-        self._size: Size | None = tuple(images[0]["size"]) if images else None
+        images = rollout.recorder.start.images
+        self._size: Size | None = images[0].size if images else None
         self._info = _facts_of_image(self._size) | {
             name: value for name, value in case.items() if value is not None
         }
@@ -73,14 +74,13 @@ class Attempt:
 
     def summary(self) -> Json:
         """How it went, in plain values for a trainer's log."""
-        trace = self.trace
-        outcome = trace.outcome or {}
+        trace, outcome = self.trace, self._rollout.recorder.outcome
         return {
             "reward": self.reward,
             "answered": self.result is not None,
-            "answer": outcome.get("answer"),
-            "error": outcome.get("error"),
-            "tool_calls": len(outcome.get("tools", ())),
+            "answer": self.result and thaw(self.result.final_response),
+            "error": outcome.error if isinstance(outcome, Failed) else None,
+            "tool_calls": len(outcome.tools) if outcome else 0,
             "trace": trace.path and str(trace.path),
         }
 

@@ -13,12 +13,11 @@ from gaze._util.values import Json, thaw
 from gaze.agent.rollout import Rollout
 from gaze.benchmarks import find_benchmark
 from gaze.benchmarks.base import Benchmark
-from gaze.config import get_config
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
-from gaze.processor import AgenticProcessorBase
+from gaze.processor import AgenticProcessorBase, assignment_of, harness_of, with_max_turns
 from gaze.runs.arms import choose_arm
-from gaze.runs.episodes import CaseProcessor, Plan
+from gaze.runs.plan import make_plan
 from gaze.runs.selection import select
 from gaze.trace.recorder import new_path_in
 from gaze.training.attempt import Attempt, Reward
@@ -67,15 +66,16 @@ class Environment:
         folder = Path(data) if data else None
         chosen, source = find_benchmark(benchmark, folder, **benchmark_options or {})
         options = {"model_name": model, **processor_options}
-        plan = Plan(chosen, choose_arm(arm, options), options, get_config())
-        processor = CaseProcessor(plan)._for_policy()
+        plan, processor = make_plan(chosen, choose_arm(arm, options), options, for_policy=True)
 
         def load() -> list[Json]:
             cases = select(chosen.load(source), max_samples, processor.seed or 0)
+            if plan.harness.setup.disabled_tools:
+                plan.check_tasks(cases)
             return [thaw(case.to_json()) for case in cases]
 
         def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
-            return processor.begin(Case.from_json(case), 0, path)
+            return plan.begin(Case.from_json(case), 0, path)
 
         return cls(processor, load, begin, reward or BenchmarkReward(chosen, metrics), log_dir)
 
@@ -99,11 +99,14 @@ class Environment:
             folders = folders if image_base_path else [file.parent, *folders]
         else:
             load = partial(thaw, list(cases))
-        processor = processor._for_policy()
+        processor = with_max_turns(processor, None)  # later changes to the original have no effect
+        harness = harness_of(processor, for_policy=True)
 
         def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
             images, metadata = images_of(case, *folders), without_truth(case, processor)
-            return processor._begin(images, metadata, None, exclusions_of(case), path)
+            return harness.begin(
+                assignment_of(processor, images, metadata, None, exclusions_of(case)), path
+            )
 
         return cls(processor, load, begin, reward, log_dir)
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from gaze._util.files import parse_json_text, read_text
 from gaze._util.values import Json, shorten, thaw
+from gaze.evaluation.case import VISIBLE, Case
 from gaze.exceptions import InputError
 
 TRUTH_FIELDS = (
     *("answer", "gold", "reference", "caption", "diagnosis"),
-    *("bbox", "reference_bbox", "boxes"),
+    *("bbox", "reference_bbox", "boxes", "truth"),
 )
+_CASE_FIELDS = {item.name for item in fields(Case)}
 _LINK = re.compile(r"data:|\w\w+://")
 
 
@@ -56,7 +59,10 @@ def exclusions_of(case: Mapping[str, Any]) -> list[str]:
 
 
 def without_truth(case: Mapping[str, Any], processor: object) -> Json:
-    hidden = getattr(processor, "truth_fields", TRUTH_FIELDS)
+    """A row of a `Case`'s fields shows only those that a task may see, or `truth_fields` frees."""
+    hidden = set(getattr(processor, "truth_fields", TRUTH_FIELDS)) | {"truth"}
+    if "id" in case and case.keys() <= _CASE_FIELDS | {"sha256", "case_index"}:
+        hidden |= _CASE_FIELDS - {*VISIBLE, *TRUTH_FIELDS}
     shown = {name: thaw(value) for name, value in case.items() if name not in hidden}
     return {"user_prompt": case.get("question") or "", **shown}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from gaze._util.values import Json, json_text, thaw
-from gaze.processor import AgenticProcessorBase
+from gaze.processor import AgenticProcessorBase, with_max_turns
 from gaze.training.environment import Environment
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import content_text, first_of
@@ -41,7 +41,7 @@ class VerifiableProcessorMixin(ABC):
 
         def processor(turns: int) -> AgenticProcessorBase:
             made: AgenticProcessorBase = make()  # a subclass need not take `max_turns`
-            return made._for_policy(turns)
+            return with_max_turns(made, turns)
 
         data = {"cases": cases, "dataset_path": dataset_path, "image_base_path": image_base_path}
         return _environment_class(cls.__name__, processor, max_turns=max_turns, **data)
@@ -77,7 +77,9 @@ class GazeAdapter:
     ) -> type[Any]:
         """As `as_verifiers_env`. A processor with no reward of its own gets an exact match."""
         name, defaults = type(self.processor).__name__, {"max_turns": self.processor.max_turns}
-        made = _environment_class(name, self.processor._for_policy, **defaults | env_kwargs)
+        made = _environment_class(
+            name, partial(with_max_turns, self.processor), **defaults | env_kwargs
+        )
         if base_class is None or issubclass(made, base_class):
             return made
         return type(made.__name__, (made, base_class), {})

@@ -3,9 +3,11 @@
 from gaze.evaluation.metrics.answers import answer_matches, is_closed, token_f1
 from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
 from gaze.evaluation.metrics.names import diagnosis_matches, normalise_diagnosis
+from gaze.evaluation.metrics.specs import SPECS, spec_of
 from gaze.evaluation.metrics.standard import case_scores, metrics_of
 
 __all__ = [
+    "SPECS",
     "Metric",
     "Weights",
     "answer_matches",
@@ -15,5 +17,6 @@ __all__ = [
     "mean_of",
     "metrics_of",
     "normalise_diagnosis",
+    "spec_of",
     "token_f1",
 ]

@@ -11,18 +11,8 @@ from gaze.evaluation.metrics.calibration import brier, calibration_error, confid
 from gaze.evaluation.metrics.captions import caption_metrics, caption_scores
 from gaze.evaluation.metrics.diagnoses import diagnosis_metrics, diagnosis_scores
 from gaze.evaluation.metrics.metric import Metric, mean_of
+from gaze.evaluation.metrics.specs import SPECS
 from gaze.evaluation.metrics.text import given
-
-_ORDER = [
-    *("map30", "map50", "map50_95", "coco_ap30", "coco_ap50", "hit30", "hit50"),
-    *("tp30", "fp30", "tp50", "fp50"),
-    *("blind_map30", "blind_map50", "blind_hit30", "blind_hit50", "blind_coco_ap30"),
-    *("top1", "top5", "coverage", "entropy"),
-    *("accuracy", "macro_f1", "token_f1", "closed_accuracy", "open_accuracy", "open_token_f1"),
-    *("ece", "brier"),
-    *("bleu", "meteor", "rouge_l", "modality_f1", "clinical_f1"),
-    *("abnormal_accuracy", "abnormal_f1"),
-]
 
 
 def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
@@ -44,8 +34,8 @@ def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
 def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
     scores = [case_scores(row.case, row.prediction) for row in rows]
-    means = set().union(*scores)
-    found = {name: mean_of([own.get(name) for own in scores]) for name in _ORDER if name in means}
+    means = set().union(*scores) - {"box_f1"}
+    found = {name: mean_of([own.get(name) for own in scores]) for name in SPECS if name in means}
     found |= box_metrics(rows) | diagnosis_metrics(rows) | caption_metrics(rows)
     if "accuracy" in found:
         found["macro_f1"] = macro_f1(rows)
@@ -53,7 +43,7 @@ def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
         found.pop("brier", None)
     else:
         found["ece"] = error
-    metrics = {name: found[name] for name in _ORDER if name in found}
+    metrics = {name: found[name] for name in SPECS if name in found}
     for name in dict.fromkeys(name for row in rows for name in row.scores):
         # Falling back on the standard value keeps every case in a total whose name is reused.
         metrics[name] = mean_of(

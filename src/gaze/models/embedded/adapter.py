@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -20,8 +20,8 @@ from gaze.exceptions import (
     ModelError,
     ModelSetupError,
 )
-from gaze.geometry import BoxFormat
-from gaze.messages import ChatRequest, ToolChoice, boxable_views, parts_of
+from gaze.geometry import BoxFormat, Size
+from gaze.messages import ChatRequest, ToolChoice, parts_of
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
 from gaze.models.embedded.grammar import reply_grammar
@@ -118,11 +118,12 @@ class EmbeddedAdapter:
         stream: bool = False,
         seed: int | None = None,
         tool_choice: ToolChoice = "auto",
+        views: Mapping[int, Size] | None = None,
     ) -> Generation | AsyncIterator[str]:
         """Continue a conversation. A stream gives the text as written, envelope and all."""
         if max_tokens < 1:
             raise InputError(f"max_tokens must be at least 1, not {max_tokens}.")
-        request = ChatRequest(list(messages), tools, tool_choice, response_format)
+        request = ChatRequest(list(messages), tools, tool_choice, response_format, views or {})
         sampling = Sampling(max_tokens, temperature, seed, threading.Event())
         if stream:
             return self._stream(request, sampling)
@@ -201,7 +202,7 @@ class EmbeddedAdapter:
             request.tools,
             _answer_schema(request.response_format),
             request.tool_choice,
-            views=boxable_views(request.messages),
+            views=dict(request.views),
             box_format=BoxFormat(self.profile.box_format),
             bounds=bounds,
         )

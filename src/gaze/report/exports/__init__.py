@@ -8,8 +8,8 @@ from gaze._util.values import Json
 from gaze.exceptions import InputError
 from gaze.report.exports import chat, coco, sr, table
 from gaze.report.exports.destination import write_all
-from gaze.report.exports.episodes import episodes_of, scoring_at_least
 from gaze.report.exports.job import Job
+from gaze.report.exports.selection import episodes_of, scoring_at_least
 from gaze.trace import Trace
 
 __all__ = ["export"]

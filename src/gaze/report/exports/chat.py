@@ -11,9 +11,10 @@ import re
 from gaze._util.values import Json
 from gaze.agent.episode import Step
 from gaze.report.exports.destination import Files
-from gaze.report.exports.episodes import ExportedEpisode
 from gaze.report.exports.job import Job
+from gaze.runs.episodes import StoredEpisode
 from gaze.trace import Trace
+from gaze.trace.events import Event, Message, Nudge, Reply, ToolRan
 
 _REJECTIONS = (Step.NUDGE, Step.INSIST, Step.LOOK_FIRST)
 _STANDARD_FIELDS = ("role", "content", "tool_call_id")
@@ -24,36 +25,36 @@ def files(job: Job) -> Files:
     yield job.out, job.each_answered(_line)
 
 
-def _line(episode: ExportedEpisode, trace: Trace) -> bytes:
+def _line(episode: StoredEpisode, trace: Trace) -> bytes:
     example = {
         "id": episode.row.case.id,
         "repeat": episode.row.repeat,
         "messages": _messages(trace),
     }
-    if tools := trace.events[0]["task"]["tools"]:
-        example["tools"] = tools
+    if (task := trace.record.start.task) and task.tools:
+        example["tools"] = task.tools
     return _LONE_SURROGATE.sub("\ufffd", json.dumps(example, ensure_ascii=False)).encode() + b"\n"
 
 
 def _messages(trace: Trace) -> list[Json]:
     messages: list[Json] = []
     reply: Json = {}
-    for event in trace.events:
-        if event["type"] == "message":
-            messages.append(_portable(event["message"], trace))
+    for event in trace.record.steps:
+        if isinstance(event, Message):
+            messages.append(_portable(event.message, trace))
             reply = messages[-1] if messages[-1]["role"] == "assistant" else reply
         elif _is_mistake(event):
             reply["weight"] = 0
-    last = trace.of_type("reply")[-1]
-    if not last["text"].strip():  # the server filed the answer under reasoning
-        reply["content"] = last["log"]["reasoning_content"]
+    last = trace.record.all(Reply)[-1]
+    if not last.text.strip():  # the server filed the answer under reasoning
+        reply["content"] = last.log.reasoning_content
     return messages
 
 
-def _is_mistake(event: Json) -> bool:
-    if event["type"] == "tool":
-        return event["error"] is not None
-    return bool(event["type"] == "nudge" and event["kind"] in _REJECTIONS)
+def _is_mistake(event: Event) -> bool:
+    if isinstance(event, ToolRan):
+        return event.error is not None
+    return isinstance(event, Nudge) and event.kind in _REJECTIONS
 
 
 def _portable(message: Json, trace: Trace) -> Json:

@@ -9,16 +9,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 
 from gaze._util.values import Json, dumps
-from gaze.geometry import Size, ordered
+from gaze.findings import Finding
+from gaze.geometry import Place, Size, ordered
 from gaze.report.exports.destination import Files
-from gaze.report.exports.episodes import ExportedEpisode
 from gaze.report.exports.job import Job
+from gaze.runs.episodes import StoredEpisode
 from gaze.version import __version__
 
-_PLACE = ("image", "plane", "slice", "frame")
-_OPENING: Json = {"image": 0}
+_OPENING = Place()
 
 
 @dataclass
@@ -57,58 +58,57 @@ def files(job: Job) -> Files:
         yield job.out.with_name(f"{job.out.stem}.truth.json"), true.pieces()
 
 
-def _add_scored(episode: ExportedEpisode, predicted: _DataSet, true: _DataSet) -> None:
+def _add_scored(episode: StoredEpisode, predicted: _DataSet, true: _DataSet) -> None:
     case = episode.row.case
     image = _add_image(predicted, episode, _OPENING, case.size)
     true.images.append(image)
-    for region, facts in _findings(episode):
-        predicted.add_box(image, region["box"], **facts)
-    for box in case.boxes or ():
-        true.add_box(image, box)
+    for finding, facts in _findings(episode):
+        predicted.add_box(image, finding.box, **facts)
+    for finding in case.findings:
+        true.add_box(image, finding.box)
     if episode.row.prediction is None and not case.boxes:
         # The metrics count a failure on a normal image as one miss. Nothing can hit this box.
         true.add_box(image, (0, 0, 0, 0), stands_for_failure=True)
 
 
-def _add_by_slice(episode: ExportedEpisode, predicted: _DataSet) -> None:
-    images: dict[bytes, Json] = {}
-    for region, facts in _findings(episode):
-        place = _place(region)
-        if (key := dumps(place)) not in images:
-            size = episode.row.case.size if place == _OPENING else _size_under(region, episode)
-            images[key] = _add_image(predicted, episode, place, size)
-        predicted.add_box(images[key], region["box"], **facts)
+def _add_by_slice(episode: StoredEpisode, predicted: _DataSet) -> None:
+    images: dict[Place, Json] = {}
+    for finding, facts in _findings(episode):
+        if (place := finding.place or _OPENING) not in images:
+            size = episode.row.case.size if place == _OPENING else _size_of(place, episode)
+            images[place] = _add_image(predicted, episode, place, size)
+        predicted.add_box(images[place], finding.box, **facts)
     if not images and episode.row.case.images:
         _add_image(predicted, episode, _OPENING, episode.row.case.size)
 
 
-def _add_image(into: _DataSet, episode: ExportedEpisode, place: Json, size: Size | None) -> Json:
+def _add_image(into: _DataSet, episode: StoredEpisode, place: Place, size: Size | None) -> Json:
     row, (width, height) = episode.row, size or (0, 0)
     paths = row.case.images
     if place != _OPENING:  # a folder of several series is one path of a case, and several images
-        paths = [each["path"] or "" for each in episode.trace().events[0]["images"]]
-    name = paths[place["image"]] if paths else ""
+        paths = [each.path or "" for each in episode.trace().record.start.images]
+    name = paths[place.image] if paths else ""
     image = {"id": len(into.images) + 1, "file_name": name, "width": width, "height": height}
-    into.images.append(image | {"case": row.case.id, "repeat": row.repeat} | place)
+    into.images.append(image | {"case": row.case.id, "repeat": row.repeat} | _named(place))
     return into.images[-1]
 
 
-def _findings(episode: ExportedEpisode) -> list[tuple[Json, Json]]:
-    """Each region, with the score that the metrics give it and what else is known of it."""
-    regions, prediction = episode.regions(), episode.row.prediction
-    scores = (prediction and prediction.scores) or [1.0] * len(regions)
+def _findings(episode: StoredEpisode) -> list[tuple[Finding, Json]]:
+    """Each finding, with the score that the metrics give it and what else is known of it."""
+    if (said := episode.row.prediction) is None:
+        return []
     findings = []
-    for region, score in zip(regions, scores, strict=True):
-        facts = {"score": score if math.isfinite(score) else 1.0} | _place(region)
-        label = episode.beside(region).get("label")
-        findings.append((region, facts | ({"label": label} if isinstance(label, str) else {})))
+    for finding, score in zip(said.findings, said.scores or repeat(1.0), strict=False):
+        facts = {"score": score if math.isfinite(score) else 1.0} | _named(finding.place)
+        label = {} if finding.label is None else {"label": finding.label}
+        findings.append((finding, facts | label))
     return findings
 
 
-def _place(region: Json) -> Json:
-    return {name: region[name] for name in _PLACE if region[name] is not None}
+def _named(place: Place | None) -> Json:
+    return {name: v for name, v in (place or _OPENING)._asdict().items() if v is not None}
 
 
-def _size_under(region: Json, episode: ExportedEpisode) -> Size:
-    grids = (panel.grid for panel in episode.trace().views[region["view"]].panels)
-    return next(grid.size for grid in grids if _place(vars(grid)) == _place(region))
+def _size_of(place: Place, episode: StoredEpisode) -> Size | None:
+    grids = (panel.grid for view in episode.trace().views for panel in view.panels)
+    return next((grid.size for grid in grids if grid.place == place), None)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from gaze._util.atomic_write import draft_beside
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import format_of
-from gaze.runs.folder import RunFolder
+from gaze.runs.run import Run
 
 Files: TypeAlias = Iterable[tuple[Path, Iterable[bytes]]]
 """Each file's path and its pieces, which are made as they are written."""
@@ -25,7 +25,7 @@ _REPORT_CLASS = b"1.2.840.10008.5.1.4.1.1.88."
 
 
 def write_all(files: Files) -> list[Path]:
-    """Every file is written under a passing name, and takes its own once all are whole."""
+    """Every file is written under a temporary name, and takes its own once all are whole."""
     staged: dict[Path, Path] = {}
     with ExitStack() as undo:
         for path, pieces in files:
@@ -74,7 +74,7 @@ def _what_is_at(path: Path) -> str | None:
 
 def _is_run(folder: Path) -> bool:
     try:
-        RunFolder.open(folder)
+        Run.open(folder)
     except InputError:  # its settings may be damaged, or of a newer format
         return (folder / "settings.json").exists() and (folder / "traces").is_dir()
     return True

@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from gaze._util.values import Json
 from gaze.exceptions import InputError
-from gaze.report.exports.episodes import ExportedEpisode
+from gaze.runs.episodes import StoredEpisode
 from gaze.trace import Trace
+from gaze.trace.events import Answered
 
 _Made = TypeVar("_Made")
 
@@ -21,12 +22,12 @@ class UnsuitableError(Exception):
 
 @dataclass(frozen=True)
 class Job:
-    episodes: Sequence[ExportedEpisode]
+    episodes: Sequence[StoredEpisode]
     out: Path
     images: Path | None
     skipped: list[Json] = field(default_factory=list)
 
-    def each_answered(self, convert: Callable[[ExportedEpisode, Trace], _Made]) -> Iterator[_Made]:
+    def each_answered(self, convert: Callable[[StoredEpisode, Trace], _Made]) -> Iterator[_Made]:
         """Convert one trace at a time, and note the episodes that must be left out."""
         for episode in self.episodes:
             try:
@@ -42,9 +43,11 @@ class Job:
             raise InputError(f"{first['id']} cannot be exported{others}: {first['reason']}.")
 
 
-def _answered(episode: ExportedEpisode) -> Trace:
+def _answered(episode: StoredEpisode) -> Trace:
     if episode.row.prediction is None:
         raise UnsuitableError(f"it has no answer ({episode.row.cause})")
-    if "answer" not in ((trace := episode.trace()).outcome or {}):
+    if not isinstance((trace := episode.trace()).record.outcome, Answered):
         raise InputError(f"{episode.path} stops before the answer that the run's results hold.")
+    if [each.box for each in trace.record.findings] != list(episode.row.prediction.boxes):
+        raise InputError(f"{episode.path} does not match the run's results.")
     return trace

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gaze.exceptions import InputError, import_extra
 from gaze.report.exports.destination import Files
-from gaze.report.exports.episodes import ExportedEpisode
 from gaze.report.exports.job import Job
+from gaze.runs.episodes import StoredEpisode
 from gaze.trace import Trace
 
 
@@ -20,9 +20,9 @@ def files(job: Job) -> Files:
     from gaze.report.exports.sr_document import encoded_report
     from gaze.report.exports.stored import reopen_scans
 
-    def report(episode: ExportedEpisode, trace: Trace) -> tuple[Path, list[bytes]]:
+    def report(episode: StoredEpisode, trace: Trace) -> tuple[Path, list[bytes]]:
         name = episode.path.stem if episode.path else "report"
-        scans = reopen_scans(trace.events[0], job.images)
+        scans = reopen_scans(trace.record.start, job.images)
         path = job.out if one_file else job.out / f"{name}.dcm"
         return path, [encoded_report(episode, trace, scans)]
 

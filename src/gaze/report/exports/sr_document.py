@@ -16,10 +16,11 @@ from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import EnhancedCTImageStorage
 
-from gaze._util.values import Json, json_text
-from gaze.report.exports.episodes import ExportedEpisode
+from gaze._util.values import json_text
+from gaze.findings import Finding
 from gaze.report.exports.job import UnsuitableError
 from gaze.report.exports.stored import PlacedBox, Scan
+from gaze.runs.episodes import StoredEpisode
 from gaze.trace import Trace
 from gaze.trace.chain import hash_of
 
@@ -41,7 +42,7 @@ _MAY_BE_EMPTY = (
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
 
-def encoded_report(episode: ExportedEpisode, trace: Trace, scans: Sequence[Scan | None]) -> bytes:
+def encoded_report(episode: StoredEpisode, trace: Trace, scans: Sequence[Scan | None]) -> bytes:
     headers = _headers(scans)
     # highdicom fails on images of a retired or private class, so it is shown one that it knows.
     classes = {header.SOPInstanceUID: header.SOPClassUID for header in headers}
@@ -59,19 +60,21 @@ def encoded_report(episode: ExportedEpisode, trace: Trace, scans: Sequence[Scan 
 
 
 def _document(
-    episode: ExportedEpisode, trace: Trace, scans: Sequence[Scan | None], headers: Sequence[Dataset]
+    episode: StoredEpisode, trace: Trace, scans: Sequence[Scan | None], headers: Sequence[Dataset]
 ) -> Dataset:
-    start = trace.events[0]
-    model = _text(start["settings"]["model_name"])
-    algorithm = sr.AlgorithmIdentification("GAZE", start["gaze"], [f"model={model}"])
+    record, start = trace.record, trace.record.start
+    model = _text(start.settings.model_name if start.settings else "")
+    algorithm = sr.AlgorithmIdentification("GAZE", start.gaze, [f"model={model}"])
     groups: list[Any] = []
     in_3d = False
-    for number, region in enumerate(episode.regions(), 1):
-        if (scan := scans[region["image"]]) is None:
-            raise UnsuitableError(f"a box lies on image {region['image']}, which is not DICOM")
+    for number, (region, finding) in enumerate(
+        zip(record.regions, record.findings, strict=True), 1
+    ):
+        if (scan := scans[region.image]) is None:
+            raise UnsuitableError(f"a box lies on image {region.image}, which is not DICOM")
         outline = scan.outline(region)
         in_3d |= outline.reformatted
-        groups.append(_finding(number, dict(episode.beside(region)), outline, algorithm))
+        groups.append(_finding(number, finding, outline, algorithm))
     groups.append(_answer(episode, trace, algorithm))
     device = sr.DeviceObserverIdentifyingAttributes(_GAZE_UID, "GAZE", model_name=model)
     context = sr.ObservationContext(observer_device_context=sr.ObserverContext(_DEVICE, device))
@@ -118,13 +121,13 @@ def _reference(header: Dataset) -> Dataset:
 
 
 def _finding(
-    number: int, said: Json, outline: PlacedBox, algorithm: sr.AlgorithmIdentification
+    number: int, said: Finding, outline: PlacedBox, algorithm: sr.AlgorithmIdentification
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
-    label, confidence = said.get("label"), said.get("confidence")
-    name = f"Finding {number}" + (f": {_text(label)}" if label and isinstance(label, str) else "")
+    label, confidence = said.label, said.score
+    name = f"Finding {number}" + (f": {_text(label)}" if label else "")
     sides = zip(_SIDES, outline.size_mm or (), strict=False)
     measurements = [sr.Measurement(side, length, _MM) for side, length in sides]
-    if isinstance(confidence, int | float) and 0 <= confidence <= 1:
+    if confidence is not None and 0 <= confidence <= 1:
         measurements.append(sr.Measurement(_CERTAINTY, round(100.0 * confidence, 2), _PERCENT))
     return sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(UID(), name),
@@ -149,7 +152,7 @@ def _region(outline: PlacedBox) -> sr.ImageRegion | sr.ImageRegion3D:
 
 
 def _answer(
-    episode: ExportedEpisode, trace: Trace, algorithm: sr.AlgorithmIdentification
+    episode: StoredEpisode, trace: Trace, algorithm: sr.AlgorithmIdentification
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     said = episode.row.prediction
     assert said is not None

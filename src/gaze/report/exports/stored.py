@@ -13,10 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gaze._util.values import Json
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.geometry import Grid, Point
+from gaze.geometry import Grid, Point, Region
 from gaze.imaging.inputs import reopen_images
 from gaze.imaging.readers import read_path
 from gaze.imaging.readers.dicom_series import Layout
@@ -26,6 +25,8 @@ from gaze.imaging.source import Source
 from gaze.imaging.view import Display
 from gaze.imaging.window import Pixels
 from gaze.report.exports.job import UnsuitableError
+from gaze.tools.catalogue import READERS
+from gaze.trace.events import Start
 
 _SAME_PLACE_MM = 0.01
 
@@ -47,15 +48,15 @@ class Scan:
     source: Source
     layout: Layout
 
-    def outline(self, region: Json) -> PlacedBox:
-        plane, index, time = region["plane"], region["slice"] or 0, region["frame"] or 0
+    def outline(self, region: Region) -> PlacedBox:
+        plane, index, time = region.plane, region.slice or 0, region.frame or 0
         grid, lattice = self._grid_of(region), self.source.lattice
-        points = _corners(*region["box"])
+        points = _corners(*region.box)
         if plane is not None and lattice is not None and grid.patient is not None:
             corner, *steps = map(np.array, grid.patient)
             points = corner + points @ steps
             if plane != lattice.planes[0]:
-                return PlacedBox(points, self.layout[time][0], region["size_mm"], reformatted=True)
+                return PlacedBox(points, self.layout[time][0], region.size_mm, reformatted=True)
             index = lattice.stored_index(plane, index, self.source.count(plane))
             to_stored = np.linalg.pinv([lattice.across, lattice.down])
             points = ((points - lattice.origins[index]) @ to_stored + 0.5).round(2)
@@ -66,31 +67,33 @@ class Scan:
             size_mm = width, height
         return PlacedBox(_corners(*points.min(axis=0), *points.max(axis=0)), frame, size_mm)
 
-    def _grid_of(self, region: Json) -> Grid:
+    def _grid_of(self, region: Region) -> Grid:
         """The pixels are known to be the same, but the headers may have been edited."""
-        if region["plane"] in (self.source.planes or [None]):
-            grid = self.source.slice(region["plane"], region["slice"], region["frame"] or 0).grid
-            now = [grid.patient_mm(*region["box"][at : at + 2]) for at in (0, 2)]
-            if region["plane"] is None or _same_place(now, region["patient_mm"]):
+        if region.plane in (self.source.planes or [None]):
+            grid = self.source.slice(region.plane, region.slice, region.frame or 0).grid
+            now = [grid.patient_mm(*region.box[at : at + 2]) for at in (0, 2)]
+            if region.plane is None or _same_place(now, region.patient_mm or ()):
                 return grid
         raise InputError(f"{self.path} is not the scan that the model saw: its geometry differs.")
 
 
-def reopen_scans(start: Json, folder: Path | None) -> list[Scan | None]:
+def reopen_scans(start: Start, folder: Path | None) -> list[Scan | None]:
     """A scan for each of a trace's images, or `None` for one that is not a DICOM file."""
-    config = ImageProcessingConfig(**start["settings"]["image_config"])
-    described = start["images"]
-    dicom = [each for each in described if each["path"] and each["modality"]]
+    assert start.settings is not None
+    config, described = start.settings.image_config, start.images
+    dicom = [each for each in described if each.path and each.modality]
     if not dicom:
         raise UnsuitableError("its scan is not a DICOM file, or has no Modality")
-    if (images := reopen_images(dicom, folder, config, Display())) is None:
-        paths = ", ".join(dict.fromkeys(each["path"] for each in dicom))
+    if (
+        images := reopen_images(dicom, folder, config, Display(), start.revisions.get(READERS, 1))
+    ) is None:
+        paths = ", ".join(dict.fromkeys(str(each.path) for each in dicom))
         raise InputError(f"A scan has moved from {paths}. Name its new folder with --images.")
     scans = {}
     for path in {image.path for image in images}:
         known = [image.source for image in images if image.path == path and image.source]
         scans[path] = _scans_at(path, known, config)
-    found = (_the_one(scans[i.path], each["sha256"]) for i, each in zip(images, dicom, strict=True))
+    found = (_the_one(scans[i.path], each.sha256) for i, each in zip(images, dicom, strict=True))
     return [next(found) if each in dicom else None for each in described]
 
 

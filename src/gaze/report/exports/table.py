@@ -14,8 +14,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from gaze._util.values import Json, json_text, shorten
 from gaze.evaluation.case import Prediction
 from gaze.report.exports.destination import Files
-from gaze.report.exports.episodes import ExportedEpisode, score_names
 from gaze.report.exports.job import Job
+from gaze.report.exports.selection import score_names
+from gaze.runs.episodes import StoredEpisode
 
 _CELL_BYTES = 2 * 32_767
 """Excel's limit, which counts UTF-16."""
@@ -31,7 +32,7 @@ def files(job: Job) -> Files:
     yield job.out, _lines(job.episodes)
 
 
-def _lines(episodes: Sequence[ExportedEpisode]) -> Iterator[bytes]:
+def _lines(episodes: Sequence[StoredEpisode]) -> Iterator[bytes]:
     names, columns = score_names(episodes), _facts(episodes[0])
     yield "\ufeff".encode()  # without the mark, Excel does not read UTF-8
     yield _line([*columns, *(f"score_{name}" if name in columns else name for name in names)])
@@ -39,7 +40,7 @@ def _lines(episodes: Sequence[ExportedEpisode]) -> Iterator[bytes]:
         yield _line([*_facts(episode).values(), *map(episode.scores.get, names)])
 
 
-def _facts(episode: ExportedEpisode) -> Json:
+def _facts(episode: StoredEpisode) -> Json:
     row, case = episode.row, episode.row.case
     said = row.prediction or Prediction()
     return {

@@ -6,17 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from gaze._util.values import Json
-from gaze.geometry import Rect, compute_iou
-from gaze.report.pages.figures import Place, name_of
+from gaze.geometry import Rect, Region, compute_iou
+from gaze.imaging.inputs import ImageDescription
+from gaze.report.pages.figures import name_of
 from gaze.report.pages.steps import text_of
 
 
 def outline(
-    answer: Json, regions: Sequence[Json], images: Sequence[Json], truth: Sequence[Rect]
+    answer: Json,
+    regions: Sequence[Region],
+    images: Sequence[ImageDescription],
+    truth: Sequence[Rect],
 ) -> Json:
     """Each node has a `kind`: `fields`, `list`, `finding`, `share` or `text`."""
     boxes = {
-        region["path"]: _finding(number, region, images, truth)
+        region.path: _finding(number, region, images, truth)
         for number, region in enumerate(regions, 1)
     }
 
@@ -38,14 +42,16 @@ def outline(
     return node({key: value for key, value in answer.items() if key != "continue"}, "")
 
 
-def _finding(number: int, region: Json, images: Sequence[Json], truth: Sequence[Rect]) -> Json:
+def _finding(
+    number: int, region: Region, images: Sequence[ImageDescription], truth: Sequence[Rect]
+) -> Json:
     return {
         "kind": "finding",
         "number": number,
-        "box": [round(each) for each in region["box"]],
-        "size_mm": region["size_mm"],
-        "place": name_of(Place.of(region), images),
-        "iou": max((compute_iou(region["box"], box) for box in truth), default=None),
+        "box": [round(each) for each in region.box],
+        "size_mm": region.size_mm,
+        "place": name_of(region.place, images),
+        "iou": max((compute_iou(region.box, box) for box in truth), default=None),
     }
 
 

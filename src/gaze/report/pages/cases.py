@@ -8,12 +8,12 @@ from typing import Any
 
 from gaze._util.values import Json, shorten
 from gaze.evaluation.case import Case, Row
-from gaze.evaluation.metrics import case_scores
-from gaze.evaluation.summary import HEADLINES, SUBGROUPS
-from gaze.report.pages.episode import MALFORMED, Truth
-from gaze.report.pages.glossary import definition_of, title_of
-from gaze.runs.folder import RunFolder
-from gaze.runs.rows import prediction_of
+from gaze.evaluation.metrics import case_scores, spec_of
+from gaze.evaluation.summary import SUBGROUPS
+from gaze.exceptions import InputError
+from gaze.report.pages.episode import Truth
+from gaze.runs.rows import NOT_RUN, row_of
+from gaze.runs.run import Run
 from gaze.trace import Trace
 
 _CELL_CHARS = 140
@@ -22,7 +22,7 @@ _CELL_CHARS = 140
 def truth_of(row: Row) -> Truth:
     """The headline scores, and those of the benchmark's own scorer and of a judge."""
     standard = case_scores(row.case, row.prediction)
-    scores = {name: standard[name] for name in HEADLINES if name in standard}
+    scores = {name: value for name, value in standard.items() if spec_of(name).headline}
     return Truth(row.case, scores | dict(row.scores))
 
 
@@ -30,25 +30,19 @@ def truth_beside(trace: Trace) -> Truth | None:
     """The truth of a trace that lies in a run's folder."""
     if trace.path is None or (traces := trace.path.resolve().parent).name != "traces":
         return None
-    with suppress(OSError, *MALFORMED):
-        start, outcome = trace.events[0], trace.outcome
-        for line in RunFolder.open(traces.parent).read_lines("cases.jsonl"):
-            if line["id"] != start["case"]["id"]:
-                continue
-            size = start["images"][0]["size"] if start["images"] else None
-            case = Case.from_json(line).on_image(size)
-            if outcome is None:
-                return Truth(case)
-            given = outcome.get("answer")
-            said = None if given is None else prediction_of(given, outcome["regions"])
-            return truth_of(Row(case, said))
+    with suppress(OSError, InputError):
+        start, outcome = trace.record.start, trace.record.outcome
+        for case in Run.open(traces.parent).cases():
+            if start.case and case.id == start.case.id:
+                row = row_of(case, start.case.repeat, start, outcome or NOT_RUN)
+                return truth_of(row) if outcome else Truth(row.case)
     return None
 
 
 def headlines(metrics: Iterable[str]) -> list[str]:
     """The few to show first. A benchmark with only scores of its own has those."""
     names = list(metrics)
-    return [name for name in names if name.removesuffix("_judged") in HEADLINES] or names[:4]
+    return [name for name in names if spec_of(name).headline] or names[:4]
 
 
 def label_of(row: Row) -> str:
@@ -78,7 +72,7 @@ def column(title: str, kind: str = "text", hint: str = "") -> Json:
 
 
 def score_columns(names: Iterable[str], kind: str) -> list[Json]:
-    return [column(title_of(name), kind, definition_of(name)) for name in names]
+    return [column(spec.title, kind, spec.definition) for spec in map(spec_of, names)]
 
 
 def table(columns: Sequence[Json], lines: Sequence[tuple[Sequence[Any], Sequence[str]]]) -> Json:

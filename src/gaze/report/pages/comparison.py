@@ -10,14 +10,15 @@ from pathlib import Path
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Row
+from gaze.evaluation.metrics import spec_of
 from gaze.evaluation.summary import SUBGROUPS, compare_rows, pair_up
+from gaze.exceptions import InputError
 from gaze.report.pages import cases
-from gaze.report.pages.episode import MALFORMED
 from gaze.report.pages.figures import Figure, Gallery
-from gaze.report.pages.glossary import COUNTS, LOWER_IS_BETTER, NOT_SHARES
 from gaze.report.pages.rendering import render, save
-from gaze.report.pages.run import Run, folder_beside, link, write_run
+from gaze.report.pages.run import folder_beside, link, write_run
 from gaze.runs.arms import ARMS
+from gaze.runs.run import Run
 from gaze.trace import Trace
 
 _PICTURED = 4
@@ -72,9 +73,6 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
         reach=_reach(contrasts),
         subgroup_reach=_reach([part for c in contrasts for part in c["subgroups"].values()]),
         pictures=pictures,
-        counts=COUNTS,
-        not_shares=NOT_SHARES,
-        lower_is_better=LOWER_IS_BETTER,
     )
     save(out, html)
     return [*own_pages, *(page for pages in episodes for page in pages.values())]
@@ -84,7 +82,7 @@ def _names(runs: Sequence[Run]) -> list[str]:
     names = [run.name for run in runs]
     if len(set(names)) == len(names):
         return names
-    paths = (run.folder.path.resolve() for run in runs)
+    paths = (run.path.resolve() for run in runs)
     return [f"{at}. {path.parent.name}/{path.name}" for at, path in enumerate(paths, 1)]
 
 
@@ -94,7 +92,7 @@ def _reach(contrasts: Sequence[Json]) -> float:
         abs(each[end])
         for contrast in contrasts
         for name, each in contrast["metrics"].items()
-        if name not in NOT_SHARES
+        if spec_of(name).share
         for end in ("low", "high")
     ]
     return max(1, math.ceil(max(ends, default=0) * 10)) / 10
@@ -125,12 +123,12 @@ def _changed(
 
     def side(change: _Change, at: int, *, pictured: bool = False) -> Json:
         row = change.rows[at]
-        trace = runs[at].trace_path(row)
+        trace = runs[at].trace_path(row.case.id, row.repeat)
         return {
             "run": names[at],
             "said": f"failed: {row.cause}" if row.cause else cases.said(row) or "answered",
             "failed": row.prediction is None,
-            "withheld": ARMS[runs[at].summary["arm"]].withhold == "scan",
+            "withheld": ARMS[runs[at].settings.arm].withhold == "scan",
             "link": links.get(trace),
             "scores": change.scores[at],
             "figure": _scan(trace, row, pictures) if pictured else None,
@@ -165,11 +163,9 @@ def _changed(
 
 def _scan(path: Path, row: Row, pictures: dict[str, Json]) -> Figure | None:
     """An episode's first slice with its boxes, if its trace has one."""
-    with suppress(OSError, *MALFORMED):
-        trace = Trace.read(path)
-        regions = (trace.outcome or {}).get("regions", [])
-        gallery = Gallery(trace.events, regions, row.case.boxes or ())
-        figure = gallery.plate(gallery.places()[0])
-        pictures[figure.picture] = gallery.pictures[figure.picture]
-        return replace(figure, marks=[mark for mark in figure.marks if mark.kind != "footprint"])
+    with suppress(OSError, InputError):
+        gallery = Gallery(Trace.read(path).record, row.case.boxes or ())
+        for figure in map(gallery.whole_slice, gallery.places()[:1]):
+            pictures[figure.picture] = gallery.pictures.get(figure.picture, {})
+            return replace(figure, marks=[m for m in figure.marks if m.kind != "footprint"])
     return None

@@ -4,32 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-
-import minijinja
+from dataclasses import dataclass, field, replace
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
+from gaze.geometry import Region
 from gaze.report.pages.answers import outline
 from gaze.report.pages.figures import Gallery, name_of
 from gaze.report.pages.rendering import render
 from gaze.report.pages.steps import PageStep, steps_of, words_of
-from gaze.trace import Trace
+from gaze.trace import Record, Trace
 from gaze.trace.chain import hash_of
-from gaze.types import Usage
-
-MALFORMED = (
-    LookupError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    ArithmeticError,
-    RecursionError,
-    minijinja.TemplateError,
-)
-"""What reading a line raises once its fields have been changed."""
+from gaze.trace.events import Answered, Message, Start
 
 
 @dataclass(frozen=True)
@@ -52,53 +39,48 @@ def episode_page(
         "hash": hash_of(trace.lines[-1]),
         "file": trace.path and trace.path.name,
     }
-
-    def page(events: Sequence[Json]) -> str:
-        shown = chain | {"shown": len(events)}
-        return render("episode", stamp, chain=shown, run_link=run_link, **_read(events, truth))
-
     try:
-        return page(trace.events)
-    except MALFORMED as error:
-        if broken is not None:
-            with suppress(*MALFORMED):
-                return page(trace.events[: broken - 1])
-        name = trace.path or "this trace"
-        raise InputError(f"The lines of {name} do not form an episode ({error!r}).") from error
+        record, shown = trace.record, len(trace.lines)
+    except InputError:
+        if broken is None:
+            raise
+        record, shown = Record.parse(trace.events[: broken - 1], str(trace.path)), broken - 1
+    context = _context(record, truth)
+    return render("episode", stamp, chain=chain | {"shown": shown}, run_link=run_link, **context)
 
 
-def _read(events: Sequence[Json], truth: Truth | None) -> Json:
-    start = _first(events, "start")
-    outcome = _first(events, "outcome")
-    images, regions = start.get("images", []), outcome.get("regions", [])
+def _context(record: Record, truth: Truth | None) -> Json:
+    start, outcome, regions = record.start, record.outcome, record.regions
     true_boxes = (truth and truth.case.boxes) or ()
-    gallery = Gallery(events, regions, true_boxes)
-    steps, places = steps_of(events, gallery.opening), gallery.places()
+    gallery = Gallery(record, true_boxes)
     plates = [
-        {"name": name_of(each, images), "figure": gallery.plate(each), "key": gallery.is_key(each)}
-        for each in places
+        {
+            "name": name_of(at, start.images),
+            "figure": gallery.whole_slice(at),
+            "key": gallery.is_key(at),
+        }
+        for at in gallery.places()
     ]
-    messages = [event["message"] for event in events if event["type"] == "message"]
+    messages = [each.message for each in record.all(Message)[:2]]
+    answered = outcome if isinstance(outcome, Answered) else None
     return {
         "title": _title(start),
-        "start": {name: value for name, value in start.items() if name != "task"},
-        "withhold": start.get("task", {}).get("withhold"),
-        "outcome": outcome,
-        "answer": outline(outcome["answer"], regions, images, true_boxes)
-        if "answer" in outcome
-        else None,
+        "start": replace(start, task=None),
+        "withhold": start.task and start.task.withhold,
+        "outcome": replace(answered, answer={}) if answered else outcome,
+        "answer": answered and outline(answered.answer, regions, start.images, true_boxes),
         "truth": truth and truth.case.to_json() | {"scores": truth.scores},
-        "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages[:2]},
-        "steps": _illustrated(steps, gallery, regions),
+        "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages},
+        "steps": _illustrated(steps_of(record.steps, gallery.opening), gallery, regions),
         "plates": plates,
         "pictures": gallery.pictures,
-        "usage": _usage(events),
-        "seconds": max((event.get("seconds", 0) for event in events), default=0),
+        "usage": record.usage,
+        "seconds": record.seconds,
     }
 
 
 def _illustrated(
-    steps: Sequence[PageStep], gallery: Gallery, regions: Sequence[Json]
+    steps: Sequence[PageStep], gallery: Gallery, regions: Sequence[Region]
 ) -> list[Json]:
     """Each step with its own views or, if it made none, with the view that was on screen."""
     places, current, shown = gallery.places(), list[int](), []
@@ -106,7 +88,7 @@ def _illustrated(
         views = [view for view in step.views if view in gallery.views]
         current = [view for view in views if gallery.views[view].panels][-1:] or current
         if step.kind == "answer":
-            views = [view for view in gallery.views if any(view == r["view"] for r in regions)]
+            views = [view for view in gallery.views if any(view == r.view for r in regions)]
         figures = [gallery.view(view, boxed=step.kind == "answer") for view in views or current]
         place = gallery.views[figures[0].view].place if figures else None
         plate = places.index(place) if place and not (step.kind == "answer" and regions) else 0
@@ -114,19 +96,9 @@ def _illustrated(
     return shown
 
 
-def _usage(events: Sequence[Json]) -> Usage:
-    """Summed from the replies, as a trace that is cut off has no total."""
-    logs = (event["log"] for event in events if event["type"] == "reply")
-    return sum((Usage(**{name: log[name] for name in vars(Usage())}) for log in logs), Usage())
-
-
-def _title(start: Json) -> str:
-    if case := start.get("case"):
-        return f"{case['id']}, repeat {case['repeat'] + 1}" if case["repeat"] else str(case["id"])
-    paths = filter(None, (image["path"] for image in start.get("images", ())))
+def _title(start: Start) -> str:
+    if case := start.case:
+        return f"{case.id}, repeat {case.repeat + 1}" if case.repeat else case.id
+    paths = filter(None, (image.path for image in start.images))
     names = list(dict.fromkeys(re.split(r"[/\\]", path)[-1] for path in paths))
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "") or "Episode"
-
-
-def _first(events: Sequence[Json], type: str) -> Json:
-    return next((event for event in events if event["type"] == type), {})

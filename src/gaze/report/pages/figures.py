@@ -1,7 +1,7 @@
 """A trace's pictures, and what is drawn over them.
 
 A page holds each picture once, as the very bytes that the model was sent, and figures refer to
-it. A *plate* is one whole slice, upright, made from the best view of it that the trace has; so no
+it. A whole slice is shown upright, made from the best view of it that the trace has; so no
 source file is needed. Marks are in *canvas* units, in which a figure's longer side is 1000.
 """
 
@@ -9,34 +9,22 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field
-from typing import Any, NamedTuple
 
 import minijinja
 
 from gaze._util.values import Json
-from gaze.geometry import Affine, Grid, Panel, Point, Rect, Size, area, clip, intersect
+from gaze.geometry import Affine, Grid, Panel, Place, Point, Rect, Size, area, clip, intersect
+from gaze.imaging.inputs import ImageDescription
+from gaze.trace import Record
+from gaze.trace.events import Shown
 
 _CANVAS = 1000
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=\s]*", re.ASCII)
 _TOWARDS = ("RL", "AP", "FH")
 """For each axis of LPS, the letter of its negative end and of its positive one."""
 _RULERS_MM = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
-
-
-class Place(NamedTuple):
-    """Which slice of which image."""
-
-    image: int
-    plane: str | None
-    slice: int | None
-    frame: int
-
-    @classmethod
-    def of(cls, fields: Mapping[str, Any]) -> Place:
-        """From a grid's fields, or a region's."""
-        return cls(fields["image"], fields["plane"], fields["slice"], fields["frame"] or 0)
 
 
 @dataclass(frozen=True)
@@ -76,22 +64,19 @@ class _View:
     @property
     def place(self) -> Place | None:
         """The one slice that it shows, unless it shows several or is not of the scan."""
-        places = {Place.of(vars(panel.grid)) for panel in self.panels}
+        places = {panel.grid.place for panel in self.panels}
         return places.pop() if len(places) == 1 else None
 
 
 class Gallery:
-    def __init__(
-        self, events: Sequence[Json], regions: Sequence[Json], truth: Sequence[Rect] = ()
-    ) -> None:
+    def __init__(self, record: Record, truth: Sequence[Rect] = ()) -> None:
         self.pictures: dict[str, Json] = {}
         self.views: dict[int, _View] = {}
-        self._regions, self._truth = regions, truth
-        for event in events:
-            if event["type"] == "picture":
-                self._add(event)
-        scans = events[0].get("scans", 0) if events else 0
-        self.opening = [number for number in self.views if number < scans]
+        self._regions, self._truth = record.regions, truth
+        self._boxed = [region.place for region in record.regions]
+        for shown in record.all(Shown):
+            self._add(shown)
+        self.opening = [number for number in self.views if number < record.start.scans]
         self._opening_places = list(filter(None, (self.views[n].place for n in self.opening)))
 
     def view(self, number: int, *, boxed: bool = False) -> Figure:
@@ -102,7 +87,7 @@ class Gallery:
         marks = [
             Mark(mark.kind, _rounded(to_canvas.rect(box)), mark.number)
             for panel in (view.panels if boxed else ())
-            for mark in self._boxes(Place.of(vars(panel.grid)))
+            for mark in self._boxes(panel.grid.place)
             if area(box := intersect(panel.to_source.inverse().rect(mark.box), panel.rect))
         ]
         caption = ", ".join(filter(None, (_dimensions(view.size), view.label)))
@@ -111,20 +96,23 @@ class Gallery:
 
     def places(self) -> list[Place]:
         """Each slice that has a box, then each that was seen on its own."""
-        seen = {Place.of(vars(p.grid)) for view in self.views.values() for p in view.panels}
-        wanted = [*map(Place.of, self._regions), *(view.place for view in self.views.values())]
+        seen = {p.grid.place for view in self.views.values() for p in view.panels}
+        wanted = [*self._boxed, *(view.place for view in self.views.values())]
         return [place for place in dict.fromkeys(wanted) if place and place in seen]
 
     def is_key(self, place: Place) -> bool:
         """Whether a slice has a box, or is one that the episode opened with."""
-        return place in self._opening_places or place in map(Place.of, self._regions)
+        return place in self._opening_places or place in self._boxed
 
-    def plate(self, place: Place) -> Figure:
+    def whole_slice(self, place: Place) -> Figure:
         """A whole slice with its boxes, and the footprint of each view of it."""
         shown = list(self._panels_of(place))
-        number, panel = max(shown, key=lambda each: self._merit(*each))
-        grid, home = panel.grid, panel.to_source
-        across, down = 1 / math.hypot(home.a, home.b), 1 / math.hypot(home.d, home.e)
+        number, panel = max(shown, key=lambda each: self._suitability(*each))
+        grid, to_source = panel.grid, panel.to_source
+        across, down = (
+            1 / math.hypot(to_source.a, to_source.b),
+            1 / math.hypot(to_source.d, to_source.e),
+        )
         scale = _CANVAS / max(grid.size[0] * across, grid.size[1] * down)
         to_canvas = Affine(a=across * scale, e=down * scale)
         footprints = [
@@ -141,26 +129,25 @@ class Gallery:
             _dimensions(grid.size),
             self.views[number].picture,
             panel.rect,
-            _svg(to_canvas @ home),
+            _svg(to_canvas @ to_source),
             to_canvas.point(*grid.size),
             marks,
             _sides(grid),
             _ruler(grid, to_canvas.a),
         )
 
-    def _add(self, event: Json) -> None:
-        name, (width, height) = f"p{event['sha256'][:16]}", event["size"]
-        url = f"data:{event.get('mime_type')};base64,{event.get('data')}"
-        if "data" in event and _DATA_URL.fullmatch(url):  # so there is nothing in it to escape
+    def _add(self, shown: Shown) -> None:
+        name, (width, height) = f"p{shown.sha256[:16]}", shown.size
+        url = f"data:{shown.mime_type};base64,{shown.data}"
+        if shown.data and _DATA_URL.fullmatch(url):  # so there is nothing in it to escape
             self.pictures[name] = {"url": minijinja.safe(url), "width": width, "height": height}
-        panels = tuple(map(Panel.from_json, event["panels"]))
-        self.views[event["view"]] = _View(name, (width, height), event["label"], panels)
+        self.views[shown.view] = _View(name, shown.size, shown.label, shown.panels)
 
     def _panels_of(self, place: Place) -> Iterator[tuple[int, Panel]]:
         for number, view in self.views.items():
-            yield from ((number, p) for p in view.panels if Place.of(vars(p.grid)) == place)
+            yield from ((number, p) for p in view.panels if p.grid.place == place)
 
-    def _merit(self, number: int, panel: Panel) -> tuple[float, bool]:
+    def _suitability(self, number: int, panel: Panel) -> tuple[float, bool]:
         """The widest view and, if there is a choice, not a montage's small tile."""
         share = area(_footprint(panel)) / math.prod(panel.grid.size)
         return round(share, 1), self.views[number].place is not None
@@ -170,14 +157,14 @@ class Gallery:
         if any(place[:2] == first[:2] for first in self._opening_places[:1]):
             yield from (Mark("true", box) for box in self._truth)
         for number, region in enumerate(self._regions, 1):
-            if Place.of(region) == place:
-                yield Mark("predicted", region["box"], number)
+            if region.place == place:
+                yield Mark("predicted", region.box, number)
 
 
-def name_of(place: Place, images: Sequence[Json]) -> str:
+def name_of(place: Place, images: Sequence[ImageDescription]) -> str:
     """As much as tells a slice from the episode's others."""
     parts = (
-        (images[place.image]["label"] or f"image {place.image}") if len(images) > 1 else "",
+        (images[place.image].label or f"image {place.image}") if len(images) > 1 else "",
         "" if place.slice is None else f"{place.plane or 'slice'} {place.slice}",
         f"frame {place.frame}" if place.frame else "",
     )

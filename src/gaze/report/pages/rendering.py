@@ -11,6 +11,7 @@ import base64
 import hashlib
 from collections.abc import Mapping
 from dataclasses import is_dataclass
+from enum import Enum
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -40,7 +41,7 @@ def render(page: str, stamp: str = "", **context: Any) -> str:
 
 def stamp_of(*ingredients: object) -> str:
     """Changes with any ingredient of a page, the templates included."""
-    return hashlib.sha256(json_text([_edition(), ingredients]).encode()).hexdigest()
+    return hashlib.sha256(json_text([_templates_digest(), ingredients]).encode()).hexdigest()
 
 
 def begins_with(path: Path, text: str) -> bool:
@@ -63,7 +64,7 @@ def _assets() -> dict[str, str]:
 
 
 @cache
-def _edition() -> str:
+def _templates_digest() -> str:
     return hashlib.sha256(json_text([__version__, sorted(_assets().items())]).encode()).hexdigest()
 
 
@@ -95,6 +96,7 @@ def _frame(page: str) -> dict[str, str]:
 def _plain(value: Any) -> Any:
     """Only JSON's own types reach a template, and no lone surrogate, which UTF-8 cannot hold."""
     if isinstance(value, str):
+        value = str(value) if isinstance(value, Enum) else value
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]

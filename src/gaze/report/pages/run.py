@@ -3,69 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from gaze._util.files import read_json_object
 from gaze._util.values import Json
-from gaze.evaluation.case import Case, Row
-from gaze.evaluation.summary import summarise
+from gaze.evaluation.case import Row
+from gaze.evaluation.metrics import spec_of
 from gaze.exceptions import InputError
 from gaze.report.pages import cases
 from gaze.report.pages.episode import Truth, episode_page
-from gaze.report.pages.glossary import COUNTS, NOT_SHARES
 from gaze.report.pages.rendering import OPENING, begins_with, render, save, stamp_of
 from gaze.report.pages.steps import text_of
-from gaze.runs.folder import INFRASTRUCTURE, RunFolder
-from gaze.runs.scoring import rows_of
+from gaze.runs.run import Run
 from gaze.trace import Trace
-
-
-@dataclass(frozen=True)
-class _Head(RunFolder):
-    """A run's files as if they ended early. Its results are in the order of its cases."""
-
-    lines: int
-
-    def read_lines(self, name: str) -> Iterator[Json]:
-        return islice(super().read_lines(name), self.lines)
-
-    def episodes(self) -> Iterator[tuple[Case, int]]:
-        return islice(super().episodes(), self.lines)
-
-
-@dataclass(frozen=True)
-class Run:
-    folder: RunFolder
-
-    @property
-    def name(self) -> str:
-        return self.folder.path.resolve().name
-
-    @cached_property
-    def rows(self) -> list[Row]:
-        return rows_of(self.folder)
-
-    def first_rows(self, count: int | None) -> list[Row]:
-        """Without reading the rest, of which there may be hundreds of thousands."""
-        if count is None:
-            return self.rows
-        return rows_of(_Head(self.folder.path, count))
-
-    @cached_property
-    def summary(self) -> Json:
-        """As last scored or, if the run was interrupted, of the traces that it has."""
-        if (file := self.folder.path / "summary.json").exists():
-            return read_json_object(file)
-        settings = self.folder.settings()
-        return {**settings["settings"], "note": settings["note"]} | summarise(self.rows)
-
-    def trace_path(self, row: Row) -> Path:
-        return self.folder.trace_path(row.case.id, row.repeat)
+from gaze.types import INFRASTRUCTURE
 
 
 def folder_beside(page: Path) -> Path:
@@ -79,12 +31,12 @@ def link(page: Path, source: Path) -> str:
 
 def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     """Returns the page of each trace that has one."""
-    rows = run.first_rows(limit)
+    rows = [episode.row for episode in run.episodes(limit)]
     truths = list(map(cases.truth_of, rows))
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
     pages, lines = {}, []
     for row, truth in zip(rows, truths, strict=True):
-        trace = run.trace_path(row)
+        trace = run.trace_path(row.case.id, row.repeat)
         if page := _write_episode(trace, truth, out):
             pages[trace] = page
         cells = (
@@ -97,16 +49,16 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
             row.usage.total_tokens,
         )
         lines.append((cells, _tags(row, truth)))
+    revisions = run.summary.get("revisions", {})
     html = render(
         "run",
         title=run.name,
         summary=run.summary,
         headlines=cases.headlines(run.summary["metrics"]),
-        settings={name: text_of(each) for name, each in run.folder.settings()["settings"].items()},
+        settings={name: text_of(each) for name, each in run.stored.settings.items()},
+        revised=[n for n in run.summary["metrics"] if revisions.get(n, 1) != spec_of(n).revision],
         cases=cases.table(_columns(names), lines),
         infrastructure=INFRASTRUCTURE,
-        counts=COUNTS,
-        not_shares=NOT_SHARES,
     )
     save(out, html)
     return pages

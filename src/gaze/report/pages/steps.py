@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
-from gaze._util.values import Json, loads
+from gaze._util.parsing import parse_json
+from gaze._util.values import Json
 from gaze.messages import parts_of
+from gaze.trace.events import Answered, Dropped, Event, Message, Nudge, Repair, Reply, ToolRan
+from gaze.types import GenerationLog
 
 _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
-_VIEW_CAPTION = re.compile(r"view \d+: ")
 _NUDGES = {
     "nudge": "The reply was not accepted",
     "insist": "Another reply was not accepted",
@@ -34,11 +37,11 @@ class PageStep:
     """`opening`, `tool`, `reply` or `answer`."""
     title: str
     turn: int | None = None
-    views: list[int] = field(default_factory=list)
+    views: Sequence[int] = field(default_factory=list)
     """Those that it made."""
     reasoning: str = ""
     text: str = ""
-    log: Json = field(default_factory=dict)
+    log: GenerationLog | None = None
     unanswered: list[str] = field(default_factory=list)
     """Tools that the reply called, and of which the trace has no result."""
     arguments: dict[str, str] = field(default_factory=dict)
@@ -50,7 +53,7 @@ class PageStep:
     """What GAZE then said to the model."""
 
 
-def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[PageStep]:
+def steps_of(events: Sequence[Event], opening: Sequence[int]) -> list[PageStep]:
     """One for each opening view, each tool call, and each reply that made no call."""
     steps = [PageStep("opening", "Scan", views=[view]) for view in opening] or [
         PageStep("opening", "Task")
@@ -58,15 +61,15 @@ def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[PageStep]:
     for event in events:
         last = steps[-1]
         match event:
-            case {"type": "reply"}:
+            case Reply():
                 steps.append(_reply(event))
-            case {"type": "tool"}:
+            case ToolRan():
                 if last.kind != "reply":
                     steps.append(PageStep("tool", "", last.turn))
                 _fill_in_call(steps[-1], event)
-            case {"type": "message", "message": {"role": "user"} as message} if last.turn:
+            case Message({"role": "user"} as message) if last.turn:
                 last.told += words_of(message)
-            case {"type": "outcome", "answer": _} if last.kind == "reply":
+            case Answered() if last.kind == "reply":
                 last.kind, last.title = "answer", "Answer"
             case _ if note := _note(event):
                 last.notes.append(note)
@@ -75,47 +78,47 @@ def steps_of(events: Sequence[Json], opening: Sequence[int]) -> list[PageStep]:
 
 def words_of(message: Mapping[str, Any]) -> list[str]:
     """A message's text, without the captions of its pictures."""
-    texts = (part["text"] for part in parts_of(message) if part["type"] == "text")
-    return [text for text in texts if not _VIEW_CAPTION.match(text)]
+    pairs = pairwise([*parts_of(message), {"type": "end"}])
+    return [part["text"] for part, then in pairs if "text" in part and then["type"] != "picture"]
 
 
 def text_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _reply(event: Json) -> PageStep:
-    log = event["log"]
+def _reply(event: Reply) -> PageStep:
+    log = event.log
     return PageStep(
         "reply",
         "Reply",
-        event["turn"],
-        reasoning=log.get("reasoning_content") or "",
-        text=event["text"],
-        log={name: value for name, value in log.items() if name.endswith(("_tokens", "_reason"))},
-        unanswered=[text_of(call.get("name")) for call in event["calls"]],
-        notes=[Note("repair", text) for text in log.get("repairs", ())],
+        event.turn,
+        reasoning=log.reasoning_content or "",
+        text=event.text,
+        log=replace(log, echo={}),
+        unanswered=[text_of(call.get("name")) for call in event.calls],
+        notes=[Note("repair", text) for text in log.repairs],
     )
 
 
-def _fill_in_call(step: PageStep, event: Json) -> None:
-    call, metadata = event["call"], event["metadata"]
-    step.kind, step.title, step.views, step.unanswered = "tool", call["name"], event["views"], []
-    step.arguments, step.error = _arguments(call["arguments"]), event["error"]
+def _fill_in_call(step: PageStep, event: ToolRan) -> None:
+    call, metadata = event.call, event.metadata
+    step.kind, step.title, step.views, step.unanswered = "tool", call.name, event.views, []
+    step.arguments, step.error = _arguments(call.arguments), event.error
     step.search = _search(metadata)
     more = None if step.search else metadata.get("formatted_results")
-    step.result = "\n".join(text_of(text) for text in (event["description"], more) if text)
+    step.result = "\n".join(text_of(text) for text in (event.description, more) if text)
 
 
 def _arguments(given: Any) -> dict[str, str]:
     try:
-        parsed = loads(given or "{}") if isinstance(given, str) else given
+        parsed = parse_json(given or "{}") if isinstance(given, str) else given
     except ValueError:
         parsed = given
     named = parsed if isinstance(parsed, dict) else {"arguments": parsed}
     return {name: text_of(value) for name, value in named.items()}
 
 
-def _search(metadata: Json) -> Json | None:
+def _search(metadata: Mapping[str, Any]) -> Json | None:
     """What a literature search found. A custom tool's metadata may have any shape."""
     match metadata:
         case {"query": str(query), "hits": list(hits)} if all(map(_is_hit, hits)):
@@ -135,13 +138,13 @@ def _link(url: str) -> str | None:
     return url if _WEB_LINK.fullmatch(url) else None
 
 
-def _note(event: Json) -> Note | None:
+def _note(event: Event) -> Note | None:
     match event:
-        case {"type": "nudge", "kind": kind, "problems": problems} if kind in _NUDGES:
+        case Nudge(kind, problems) if kind in _NUDGES:
             return Note("nudge", ": ".join(filter(None, (_NUDGES[kind], "; ".join(problems)))))
-        case {"type": "repair", "text": text}:
+        case Repair(text):
             return Note("repair", text)
-        case {"type": "dropped", "views": views, "reason": reason}:
+        case Dropped(views, reason):
             return Note(
                 "dropped", f"View {', '.join(map(str, views))} left out from here: {reason}"
             )

@@ -10,10 +10,10 @@ from gaze.report.pages.cases import truth_beside
 from gaze.report.pages.comparison import write_comparison
 from gaze.report.pages.episode import episode_page
 from gaze.report.pages.rendering import OPENING, begins_with, save
-from gaze.report.pages.run import Run, folder_beside, write_run
-from gaze.runs.folder import RunFolder
+from gaze.report.pages.run import folder_beside, write_run
+from gaze.runs.run import Run, open_target
 from gaze.trace import Trace
-from gaze.trace.chain import FORMAT
+from gaze.trace.events import FORMAT
 
 
 def write_report(
@@ -32,8 +32,7 @@ def write_report(
     _check_replaceable(out)
     if max_episodes is not None and max_episodes < 1:
         raise InputError("max_episodes must be at least 1.")
-    if not others and (isinstance(target, Trace) or not Path(target).is_dir()):
-        trace = target if isinstance(target, Trace) else Trace.read(target)
+    if not others and isinstance(trace := open_target(target), Trace):
         save(out, episode_page(trace, truth_beside(trace)))
         return out
     runs = [_run_at(each) for each in (target, *others)]
@@ -49,7 +48,7 @@ def write_report(
 def _run_at(target: Trace | Path | str) -> Run:
     if isinstance(target, Trace) or Path(target).is_file():
         raise InputError("A report is of one trace, or of one or more runs. Name a trace alone.")
-    return Run(RunFolder.open(target))
+    return Run.open(target)
 
 
 def _check_replaceable(out: Path) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gaze.exceptions import InputError
-from gaze.runs.episodes import Plan
+from gaze.runs.plan import Plan
 from gaze.runs.runner import Executor
 from gaze.runs.workers.cluster import Cluster
 from gaze.runs.workers.local import ProcessLink
@@ -38,12 +38,10 @@ class Placement:
             raise InputError("gpus_per_worker is a positive number, and needs a Ray cluster.")
 
     @asynccontextmanager
-    async def executor(
-        self, plan: Plan, here: Executor, jobs: int
-    ) -> AsyncIterator[tuple[Executor, int]]:
+    async def executor(self, plan: Plan, jobs: int) -> AsyncIterator[tuple[Executor, int]]:
         """Somewhere to run this many episodes, and how many to keep in flight."""
         if not jobs or (self.ray is None and (self.workers or 1) == 1):
-            yield here, self.concurrency or IN_FLIGHT
+            yield plan, self.concurrency or IN_FLIGHT
             return
         async with AsyncExitStack() as stack:
             size = min(self.workers or MAX_WORKERS, self.concurrency or jobs, jobs)

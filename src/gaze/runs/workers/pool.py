@@ -14,13 +14,15 @@ from typing import Any
 
 import cloudpickle
 
-from gaze._util.values import Json, loads
+from gaze._util.values import loads
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
-from gaze.retrieval import Literature
-from gaze.runs.episodes import Plan, record_failure
+from gaze.runs.plan import Plan, record_failure
 from gaze.runs.workers.messages import Configure, Done, Line, Link, RunCase, Search, WorkerLostError
-from gaze.trace.recorder import FileSink, Listener, Sink
+from gaze.runs.workers.worker import RemoteLiterature
+from gaze.trace.events import Outcome
+from gaze.trace.recorder import FileSink, Sink
+from gaze.types import Cause
 
 _TRIES = 3
 """A case's last try has a worker to itself, so it never fails for what a neighbour does."""
@@ -29,10 +31,10 @@ _FORWARDED = ("OPENAI_", "OPENROUTER_", "GEMINI_", "ANTHROPIC_", "LMSTUDIO_", "G
 
 @dataclass(eq=False)
 class _WorkerState:
-    """One worker, and the jobs that it has in hand."""
+    """One worker, and the jobs that it is running."""
 
     link: Link
-    jobs: dict[int, tuple[Sink, asyncio.Future[Json]]] = field(default_factory=dict)
+    jobs: dict[int, tuple[Sink, asyncio.Future[Outcome]]] = field(default_factory=dict)
     alone: bool = False
     """Whether its job is on its last try."""
 
@@ -43,9 +45,11 @@ class Pool:
     def __init__(
         self, plan: Plan, connect: Callable[[], Awaitable[Link]], size: int, concurrency: int
     ) -> None:
-        self._listener: Listener | None = plan.options.get("on_event")
+        harness = plan.harness
+        self._listener, self._literature = harness.on_event, harness.literature
+        remote = replace(harness, literature=RemoteLiterature(harness.setup.search), on_event=None)
         try:
-            pickled = cloudpickle.dumps(replace(plan, options={**plan.options, "on_event": None}))
+            pickled = cloudpickle.dumps(replace(plan, harness=remote))
         except Exception as error:  # whatever users' objects raise
             raise InputError(
                 f"The benchmark and options must pickle for workers: {error}"
@@ -53,19 +57,18 @@ class Pool:
         variables = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED)}
         self._start = Configure(pickled, str(Path.cwd()), variables)
         self._connect, self._size, self._share = connect, size, math.ceil(concurrency / size)
-        self._literature = Literature(plan.config.search, plan.config.cache)
         self._workers = set[_WorkerState]()
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
         self._failure: Exception | None = None
         self._tasks = set[asyncio.Task[None]]()
         self._numbers = count(1)
 
-    async def run(self, case: Case, repeat: int, path: Path) -> Json:
+    async def run(self, case: Case, repeat: int, path: Path) -> Outcome:
         for _ in range(0 if self._tasks else self._size):
-            self._spawn(self._keep_a_worker())
+            self._spawn(self._maintain_worker())
         for tries in range(1, _TRIES + 1):
             worker, job = await self._free_worker(alone=tries == _TRIES), next(self._numbers)
-            outcome: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+            outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
             worker.jobs[job] = self._sink(path), outcome
             try:
                 worker.link.send(RunCase(job, case, repeat))
@@ -75,13 +78,14 @@ class Pool:
             finally:
                 del worker.jobs[job]
                 self._changed.set()
-        return record_failure(case, repeat, "error", f"{lost} It was tried {_TRIES} times.", path)
+        return record_failure(
+            case, repeat, Cause.ERROR, f"{lost} It was tried {_TRIES} times.", path
+        )
 
     async def aclose(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._literature.aclose()
 
     def _spawn(self, work: Any) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -98,7 +102,7 @@ class Pool:
         return record
 
     async def _free_worker(self, *, alone: bool) -> _WorkerState:
-        """The least busy worker with room. Cases wait in turn, so one does fall empty."""
+        """The least busy worker with room. Cases wait in order, so a worker does become idle."""
         room = 1 if alone else self._share
         async with self._queue:
             while self._failure is None:
@@ -111,8 +115,8 @@ class Pool:
                 await self._changed.wait()
             raise self._failure
 
-    async def _keep_a_worker(self) -> None:
-        false_starts = 0
+    async def _maintain_worker(self) -> None:
+        failed_starts = 0
         try:
             while True:
                 async with aclosing(await self._connect()) as link:
@@ -120,9 +124,9 @@ class Pool:
                     try:
                         await self._serve(worker)
                     except Exception as error:
-                        false_starts = 0 if worker in self._workers else false_starts + 1
+                        failed_starts = 0 if worker in self._workers else failed_starts + 1
                         self._lose(worker, error)
-                        if false_starts == _TRIES or not isinstance(error, WorkerLostError):
+                        if failed_starts == _TRIES or not isinstance(error, WorkerLostError):
                             raise
         except Exception as error:
             self._failure = error
@@ -157,7 +161,7 @@ class Pool:
                 outcome.set_exception(error)
 
 
-def _deliver(message: Line | Done, write: Sink, outcome: asyncio.Future[Json]) -> None:
+def _deliver(message: Line | Done, write: Sink, outcome: asyncio.Future[Outcome]) -> None:
     if outcome.done():
         return
     if isinstance(message, Line):

@@ -6,15 +6,16 @@ import asyncio
 import copy
 import os
 import pickle
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any, Self
 
+from gaze.config import SearchConfig
 from gaze.exceptions import GazeError
 from gaze.retrieval import Literature
-from gaze.runs.episodes import CaseProcessor, Plan
+from gaze.runs.plan import Plan
 from gaze.runs.workers.messages import Configure, Done, Line, RunCase, Search, WorkerMessage
 
 
@@ -57,15 +58,14 @@ class Worker:
         with suppress(OSError):  # another machine need not have it
             os.chdir(start.folder)
         plan: Plan = pickle.loads(start.plan)
-        unused = replace(plan.config.search, index=None, cache_dir=None, offline=False)
-        self._processor = CaseProcessor(replace(plan, config=replace(plan.config, search=unused)))
-        self._processor._literature = _DriversLiterature(plan, self._ask)
+        literature = RemoteLiterature(plan.harness.setup.search, self._ask)
+        self._plan = replace(plan, harness=replace(plan.harness, literature=literature))
 
     async def _run(self, run: RunCase) -> Any:
         def send(line: bytes) -> None:
             self._outbox.put_nowait(Line(run.job, line))
 
-        return await self._processor.run(run.case, run.repeat, send)
+        return await self._plan.run(run.case, run.repeat, send)
 
     async def _ask(self, excluding: tuple[str, ...], method: str, *arguments: Any) -> Any:
         job = next(self._numbers)
@@ -77,11 +77,11 @@ class Worker:
         return done.value
 
 
-class _DriversLiterature(Literature):
+class RemoteLiterature(Literature):
     """Has the driver make each search."""
 
-    def __init__(self, plan: Plan, ask: Callable[..., Awaitable[Any]]) -> None:
-        self.config, self._ask = plan.config.search, ask
+    def __init__(self, config: SearchConfig, ask: Any = None) -> None:
+        self.config, self._ask = config, ask
         self._excluding: tuple[str, ...] = ()
 
     def excluding(self, ids: Iterable[str]) -> Self:

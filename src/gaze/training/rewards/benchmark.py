@@ -8,23 +8,16 @@ from typing import Any
 
 from gaze._util.parsing import object_spans, split_thoughts, whole_object
 from gaze._util.values import Json
-from gaze.benchmarks.base import Benchmark
-from gaze.evaluation.case import Case, Prediction
-from gaze.evaluation.metrics import case_scores
+from gaze.benchmarks.base import Benchmark, checked_scores
+from gaze.evaluation.case import Case, Prediction, prediction_of
+from gaze.evaluation.metrics import SPECS, case_scores, spec_of
 from gaze.exceptions import InputError
-from gaze.runs.rows import checked_scores, prediction_of
+from gaze.findings import Finding, Part, finding_of, findings_in
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import EpisodeCompletion, extract_completion_text, first_of
 from gaze.training.rewards.overlap import as_box
 
-_STANDARD = ("box_f1", "top1", "accuracy", "rouge_l")
-"""One for each task. None can be raised by saying more, as `map50` and `top5` can."""
-_SHARES = {
-    *_STANDARD,
-    *("map30", "map50", "map50_95", "hit30", "hit50", "top5", "token_f1"),
-    *("meteor", "modality_f1", "clinical_f1", "abnormal_accuracy"),
-    *("closed_accuracy", "open_accuracy", "open_token_f1"),
-}
+_DEFAULTS = [name for name, spec in SPECS.items() if spec.default_reward]
 
 
 class BenchmarkReward(BaseRewardFunction):
@@ -46,13 +39,11 @@ class BenchmarkReward(BaseRewardFunction):
         if not all(0 < weight < float("inf") for weight in self.metrics.values()):
             raise InputError(f"Each metric's weight must be positive, not {metrics}.")
         scores_more = benchmark is not None and type(benchmark).score is not Benchmark.score
-        # Any other name may be one of the benchmark's own, but a Brier score rewards being wrong.
-        unknown = sorted(
-            n for n in self.metrics.keys() - _SHARES if n == "brier" or not scores_more
-        )
-        if unknown:
-            known = ", ".join(sorted(_SHARES))
-            raise InputError(f"{unknown[0]!r} cannot be rewarded. Choose from {known}.")
+        for name in sorted(self.metrics):  # a name that is not standard may be the benchmark's own
+            spec = spec_of(name)
+            if spec.lower_is_better or not (scores_more or (name in SPECS and spec.rewardable)):
+                known = ", ".join(sorted(n for n, spec in SPECS.items() if spec.rewardable))
+                raise InputError(f"{name!r} cannot be rewarded. Choose from {known}.")
 
     def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
         if (prediction := _prediction(completion)) is None:
@@ -62,7 +53,7 @@ class BenchmarkReward(BaseRewardFunction):
         case = Case.from_json({"id": "", **(info or {})}).on_image(size)
         own = self._own_scores(case, prediction)
         scores = case_scores(case, prediction) | own
-        weights = self.metrics or dict.fromkeys((*_STANDARD, *own), 1.0)
+        weights = self.metrics or dict.fromkeys((*_DEFAULTS, *own), 1.0)
         counted = {name: weight for name, weight in weights.items() if name in scores}
         if not counted:
             self._warn(f"a case earns 0 unless it has a truth for one of {', '.join(weights)}.")
@@ -84,7 +75,9 @@ class BenchmarkReward(BaseRewardFunction):
 def _prediction(completion: Any) -> Prediction | None:
     if isinstance(completion, EpisodeCompletion):
         result = completion.result
-        return prediction_of(result.final_response, [vars(each) for each in result.regions])
+        return prediction_of(
+            result.final_response, findings_in(result.final_response, result.regions)
+        )
     spoken = split_thoughts(extract_completion_text(completion))[1].strip()
     if not (spans := list(object_spans(spoken))):
         return prediction_of({"text": spoken}, ()) if spoken else None
@@ -96,8 +89,8 @@ def _prediction(completion: Any) -> Prediction | None:
     return found if found.boxes else replace(found, boxes=list(filter(None, map(as_box, listed))))
 
 
-def _findings(answer: Json) -> Iterator[Json]:
+def _findings(answer: Json) -> Iterator[Finding]:
     findings = answer.get("findings")
-    for index, finding in enumerate(findings if isinstance(findings, list) else ()):
+    for finding in findings if isinstance(findings, list) else ():
         if isinstance(finding, dict) and (box := as_box(finding.get("box"))):
-            yield {"path": f"/findings/{index}/box", "box": box}
+            yield finding_of(Part(None, box), finding)

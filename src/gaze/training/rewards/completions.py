@@ -13,7 +13,7 @@ from gaze.geometry import Size
 class EpisodeCompletion(list[Json]):
     """The completion of an episode that ended well.
 
-    To any reward it is one assistant message that holds the checked answer, boxes brought home.
+    To any reward it is one assistant message that holds the checked answer, boxes in source pixels.
     Ours also read `result`, to learn which parts of that answer are boxes, and `image_size`,
     as a case may have a field of that name which means something else.
     """

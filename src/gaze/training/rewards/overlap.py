@@ -57,7 +57,7 @@ class IoUReward(BaseRewardFunction):
             box = _box_in(extract_completion_text(completion))
             return 0.0 if box is None else self._score(box, truth, image_area)
         if self._in_fractions(truth) and (size := completion.image_size):
-            truth = Affine(a=size[0], e=size[1]).rect(truth)  # a homed box is in pixels
+            truth = Affine(a=size[0], e=size[1]).rect(truth)  # a region is in pixels
         return fmean(self._score(region.box, truth, image_area) for region in regions)
 
     def _score(self, box: Rect, truth: Rect, image_area: float | None) -> float:

@@ -1,34 +1,64 @@
-"""A processor's hooks, as the loop calls them."""
+"""The code around an episode: what runs its tools, and what decides on its answers."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CoroutineType
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
 
 from gaze._util.values import Json, dumps, shorten
 from gaze.exceptions import InputError
-from gaze.types import Turn
+from gaze.schema.coerce import clamp_confidence
+from gaze.types import ToolCall, ToolResult, Turn
+
+
+class Toolbox(Protocol):
+    async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]: ...
+
+
+class Referee(Protocol):
+    """The decisions that users' code makes. All are recorded, so replay needs none of it."""
+
+    def should_continue(self, response: Json) -> bool: ...
+
+    def objection(self, response: Json) -> str | None:
+        """Why the response is refused, if it is. This may edit the response."""
+
+    def confidence(self, response: Json, turns: list[Turn]) -> float: ...
+
+
+def asks_to_continue(response: Json) -> bool:
+    return bool(response.get("continue", False))
+
+
+def stated_confidence(response: Json, _turns: list[Turn]) -> float:
+    confidence = clamp_confidence(response.get("confidence"))
+    return 0.5 if confidence is None else confidence
 
 
 @dataclass(frozen=True)
-class ProcessorReferee:
-    processor: Any
+class SchemaReferee:
+    """Decides by a Pydantic model's validators, and by whichever of users' hooks are given."""
+
     schema: Any
+    validate: Callable[[Json], bool] | None = None
+    continues: Callable[[Json], bool] = asks_to_continue
+    rate: Callable[[Json, list[Turn]], float] = stated_confidence
 
     def should_continue(self, response: Json) -> bool:
-        return _verdict(self.processor.should_continue(response), "should_continue")
+        return _verdict(self.continues(response), "should_continue")
 
     def confidence(self, response: Json, turns: list[Turn]) -> float:
-        return float(self.processor.calculate_confidence(response, turns))
+        return float(self.rate(response, turns))
 
     def objection(self, response: Json) -> str | None:
         is_model = isinstance(self.schema, type) and issubclass(self.schema, BaseModel)
-        # Validators run before the schema check, so they may trip over a malformed answer.
+        # Validators run before the schema check, so they may raise on a malformed answer.
         try:
-            if not _verdict(self.processor.validate_response(response), "A validator"):
+            if self.validate and not _verdict(self.validate(response), "A validator"):
                 return "the task's validator rejected the answer"
             return _model_objection(self.schema, response) if is_model else None
         except _AsyncHookError:

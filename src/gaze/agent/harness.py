@@ -1,0 +1,144 @@
+"""A setup and its live things. Every episode begins here, whoever then supplies the replies."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gaze.agent.driver import drive
+from gaze.agent.hooks import Referee, SchemaReferee
+from gaze.agent.result import AgenticResult
+from gaze.agent.rollout import Rollout
+from gaze.agent.setup import Setup
+from gaze.exceptions import InputError
+from gaze.imaging.inputs import ImageDescription, ImageInput, Images, describe_images, load_images
+from gaze.models.choice import ModelHandle
+from gaze.models.profiles import Profile
+from gaze.retrieval import Literature
+from gaze.schema.answer_format import answer_format
+from gaze.task import Task
+from gaze.tools.catalogue import Catalogue, ToolLike, revisions_of, viewer_tools
+from gaze.tools.registry import ToolRegistry
+from gaze.tools.viewer import Viewer
+from gaze.trace import Listener, Recorder, Sink
+from gaze.trace.events import CaseName, EpisodeSettings, Start
+from gaze.types import Picture
+
+_NO_PROFILE = Profile()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What one episode is about. Its functions are given the images once they are loaded."""
+
+    images: Images
+    prompts: Callable[[list[ImageInput]], tuple[str | None, str | None]]
+    """The system prompt and the user's message."""
+    schema: Any = None
+    labels: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    tools: Sequence[ToolLike] = ()
+    """Offered besides those of the harness."""
+    registry: Callable[[list[ImageInput]], ToolRegistry | None] | None = None
+    """Makes the tools in place of the harness."""
+    referee: Referee | None = None
+    case: CaseName | None = None
+    served: str | None = None
+    """The protocol through which a client makes the calls, with sampling of its own."""
+
+
+@dataclass(frozen=True)
+class Harness:
+    setup: Setup
+    catalogue: Catalogue
+    literature: Literature
+    model: ModelHandle | None = None
+    """`None` where a trainer or a client supplies the replies."""
+    on_event: Listener | None = field(default=None, compare=False)
+
+    async def begin(self, assignment: Assignment, trace_to: Path | Sink | None = None) -> Rollout:
+        """Everything up to the first request."""
+        setup, profile = self.setup, self.setup.profile or _NO_PROFILE
+        viewer, scans, described = await asyncio.to_thread(self._open, assignment, profile)
+        loaded = list(viewer.images)
+        registry = self._registry(assignment, loaded)
+        registry.attach(viewer, self.literature.excluding(assignment.exclude))
+        registry.replayable = replayable = viewer_tools(registry)
+        system, user = assignment.prompts(loaded)
+        for prompt in (system, user):
+            if not isinstance(prompt, str | None):
+                raise InputError(f"A prompt must be text, not a {type(prompt).__name__}.")
+        tools = filter(None, map(registry.get_tool, registry.get_tool_names()))
+        task = Task(
+            "\n\n".join(filter(None, [system, *(tool.prompt_documentation for tool in tools)])),
+            user,
+            answer_format(assignment.schema),
+            registry.get_tool_schemas(),
+            setup.rules,
+            viewer.box_format,
+            profile.max_images,
+            setup.loop.max_tool_content_chars,
+            setup.loop.max_calls_per_turn,
+            setup.pictures_in_tool_messages,
+            setup.arm.free_text,
+            setup.arm.withhold,
+        )
+        sampling = vars(setup.sampling(assignment.case.repeat if assignment.case else 0))
+        settings = EpisodeSettings(
+            **({"model_name": setup.model} if assignment.served else sampling),
+            profile=None if assignment.served else profile.name,
+            exclude=assignment.exclude,
+            display=viewer.display,
+            image_config=setup.image,
+            reasoning_effort=setup.reasoning_effort if setup.reasoning_enabled else None,
+        )
+        start = Start(
+            case=assignment.case,
+            served=assignment.served,
+            settings=settings,
+            images=described,
+            viewer_tools=replayable,
+            task=task,
+            scans=len(scans),
+            edition=setup.edition,
+            revisions=revisions_of(viewer, replayable),
+            setup_sha256=setup.digest if assignment.case else None,
+        )
+        recorder = Recorder(start, trace_to, self.on_event)
+        referee = assignment.referee or SchemaReferee(assignment.schema)
+        return Rollout(task, scans, registry, referee, recorder)
+
+    async def finish(self, rollout: Rollout) -> AgenticResult:
+        """Step a rollout to its end with the model's replies."""
+        assert self.model is not None
+        case = rollout.recorder.start.case
+        return await drive(
+            rollout, self.model.get(), self.setup.sampling(case.repeat if case else 0)
+        )
+
+    async def aclose(self) -> None:
+        await self.literature.aclose()
+        if self.model is not None:
+            await self.model.aclose()
+
+    def _open(
+        self, assignment: Assignment, profile: Profile
+    ) -> tuple[Viewer, list[Picture], list[ImageDescription]]:
+        config, display = self.setup.image, self.setup.display
+        loaded = load_images(assignment.images, assignment.labels, config, display)
+        viewer = Viewer(loaded, config, display, self.setup.box_format or profile.box_format)
+        return viewer, viewer.opening_pictures(), describe_images(loaded)
+
+    def _registry(self, assignment: Assignment, images: list[ImageInput]) -> ToolRegistry:
+        if self.setup.max_turns == 1:
+            return ToolRegistry()
+        if assignment.registry is not None:
+            registry = assignment.registry(images) or ToolRegistry()
+        else:
+            offered = self.catalogue.offer(images, self.setup.arm.tools, self.setup.arm.search)
+            registry = ToolRegistry(tools=[*offered, *self.catalogue.convert(assignment.tools)])
+        registry.remove(self.setup.disabled_tools)
+        return registry

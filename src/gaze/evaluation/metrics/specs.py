@@ -1,0 +1,130 @@
+"""What is known of each metric besides its value, in the order in which they are read.
+
+`docs/metrics.md` has the definitions in full.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    name: str
+    title: str
+    definition: str
+    share: bool = True
+    """Whether it runs from 0 to 1."""
+    count: bool = False
+    lower_is_better: bool = False
+    headline: bool = False
+    """One or two of each task, for wherever there is no room for all."""
+    rewardable: bool = False
+    """Whether each case has its own value, and a higher one is better."""
+    default_reward: bool = False
+    """One of each task that cannot be raised by saying more, as `map50` and `top5` can."""
+    revision: int = 1
+    """Raised when the metric is corrected. Replay checks a stored value only at today's."""
+
+
+def _at_ious(name: str, title: str, definition: str, **traits: Any) -> Iterator[MetricSpec]:
+    for percent in (30, 50):
+        iou = percent / 100
+        yield MetricSpec(f"{name}{percent}", f"{title}@{iou}", definition.format(iou), **traits)
+
+
+def _mean(name: str, title: str, definition: str, **traits: Any) -> MetricSpec:
+    return MetricSpec(name, title, definition, rewardable=True, **traits)
+
+
+def _blind(spec: MetricSpec) -> MetricSpec:
+    definition = "What one box over the middle of every image would score"
+    return MetricSpec(f"blind_{spec.name}", f"Blind {spec.title}", definition)
+
+
+_COUNT = {"share": False, "count": True}
+_MAP = [
+    *_at_ious(
+        "map", "mAP", "Mean per-image average precision, at IoU {}", headline=True, rewardable=True
+    )
+]
+_COCO = [
+    *_at_ious("coco_ap", "COCO AP", "Average precision of all boxes in one ranking, at IoU {}")
+]
+_HIT = [
+    *_at_ious(
+        "hit",
+        "Hit rate",
+        "Images with a hit at IoU {}, or rightly left without a box",
+        rewardable=True,
+    )
+]
+_TP = [*_at_ious("tp", "True positives", "Predicted boxes that hit, at IoU {}", **_COUNT)]
+_FP = [
+    *_at_ious(
+        "fp",
+        "False positives",
+        "Predicted boxes that miss, at IoU {}; lower is better",
+        lower_is_better=True,
+        **_COUNT,
+    )
+]
+_ALL = [
+    *_MAP,
+    _mean("map50_95", "mAP@0.5:0.95", "Per-image average precision, averaged over IoU 0.5 to 0.95"),
+    *(*_COCO, *_HIT),
+    _mean("box_f1", "Box F1", "F1 of each image's boxes, at IoU 0.5", default_reward=True),
+    *(_TP[0], _FP[0], _TP[1], _FP[1]),
+    *map(_blind, (*_MAP, *_HIT, _COCO[0])),
+    _mean(
+        "top1", "Top-1", "The first diagnosis matches the truth", headline=True, default_reward=True
+    ),
+    _mean("top5", "Top-5", "One of the first five diagnoses matches the truth", headline=True),
+    MetricSpec("coverage", "Coverage", "Distinct true diagnoses that are named for any case"),
+    MetricSpec("entropy", "Entropy", "Variety of the diagnoses named, in bits", share=False),
+    _mean(
+        "accuracy", "Accuracy", "The reply matches the answer", headline=True, default_reward=True
+    ),
+    MetricSpec("macro_f1", "Macro F1", "Mean F1 over the distinct true answers"),
+    _mean("token_f1", "Token F1", "Words shared by the reply and the answer", headline=True),
+    _mean("closed_accuracy", "Closed accuracy", "Accuracy on closed questions"),
+    _mean("open_accuracy", "Open accuracy", "Accuracy on open questions"),
+    _mean("open_token_f1", "Open token F1", "Token F1 on open questions"),
+    MetricSpec(
+        "ece",
+        "Calibration error",
+        "Gap between confidence and accuracy; lower is better",
+        lower_is_better=True,
+    ),
+    MetricSpec(
+        "brier",
+        "Brier score",
+        "Mean squared error of the confidence; lower is better",
+        lower_is_better=True,
+    ),
+    MetricSpec("bleu", "BLEU", "Corpus BLEU-4 of the captions"),
+    _mean("meteor", "METEOR", "Of the captions, with exact and stem matching", headline=True),
+    _mean(
+        "rouge_l",
+        "ROUGE-L",
+        "Longest common subsequence of the captions, as F1",
+        default_reward=True,
+    ),
+    _mean("modality_f1", "Modality F1", "The captions' terms for modality, sequence and plane"),
+    _mean("clinical_f1", "Clinical F1", "The captions' other terms, with negation", headline=True),
+    _mean("abnormal_accuracy", "Abnormal accuracy", "The captions agree on normal or abnormal"),
+    MetricSpec("abnormal_f1", "Abnormal F1", "F1 of calling a scan abnormal"),
+]
+SPECS = {spec.name: spec for spec in _ALL}
+
+
+def spec_of(name: str) -> MetricSpec:
+    """Of a standard metric, of one with a judge's verdicts, or of a benchmark's own score."""
+    if name in SPECS:
+        return SPECS[name]
+    if spec := SPECS.get(name.removesuffix("_judged")):
+        definition = "Also counts what a judge, itself a model, accepts"
+        return replace(spec, name=name, title=f"{spec.title}, judged", definition=definition)
+    return MetricSpec(name, name, "The benchmark's own score", rewardable=True)

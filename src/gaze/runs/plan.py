@@ -1,0 +1,91 @@
+"""A benchmark and a harness: all that is needed to run any case, here or in a worker."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from gaze._util.values import Json, dumps
+from gaze.agent.harness import Assignment, Harness
+from gaze.agent.rollout import Rollout
+from gaze.agent.setup import Arm
+from gaze.benchmarks.base import Benchmark
+from gaze.evaluation.case import Case
+from gaze.exceptions import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
+from gaze.processor import AgenticProcessorBase, SimpleProcessor, harness_of
+from gaze.schema.answer_format import answer_format
+from gaze.tools.catalogue import as_names
+from gaze.trace import Recorder, Sink
+from gaze.trace.events import CaseName, Failed, Outcome, Start
+from gaze.types import Cause
+
+
+@dataclass(frozen=True)
+class Plan:
+    benchmark: Benchmark
+    harness: Harness
+
+    def check_tasks(self, cases: Sequence[Case]) -> str:
+        """Refuses a disabled tool that no case has. Returns a digest of all that is asked."""
+        digest, names, catalogue = hashlib.sha256(), set[str](), self.harness.catalogue
+        schema_of_model = cache(answer_format)
+        for case in cases:
+            task = self.benchmark.task(case.blind())
+            tools = {t.name: (t.description, t.schema) for t in catalogue.convert(task.tools)}
+            schema = schema_of_model(task.schema) if isinstance(task.schema, type) else task.schema
+            digest.update(dumps([task.system, task.user, schema, tools]))
+            names.update(tools)
+        catalogue.check_disabled(self.harness.setup.disabled_tools, names)
+        return digest.hexdigest()
+
+    async def begin(self, case: Case, repeat: int = 0, to: Path | Sink | None = None) -> Rollout:
+        task = self.benchmark.task(case.blind())
+        assignment = Assignment(
+            list(map(Path.resolve, map(Path, case.images))),
+            lambda _: (task.system, task.user),
+            task.schema,
+            exclude=case.exclude,
+            tools=task.tools,
+            case=CaseName(case.id, repeat, self.harness.setup.arm.name),
+        )
+        return await self.harness.begin(assignment, to)
+
+    async def run(self, case: Case, repeat: int, to: Path | Sink) -> Outcome:
+        """A case's outcome, whatever it is. Raises only if no other case could run either."""
+        try:
+            rollout = await self.begin(case, repeat, to)
+        except (InputError, FileNotFoundError) as error:
+            return record_failure(case, repeat, Cause.BAD_INPUT, str(error), to)
+        try:
+            with suppress(AgenticProcessingError):
+                await self.harness.finish(rollout)
+        except (FatalAPIError, ModelSetupError, ImportError, OSError):
+            raise
+        except Exception:  # the trace names it, and the case is tried again on resuming
+            if not rollout.recorder.sealed:
+                raise
+        assert rollout.recorder.outcome is not None
+        return rollout.recorder.outcome
+
+
+def make_plan(
+    benchmark: Benchmark, arm: Arm, options: Json, *, for_policy: bool = False
+) -> tuple[Plan, AgenticProcessorBase]:
+    """From a processor's keywords. That processor holds the options, and the benchmark the task."""
+    fixed: Json = {"use_tools": arm.tools, "use_web_search": arm.search, "disabled_tools": None}
+    fixed |= {"max_turns": 1} if arm.free_text else {}
+    processor = SimpleProcessor(system_prompt="", user_message="", **options | fixed)
+    harness = harness_of(processor, for_policy=for_policy)
+    setup = replace(harness.setup, arm=arm, disabled_tools=as_names(options.get("disabled_tools")))
+    return Plan(benchmark, replace(harness, setup=setup)), processor
+
+
+def record_failure(case: Case, repeat: int, cause: Cause, error: str, to: Path | Sink) -> Failed:
+    """Write the trace of a case that never reached the model."""
+    failure = Failed(cause=cause, error=error)
+    Recorder(Start(case=CaseName(case.id, repeat)), to).finish(failure)
+    return failure

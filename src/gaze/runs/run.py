@@ -1,0 +1,191 @@
+"""Reading a run.
+
+settings.json      what was run, with the format's version
+cases.jsonl        the cases with their truth, so that scoring needs no data set,
+                   and the hashes of their images
+traces/            one for each episode; these alone say what is finished
+results.jsonl      each episode's prediction and own scores, made from the traces
+summary.json       the metrics
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from gaze._util.files import read_json_object
+from gaze._util.typed import parse_as
+from gaze._util.values import Json, dumps, loads
+from gaze.benchmarks import restore_benchmark
+from gaze.benchmarks.base import Benchmark
+from gaze.evaluation.case import Case, Row
+from gaze.evaluation.summary import summarise
+from gaze.exceptions import InputError
+from gaze.runs.episodes import StoredEpisode
+from gaze.runs.rows import NOT_RUN, ResultLine, row_of, scored
+from gaze.trace import Trace
+from gaze.trace.chain import read_ends
+from gaze.trace.events import Answered, Outcome, Start
+from gaze.types import INFRASTRUCTURE
+
+FORMAT = "gaze-run"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Those that reading a run needs."""
+
+    benchmark: str
+    options: Json
+    model: str
+    arm: str
+    repeats: int
+
+
+@dataclass(frozen=True)
+class SettingsFile:
+    format: str
+    version: int
+    settings: Json
+    gaze: str
+    """The release that began the run."""
+    note: str | None = None
+    plug_in: bool = False
+    setup_sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    stored: SettingsFile = field(repr=False)
+    settings: RunSettings
+
+    @classmethod
+    def open(cls, path: Path | str) -> Run:
+        file = Path(path, "settings.json")
+        values = read_json_object(file) if file.is_file() else {}
+        if values.get("format") != FORMAT:
+            raise InputError(f"{path} is not a run folder: `gaze eval --out` makes one.")
+        if isinstance(version := values.get("version"), int) and version > VERSION:
+            raise InputError(
+                f"{path} has run format {version}, and this GAZE reads up to {VERSION}. "
+                "Upgrade GAZE to open it."
+            )
+        stored = parse_as(SettingsFile, values, str(file))
+        return cls(Path(path), stored, parse_as(RunSettings, stored.settings, str(file)))
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def cases(self) -> Iterator[Case]:
+        for number, line in enumerate(self.lines("cases.jsonl"), 1):
+            if "id" not in line:
+                raise InputError(f"{self.path / 'cases.jsonl'}: line {number} is damaged.")
+            yield Case.from_json(line)
+
+    def episodes(self, limit: int | None = None) -> list[StoredEpisode]:
+        """As last scored or, if the run was interrupted, from the traces that it has."""
+        rows = self.rows if limit is None else self._rows(limit)
+        return [StoredEpisode(row, self.trace_path(row.case.id, row.repeat)) for row in rows]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self._rows(None)
+
+    @cached_property
+    def summary(self) -> Json:
+        if (file := self.path / "summary.json").exists():
+            return read_json_object(file)
+        return {**self.stored.settings, "note": self.stored.note} | summarise(self.rows)
+
+    def benchmark(self) -> Benchmark:
+        """Only one of ours: no code is imported on a folder's word."""
+        name, ours = self.settings.benchmark, not self.stored.plug_in
+        if not ours or not (found := restore_benchmark(name, self.settings.options)):
+            raise InputError(
+                f"{self.path} is a run of the plug-in {name!r}. "
+                "Score it with `gaze score RUN --benchmark FILE.py:CLASS`."
+            )
+        return found
+
+    def rows_from_traces(self, benchmark: Benchmark, limit: int | None = None) -> list[Row]:
+        return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
+
+    def row_from_trace(self, case: Case, repeat: int) -> Row:
+        return row_of(case, repeat, *self._ends(case.id, repeat) or (Start(), NOT_RUN))
+
+    def trace_path(self, case_id: str, repeat: int = 0) -> Path:
+        """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
+        slug = re.sub(r"[^A-Za-z0-9_-]+", "_", case_id)[:60]
+        digest = hashlib.sha256(dumps(case_id)).hexdigest()[:10]
+        return self.path / "traces" / f"{slug}-{digest}{f'-r{repeat}' if repeat else ''}.jsonl"
+
+    def finished(self, case_id: str, repeat: int) -> Outcome | None:
+        """The outcome of an episode that is not to be run again."""
+        ends = self._ends(case_id, repeat)
+        return ends[1] if ends and _is_finished(ends[1]) else None
+
+    def has_results(self) -> bool:
+        ends = map(read_ends, (self.path / "traces").glob("*.jsonl"))
+        return any(each and _is_finished(each[1]) for each in ends)
+
+    def lines(self, name: str) -> Iterator[Json]:
+        with (self.path / name).open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield dict(loads(line))
+                except (ValueError, TypeError):
+                    raise InputError(f"{self.path / name}: line {number} is damaged.") from None
+
+    def _jobs(self, limit: int | None) -> Iterator[tuple[Case, int]]:
+        """Each case with each repeat, in the order of the results."""
+        cases, repeats = list(islice(self.cases(), limit)), range(self.settings.repeats)
+        return islice(((case, repeat) for repeat in repeats for case in cases), limit)
+
+    def _ends(self, case_id: str, repeat: int) -> tuple[Start, Outcome] | None:
+        """An episode's first line and outcome, if it has ended. A copy of another's is not it."""
+        ends = read_ends(self.trace_path(case_id, repeat))
+        named = ends[0].case if ends else None
+        return ends if named and (named.id, named.repeat) == (case_id, repeat) else None
+
+    def _rows(self, limit: int | None) -> list[Row]:
+        """There must be one for every episode: a failure cannot be left out."""
+        if not (file := self.path / "results.jsonl").exists():
+            return self.rows_from_traces(self.benchmark(), limit)
+        pairs = zip_longest(self._jobs(limit), islice(self.lines(file.name), limit))
+        rows = []
+        for number, (job, values) in enumerate(pairs, 1):
+            line = values and parse_as(ResultLine, values, f"Line {number} of {file}")
+            if not (job and line and (job[0].id, job[1]) == (line.id, line.repeat)):
+                advice = "`gaze score` writes it again."
+                raise InputError(f"Line {number} of {file} does not match the cases. {advice}")
+            row = line.row(job[0])
+            if row.prediction and row.prediction.boxes and "findings" not in values["prediction"]:
+                row = self._with_findings(row)
+            rows.append(row)
+        return rows
+
+    def _with_findings(self, row: Row) -> Row:
+        """The first release saved only boxes. Their places and labels are in the trace."""
+        traced = self.row_from_trace(row.case, row.repeat).prediction
+        if not (traced and row.prediction):
+            return row
+        return replace(row, prediction=replace(row.prediction, findings=traced.findings))
+
+
+def open_target(target: Trace | Path | str) -> Trace | Run:
+    """A folder is a run, and a file is a trace."""
+    if isinstance(target, Trace):
+        return target
+    return Run.open(target) if Path(target).is_dir() else Trace.read(target)
+
+
+def _is_finished(outcome: Outcome) -> bool:
+    return isinstance(outcome, Answered) or outcome.cause not in INFRASTRUCTURE

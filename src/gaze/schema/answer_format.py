@@ -1,0 +1,40 @@
+"""Users' ways of writing an answer's schema, brought to one form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gaze._util.values import Json, thaw
+from gaze.exceptions import InputError
+from gaze.schema.check import check_schema
+from gaze.schema.walk import expand, types_of, unwrap
+
+_NOTES = {"$schema", "$id", "$comment", "title", "description"}
+_RULES = {
+    *("type", "enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "not", "if"),
+    *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
+    *("minProperties", "maxProperties", "unevaluatedProperties"),
+    *("dependentRequired", "dependentSchemas", "dependencies"),
+}
+"""JSON Schema ignores unknown keys, so without one of these an example answer passes for one."""
+
+
+def answer_format(schema: Any) -> Json | None:
+    """Check a Pydantic model, a JSON Schema or a `response_format`, and give them one form."""
+    if hasattr(schema, "model_json_schema"):
+        schema = schema.model_json_schema()
+    if schema is None or schema == {"type": "json_object"}:
+        return None
+    if not isinstance(schema, Mapping):
+        raise InputError(f"A schema is a dict or a Pydantic model, not {type(schema).__name__}.")
+    check_schema(bare := unwrap(schema))
+    if bare.keys() - _NOTES and not bare.keys() & _RULES:
+        raise InputError(
+            'The schema would accept any answer. Write it as {"type": "object", "properties": ...}.'
+        )
+    root = list(expand(bare, bare))
+    if "object" not in (types_of(root) or ["object"]):
+        raise InputError('The schema must describe a JSON object: give it "type": "object".')
+    wrapper = {} if bare is schema else schema.get("json_schema", schema)
+    return {"name": "answer", "strict": True, **thaw(wrapper), "schema": thaw(bare)}
