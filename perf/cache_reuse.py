@@ -4,6 +4,7 @@ import time
 from importlib.resources import files
 
 import gaze
+from gaze._util.process import configure_process
 from gaze.processor import default_task
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -21,6 +22,7 @@ def episode(adapter, turns):
 
 
 if __name__ == "__main__":
+    configure_process()
     afresh = gaze.HuggingFaceVLMAdapter(MODEL, reuse_cache=False)
     episode(afresh, 1)  # loads the weights, which both adapters share
     slow, _, expected = episode(afresh, 6)

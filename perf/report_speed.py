@@ -15,6 +15,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import gaze
+from gaze._util.process import configure_process
 
 CASES = 906
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -88,6 +89,7 @@ def visit(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     steps = {step.__name__: step for step in (evaluate, write, visit)}
     if sys.argv[1:]:
         steps[sys.argv[1]](Path(sys.argv[2]))

@@ -10,6 +10,8 @@ from episode.script import CALLS
 from episode.slices import SIZES, at_size, parser_with_image
 from episode.with_gaze import make_processor
 
+from gaze._util.process import configure_process
+
 LATENCY, TICK, EPISODES_EACH = 1.0, 0.01, 3
 
 
@@ -49,4 +51,5 @@ def main():
 
 
 if __name__ == "__main__":
+    configure_process()
     main()

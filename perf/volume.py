@@ -14,6 +14,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 
 import gaze
+from gaze._util.process import configure_process
 from gaze.config import ImageProcessingConfig
 from gaze.tools.visual import study_tools
 
@@ -55,6 +56,7 @@ async def measure(path: str) -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     match sys.argv[1:]:
         case ["write", folder]:
             write(Path(folder))

@@ -360,7 +360,7 @@ async def dripping(request):
     ],
 )
 def test_a_picture_that_cannot_be_fetched_is_named(reply, message, tmp_path, monkeypatch, cache):
-    monkeypatch.setattr(sources, "MAX_FETCH_BYTES", 4000)
+    monkeypatch.setattr(sources, "MAX_REPLY_BYTES", 4000)
     monkeypatch.setattr(sources, "FETCH_SECONDS", 0.3 if reply is dripping else 30)
     with serve(reply) as server:
         folder = made_up.agentclinic(tmp_path / "data", images=False, host=server.url)
@@ -372,4 +372,4 @@ def test_a_picture_that_cannot_be_fetched_is_named(reply, message, tmp_path, mon
 
 def test_only_web_links_are_fetched(tmp_path):
     with pytest.raises(ValueError, match="not an http"):
-        sources.fetch(write(tmp_path / "a.png", picture(120)).as_uri())
+        sources.download(write(tmp_path / "a.png", picture(120)).as_uri())

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gaze import InputError
-from gaze._util.files import read_json_object
+from gaze import InputError, Profile
+from gaze._util.files import json_lines, read_json_object
 
 TEXT = '{\n  "title": "naïve ```",\n  "enum": [1, 2]\n}\n'
 
@@ -13,11 +13,17 @@ def read(content, folder):
     return read_json_object(file)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("form", ["{}", "```json\n{}```\n"])
 def test_every_way_of_saving_gives_the_same_object(form, encoding, tmp_path):
     content = form.format(TEXT).replace("\n", "\r\n").encode(encoding)
     assert read(content, tmp_path) == {"title": "naïve ```", "enum": [1, 2]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["5 µm", "±2°", "½ × ¾", "é", "“a” €", "charset=cp1252 ö"])  # noqa: RUF001
+def test_symbols_are_not_mistaken_for_another_encoding(text, encoding, tmp_path):
+    assert read(f'{{"a": "{text}"}}'.encode(encoding), tmp_path) == {"a": text}
 
 
 @pytest.mark.parametrize(
@@ -41,3 +47,15 @@ def test_every_way_of_saving_gives_the_same_object(form, encoding, tmp_path):
 def test_a_slip_is_named(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(text.encode(), tmp_path)
+
+
+@pytest.mark.parametrize("form", [str, str.encode])
+def test_json_lines_are_numbered_and_a_bad_one_is_left_to_the_caller(form):
+    bad, lines = {}, map(form, ['{"a": 1}\r\n', "\n", "[1,]\n", "2"])
+    assert list(json_lines(lines, bad.__setitem__)) == [(1, {"a": 1}), (4, 2)]
+    assert bad == {3: "no comma may follow the last item"}
+
+
+def test_a_profile_gets_whole_numbers_however_they_were_written(tmp_path):
+    profile = Profile(**read(b'{"max_images": 4.0, "attempts": "2"}', tmp_path))
+    assert repr((profile.max_images, profile.attempts)) == "(4, 2)"

@@ -25,8 +25,9 @@ from servers import (
 from support import BOX_SCHEMA, Call, blob, bright_box, completion, pictures_in, serve, turn_of
 
 import gaze
+from gaze._util import pace
 from gaze.exceptions import FatalAPIError
-from gaze.models.http import client, pace
+from gaze.models.http import client
 
 
 def dropped(request):
@@ -189,9 +190,9 @@ def clock(monkeypatch):
 
     monkeypatch.setattr(asyncio, "sleep", skip)
     monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: state.now))
-    pace.pace_of.cache_clear()
+    pace._paces.clear()
     yield state
-    pace.pace_of.cache_clear()
+    pace._paces.clear()
 
 
 @pytest.mark.parametrize("status", [429, 503])

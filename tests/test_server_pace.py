@@ -13,7 +13,7 @@ from servers import HELLO
 from support import completion
 
 import gaze
-from gaze.models.http import pace
+from gaze._util import pace
 
 LATENCY = 0.1
 
@@ -66,9 +66,9 @@ def runner(monkeypatch):
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
         clock = runner.get_loop().time = lambda: selector.now
         monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=clock))
-        pace.pace_of.cache_clear()
+        pace._paces.clear()
         yield runner
-    pace.pace_of.cache_clear()
+    pace._paces.clear()
 
 
 def test_requests_slow_down_together_and_speed_up_again(runner, monkeypatch):

@@ -87,7 +87,7 @@ async def test_json_mode_is_asked_of_servers_that_have_it(profile, sent):
         ({"name": ["vllm"]}, "Choose from"),
         (["vllm"], "not list"),
         ({"max_image": 3}, "no field 'max_image'"),
-        ({"max_images": 0}, "^The profile's max_images must be positive"),
+        ({"max_images": 0}, "^The field max_images cannot be 0: it must be greater than 0"),
         ({"schema": "loose"}, "field schema"),
         ({"box_format": "yolo"}, "box"),
         ({"input_price": 1}, "together"),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gaze
 from episode.script import SCHEMA, SYSTEM, TURNS, USER, time_rounds
+from gaze._util.process import configure_process
 
 
 def make_processor(url, traces):
@@ -29,6 +30,7 @@ async def play(count):
 
 
 if __name__ == "__main__":
+    configure_process()
     with tempfile.TemporaryDirectory() as folder:
         processor, image = make_processor(sys.argv[1], folder), Path(sys.argv[2])
         time_rounds(play)

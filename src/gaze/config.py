@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from datetime import date
+from math import inf
 from pathlib import Path
-from typing import Any
 
+from gaze._util.checked import check_fields
 from gaze.exceptions import InputError
 
 
@@ -42,15 +42,20 @@ class ImageProcessingConfig:
     max_input_bytes: int = 4 * 2**30
 
     def __post_init__(self) -> None:
-        _check_numbers(self, may_be_zero=("min_sharpness_factor",))
-        _check_range(self, "default_jpeg_quality", 1, 100)
-        _check_range(self, "min_threshold_window", 1, 255)
-        _check_range(self, "max_grid_divisions", 2, 26)
-        _check_range(self, "max_clahe_tile_size", 2, math.inf)
-        _check_range(self, "max_image_dimension", self.min_image_size, math.inf)
+        check_fields(
+            self,
+            strict=True,
+            min_sharpness_factor={"ge": 0},
+            default_jpeg_quality={"ge": 1, "le": 100},
+            min_threshold_window={"ge": 1, "le": 255},
+            max_grid_divisions={"ge": 2, "le": 26},
+            max_clahe_tile_size={"ge": 2},
+        )
+        if self.max_image_dimension < self.min_image_size:
+            raise InputError("max_image_dimension must be at least min_image_size.")
         for low in (item.name for item in fields(self) if item.name.startswith("min_")):
             high = low.replace("min_", "max_")
-            if getattr(self, low) >= getattr(self, high, math.inf):
+            if getattr(self, low) >= getattr(self, high, inf):
                 raise InputError(f"{low} must be less than {high}.")
 
 
@@ -63,8 +68,7 @@ class CacheConfig:
     evict_ratio: float = 0.5
 
     def __post_init__(self) -> None:
-        _check_numbers(self)
-        _check_range(self, "evict_ratio", 0, 1)
+        check_fields(self, strict=True, evict_ratio={"gt": 0, "le": 1})
 
 
 @dataclass(frozen=True)
@@ -89,19 +93,16 @@ class SearchConfig:
     """Withhold whatever is not known to be older than this day."""
 
     def __post_init__(self) -> None:
-        _check_numbers(self, may_be_zero=("max_retries", "rate_limit_delay_seconds"))
         for name in ("ncbi_base_url", "openi_base_url"):
             if not str(getattr(self, name)).startswith(("https://", "http://")):
                 raise InputError(f"{name} must be an http(s) URL, not {getattr(self, name)!r}.")
-        for name in ("index", "cache_dir"):
-            if not isinstance(getattr(self, name), Path | str | None):
-                raise InputError(f"{name} must be a path, not {getattr(self, name)!r}.")
         if (day := self.published_before) is not None:
             try:
                 text = day.isoformat()[:10] if isinstance(day, date) else day
                 object.__setattr__(self, "published_before", date.fromisoformat(text).isoformat())
             except (TypeError, ValueError):
                 raise InputError(f"published_before must be YYYY-MM-DD, not {day!r}.") from None
+        check_fields(self, strict=True, max_retries={"ge": 0}, rate_limit_delay_seconds={"ge": 0})
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,7 @@ class AgenticConfig:
     max_calls_per_turn: int = 32
 
     def __post_init__(self) -> None:
-        _check_numbers(self, may_be_zero=("default_temperature",))
-        _check_range(self, "default_temperature", 0, 2)
+        check_fields(self, strict=True, default_temperature={"ge": 0, "le": 2})
 
 
 @dataclass(frozen=True)
@@ -132,30 +132,7 @@ class GazeConfig:
     agentic: AgenticConfig = field(default_factory=AgenticConfig)
 
     def __post_init__(self) -> None:
-        for item in fields(self):
-            kind: Any = item.default_factory
-            if not isinstance(getattr(self, item.name), kind):
-                raise InputError(f"{item.name} must be a {item.type}.")
-
-
-def _check_numbers(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
-    for item in fields(config):
-        if item.type not in ("int", "float"):
-            continue
-        value = getattr(config, item.name)
-        kind = "a whole number" if item.type == "int" else "a number"
-        if isinstance(value, bool) or not isinstance(value, (int, float)):
-            raise InputError(f"{item.name} must be {kind}, not {value!r}.")
-        if not math.isfinite(value) or (item.type == "int" and not isinstance(value, int)):
-            raise InputError(f"{item.name} must be {kind}, not {value!r}.")
-        if value < 0 or (value == 0 and item.name not in may_be_zero):
-            raise InputError(f"{item.name} must be positive, not {value!r}.")
-
-
-def _check_range(config: object, name: str, low: float, high: float) -> None:
-    value = getattr(config, name)
-    if not low <= value <= high:
-        raise InputError(f"{name} must be from {low} to {high}, not {value!r}.")
+        check_fields(self, strict=True)
 
 
 _process_wide = GazeConfig()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 DRAFT_NAME = ".gaze-*.part"
-"""What a killed process may leave behind."""
+"""The pattern of the temporary files, which a killed process may leave behind."""
 
 
 def draft_beside(path: Path) -> Path:
@@ -17,7 +17,7 @@ def draft_beside(path: Path) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of `path`. A link is replaced, not followed."""
+    """A temporary file to write, which is then renamed to `path`. A link there is not followed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_beside(path)
     try:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections import Counter
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gaze._util.values import MAX_DEPTH, Json, shorten, too_deep
+from gaze._util.values import MAX_DEPTH, Json, loads, shorten, too_deep
 from gaze.exceptions import InputError
 
 MAX_TEXT_BYTES = 2**30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENING_FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=[\r\n])")
-_JSON_HABITS = (
+_JSON_MISTAKES = (
     (("//", "/*", "#"), "JSON has no comments"),
     (tuple("'\u2018\u201c"), 'text needs straight double quotes (")'),
     (("True", "False", "None"), "JSON writes true, false and null"),
@@ -33,42 +34,60 @@ def input_path(text: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, with or without a mark; failing those, Windows-1252."""
+    """A file in UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES:,} bytes.")
     data = path.read_bytes()
-    if not data.strip():
+    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Not `best()`, which takes some valid UTF-8, such as "5 µm", for Windows-1252.
+    match = min(found, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None:
+        raise InputError(f"{path} is not a text file, or not in UTF-8. Save it as UTF-8.")
+    if (nul := (text := str(match)).find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(f"{path} is not a text file: line {line} has a NUL character.")
+    if not text.strip():
         raise InputError(f"{path} is empty.")
-    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in (
-        (json.detect_encoding(data),) if marked or b"\0" in data[:2] else ("utf-8-sig", "cp1252")
-    ):
+    return _unfenced(text)
+
+
+def json_lines(
+    lines: Iterable[bytes | str],
+    on_bad: Callable[[int, str], object],
+    parse: Callable[[Any], Any] = loads,
+) -> Iterator[tuple[int, Any]]:
+    """The number, from 1, and the value of each line that is not blank.
+
+    For a line that is not JSON, `on_bad` is given its number and the cause. It may raise, or
+    return to skip the line.
+    """
+    for number, line in enumerate(lines, 1):
         try:
-            text = data.decode(encoding)
-        except UnicodeError:
-            continue
-        if (nul := text.find("\0")) >= 0:
-            line = text.count("\n", 0, nul) + 1
-            raise InputError(f"{path} is not a text file: line {line} has a NUL character.")
-        return _unfenced(text)
-    raise InputError(f"{path} is not a text file, or not in UTF-8. Save it as UTF-8.")
+            # Files that were joined end to end keep their byte-order marks.
+            if text := (line.lstrip("\ufeff") if isinstance(line, str) else line).strip():
+                yield number, parse(text)
+        except ValueError as error:
+            on_bad(number, _json_mistake(error))
+
+
+def strict_loads(text: str) -> Any:
+    """Parse JSON. A repeated key or deep nesting is a `ValueError` too."""
+    with suppress(RecursionError):
+        if not too_deep(value := json.loads(text, object_pairs_hook=_without_repeats)):
+            return value
+    raise ValueError(f"it is nested too deeply, over {MAX_DEPTH} levels")
 
 
 def parse_json_text(text: str, where: str) -> Any:
     try:
-        value = json.loads(text, object_pairs_hook=partial(_without_repeats, where))
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, " if "\n" in text.strip() else ""
-        raise InputError(
-            f"{where} is not valid JSON: {json_fault(error)} at {place}column {error.colno}."
-        ) from None
-    except InputError:
-        raise
-    except (RecursionError, ValueError):
-        raise InputError(f"{where} is nested too deeply, or holds a huge number.") from None
-    if too_deep(value):
-        raise InputError(f"{where} is nested more than {MAX_DEPTH} levels deep.")
-    return value
+        return strict_loads(text)
+    except ValueError as error:
+        cause = _json_mistake(error)
+        if isinstance(error, json.JSONDecodeError):
+            cause += f" at line {error.lineno}, column {error.colno}"
+        raise InputError(f"{where} is not valid JSON: {cause}.") from None
 
 
 def read_json_object(path: Path) -> Json:
@@ -78,16 +97,16 @@ def read_json_object(path: Path) -> Json:
     return value
 
 
-def json_fault(error: ValueError) -> str:
-    """What is wrong, as the habit that caused it where the parser only says what it expected."""
+def _json_mistake(error: ValueError) -> str:
+    """The cause in plain words for common mistakes, else the parser's own message."""
     if not isinstance(error, json.JSONDecodeError):
         return str(error)
     text, at = error.doc, error.pos
     # The parser points to the bracket after the comma or, from Python 3.13, to the comma.
     if any(found.start() <= at < found.end() for found in re.finditer(r",\s*[\]}]", text)):
         return "no comma may follow the last item"
-    habits = (habit for starts, habit in _JSON_HABITS if text.startswith(starts, at))
-    return next(habits, error.msg.removesuffix(" at"))
+    causes = (cause for starts, cause in _JSON_MISTAKES if text.startswith(starts, at))
+    return next(causes, error.msg.removesuffix(" at"))
 
 
 def _unfenced(text: str) -> str:
@@ -97,8 +116,8 @@ def _unfenced(text: str) -> str:
     return text
 
 
-def _without_repeats(where: str, pairs: list[tuple[str, Any]]) -> Json:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     if len(members := dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"{where} has the key {shorten(key, 60)!r} twice in one object.")
+        raise ValueError(f"it has the key {shorten(key, 60)!r} twice in one object")
     return members

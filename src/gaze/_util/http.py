@@ -1,18 +1,64 @@
-"""HTTP connections that follow the event loop and honour the proxy variables."""
+"""HTTP requests, limited in size and time, through the proxy that the environment names."""
 
 from __future__ import annotations
 
 import asyncio
 import ipaddress
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+
+from gaze.version import __version__
 
 if TYPE_CHECKING:
     import aiohttp
 
+MAX_REPLY_BYTES = 32 * 2**20
+_CONNECT_SECONDS = 30.0
 _UNCLOSED: set[aiohttp.ClientSession] = set()
-"""Keeps a dropped session from the collector, where it would complain, until it has been closed."""
+"""Sessions are held until closed, because aiohttp warns when an open one is garbage-collected."""
+
+
+class TooLargeError(ValueError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"its reply is over the limit of {limit:,} bytes")
+
+
+async def fetch(
+    sessions: Sessions,
+    url: str,
+    seconds: float,
+    *,
+    query: Mapping[str, str] | None = None,
+    data: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+    redirects: bool = False,
+) -> aiohttp.ClientResponse:
+    """GET, or POST `data`. Read the reply within `async with`: `seconds` covers its body too.
+
+    Redirects are off by default, because one could take a key to another host.
+    """
+    from aiohttp import ClientTimeout
+
+    return await (await sessions.get()).request(
+        "GET" if data is None else "POST",
+        url,
+        params=query,
+        data=data,
+        headers={"User-Agent": f"gaze/{__version__}", **(headers or {})},
+        proxy=proxy_for(url),
+        allow_redirects=redirects,
+        timeout=ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
+    )
+
+
+async def body_of(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    body = bytearray()
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > max_bytes:
+            raise TooLargeError(max_bytes)
+    return bytes(body)
 
 
 def is_loopback(host: str) -> bool:
@@ -43,11 +89,12 @@ class Sessions:
     program that calls `asyncio.run` twice, or never closes its processor, leaks nothing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, before_sending: Callable[..., Awaitable[object]] | None = None) -> None:
+        self._before_sending = before_sending
         self._open: dict[Any, tuple[aiohttp.ClientSession, AsyncGenerator[Any, None]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sessions, ()
+        return Sessions, (self._before_sending,)
 
     async def get(self) -> aiohttp.ClientSession:
         loop = asyncio.get_running_loop()
@@ -63,8 +110,14 @@ class Sessions:
     async def _hold(self, loop: object) -> AsyncGenerator[aiohttp.ClientSession, None]:
         import aiohttp
 
-        connector = aiohttp.TCPConnector(limit=0)
-        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        hooks = aiohttp.TraceConfig()
+        if self._before_sending:
+            hooks.on_request_headers_sent.append(self._before_sending)
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trace_configs=[hooks] if self._before_sending else None,
+        )
         _UNCLOSED.add(session)
         try:
             yield session

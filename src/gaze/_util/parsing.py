@@ -50,7 +50,7 @@ def whole_object(text: str) -> Json | None:
 
 
 def split_thoughts(text: str) -> tuple[str, str]:
-    """Part a reply into its reasoning and what it says aloud.
+    """Split a reply into its reasoning and the rest of its text.
 
     A chat template may have opened the `<think>` tag, and a cut-off reply never closes it.
     """

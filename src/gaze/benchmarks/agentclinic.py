@@ -16,7 +16,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from gaze._util.values import Json, json_text
 from gaze.benchmarks import cells
 from gaze.benchmarks.base import Benchmark, CaseTask
-from gaze.benchmarks.sources import fetch, find_files, image_folder, keep, link_path
+from gaze.benchmarks.sources import download, find_files, image_folder, keep, link_path
 from gaze.benchmarks.tables import Table, listing
 from gaze.benchmarks.tasks import confidence_in
 from gaze.evaluation.case import Case
@@ -55,7 +55,7 @@ class AgentClinic(Benchmark):
         return {"with_history": self.with_history}
 
     def load(self, data: Path | None) -> list[Case]:
-        path = find_files(data or _download(), (FILE, "*nejm*.jsonl", "*.jsonl"), "AgentClinic")[0]
+        path = find_files(data or _published(), (FILE, "*nejm*.jsonl", "*.jsonl"), "AgentClinic")[0]
         table = Table(path, "answers", extra=self.name)
         table.require("question", "patient_info", "physical_exams")
         cases = table.convert(self._case)
@@ -142,10 +142,10 @@ def _names(link: str) -> set[str]:
     return {name for each in given if (name := PurePosixPath(each).name)}
 
 
-def _download() -> Path:
+def _published() -> Path:
     if not (path := link_path(URL)).is_file():
         try:
-            if not (content := fetch(URL)).startswith(b"{"):
+            if not (content := download(URL)).startswith(b"{"):
                 raise ValueError("it is not JSON Lines")
         except ValueError as error:
             fix = "Pass a copy of it with --data FILE"
@@ -157,7 +157,7 @@ def _download() -> Path:
 def _fetch_pictures(wanted: dict[str, str]) -> None:
     def attempt(link: str) -> str | None:
         try:
-            if format_of((content := fetch(link))[:512]) not in ("raster", "tiff"):
+            if format_of((content := download(link))[:512]) not in ("raster", "tiff"):
                 raise ValueError("it is not a picture")
         except ValueError as error:
             return f"{wanted[link]}: {link}: {error}"

@@ -1,4 +1,4 @@
-"""From what a user typed to a benchmark."""
+"""Finding the benchmark that a name, a file or a class path refers to."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def find_benchmark(
 
 
 def restore_benchmark(name: str, options: Mapping[str, Any]) -> Benchmark | None:
-    """The benchmark that a run recorded, if it is one of ours. A run's folder is only data."""
+    """The benchmark that a run recorded, if it is built in. No plug-in is imported."""
     return _make(_built_in(name), dict(options)) if name in _CLASSES else None
 
 

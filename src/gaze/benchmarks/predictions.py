@@ -20,7 +20,7 @@ _PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer")
 
 
 def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Prediction]:
-    """The prediction for each case that the file has one for. A row of nulls is none."""
+    """The prediction for each case that the file has one for. A row of nulls is skipped."""
     table = Table(Path(path).expanduser(), "id", (*_PREDICTED, "scores", "confidence"))
     if not set(_PREDICTED) & set(table.columns):
         raise InputError(

@@ -5,21 +5,17 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import time
 from collections.abc import Sequence
-from http.client import HTTPException
 from pathlib import Path
-from urllib import request
 from urllib.parse import urlsplit
 
 from gaze._util.atomic_write import replacing
-from gaze._util.http import proxy_for
+from gaze._util.blocking import run_blocking
+from gaze._util.http import MAX_REPLY_BYTES, Sessions, body_of, fetch
 from gaze._util.values import shorten
 from gaze.exceptions import InputError, import_extra
 from gaze.geometry import Size
-from gaze.version import __version__
 
-MAX_FETCH_BYTES = 32 * 2**20
 FETCH_SECONDS = 60.0
 _SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg"}
 
@@ -100,36 +96,21 @@ def keep(path: Path, content: bytes) -> None:
         ) from error
 
 
-def fetch(url: str) -> bytes:
+def download(url: str) -> bytes:
     """The body at a link, within limits on size and time. A `ValueError` says why not."""
-    scheme = urlsplit(url).scheme
-    if scheme not in ("http", "https"):
+    from aiohttp import ClientError
+
+    async def get() -> bytes:
+        async with await fetch(Sessions(), url, FETCH_SECONDS, redirects=True) as reply:
+            if reply.status != 200:
+                raise ValueError(f"it answered HTTP {reply.status}")
+            return await body_of(reply, MAX_REPLY_BYTES)
+
+    if urlsplit(url).scheme not in ("http", "https"):
         raise ValueError("it is not an http or https link")
-    proxy = proxy_for(url)
-    # Put together by hand, because the usual opener would follow a redirect to FTP.
-    opener = request.OpenerDirector()
-    opener.addheaders = [("User-Agent", f"gaze/{__version__}")]
-    for handler in (
-        request.ProxyHandler({scheme: proxy} if proxy else {}),
-        request.HTTPHandler(),
-        request.HTTPSHandler(),
-        request.HTTPRedirectHandler(),
-        request.HTTPDefaultErrorHandler(),
-        request.HTTPErrorProcessor(),
-        request.UnknownHandler(),
-    ):
-        opener.add_handler(handler)
-    deadline, body = time.monotonic() + FETCH_SECONDS, bytearray()
     try:
-        with opener.open(url, timeout=FETCH_SECONDS / 3) as reply:
-            while piece := reply.read1(2**16):
-                body += piece
-                if len(body) > MAX_FETCH_BYTES:
-                    raise ValueError(f"it is over the limit of {MAX_FETCH_BYTES:,} bytes")
-                if time.monotonic() > deadline:
-                    raise ValueError(f"it took over {FETCH_SECONDS:g} seconds")
-            if reply.length:
-                raise ValueError("it was cut short")
-    except (OSError, HTTPException) as error:
+        return run_blocking(get())
+    except TimeoutError:
+        raise ValueError("it timed out") from None
+    except (ClientError, OSError) as error:
         raise ValueError(str(error) or type(error).__name__) from error
-    return bytes(body)

@@ -1,4 +1,4 @@
-"""Rows from JSON Lines, JSON, CSV, TSV or Parquet. A file is known by its content, not its name.
+"""Rows from JSON Lines, JSON, CSV, TSV or Parquet. The content, not the name, gives the format.
 
 Rows are numbered as their author sees them: by line in JSON Lines, as a spreadsheet numbers
 them in CSV and TSV, and by position elsewhere. Column names are reduced to `lower_snake_case`.
@@ -6,18 +6,18 @@ them in CSV and TSV, and by position elsewhere. Column names are reduced to `low
 
 from __future__ import annotations
 
-import csv
 import io
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from gaze._util.files import MAX_TEXT_BYTES, json_fault, parse_json_text, read_text
+from gaze._util.files import MAX_TEXT_BYTES, json_lines, parse_json_text, read_text
 from gaze._util.values import Json, loads, shorten
 from gaze.exceptions import InputError, import_extra
 
@@ -27,7 +27,7 @@ _Numbered: TypeAlias = Iterable[tuple[int, Any]]
 SHOWN_PROBLEMS = 20
 _DELIMITERS = ",\t;|"
 _TITLE_ROWS = 30
-_SPACE = re.compile(r"[\s\ufeff\x1e]*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 class Table:
@@ -77,6 +77,9 @@ class Table:
     def _problem(self, number: int, text: str, label: str = "") -> None:
         self._problems.append((number, f"row {number}{shorten(label, 60)}: {text}"))
 
+    def _bad_line(self, number: int, cause: str) -> None:
+        self._problem(number, f"it is not valid JSON ({cause})")
+
     def _named(self, number: int, row: Any) -> Json | None:
         if not isinstance(row, dict):
             self._problem(number, "it is not a JSON object")
@@ -99,14 +102,13 @@ class Table:
         if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{self.path} is a workbook or an archive. Save the rows as CSV.")
         text = read_text(self.path)
-        if text.startswith(("{", "["), _skip(text, 0)):
+        if text.lstrip().startswith(("{", "[")):
             return self._json(text)
         if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") and not self._header(text):
             return self._json(text)
         return self._delimited(text)
 
     def _json(self, text: str) -> _Numbered:
-        text = text[_skip(text, 0) :] if text.startswith("\ufeff") else text
         try:
             whole = loads(text)
         except ValueError:
@@ -118,21 +120,13 @@ class Table:
 
     def _json_in_parts(self, text: str) -> _Numbered:
         # Not `splitlines`, which also breaks at characters that JSON allows inside strings.
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        lines = list(io.StringIO(text, newline=None))
         whole = (line.strip().endswith("}") and line.startswith("{") for line in lines)
         if not text.lstrip().startswith("[") and any(whole):
-            return self._json_lines(lines)
+            return json_lines(lines, self._bad_line)
         with suppress(ValueError, RecursionError):
             return list(_concatenated(text))
         return enumerate(self._unwrap(parse_json_text(text, str(self.path))), 1)
-
-    def _json_lines(self, lines: Sequence[str]) -> _Numbered:
-        for number, line in enumerate(lines, 1):
-            if line := line.strip("\ufeff\x1a\x1e \t"):
-                try:
-                    yield number, loads(line)
-                except ValueError as error:
-                    self._problem(number, f"it is not valid JSON ({json_fault(error)})")
 
     def _unwrap(self, value: Any) -> list[Any]:
         """The rows of a list, of an object around one list, or of an object keyed by id."""
@@ -149,7 +143,7 @@ class Table:
         """The delimiter, number and names of the row that has most of our columns."""
         found = []
         for delimiter in _DELIMITERS:
-            with suppress(csv.Error):
+            with suppress(_csv().Error):
                 rows = islice(_cells(text[:200_000], delimiter, strict=False), _TITLE_ROWS)
                 for number, cells in enumerate(rows, 1):
                     if self.key in (names := list(map(column_name, cells))):
@@ -164,26 +158,22 @@ class Table:
         delimiter, number, names = header
         if twice := self._repeated(names):
             raise InputError(f"{self.path} has two columns named {twice!r}.")
-        rows = islice(_cells(text.rstrip("\x1a"), delimiter, strict=True), number, None)
+        rows = islice(_cells(text, delimiter, strict=True), number, None)
         key_at = names.index(self.key)
         width = max(index for index, name in enumerate(names) if name) + 1
-        while True:
-            number += 1
-            try:
-                cells = next(rows)
-            except StopIteration:
-                return
-            except csv.Error:
-                self._problem(number, "a quote is not closed, or is not doubled inside quotes")
-                return
-            again = key_at < len(cells) and cells[key_at].strip("\ufeff ").lower() == self.key
-            if again and list(map(column_name, cells)) == names:
-                continue
-            if "".join(cells[width:]).strip():
-                fix = f"Put quotes around a value that holds {delimiter!r}"
-                self._problem(number, f"it has {len(cells)} cells for {width} columns. {fix}")
-            elif "".join(cells).strip():
-                yield number, dict(zip(names, cells, strict=False))
+        try:
+            for cells in rows:
+                number += 1
+                again = key_at < len(cells) and cells[key_at].strip("\ufeff ").lower() == self.key
+                if again and list(map(column_name, cells)) == names:
+                    continue
+                if "".join(cells[width:]).strip():
+                    fix = f"Put quotes around a value that holds {delimiter!r}"
+                    self._problem(number, f"it has {len(cells)} cells for {width} columns. {fix}")
+                elif "".join(cells).strip():
+                    yield number, dict(zip(names, cells, strict=False))
+        except _csv().Error:
+            self._problem(number + 1, "a quote is not closed, or is not doubled inside quotes")
 
 
 def listing(counted: str, lines: Sequence[str]) -> str:
@@ -199,24 +189,27 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())
 
 
-def _cells(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
-    csv.field_size_limit(MAX_TEXT_BYTES)
+@cache
+def _csv() -> Any:
+    """A private copy of the `csv` module's parser, because `csv`'s cell limit is process-wide."""
+    spec: Any = find_spec("_csv")
+    spec.loader.exec_module(module := module_from_spec(spec))
+    module.field_size_limit(MAX_TEXT_BYTES)
+    return module
+
+
+def _cells(text: str, delimiter: str, *, strict: bool) -> Any:
     if strict:  # it would refuse the spaces that people leave after a closing quote
         text = re.sub(rf'(?<!")" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
     stream = io.StringIO(text, newline="")
-    return csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _skip(text: str, at: int) -> int:
-    match = _SPACE.match(text, at)
-    return match.end() if match else at
+    return _csv().reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _concatenated(text: str) -> _Numbered:
     """Objects that follow one another over several lines each, as `jq` writes them."""
     decoder, at, number = json.JSONDecoder(), 0, 0
-    while (at := _skip(text, at)) < len(text):
-        value, at = decoder.raw_decode(text, at)
+    while start := _NOT_SPACE.search(text, at):
+        value, at = decoder.raw_decode(text, start.start())
         for row in value if isinstance(value, list) else [value]:
             number += 1
             yield number, row

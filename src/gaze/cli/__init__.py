@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from gaze._util.process import configure_process
 from gaze.exceptions import GazeError, InputError, MissingExtraError, ModelSetupError
 from gaze.version import __version__
 
@@ -66,9 +66,7 @@ def main() -> None:
     )
     for name in COMMANDS:
         app.command(name)(import_module(f"gaze.cli.{name}").command)
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # torch's threads spin while they wait for each other, which is ruinous on busy cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    configure_process()
     try:
         app(prog_name="gaze")
     except (GazeError, OSError) as error:

@@ -2,7 +2,7 @@
 
 A filter stays on a view through later zooms, crops and turns, and those must not change what it
 did. So statistics are taken once, and a tissue keeps its shade. A filter that looks at
-neighbouring pixels keeps its reach in the source, and a speck that it removed stays removed.
+neighbouring pixels keeps its radius in source pixels, and a speck that it removed stays removed.
 """
 
 from __future__ import annotations
@@ -134,7 +134,7 @@ class _Local:
     def __call__(self, pixels: Pixels, view: View) -> Pixels:
         if view.framed_like(self._base):
             return self.result
-        if intersect(view.rect, self._base.rect) != view.rect:  # more is in sight than was then
+        if intersect(view.rect, self._base.rect) != view.rect:  # it shows more than the base
             return _coarsely(self._operate, pixels, self._base.magnification / view.magnification)
         if self._change is None:
             return self._carried(self.result, view)

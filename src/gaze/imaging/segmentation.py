@@ -1,6 +1,6 @@
 """Outlining one structure from a rough box or a point, with no model weights and no randomness.
 
-No single rule finds every boundary, so many outlines are proposed and they vote.
+No single rule finds every boundary, so many outlines are proposed and then compared.
 
 1. The box's surroundings are resampled to a small square *patch*, and its values are mostly
    replaced by their ranks. What follows is thus blind to size, units and depth, and a faint rim
@@ -14,7 +14,7 @@ No single rule finds every boundary, so many outlines are proposed and they vote
 4. Even noise has a best outline. One whose edge is no steeper than the patch's ordinary texture
    is no boundary. Any other is snapped to source pixels, which are what is measured.
 
-The coefficients of the scores were chosen on the development half of `benchmarks/segmentation.py`.
+The coefficients of the scores were chosen on the development half of `perf/segmentation.py`.
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ class _Patch:
     def __init__(self, values: Pixels, box: Pixels, spacing: Point) -> None:
         self.box = box
         middle, size = (box[:2] + box[2:]) / 2, box[2:] - box[:2]
-        # A rough box's proportions are only half to be believed.
+        # A rough box's proportions are unreliable, so they count only by half.
         square = math.sqrt((size * spacing).prod()) / np.array(spacing)
         span = _REACH * np.maximum(np.maximum(np.sqrt(size * square), size / 2), 4)
         self.stride = np.ceil(span / _MOST_SAMPLES).astype(int)
@@ -117,7 +117,7 @@ class _Patch:
         self.grey = _ranked(self.linear)
         gradient = _gradient(self.grey)
         steepness = np.linalg.norm(gradient, axis=2)
-        # Saturated, so that one brilliant stretch cannot pay for a boundary that is absent.
+        # Saturated, so that one very strong edge cannot make up for missing ones.
         ceiling = steepness + 0.5 * steepness[_CORE].mean() + np.float32(1e-6)
         self.edges, self.busy = gradient / ceiling[..., None], steepness / ceiling
 
@@ -185,7 +185,7 @@ class _Patch:
             lining = core - cv2.erode(core, band) if core.any() else mask
             within, scatter_within = _nearby(grey, lining, near)
             beyond, scatter_beyond = _nearby(grey, 1 - reach, near)
-            # Where the sides look alike, the shape knows better than single samples do.
+            # Where the sides look alike, the shape is more reliable than single samples.
             distinct = np.abs(within - beyond) > 2 * (scatter_within + scatter_beyond)
             belongs = np.abs(grey - within) < np.abs(grey - beyond)
             mask = core | (reach & np.where(distinct, belongs, mask))
@@ -251,7 +251,7 @@ def _paths(edges: Pixels, centres: Pixels) -> Pixels:
     gain = np.vstack([kind - cost for kind in (-rising, rising, abs(rising)) for cost in straying])
     jumps = np.arange(-3, 4)
     costs = (0.03 * jumps**2).astype(np.float32)
-    # Two laps let a path forget where it began, so that it closes without trying every start.
+    # After two laps a path no longer depends on its start, so one start is enough.
     totals = np.full((2 * _VERTICES + 1, len(_RADII) + 6, len(gain)), -np.inf, np.float32)
     totals[0, 3:-3] = 0
     for turn in range(2 * _VERTICES):

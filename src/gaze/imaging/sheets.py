@@ -1,4 +1,4 @@
-"""Several views laid out in one picture, each tile keeping its way home."""
+"""Several views laid out in one picture, each tile keeping its map back to source pixels."""
 
 from __future__ import annotations
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
+from gaze._util.checked import check_fields
 from gaze._util.values import Json, freeze, thaw
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
@@ -19,7 +20,7 @@ from gaze.geometry import BoxFormat
 
 @dataclass(frozen=True)
 class Profile:
-    """How to talk to one model on one server. The defaults suit a server that nobody knows."""
+    """How to talk to one model on one server. The defaults suit an unknown server."""
 
     name: str = "generic"
     box_format: BoxFormat = BoxFormat.XYXY_PX
@@ -59,14 +60,10 @@ class Profile:
     timeout: float = 300.0
 
     def __post_init__(self) -> None:
+        may_be_zero = ("input_price", "cached_price", "output_price", "first_delay")
+        check_fields(self, strict=False, **{name: {"ge": 0} for name in may_be_zero})
         object.__setattr__(self, "box_format", BoxFormat(self.box_format))
         object.__setattr__(self, "extra_body", freeze(self.extra_body))
-        for name in ("size_multiple", "max_images", "attempts", "timeout"):
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise InputError(f"The profile's {name} must be positive, not {value!r}.")
-        for name in ("input_price", "cached_price", "output_price", "first_delay"):
-            if (value := getattr(self, name)) is not None and not value >= 0:
-                raise InputError(f"The profile's {name} cannot be {value!r}.")
         if (self.input_price is None) != (self.output_price is None):
             raise InputError("Give the profile's input_price and output_price together.")
 
@@ -125,7 +122,7 @@ _PORTS = {1234: "lmstudio", 11434: "ollama"}
 
 
 def profile_for(model_name: str, base_url: str, wanted: ProfileLike = None) -> Profile:
-    """The profile of a model at a URL, with the user's wishes laid over it."""
+    """The profile of a model at a URL, with the user's own values applied last."""
     if isinstance(wanted, Profile):
         return wanted
     if not isinstance(wanted, str | Mapping | None):
@@ -141,23 +138,7 @@ def profile_for(model_name: str, base_url: str, wanted: ProfileLike = None) -> P
     for models, servers, changes in FAMILIES:
         if re.search(models, model_name, re.IGNORECASE) and re.fullmatch(servers, server):
             values |= changes
-    return overridden(Profile(**values), own)
-
-
-def overridden(profile: Profile, changes: Mapping[str, Any]) -> Profile:
-    """A profile with some fields changed. They come from users, so they are checked."""
-    if not changes:
-        return profile
-    from pydantic import TypeAdapter, ValidationError
-
-    if unknown := sorted(changes.keys() - vars(profile).keys()):
-        raise InputError(
-            f"A profile has no field {unknown[0]!r}. It has {', '.join(vars(profile))}."
-        )
-    try:
-        checked = TypeAdapter(Profile).validate_python({**vars(profile), **changes})
-    except ValidationError as error:
-        first = error.errors()[0]
-        where, why = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-        raise InputError(f"Bad profile field {where}: {why}" if where else why) from None
-    return checked
+    profile = Profile(**values)
+    if unknown := sorted(own.keys() - (known := vars(profile).keys())):
+        raise InputError(f"A profile has no field {unknown[0]!r}. It has {', '.join(known)}.")
+    return replace(profile, **own)

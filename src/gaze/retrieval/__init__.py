@@ -1,6 +1,9 @@
-"""Literature: PubMed, Open-i and an offline index, behind a cache and a leak guard."""
+"""Literature: PubMed, Open-i and an offline index, with a cache and exclusions."""
 
-from gaze.retrieval.hits import Findings, Hit, SearchError
+from gaze.retrieval.hits import Hit, SearchError, SearchResults
 from gaze.retrieval.literature import Literature
 
-__all__ = ["Findings", "Hit", "Literature", "SearchError"]
+Findings = SearchResults
+"""Its name in release 0.1.0."""
+
+__all__ = ["Findings", "Hit", "Literature", "SearchError", "SearchResults"]

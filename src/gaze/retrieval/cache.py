@@ -1,7 +1,7 @@
-"""Replies that are already known: in memory, on disk, or on their way.
+"""The cache of replies: in memory, on disk, and those still being fetched.
 
-On disk the first reply stored for a request stands for good. A process that loses the race to
-store one uses the winner's, so every arm of an experiment sees the same literature.
+On disk the first reply stored for a request is never replaced. A process that fetched another
+at the same time uses the stored one, so every arm of an experiment sees the same literature.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Cache:
             config.max_cache_size, config.cache_duration_seconds
         )
         self._lock = threading.Lock()
-        self._flights: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[bytes]] = {}
+        self._pending: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[bytes]] = {}
         if folder and folder.exists() and not folder.is_dir():
             raise InputError(f"cache_dir must be a folder, and {folder} is not.")
         if self._path and self._on_disk():
@@ -46,23 +46,23 @@ class Cache:
             if (known := self._memory.get(request)) is not None:
                 return known
         key = (asyncio.get_running_loop(), request)
-        if (flight := self._flights.get(key)) is None:
+        if (task := self._pending.get(key)) is None:
 
-            def land(flight: asyncio.Task[bytes]) -> None:
-                del self._flights[key]
-                if not flight.cancelled():
-                    flight.exception()  # or asyncio logs it when every caller has left
+            def forget(task: asyncio.Task[bytes]) -> None:
+                del self._pending[key]
+                if not task.cancelled():
+                    task.exception()  # else asyncio logs it if every caller was cancelled
 
-            flight = self._flights[key] = asyncio.create_task(self._load(request, fetch))
-            flight.add_done_callback(land)
-        return await asyncio.shield(flight)  # one caller's cancellation must not fail the others
+            task = self._pending[key] = asyncio.create_task(self._load(request, fetch))
+            task.add_done_callback(forget)
+        return await asyncio.shield(task)  # one caller's cancellation must not fail the others
 
     async def aclose(self) -> None:
         loop = asyncio.get_running_loop()
-        flights = [flight for (owner, _), flight in list(self._flights.items()) if owner is loop]
-        for flight in flights:
-            flight.cancel()
-        await asyncio.gather(*flights, return_exceptions=True)
+        tasks = [task for (owner, _), task in list(self._pending.items()) if owner is loop]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _load(self, request: str, fetch: Fetch) -> bytes:
         if self._path is None:

@@ -1,32 +1,30 @@
 """Requests to one search service: paced, bounded in size and time, and retried.
 
-A request waits its turn twice. The first wait keeps idle connections from piling up. The second
-comes just before the bytes leave, because a slow handshake or a busy event loop would otherwise
-bunch requests that set out evenly.
+A request is paced twice. The first wait keeps idle connections from piling up. The second comes
+just before the bytes are sent, because a slow handshake or a busy event loop would otherwise
+bunch requests that started evenly.
 """
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
-from weakref import WeakKeyDictionary
 
-from gaze._util.http import Sessions, proxy_for
+from gaze._util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, fetch
+from gaze._util.pace import pace_of
 from gaze._util.values import shorten
 from gaze.config import SearchConfig
 from gaze.retrieval.hits import BadReplyError, SearchError
 from gaze.retrieval.text import plain
-from gaze.version import __version__
 
 if TYPE_CHECKING:
-    from aiohttp import ClientResponse, ClientSession
     from tenacity import RetryCallState
 
 T = TypeVar("T")
 
-_REPLY_BYTES = 32 * 2**20
 _LONGEST_WAIT = 30.0
 # The service counts arrivals, and the network does not keep the gaps exact.
 _QUEUE_MARGIN, _SEND_MARGIN = 1.12, 1.1
@@ -38,21 +36,20 @@ class _TransientError(Exception):
         self.retry_after = retry_after
 
 
-class Client:
+class SearchClient:
     def __init__(
         self, name: str, url: str, interval: float, config: SearchConfig, secret: str = ""
     ) -> None:
-        self._name, self._url, self._config, self._secret = name, urlsplit(url), config, secret
-        self._interval = interval
-        self._sessions = Sessions()
-        self._queues: WeakKeyDictionary[ClientSession, asyncio.Lock] = WeakKeyDictionary()
+        self._name, self._config, self._secret = name, config, secret
+        self._host, self._interval = urlsplit(url).netloc, interval
+        self._sessions = Sessions(partial(_wait_to_send, self._host, interval))
 
     async def get(
         self,
         url: str,
         query: Mapping[str, str],
         parse: Callable[[bytes], T],
-        max_bytes: int = _REPLY_BYTES,
+        max_bytes: int = MAX_REPLY_BYTES,
     ) -> T:
         """The parsed reply. One that `parse` refuses with `ValueError` is asked for again."""
         from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
@@ -80,43 +77,26 @@ class Client:
         await self._sessions.aclose()
 
     async def _download(self, url: str, query: Mapping[str, str], max_bytes: int) -> bytes:
-        from aiohttp import ClientError, ClientTimeout
+        from aiohttp import ClientError
 
-        from gaze.retrieval.pacing import wait_turn
-
-        session = await self._session()
-        async with self._queues[session]:  # first come, first served
-            await wait_turn(f"queue {self._url.netloc}", self._interval * _QUEUE_MARGIN)
+        await pace_of("queue", self._host).wait(self._interval * _QUEUE_MARGIN)
+        seconds = self._config.timeout_seconds
         try:
-            async with session.get(
-                url,
-                params=query,
-                headers={"User-Agent": f"gaze/{__version__}"},
-                timeout=ClientTimeout(total=self._config.timeout_seconds),
-                proxy=proxy_for(url),
-                allow_redirects=False,  # one could take the key, or a picture's request, elsewhere
-            ) as reply:
-                return await self._body(reply, max_bytes)
+            async with await fetch(self._sessions, url, seconds, query=query) as reply:
+                # The body of a refusal is never read: NCBI's names the caller's key or address.
+                if reply.status == 200:
+                    return await body_of(reply, max_bytes)
+        except TooLargeError:
+            raise self._outage(f"its reply is over {max_bytes:,} bytes") from None
         except TimeoutError:
             raise _TransientError("it timed out") from None
         except (ClientError, OSError) as error:  # their messages may quote the URL, with its key
             raise _TransientError(f"the connection failed ({type(error).__name__})") from None
-
-    async def _body(self, reply: ClientResponse, max_bytes: int) -> bytes:
-        # The body of a refusal is never read: NCBI's names the caller's key or address.
+        cause, after = f"it answered HTTP {reply.status}", reply.headers.get("Retry-After", "")
         if reply.status in (408, 429) or reply.status >= 500:
-            after = reply.headers.get("Retry-After", "")
-            wait = float(after) if after.isdecimal() else 0
-            raise _TransientError(f"it answered HTTP {reply.status}", wait)
-        if reply.status != 200:
-            hint = "; check NCBI_API_KEY" if self._secret and reply.status == 400 else ""
-            raise self._outage(f"it answered HTTP {reply.status}{hint}")
-        body = bytearray()
-        async for chunk in reply.content.iter_chunked(2**16):
-            body += chunk
-            if len(body) > max_bytes:
-                raise self._outage(f"its reply is over {max_bytes:,} bytes")
-        return bytes(body)
+            raise _TransientError(cause, float(after) if after.isdecimal() else 0)
+        hint = "; check NCBI_API_KEY" if self._secret and reply.status == 400 else ""
+        raise self._outage(cause + hint)
 
     def _backoff(self, state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
@@ -128,18 +108,6 @@ class Client:
         cause = cause.replace(self._secret, "[key]") if self._secret else cause
         return SearchError(f"{self._name} is unavailable: {shorten(plain(cause), 200)}.")
 
-    async def _session(self) -> ClientSession:
-        from aiohttp import TraceConfig
 
-        if (session := await self._sessions.get()) not in self._queues:
-            pacing = TraceConfig()
-            pacing.on_request_headers_sent.append(self._before_sending)
-            pacing.freeze()
-            session.trace_configs.append(pacing)
-            self._queues[session] = asyncio.Lock()
-        return session
-
-    async def _before_sending(self, *_request: object) -> None:
-        from gaze.retrieval.pacing import wait_turn
-
-        await wait_turn(f"send {self._url.netloc}", self._interval * _SEND_MARGIN)
+async def _wait_to_send(host: str, interval: float, *_request: object) -> None:
+    await pace_of("send", host).wait(interval * _SEND_MARGIN)

@@ -1,4 +1,4 @@
-"""The files that can be indexed. Each is known by how it starts, never by its name."""
+"""The files that can be indexed. A file's first bytes, not its name, give its format."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, Any, NoReturn, cast
 
-from gaze._util.values import Json, loads
+from gaze._util.files import json_lines
+from gaze._util.values import Json
 from gaze.exceptions import InputError
 from gaze.retrieval.dates import earliest, read_date
 from gaze.retrieval.hits import Hit, pubmed_url
 from gaze.retrieval.pubmed_xml import read_records
 from gaze.retrieval.text import plain
-
-_Lines: TypeAlias = Iterable[tuple[int, str]]
 
 _FIELD = re.compile(r"(?=.{4}-)([A-Z][A-Z0-9]{1,3}) *-(?: |$)")
 _ABOUT = ("CON", "EFR", "ROF", "RPF", "RPI", "UOF")
@@ -46,7 +45,7 @@ def _records(stream: IO[bytes]) -> Iterator[Hit | str]:
     if start.startswith("<"):
         return read_records(stream)
     if start.startswith("{"):
-        return _json_lines(_lines(stream, encoding))
+        return _json_records(_lines(stream, encoding))
     if re.search(r"(?:^|[\r\n])PMID- ", start):
         return _medline(_lines(stream, encoding))
     if start.startswith("["):
@@ -58,28 +57,26 @@ def _records(stream: IO[bytes]) -> Iterator[Hit | str]:
     )
 
 
-def _lines(stream: IO[bytes], encoding: str) -> _Lines:
-    """Numbered lines. One that is not UTF-8 is taken to be Windows-1252."""
-    for number, line in enumerate(io.TextIOWrapper(stream, encoding, "surrogateescape"), 1):
+def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    """A line that is not UTF-8 is taken to be Windows-1252."""
+    for line in io.TextIOWrapper(stream, encoding, "surrogateescape"):
         if not line.isascii() and _NOT_UTF8.search(line):
             line = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-        yield number, line.lstrip("\ufeff").rstrip()  # files joined end to end keep their marks
+        yield line.lstrip("\ufeff").rstrip()  # files joined end to end keep their BOMs
 
 
-def _json_lines(lines: _Lines) -> Iterator[Hit]:
-    for number, line in lines:
-        if not line:
-            continue
-        try:
-            record = loads(line)
-        except ValueError:
-            record = None
+def _json_records(lines: Iterable[str]) -> Iterator[Hit]:
+    for number, record in json_lines(lines, _refuse_line):
         if not isinstance(record, dict):
-            raise ValueError(f"line {number} is not one whole JSON object")
+            _refuse_line(number)
         try:
             yield _from_json({key.strip().lower(): value for key, value in record.items()})
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
+
+
+def _refuse_line(number: int, _cause: str = "") -> NoReturn:
+    raise ValueError(f"line {number} is not one whole JSON object")
 
 
 def _from_json(record: Json) -> Hit:
@@ -108,9 +105,9 @@ def _string(value: Any, key: str) -> str:
     return "" if value is None else plain(str(value))
 
 
-def _medline(lines: _Lines) -> Iterator[Hit]:
+def _medline(lines: Iterable[str]) -> Iterator[Hit]:
     fields, tag = defaultdict[str, list[str]](list), ""
-    for number, line in lines:
+    for number, line in enumerate(lines, 1):
         if match := _FIELD.match(line):
             tag, line = match[1], line[match.end() :]
             if tag == "PMID":

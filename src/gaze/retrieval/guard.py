@@ -1,4 +1,4 @@
-"""The leak guard: which hits a case must not see.
+"""The leak guard, which withholds hits that could give away a case's answer.
 
 One paper has many names, so exclusions and hits are both reduced to the same keys. A link to
 PubMed, PubMed Central or a DOI yields that id as well as the link.

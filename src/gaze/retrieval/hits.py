@@ -45,13 +45,13 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Findings:
+class SearchResults:
     """The hits that may be shown, best first."""
 
     query: str
     hits: tuple[Hit, ...]
     withheld: int = 0
-    """How many more hits the leak guard held back."""
+    """How many more hits were excluded."""
     relaxed: str | None = None
     """What was searched for instead, if the query as written found nothing."""
 

@@ -2,8 +2,8 @@
 
 FTS5's own ranking scores every record that holds any word of the query, which for a model's long
 queries is most of them. So ranking has two steps. The record lists of the rarest words, as many
-as a budget allows, nominate the records in which those words weigh most. BM25 then orders the
-nominees by all the words. The query is only ever split into words, so any text is a valid one.
+as a budget allows, select the records in which those words weigh most. BM25 then orders the
+candidates by all the words. The query is only ever split into words, so any text is a valid one.
 """
 
 from __future__ import annotations
@@ -55,12 +55,12 @@ def ranked(path: Path, query: str) -> Generator[Hit, None, None]:
         total, mean_length = db.execute("SELECT records, mean_length FROM totals").fetchone()
         if not (words := _words(db, query, total)):
             return
-        nominees = _nominees(db, words, max(_BUDGET, int(total * _BUDGET_SHARE)))
-        for start in range(0, len(nominees), _NOMINEES):
+        candidates = _candidates(db, words, max(_BUDGET, int(total * _BUDGET_SHARE)))
+        for start in range(0, len(candidates), _NOMINEES):
             rows = db.execute(
                 "SELECT id, title, text, details FROM records "
                 "WHERE row IN (SELECT value FROM json_each(?)) ORDER BY row DESC",
-                (json_text(nominees[start : start + _NOMINEES]),),
+                (json_text(candidates[start : start + _NOMINEES]),),
             ).fetchall()
             scores = _bm25([row[1:3] for row in rows], words, mean_length)
             for at in sorted(range(len(rows)), key=lambda at: -scores[at]):
@@ -92,10 +92,10 @@ def _words(db: sqlite3.Connection, query: str, total: int) -> list[_Word]:
     return sorted(words)[:_MAX_WORDS]
 
 
-def _nominees(db: sqlite3.Connection, words: list[_Word], budget: int) -> list[int]:
+def _candidates(db: sqlite3.Connection, words: list[_Word], budget: int) -> list[int]:
     import numpy as np
 
-    # What is left of the budget goes on titles, which tell apart the ties of a short query.
+    # The rest of the budget is spent on titles, which break the ties of a short query.
     probes = [(f'"{word.text}"', word.records, word.weight) for word in words]
     probes += [(f'title:"{word.text}"', word.records, word.weight / 2) for word in words]
     lists: list[np.typing.NDArray[np.int64]] = []

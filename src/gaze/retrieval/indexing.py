@@ -32,7 +32,7 @@ def build_index(
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file for the index.")
     if append or (out.exists() and out.stat().st_size):
-        FORMAT.check(out)  # a slip in `out` must not destroy a file of another kind
+        FORMAT.check(out)  # a mistyped `out` must not destroy a file of another kind
     if append:
         return _write(paths, out, progress)
     try:

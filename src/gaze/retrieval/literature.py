@@ -1,4 +1,4 @@
-"""The one way in to every source.
+"""Searching PubMed, Open-i and the offline index through one class.
 
 Replies are cached before the leak guard sees them, so cases with different exclusions share them.
 """
@@ -20,7 +20,7 @@ from gaze.exceptions import InputError
 from gaze.retrieval import index
 from gaze.retrieval.cache import Cache
 from gaze.retrieval.guard import Guard
-from gaze.retrieval.hits import Findings, Hit, SearchError
+from gaze.retrieval.hits import Hit, SearchError, SearchResults
 from gaze.retrieval.openi import PAGE, BodyPart, Modality, OpenI
 from gaze.retrieval.pubmed import PubMed, SearchType, wordings
 from gaze.retrieval.text import plain
@@ -60,7 +60,7 @@ class Literature:
 
     async def search_articles(
         self, query: str, search_type: SearchType = "general", limit: int = 5
-    ) -> Findings:
+    ) -> SearchResults:
         """Search the index if there is one, else PubMed. Raises `SearchError` on an outage."""
         query = _checked(query, limit, (search_type, SearchType))
         if self._index:
@@ -73,24 +73,24 @@ class Literature:
             request = PubMed.request(term, count, self._guard.published_before)
             found = await self._search(self._pubmed, request, self.config.offline)
             if hits := self._allowed(found, limit, withheld):
-                return Findings(query, hits, len(withheld), term if step else None)
-        return Findings(query, (), len(withheld))
+                return SearchResults(query, hits, len(withheld), term if step else None)
+        return SearchResults(query, (), len(withheld))
 
     async def search_images(
         self, query: str, modality: Modality = "any", body_part: BodyPart = "any", limit: int = 5
-    ) -> Findings:
+    ) -> SearchResults:
         """Search Open-i for figures. Raises `SearchError` on an outage."""
         if not (query := _checked(query, limit, (modality, Modality), (body_part, BodyPart))):
             raise InputError("The query is empty.")
         withheld: set[str] = set()
         found: list[Hit] = []
-        for page in range(limit // PAGE + 2):  # a page to spare, in place of hits withheld
+        for page in range(limit // PAGE + 2):  # one more page, to replace withheld hits
             request = OpenI.request(query, modality, body_part, page)
             found += (more := await self._search(self._openi, request, self._openi_offline))
             hits = self._allowed(found, limit, withheld)
             if len(hits) == limit or len(more) < PAGE:
                 break
-        return Findings(query, hits, len(withheld))
+        return SearchResults(query, hits, len(withheld))
 
     async def fetch_picture(self, hit: Hit) -> bytes:
         """A figure's picture file. Raises `SearchError` unless the Open-i host has it."""
@@ -118,10 +118,10 @@ class Literature:
         # Locks and connections cannot go to a worker process, which makes its own.
         return type(self), (self.config, self._cache_config), {"_guard": self._guard}
 
-    def _search_index(self, path: Path, query: str, limit: int) -> Findings:
+    def _search_index(self, path: Path, query: str, limit: int) -> SearchResults:
         withheld: set[str] = set()
         with closing(index.ranked(path, query)) as found:
-            return Findings(query, self._allowed(found, limit, withheld), len(withheld))
+            return SearchResults(query, self._allowed(found, limit, withheld), len(withheld))
 
     def _allowed(self, found: Iterable[Hit], limit: int, withheld: set[str]) -> tuple[Hit, ...]:
         hits: dict[str, Hit] = {}

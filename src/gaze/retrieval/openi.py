@@ -12,7 +12,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from gaze._util.values import Json, loads
 from gaze.config import SearchConfig
-from gaze.retrieval.client import Client
+from gaze.retrieval.client import SearchClient
 from gaze.retrieval.dates import read_date
 from gaze.retrieval.hits import BadReplyError, Hit, SearchError
 from gaze.retrieval.text import from_html, plain
@@ -32,7 +32,7 @@ PAGE = 30
 class OpenI:
     def __init__(self, url: str, config: SearchConfig) -> None:
         self.url = url if urlsplit(url).path.strip("/") else urljoin(url, "/api/search")
-        self.client = Client("Open-i", url, config.rate_limit_delay_seconds, config)
+        self.client = SearchClient("Open-i", url, config.rate_limit_delay_seconds, config)
 
     @staticmethod
     def request(query: str, modality: str, body_part: str, page: int) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from gaze._util.values import loads
 from gaze.config import SearchConfig
-from gaze.retrieval.client import Client
+from gaze.retrieval.client import SearchClient
 from gaze.retrieval.hits import BadReplyError, Hit
 from gaze.retrieval.pubmed_xml import elements, read_records
 from gaze.retrieval.text import keywords
@@ -53,7 +53,7 @@ class PubMed:
     def __init__(self, url: str, config: SearchConfig) -> None:
         self.url = url.rstrip("/")
         key, email = (os.environ.get(name, "").strip() for name in ("NCBI_API_KEY", "NCBI_EMAIL"))
-        self.client = Client("PubMed", url, 1 / 10 if key else 1 / 3, config, secret=key)
+        self.client = SearchClient("PubMed", url, 1 / 10 if key else 1 / 3, config, secret=key)
         identity = {"db": "pubmed", "tool": "gaze", "api_key": key, "email": email}
         self._always = {name: value for name, value in identity.items() if value}
 

@@ -25,7 +25,7 @@ _MATHML = "{http://www.w3.org/1998/Math/MathML}"
 
 
 def elements(stream: IO[bytes], *roots: str) -> Iterator[Element]:
-    """Each child of the root, forgotten as soon as the next is read."""
+    """Each child of the root, freed as soon as the next is read."""
     try:
         # Entities are declared before the root, so the slow, safe parser need only get that far.
         next(SafeTree.iterparse(stream, events=("start",)))

@@ -40,6 +40,6 @@ def from_html(markup: str) -> str:
 
 
 def keywords(query: str, word: str = r"[^\W_]+") -> list[str]:
-    """A query's words in order, once each, less those that say nothing unless all do."""
+    """A query's words in order, once each, without stop words unless there are no others."""
     words = list(dict.fromkeys(re.findall(word, unicodedata.normalize("NFC", query).lower())))
     return [each for each in words if each not in _STOPWORDS] or words

@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
+from docstring_parser import ParseError
+from docstring_parser.google import DEFAULT_SECTIONS, GoogleParser
 from PIL.Image import Image
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
@@ -30,6 +32,8 @@ from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
+
+_ARGS_PARSER = GoogleParser([section for section in DEFAULT_SECTIONS if section.key == "param"])
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def tool_from_function(
     name = getattr(function, "__name__", repr(function))
     if not inspect.isroutine(function):
         raise InputError(f"A tool is a Tool or a function, not {name}.")
-    documentation = inspect.getdoc(function) or name.replace("_", " ")
+    summary, notes = _read_docstring(inspect.getdoc(function) or name.replace("_", " "))
     supplied, adapters, parameters = {}, dict[str, TypeAdapter[Any]](), {}
     try:
         hints = get_type_hints(function, include_extras=True)
@@ -61,7 +65,7 @@ def tool_from_function(
                     raise InputError(f"Tool {name}: write its parameter as `{form}`.")
                 adapters[key] = TypeAdapter(hints[key])
                 schema = _schema(adapters[key], hints[key], config)
-                parameters[key] = _described(schema, parameter, documentation)
+                parameters[key] = _described(schema, parameter, notes.get(key))
     except (NameError, PydanticUserError, RecursionError) as error:
         raise InputError(f"Tool {name}: its types have no JSON Schema: {error}") from error
 
@@ -77,8 +81,16 @@ def tool_from_function(
         made = await asyncio.to_thread(function, **arguments)
         return _as_result(name, await made if inspect.isawaitable(made) else made, viewer)
 
-    summary = re.split(r"\n\s*(?:Args|Arguments|Returns|Raises):\n", documentation)[0]
     return Tool(name, " ".join(summary.split()), parameters, execute, bool(supplied), category)
+
+
+def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
+    """The tool's description, and each parameter's. Unparsable `Args:` stay in the former."""
+    try:
+        notes = {each.arg_name: each.description for each in _ARGS_PARSER.parse(text).params}
+    except ParseError:
+        return text, {}
+    return re.split(r"\n\s*(?:Args|Arguments|Returns|Raises):\n", text)[0], notes
 
 
 def _schema(adapter: TypeAdapter[Any], hint: Any, config: ImageProcessingConfig) -> Json:
@@ -103,10 +115,9 @@ def _schema(adapter: TypeAdapter[Any], hint: Any, config: ImageProcessingConfig)
     return schema
 
 
-def _described(schema: Json, parameter: inspect.Parameter, documentation: str) -> Json:
-    line = rf"^ +{parameter.name}(?: \(.*?\))?: (.+)$"
-    if "description" not in schema and (match := re.search(line, documentation, re.MULTILINE)):
-        schema["description"] = match[1]
+def _described(schema: Json, parameter: inspect.Parameter, note: str | None) -> Json:
+    if note:
+        schema.setdefault("description", " ".join(note.split()))
     if parameter.default is not parameter.empty:
         schema["default"] = to_jsonable_python(parameter.default, fallback=str)
     return schema

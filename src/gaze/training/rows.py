@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gaze._util.files import parse_json_text, read_text
+from gaze._util.files import json_lines, parse_json_text, read_text, strict_loads
 from gaze._util.values import Json, shorten, thaw
 from gaze.exceptions import InputError
 
@@ -20,12 +21,14 @@ _LINK = re.compile(r"data:|\w\w+://")
 
 def read_rows(path: Path) -> list[Json]:
     """The objects of a JSON Lines file or a JSON list, with their fields as they are."""
-    text = read_text(path).strip("\ufeff\x1a \t\r\n")
-    if text.startswith("["):
+
+    def refuse(number: int, cause: str) -> None:
+        raise InputError(f"{path}, row {number}, is not valid JSON: {cause}.")
+
+    if (text := read_text(path)).lstrip().startswith("["):
         rows = list(enumerate(parse_json_text(text, str(path)), 1))
     else:
-        lines = enumerate((line.strip("\ufeff \t") for line in re.split(r"\r\n?|\n", text)), 1)
-        rows = [(n, parse_json_text(line, f"{path}, row {n},")) for n, line in lines if line]
+        rows = list(json_lines(io.StringIO(text, newline=None), refuse, strict_loads))
     if odd := next((number for number, row in rows if not isinstance(row, dict)), None):
         raise InputError(f"{path}, row {odd}, is not a JSON object.")
     return [row for _, row in rows]

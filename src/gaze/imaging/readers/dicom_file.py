@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,10 +19,6 @@ from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import Opener, check_bytes, check_size
 from gaze.imaging.readers.dicom_codecs import plugin_for
 from gaze.imaging.window import Pixels
-
-# pydicom's remarks on sloppy headers quote their values, which may identify the patient. An early
-# end is reported as an error here.
-warnings.filterwarnings("ignore", "Invalid value for VR|End of file reached", module=r"pydicom\.")
 
 _LARGE = 2**23
 _IMPLIED_SYNTAX = {
@@ -60,7 +55,7 @@ class DicomFile:
         return found
 
     def _check_length(self) -> None:
-        """A large claim is held against the file's length before room is made for it."""
+        """Check a large declared size against the file's length before allocating memory."""
         header, syntax = self.header, self.header.file_meta.TransferSyntaxUID
         least = self.frame_count * header.Rows * header.Columns * header.BitsAllocated // 8
         if least > _LARGE and syntax in _IMPLIED_SYNTAX.values():

@@ -1,4 +1,4 @@
-"""What a DICOM header says about geometry and display, with its gaps left as gaps."""
+"""What a DICOM header says about geometry and display, with no defaults for what is missing."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from gaze.messages import ChatRequest, ToolChoice, boxable_views, parts_of
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
 from gaze.models.embedded.grammar import reply_grammar
-from gaze.models.embedded.loading import Loaded, Source, load, quiet
+from gaze.models.embedded.loading import Loaded, ModelSpec, load, quiet
 from gaze.models.embedded.prompt import encode
 from gaze.models.embedded.writer import Sampling, Writer
 from gaze.models.envelope import envelope_messages, open_envelope
@@ -94,7 +94,7 @@ class EmbeddedAdapter:
         if load_in_8bit and load_in_4bit:
             raise InputError("Choose load_in_8bit or load_in_4bit, not both.")
         self._bounds = {name: value for name, value in bounds.items() if value is not None}
-        self._source = Source(
+        self._source = ModelSpec(
             name=self.model_name,
             device=device,
             dtype=torch_dtype,

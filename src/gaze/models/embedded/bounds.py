@@ -1,4 +1,4 @@
-"""Narrowing a schema for the grammar alone, so that a reply ends and its boxes are real.
+"""Narrowing a schema for the grammar alone, so that a reply ends and its boxes are valid.
 
 A small greedy model repeats itself for as long as it may. Narrowing only removes choices: what
 the narrow schema admits, the caller's admits too, and the caller's own limits are left alone.

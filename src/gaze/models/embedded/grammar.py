@@ -11,7 +11,7 @@ from gaze.models.embedded.bounds import Bounds, bound, place_boxes
 from gaze.models.envelope import envelope_schema
 from gaze.schema.walk import Node, map_schema
 
-# Free whitespace would be one more way never to finish.
+# If whitespace were allowed, a model could write it without end.
 _OPTIONS = {
     "whitespace_flexible": False,
     "item_separator": ", ",
@@ -54,7 +54,7 @@ def reply_grammar(
 
 
 def _loosening(schema: Json, bounds: Bounds) -> Iterator[Json]:
-    """The schema, then ever looser stand-ins for one that llguidance cannot compile.
+    """The schema, then ever looser versions to try if llguidance cannot compile it.
 
     A loose grammar costs a turn at worst: the loop checks each reply against the real schema.
     """

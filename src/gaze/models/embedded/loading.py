@@ -16,8 +16,8 @@ from gaze.models.embedded.writer import Vocabulary
 
 
 @dataclass(frozen=True)
-class Source:
-    """A model and the way to load it. Adapters with equal sources share the weights."""
+class ModelSpec:
+    """A model and the way to load it. Adapters with equal specs share the weights."""
 
     name: str
     device: str
@@ -43,17 +43,17 @@ class Loaded:
     memory: Memory = field(default_factory=Memory)
 
 
-_LOADED: weakref.WeakValueDictionary[Source, Loaded] = weakref.WeakValueDictionary()
+_LOADED: weakref.WeakValueDictionary[ModelSpec, Loaded] = weakref.WeakValueDictionary()
 
 
-def load(source: Source) -> Loaded:
+def load(spec: ModelSpec) -> Loaded:
     """The model, which stays in memory for as long as some adapter holds it."""
-    if (model := _LOADED.get(source)) is None:
-        folder = _folder_named(source.name)  # before the imports, which take seconds
+    if (model := _LOADED.get(spec)) is None:
+        folder = _folder_named(spec.name)  # before the imports, which take seconds
         for module in ("torch", "transformers", "llguidance"):
             import_extra(module, "local")
         with quiet(), _download_bars_only():
-            model = _LOADED[source] = _find(source, folder)
+            model = _LOADED[spec] = _find(spec, folder)
     return model
 
 
@@ -93,15 +93,15 @@ def _folder_named(name: str) -> Path | None:
     return folder if is_path else None
 
 
-def _find(source: Source, folder: Path | None) -> Loaded:
-    name = source.name
+def _find(spec: ModelSpec, folder: Path | None) -> Loaded:
+    name = spec.name
     try:
         if folder is not None:
-            return _read(source, str(folder), offline=True)
+            return _read(spec, str(folder), offline=True)
         # A model that is already downloaded needs no network, and should not wait for one.
         with suppress(OSError, ValueError, ModelSetupError):
-            return _read(source, name, offline=True)
-        return _read(source, name, offline=False)
+            return _read(spec, name, offline=True)
+        return _read(spec, name, offline=False)
     except GazeError:
         raise
     except Exception as error:  # Transformers has no error type of its own
@@ -109,9 +109,9 @@ def _find(source: Source, folder: Path | None) -> Loaded:
         raise ModelSetupError(f"Could not load the model {name}: {reason}", name) from error
 
 
-def _read(source: Source, where: str, offline: bool) -> Loaded:
+def _read(spec: ModelSpec, where: str, offline: bool) -> Loaded:
     transformers = import_extra("transformers", "local")
-    options = {"trust_remote_code": source.trust_remote_code, "local_files_only": offline}
+    options = {"trust_remote_code": spec.trust_remote_code, "local_files_only": offline}
     config = transformers.AutoConfig.from_pretrained(where, **options)
     custom = "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
     sees = custom or type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
@@ -119,12 +119,12 @@ def _read(source: Source, where: str, offline: bool) -> Loaded:
     processor = reader.from_pretrained(where, **options)
     if not getattr(processor, "chat_template", None):
         advice = "Choose an instruction-tuned model."
-        raise ModelSetupError(f"{source.name} has no chat template. {advice}", source.name)
-    if sees and not source.split_images:
+        raise ModelSetupError(f"{spec.name} has no chat template. {advice}", spec.name)
+    if sees and not spec.split_images:
         _keep_whole(processor.image_processor)
 
     kind = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
-    network = _weights(kind, where, source, options)
+    network = _weights(kind, where, spec, options)
     tokenizer = processor.tokenizer if sees else processor
     text = config.get_text_config()
     declared = network.generation_config.eos_token_id
@@ -133,7 +133,7 @@ def _read(source: Source, where: str, offline: bool) -> Loaded:
     vocabulary = Vocabulary(tokenizer, text.vocab_size, ends)
     context = getattr(text, "max_position_embeddings", None)
     parameters = network.num_parameters()
-    return Loaded(source.name, network, processor, sees, vocabulary, parameters, context)
+    return Loaded(spec.name, network, processor, sees, vocabulary, parameters, context)
 
 
 def _keep_whole(images: Any) -> None:
@@ -144,23 +144,23 @@ def _keep_whole(images: Any) -> None:
             images.size = type(images.size)(**dict(tile))
 
 
-def _weights(kind: Any, where: str, source: Source, options: dict[str, Any]) -> Any:
-    device = _best_device() if source.device == "auto" else source.device
+def _weights(kind: Any, where: str, spec: ModelSpec, options: dict[str, Any]) -> Any:
+    device = _best_device() if spec.device == "auto" else spec.device
     # Most CPUs emulate bfloat16, the usual stored type, several times slower than float32.
-    dtype = "float32" if source.dtype == "auto" and device == "cpu" else source.dtype
+    dtype = "float32" if spec.dtype == "auto" and device == "cpu" else spec.dtype
     options = {**options, "dtype": dtype, "output_loading_info": True}
-    if source.flash_attention:
+    if spec.flash_attention:
         options["attn_implementation"] = "flash_attention_2"
-    if source.bits:
+    if spec.bits:
         quantised = import_extra("transformers", "local").BitsAndBytesConfig
-        options["quantization_config"] = quantised(**{f"load_in_{source.bits}bit": True})
-        options["device_map"] = source.device
+        options["quantization_config"] = quantised(**{f"load_in_{spec.bits}bit": True})
+        options["device_map"] = spec.device
     network, report = kind.from_pretrained(where, **options)
     if missing := sorted(report["missing_keys"]):
         # Transformers fills these with random numbers, and only warns.
-        message = f"{source.name} lacks {len(missing)} of its weights, such as {missing[0]}."
-        raise ModelSetupError(message, source.name)
-    return (network if source.bits else network.to(device)).eval()
+        message = f"{spec.name} lacks {len(missing)} of its weights, such as {missing[0]}."
+        raise ModelSetupError(message, spec.name)
+    return (network if spec.bits else network.to(device)).eval()
 
 
 def _best_device() -> str:

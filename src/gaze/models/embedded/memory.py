@@ -1,6 +1,6 @@
 """What a model has already read: attention caches by prefix, and encoded pictures.
 
-A position is known by its mark: its token or, within a picture, a digest of the pixels. Every
+Each position has a *mark*: its token or, within a picture, a digest of the pixels. Every
 picture is written with the same placeholder tokens, so tokens alone would mistake one for another.
 """
 

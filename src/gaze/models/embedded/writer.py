@@ -37,7 +37,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Sampling:
-    """How one reply is drawn, and who may watch or stop it."""
+    """How one reply is drawn, with the callbacks that stream or cancel it."""
 
     max_tokens: int
     temperature: float
@@ -47,7 +47,7 @@ class Sampling:
 
 
 class Writer:
-    """One reply in the making. It is given logits, and knows nothing of the network."""
+    """Builds one reply from the logits that it is given. It never calls the network."""
 
     def __init__(
         self, vocabulary: Vocabulary, grammar: str | None, sampling: Sampling, max_decimals: int

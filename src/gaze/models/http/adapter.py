@@ -10,9 +10,9 @@ from functools import partial
 from gaze._util.values import Json, thaw
 from gaze.exceptions import APIError
 from gaze.messages import ChatRequest, ToolChoice
-from gaze.models.http.client import Client
+from gaze.models.http.client import ModelClient
 from gaze.models.http.endpoint import find_endpoint
-from gaze.models.http.profile_changes import lesson_in
+from gaze.models.http.profile_changes import change_for
 from gaze.models.http.replies import read_reply, streamed_text
 from gaze.models.http.requests import request_body
 from gaze.models.profiles import Profile, ProfileLike, profile_for
@@ -44,16 +44,16 @@ class OpenAIAdapter:
         self.enable_caching = enable_caching
         self._find_endpoint = partial(find_endpoint, model_name, base_url, api_key)
         self._wanted = profile
-        self._client: Client | None = None
+        self._client: ModelClient | None = None
         self._locate()
 
     @property
-    def client(self) -> Client:
+    def client(self) -> ModelClient:
         """The connection, made at first use. Raises `ModelError` if a key is missing."""
         if self._client is None:
             if self._endpoint.missing:  # the key may have been set since
                 self._locate()
-            self._client = Client(self._endpoint, self.model_name)
+            self._client = ModelClient(self._endpoint, self.model_name)
         return self._client
 
     async def generate_chat(
@@ -80,7 +80,7 @@ class OpenAIAdapter:
                     _PATH, body_for(profile), profile, read
                 )
             except APIError as error:
-                notes.append(self._learn(error, profile))
+                notes.append(self._change_profile(error, profile))
                 continue
             return text, calls, replace(log, repairs=(*notes, *retried, *log.repairs))
 
@@ -98,7 +98,7 @@ class OpenAIAdapter:
             await self._client.aclose()
 
     async def _stream(
-        self, client: Client, body_for: Callable[[Profile], Json]
+        self, client: ModelClient, body_for: Callable[[Profile], Json]
     ) -> AsyncIterator[str]:
         begun = False
         while True:
@@ -114,14 +114,14 @@ class OpenAIAdapter:
             except APIError as error:
                 if begun:
                     raise
-                self._learn(error, profile)
+                self._change_profile(error, profile)
 
-    def _learn(self, error: APIError, profile: Profile) -> str:
+    def _change_profile(self, error: APIError, profile: Profile) -> str:
         """Change the profile as a refusal asks, and say how. Raises any other error."""
-        if (lesson := lesson_in(error, profile)) is None:
+        if (change := change_for(error, profile)) is None:
             raise error
-        self.profile = replace(self.profile, **lesson)
-        return f"the server refused the request, so the profile now has {lesson}"
+        self.profile = replace(self.profile, **change)
+        return f"the server refused the request, so the profile now has {change}"
 
     def _locate(self) -> None:
         self._endpoint = self._find_endpoint()

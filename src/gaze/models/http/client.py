@@ -1,4 +1,4 @@
-"""Requests to one server, tried again for as long as that may help."""
+"""Requests to one server, with retries."""
 
 from __future__ import annotations
 
@@ -8,38 +8,35 @@ from typing import TypeVar
 import aiohttp
 import tenacity
 
-from gaze._util.http import Sessions, proxy_for
+from gaze._util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, fetch, proxy_for
+from gaze._util.pace import pace_of
 from gaze._util.values import Json, dumps, shorten
 from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError, ModelSetupError
 from gaze.models.http.endpoint import Endpoint
 from gaze.models.http.faults import FaultError, Kind, read_body
-from gaze.models.http.pace import pace_of
 from gaze.models.http.replies import choice_in, first_choice
 from gaze.models.profiles import Profile
-from gaze.version import __version__
 
 T = TypeVar("T")
 
-MAX_REPLY_BYTES = 32 * 2**20
 LONGEST_WAIT = 300.0
 """A server that asks for a longer wait, in seconds, has run out of quota for now."""
 
-_CONNECT_TIMEOUT = 30.0
-_PATIENCE = 4
-"""How many times its attempts a request may make against a rate limit that lets others pass."""
+_RATE_LIMIT_RETRY_FACTOR = 4
+"""While other requests succeed, a rate-limited one gets this many times its usual retries."""
 
 _ERRORS = {Kind.OVERFLOW: ContextOverflowError, Kind.FATAL: FatalAPIError}
-_TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError, OSError)
+_FAILURES = (FaultError, TooLargeError, aiohttp.ClientError, TimeoutError, OSError)
 
 
-class Client:
+class ModelClient:
     def __init__(self, endpoint: Endpoint, model_name: str | None) -> None:
         if endpoint.missing:
             raise ModelSetupError(endpoint.missing, model_name)
         self.base_url = endpoint.url
         self._endpoint, self._model_name = endpoint, model_name
-        self._proxy = proxy_for(endpoint.url)
-        if self._proxy and not self._proxy.lower().startswith(("http://", "https://")):
+        proxy = proxy_for(endpoint.url)
+        if proxy and not proxy.lower().startswith(("http://", "https://")):
             message = "The proxy variables must name an http:// or https:// proxy."
             raise ModelSetupError(message, model_name)
         self._sessions = Sessions()
@@ -52,9 +49,9 @@ class Client:
 
         async def attempt() -> T:
             async with await self._send(path, body, profile) as response:
-                return read(await _body_of(response))
+                return read(await _json_of(response))
 
-        return await self._persist(attempt, profile)
+        return await self._with_retries(attempt, profile)
 
     async def events(self, path: str, body: Json, profile: Profile) -> AsyncGenerator[Json, None]:
         """A stream of server-sent events. Once it has begun, a fault is not retried."""
@@ -64,9 +61,9 @@ class Client:
             if response.status == 200 and response.content_type == "text/event-stream":
                 return response
             async with response:
-                return {"choices": [first_choice(await _body_of(response))]}
+                return {"choices": [first_choice(await _json_of(response))]}
 
-        response, _ = await self._persist(attempt, profile)
+        response, _ = await self._with_retries(attempt, profile)
         if isinstance(response, dict):  # a server that cannot stream sends all at once
             yield response
             return
@@ -74,46 +71,39 @@ class Client:
             async with response:
                 async for event in _events_of(response):
                     yield event
-        except (FaultError, *_TRANSPORT_ERRORS) as error:
+        except _FAILURES as error:
             raise self._error(self._as_fault(error, profile), 1) from None
 
     async def aclose(self) -> None:
         await self._sessions.aclose()
 
     async def _send(self, path: str, body: Json | None, profile: Profile) -> aiohttp.ClientResponse:
-        headers = {"Content-Type": "application/json", "User-Agent": f"gaze/{__version__}"}
+        headers = {"Content-Type": "application/json"}
         if self._endpoint.key:
             headers["Authorization"] = f"Bearer {self._endpoint.key}"
-        session = await self._sessions.get()
-        response = await session.request(
-            "GET" if body is None else "POST",
-            f"{self.base_url}/{path}",
-            data=None if body is None else dumps(body),
-            headers=headers,
-            proxy=self._proxy,
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=profile.timeout, sock_connect=_CONNECT_TIMEOUT),
-        )
+        url, data = f"{self.base_url}/{path}", None if body is None else dumps(body)
+        response = await fetch(self._sessions, url, profile.timeout, data=data, headers=headers)
         self._has_answered = True
         return response
 
-    async def _persist(
+    async def _with_retries(
         self, attempt: Callable[[], Awaitable[T]], profile: Profile
     ) -> tuple[T, list[str]]:
         pace, faults = pace_of(self.base_url, self._model_name), list[FaultError]()
         jitter = tenacity.wait_random_exponential(profile.first_delay, max=30)
-        spent, served, most_retries = 0, pace.successes, _PATIENCE * (profile.attempts - 1)
+        spent, served = 0, pace.successes
+        most_retries = _RATE_LIMIT_RETRY_FACTOR * (profile.attempts - 1)
 
         async def paced() -> T:
             nonlocal spent, served
             started = await pace.wait()
             try:
                 result = await attempt()
-            except (FaultError, *_TRANSPORT_ERRORS) as error:
+            except _FAILURES as error:
                 faults.append(fault := self._as_fault(error, profile))
                 if fault.kind is Kind.RATE:
                     pace.slow_down(started, fault.wait or 0)
-                # Losing a race for a server that is serving others says little against it.
+                # A 429 does not use up an attempt if other requests have succeeded meanwhile.
                 spent += fault.kind is not Kind.RATE or pace.successes == served
                 served = pace.successes
                 raise fault from None
@@ -121,7 +111,7 @@ class Client:
             return result
 
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_may_pass),
+            retry=tenacity.retry_if_exception(_can_retry),
             stop=lambda _: spent >= profile.attempts or len(faults) > most_retries,
             wait=lambda state: (faults[-1].wait or 0) + jitter(state),
             reraise=True,
@@ -136,9 +126,11 @@ class Client:
 
     def _as_fault(self, error: BaseException, profile: Profile) -> FaultError:
         if isinstance(error, FaultError):
-            if (error.wait or 0) <= LONGEST_WAIT or not _may_pass(error):
+            if (error.wait or 0) <= LONGEST_WAIT or not _can_retry(error):
                 return error
             return FaultError(Kind.FATAL, f"{error} It asks for {error.wait:.0f} s.", error.status)
+        if isinstance(error, TooLargeError):
+            return FaultError(Kind.REFUSED, str(error))
         if isinstance(error, aiohttp.ClientHttpProxyError):
             kind = Kind.FATAL if error.status in (401, 403, 407) else Kind.PASSING
             return FaultError(kind, f"the proxy answered HTTP {error.status}")
@@ -157,12 +149,12 @@ class Client:
         return kind(f"{self.base_url} failed{tries}: {quoted}", self._model_name, fault.status)
 
 
-def _may_pass(error: BaseException) -> bool:
+def _can_retry(error: BaseException) -> bool:
     return isinstance(error, FaultError) and error.kind in (Kind.PASSING, Kind.RATE)
 
 
 def _unreachable(error: BaseException) -> bool:
-    """Whether nothing took the connection. Something that drops it is at least there."""
+    """Whether no server is listening. One that resets the connection is listening."""
     if isinstance(error, aiohttp.ClientConnectorError):
         return not isinstance(error.__cause__, ConnectionResetError)
     return isinstance(error, aiohttp.ConnectionTimeoutError)
@@ -187,21 +179,12 @@ async def _lines_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     rest = b""
     async for chunk in response.content.iter_any():
         *lines, rest = (rest + chunk).split(b"\n")
-        _check_size(len(rest), response)
+        if len(rest) > MAX_REPLY_BYTES:
+            raise TooLargeError(MAX_REPLY_BYTES)
         for line in lines:
             yield line
     yield rest
 
 
-def _check_size(size: int, response: aiohttp.ClientResponse) -> None:
-    if size > MAX_REPLY_BYTES:
-        message = f"its reply is over the limit of {MAX_REPLY_BYTES:,} bytes"
-        raise FaultError(Kind.REFUSED, message, response.status)
-
-
-async def _body_of(response: aiohttp.ClientResponse) -> Json:
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        _check_size(len(body), response)
-    return read_body(response.status, response.headers, bytes(body))
+async def _json_of(response: aiohttp.ClientResponse) -> Json:
+    return read_body(response.status, response.headers, await body_of(response, MAX_REPLY_BYTES))

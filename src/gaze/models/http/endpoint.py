@@ -1,4 +1,4 @@
-"""Which server to call, and which key it may be shown.
+"""Which server to call, and which key may be sent to it.
 
 A provider's key goes to that provider's host, over https. `GAZE_ALLOW_CUSTOM_BASE_URL=1` lets
 the OpenAI or OpenRouter key go elsewhere. Any other server gets the key that the user gave for it.

@@ -1,4 +1,4 @@
-"""Telling apart the ways in which a server says no."""
+"""Classifying a server's errors by whether a retry can help."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Kind(Enum):
 
 
 class FaultError(Exception):
-    """Its message is whole: it may hold a key, which could not be found once cut in two."""
+    """Its message is not shortened yet, because a key that was cut could not be redacted."""
 
     def __init__(
         self, kind: Kind, message: str, status: int | None = None, wait: float | None = None
@@ -109,7 +109,7 @@ def _kind(status: int, text: str) -> Kind:
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:
-    """The seconds that the server asks to be left alone for."""
+    """The seconds that the server asks a client to wait."""
     if (milliseconds := as_number(headers.get("retry-after-ms"))) is not None:
         return max(0.0, milliseconds / 1000)
     in_body = re.search(r'"retryDelay":"([\d.]+)s"', text)

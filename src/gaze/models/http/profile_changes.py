@@ -1,4 +1,4 @@
-"""Reading, in a server's refusal, the change to the profile that would satisfy it."""
+"""Changes to a profile that avoid what a server says it does not support."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _UNSUPPORTED = (
     r"^(?=.*(unsupported|not support|not permitted|unrecognized|unavailable|deprecated"
     r"|unknown (name|field|param|arg)|no endpoints found that support)).*"
 )
-_LESSONS: tuple[tuple[str, Json], ...] = (
+_CHANGES: tuple[tuple[str, Json], ...] = (
     (r"use '?max_completion_tokens", {"token_limit": "max_completion_tokens"}),
     (_UNSUPPORTED + r"\btemperature\b", {"sends_temperature": False}),
     (_UNSUPPORTED + r"\bseed\b", {"sends_seed": False}),
@@ -31,9 +31,9 @@ _LESSONS: tuple[tuple[str, Json], ...] = (
 )
 
 
-def lesson_in(error: APIError, profile: Profile) -> Json | None:
-    """A change that the profile lacks and that the refusal asks for."""
-    for pattern, change in _LESSONS if error.status_code in _REFUSALS else ():
+def change_for(error: APIError, profile: Profile) -> Json | None:
+    """The change that this error calls for, unless the profile already has it."""
+    for pattern, change in _CHANGES if error.status_code in _REFUSALS else ():
         asked = re.search(pattern, str(error), re.IGNORECASE | re.DOTALL)
         if asked and replace(profile, **change) != profile:
             return change

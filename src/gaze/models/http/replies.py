@@ -38,7 +38,7 @@ def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation
     if message.get("refusal"):
         text, finish = _text(message["refusal"]), "refusal"
     elif tools and not calls:
-        finished = "" if finish == "length" else thoughts  # cut-off reasoning has decided nothing
+        finished = "" if finish == "length" else thoughts  # cut-off reasoning holds no final call
         if profile.native_tools:
             text, calls = _leaked(text, finished, tools, repairs)
         else:
@@ -100,7 +100,7 @@ def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
 def _opened(
     text: str, reasoning: str, cut: bool, may_call: bool, repairs: list[str]
 ) -> tuple[str, list[Json]]:
-    """What the envelope holds, also where no grammar kept prose out or it was misfiled.
+    """The envelope's content, even with prose around it or in the reasoning field.
 
     Calls go before an answer that follows them, which can rest only on results the model imagined.
     """

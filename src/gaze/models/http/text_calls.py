@@ -34,7 +34,7 @@ def calls_in_text(text: str, tools: dict[str, Json]) -> tuple[str, list[Json]]:
 
 
 def calls_ending(reasoning: str, tools: dict[str, Json]) -> list[Json]:
-    """Calls to real tools with which the reasoning ends. One that it goes on from is a mention."""
+    """Calls to known tools at the very end of the reasoning. Earlier ones are not run."""
     calls: list[Json] = []
     end = len(reasoning)
     for block in reversed(list(_BLOCK.finditer(reasoning))):

@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, Self
 
+from gaze._util.process import configure_process
 from gaze.exceptions import GazeError
 from gaze.retrieval import Literature
 from gaze.runs.episodes import CaseProcessor, Plan
@@ -22,6 +23,7 @@ class Worker:
     """Messages go in through `put` and come out through `take`, both on one event loop."""
 
     def __init__(self) -> None:
+        configure_process()  # a worker has a process to itself, locally or as a Ray actor
         self._outbox = asyncio.Queue[WorkerMessage]()
         self._tasks = set[asyncio.Task[None]]()
         self._searches: dict[int, asyncio.Future[Done]] = {}
