@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import aclosing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -18,7 +19,8 @@ from support import Call, Scripted, run_gaze, serve, turn_of
 
 import gaze
 from gaze.benchmarks.own import OwnCases
-from gaze.runs.episodes import Plan
+from gaze.runs.arms import ARMS
+from gaze.runs.plan import make_plan
 from gaze.runs.workers.messages import Configure, Done, RunCase, WorkerLostError
 from gaze.runs.workers.pool import Pool
 from gaze.runs.workers.worker import Worker
@@ -88,7 +90,7 @@ class Fragile:
         given, self.inbox = self.inbox, []
         if any(isinstance(each, RunCase) and each.case.id == "fatal" for each in given):
             raise WorkerLostError("It died.")
-        return [Done(getattr(each, "job", 0), {"status": "answered"}) for each in given]
+        return [Done(getattr(each, "job", 0), SimpleNamespace(status="answered")) for each in given]
 
     async def aclose(self):
         pass
@@ -98,15 +100,15 @@ async def test_a_case_never_fails_for_sharing_a_worker_with_one_that_kills_it(tm
     async def connect():
         return Fragile()
 
-    plan = Plan(OwnCases(), "tools", {}, CONFIG)
+    plan = make_plan(OwnCases(), ARMS["tools"], {"adapter": Scripted()})[0]
     async with aclosing(Pool(plan, connect, size=1, concurrency=4)) as pool:
         names = ("a", "fatal", "b", "c")
         ends = await asyncio.gather(*(pool.run(gaze.Case(n), 0, tmp_path / n) for n in names))
-    assert [end["status"] for end in ends] == ["answered", "failed", "answered", "answered"]
+    assert [end.status for end in ends] == ["answered", "failed", "answered", "answered"]
 
 
 async def test_a_worker_reports_a_case_that_cancels_itself():
-    plan = Plan(OwnCases(), "tools", {"adapter": Scripted(asyncio.CancelledError())}, CONFIG)
+    plan, _ = make_plan(OwnCases(), ARMS["tools"], {"adapter": Scripted(asyncio.CancelledError())})
     worker = Worker()
     await worker.put(Configure(pickle.dumps(plan), ".", {}))
     await worker.take()

@@ -13,7 +13,7 @@ from gaze.cli.output import emit, emit_json, say
 from gaze.exceptions import InputError
 
 if TYPE_CHECKING:
-    from gaze.retrieval import Findings
+    from gaze.retrieval import SearchResults
 
 
 class Service(StrEnum):
@@ -61,7 +61,7 @@ def command(
         index=index, cache_dir=cache_dir, offline=offline, published_before=published_before
     )
 
-    async def search() -> Findings:
+    async def search() -> SearchResults:
         async with Literature(config).excluding(exclude or ()) as literature:
             if service is Service.OPENI:
                 return await literature.search_images(query, cast("Any", modality), limit=limit)

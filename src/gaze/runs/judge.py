@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from gaze._util.values import Json, dumps, json_text, loads, shorten
+from gaze._util.files import json_lines
+from gaze._util.values import Json, dumps, json_text, shorten
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
 from gaze.exceptions import (
@@ -122,9 +122,8 @@ class Judge:
 
 
 def _kept(file: Path | None) -> Iterator[Json]:
-    for line in file.read_bytes().splitlines() if file and file.exists() else ():
-        with suppress(ValueError):  # a line that a crash cut off
-            yield loads(line)
+    lines = file.read_bytes().splitlines() if file and file.exists() else ()
+    return (verdict for _, verdict in json_lines(lines, lambda *_: None))  # a crash may cut one
 
 
 def _claims(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:

@@ -17,10 +17,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import NoReturn
 
-from gaze._util.files import read_json_object
+from gaze._util.files import json_lines, read_json_object
 from gaze._util.typed import parse_as
-from gaze._util.values import Json, dumps, loads
+from gaze._util.values import Json, dumps
 from gaze.benchmarks import restore_benchmark
 from gaze.benchmarks.base import Benchmark
 from gaze.evaluation.case import Case, Row
@@ -85,10 +86,7 @@ class Run:
         return self.path.resolve().name
 
     def cases(self) -> Iterator[Case]:
-        for number, line in enumerate(self.lines("cases.jsonl"), 1):
-            if "id" not in line:
-                raise InputError(f"{self.path / 'cases.jsonl'}: line {number} is damaged.")
-            yield Case.from_json(line)
+        return map(Case.from_json, self.lines("cases.jsonl"))
 
     def episodes(self, limit: int | None = None) -> list[StoredEpisode]:
         """As last scored or, if the run was interrupted, from the traces that it has."""
@@ -137,12 +135,12 @@ class Run:
         return any(each and _is_finished(each[1]) for each in ends)
 
     def lines(self, name: str) -> Iterator[Json]:
+        def refuse(number: int, _cause: str = "") -> NoReturn:
+            raise InputError(f"{self.path / name}: line {number} is damaged.")
+
         with (self.path / name).open("rb") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    yield dict(loads(line))
-                except (ValueError, TypeError):
-                    raise InputError(f"{self.path / name}: line {number} is damaged.") from None
+            for number, line in json_lines(file, refuse):
+                yield line if isinstance(line, dict) and "id" in line else refuse(number)
 
     def _jobs(self, limit: int | None) -> Iterator[tuple[Case, int]]:
         """Each case with each repeat, in the order of the results."""

@@ -16,7 +16,7 @@ from gaze._util.values import Json, shorten
 from gaze.config import ImageProcessingConfig, SearchConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers import read_bytes
-from gaze.retrieval import Findings, Hit, Literature, SearchError
+from gaze.retrieval import Hit, Literature, SearchError, SearchResults
 from gaze.retrieval.openi import BodyPart, Modality
 from gaze.retrieval.pubmed import SearchType
 from gaze.tools.registry import ToolRegistry
@@ -110,7 +110,7 @@ def _outage(query: str, error: SearchError) -> ToolResult:
     return ToolResult("", "The search did not run.", error=message, metadata=metadata)
 
 
-def _metadata(found: Findings, config: SearchConfig) -> Json:
+def _metadata(found: SearchResults, config: SearchConfig) -> Json:
     hits = [
         hit.to_json() | {"title": shorten(hit.title, 1000), "text": shorten(hit.text, _TRACE_CHARS)}
         for hit in found.hits
