@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import inspect
 import io
 import json
@@ -176,6 +177,16 @@ def bright_box(pixels, level=125):
     grey = pixels if pixels.ndim == 2 else pixels.mean(axis=2)
     rows, columns = np.nonzero(grey > level)
     return [int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1]
+
+
+def rechained(trace, edit):
+    """What a forger, or another release, would have written: other events, with a whole chain."""
+    lines = []
+    for event in map(json.loads, trace.lines):
+        edit(event)
+        event["prev"] = hashlib.sha256(lines[-1]).hexdigest() if lines else None
+        lines.append(json.dumps(event, separators=(",", ":")).encode())
+    return gaze.Trace(lines)
 
 
 def run_gaze(*arguments, cwd=None, env=None, timeout=300):

@@ -184,7 +184,7 @@ async def test_damage_to_a_run_is_named_and_never_scored(cases, tmp_path):
         await evaluate(server, cases, run := tmp_path / "run", max_samples=2)
     results = run / "results.jsonl"
     results.write_text(results.read_text().partition("\n")[2])
-    with pytest.raises(gaze.InputError, match=r"line 1\. `gaze score`"):
+    with pytest.raises(gaze.InputError, match=r"Line 1 of .* `gaze score`"):
         gaze.compare(run, run)
     first, second = run.glob("traces/*")
     second.write_bytes(first.read_bytes())

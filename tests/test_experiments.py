@@ -94,7 +94,7 @@ def test_compare_gives_paired_differences_subgroups_and_tool_use(tmp_path):
         lost.unlink()
     done = run_gaze("compare", "structured", "tools", cwd=tmp_path)
     assert ("top1, rare (2)" in done.stdout, "(1 not_run)" in done.stdout) == (True, True)
-    assert "1 case(s) of tools did not get a fair try" in done.stderr
+    assert "1 case(s) of tools failed because of the server or the input" in done.stderr
 
 
 def test_a_search_arm_that_lost_its_literature_says_so_and_replays(tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """A reviewer with only a file can check it."""
 
-import hashlib
 import json
 import random
 import re
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 from oracles import BrainOracle, better_with_tools, number_in, write_cases
 from PIL import Image
-from support import BOX_SCHEMA, Call, Scripted, blob, run_gaze, serve
+from support import BOX_SCHEMA, Call, Scripted, blob, rechained, run_gaze, serve
 
 import gaze
 from gaze.exceptions import ContextOverflowError
@@ -36,16 +35,6 @@ def record(scan, *script, **options):
         ).trace
     except gaze.GazeError as error:
         return error.trace
-
-
-def rechained(trace, edit):
-    """What a forger, or another release, would have written: other events, with a whole chain."""
-    lines = []
-    for event in map(json.loads, trace.lines):
-        edit(event)
-        event["prev"] = hashlib.sha256(lines[-1]).hexdigest() if lines else None
-        lines.append(json.dumps(event, separators=(",", ":")).encode())
-    return gaze.Trace(lines)
 
 
 def test_every_episode_of_a_run_replays_and_its_results_rest_on_the_traces(data, tmp_path):

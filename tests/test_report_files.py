@@ -11,6 +11,7 @@ from report_support import make_run, reader, write_cases
 from support import DONE, Call, Scripted, blob, run_gaze, serve
 
 import gaze
+from gaze import api
 from gaze.cli import tables
 
 
@@ -99,7 +100,10 @@ def test_an_interrupted_run_is_reported_from_the_traces_that_it_has(run, trace, 
         lost.unlink()
     trace.write_bytes(b'{"type":"st')
     html = text_of(run, out=tmp_path / "run.html")
-    assert ("9 of 12 answered" in html, "2 case(s) did not get a fair try" in html) == (True, True)
+    assert (
+        "9 of 12 answered" in html,
+        "2 case(s) failed because of the server or the input" in html,
+    ) == (True, True)
     assert len(list(tmp_path.glob("run-pages/*"))) == 10
 
 
@@ -169,6 +173,7 @@ def finish(run, capsys):
 
 
 def test_the_automatic_report_of_a_huge_run_stops_and_says_how_to_get_all(run, capsys, monkeypatch):
+    monkeypatch.setattr(api, "REPORTED_EPISODES", 5)
     monkeypatch.setattr(tables, "REPORTED_EPISODES", 5)
     *_, said = finish(run, capsys)
     html = (run / "report.html").read_text("utf-8")
@@ -177,8 +182,9 @@ def test_the_automatic_report_of_a_huge_run_stops_and_says_how_to_get_all(run, c
     assert f"gaze report {run} --out" in said
 
 
-def test_a_report_that_cannot_be_written_does_not_cost_the_scores(run, capsys):
+def test_a_report_that_cannot_be_written_does_not_cost_the_scores(run, capsys, caplog):
+    shutil.rmtree(run / "report-pages")
     (run / "report-pages").write_text("in the way")
     status, summary, said = finish(run, capsys)
     assert (status, summary["cases"], "Report:" in said) == (0, 12, False)
-    assert "The report was not written" in said
+    assert "The report was not written" in caplog.text

@@ -25,8 +25,6 @@ from gaze.runs.workers.messages import Configure, Done, RunCase, WorkerLostError
 from gaze.runs.workers.pool import Pool
 from gaze.runs.workers.worker import Worker
 
-CONFIG = gaze.GazeConfig()
-
 
 def evaluate(server, cases, out, **options):
     return gaze.evaluate(cases, out, model="m", base_url=server.url, **options)

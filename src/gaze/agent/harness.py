@@ -105,7 +105,6 @@ class Harness:
             scans=len(scans),
             edition=setup.edition,
             revisions=revisions_of(viewer, replayable),
-            setup_sha256=setup.digest if assignment.case else None,
         )
         recorder = Recorder(start, trace_to, self.on_event)
         referee = assignment.referee or SchemaReferee(assignment.schema)

@@ -81,7 +81,7 @@ def pair_up(first: Sequence[Row], second: Sequence[Row]) -> list[tuple[Row, Row]
 
 
 def compare_rows(first: Sequence[Row], second: Sequence[Row]) -> Json:
-    """The second run less the first, over the episodes that both have."""
+    """The second run minus the first, over the episodes that both have."""
     before, after = map(list, zip(*pair_up(first, second), strict=True))
     metrics = metrics_of([*before, *after])
     subgroups = {

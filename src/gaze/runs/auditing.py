@@ -138,8 +138,8 @@ def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
         model, arm = start.settings.model_name, start.case.arm
         if (model, arm) != (run.settings.model, run.settings.arm):
             return f"it is of the model {model} in the arm {arm}, and the run is not"
-        if start.setup_sha256 != run.stored.setup_sha256:
-            return "its settings or its wording differ from the run's"
+        if start.edition != run.stored.settings.get("edition"):
+            return "GAZE's wording in it differs from the run's"
     traced = loads(dumps(ResultLine.of(row_of(row.case, row.repeat, start, outcome or NOT_RUN))))
     for name in ("prediction", "usage", "cause", "error", "tools"):
         if not holds(line[name], traced[name]):

@@ -126,7 +126,7 @@ def _differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
         elif name == "edition":
             yield "GAZE's own wording differs"
         elif name.endswith("_sha256"):
-            yield f"the {name.removesuffix('_sha256').replace('_', ' ')} differ"
+            yield f"the {name.split('_')[-2]} differ"
         else:
             was, wanted = (shorten(json_text(side[name]), 60) for side in (before, now))
             yield f"{prefix}{name} was {was}, and is now {wanted}"

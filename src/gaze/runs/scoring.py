@@ -26,7 +26,7 @@ _VERDICTS = "judgements.jsonl"
 
 
 def compare(first: Path | str, *others: Path | str) -> Json:
-    """Each further run less the first, case by case."""
+    """Each further run minus the first, case by case."""
     if not others:
         raise InputError("Name at least two runs to compare.")
     baseline, *runs = map(Run.open, (first, *others))

@@ -70,7 +70,6 @@ class Start:
     """A digest of the loop's own wording."""
     revisions: Mapping[str, int] = field(default_factory=dict)
     """Of the viewer tools, the opening views and the readers. One that is not listed is 1."""
-    setup_sha256: str | None = None
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,9 @@ class RemoteLiterature(Literature):
         self.config, self._ask = config, ask
         self._excluding: tuple[str, ...] = ()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteLiterature, (self.config,)
+
     def excluding(self, ids: Iterable[str]) -> Self:
         guarded = copy.copy(self)
         guarded._excluding = (*self._excluding, *ids)
