@@ -1,4 +1,4 @@
-"""A later release, made by editing a copy of the source, opens what this one and the first stored."""
+"""A later release, made by editing a copy of the source, opens what earlier ones stored."""
 
 import json
 import os

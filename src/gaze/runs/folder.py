@@ -60,6 +60,7 @@ class RunFolder:
         run = Run.open(self.path)
         old, repeats = run.stored, range(run.settings.repeats)
         wanted = {k: v for k, v in loads(dumps(new.settings)).items() if k != "edition"}
+        wanted["tool_definitions"] = {n: wanted["tool_definitions"][n] for n in wanted["tools"]}
         changes = differences(old.settings, wanted)
         if (changes or old.setup_sha256 != new.setup_sha256) and not run.has_results():
             return False  # it never got an answer, say with a misspelt model
