@@ -116,7 +116,9 @@ def test_a_run_killed_at_random_points_ends_as_an_unbroken_one(tmp_path):
         resumed = run_gaze(*arguments)
     assert 0 < len(finished) < 40
     assert all(path.read_bytes() == content for path, content in finished.items())
-    assert json.loads(resumed.stdout) == json.loads(unbroken.stdout)
+    after, whole = json.loads(resumed.stdout), json.loads(unbroken.stdout)
+    assert after.pop("usage")["total_tokens"] >= whole.pop("usage")["total_tokens"]
+    assert after == whole
 
 
 def test_a_run_resumes_after_its_writes_failed(cases, tmp_path):

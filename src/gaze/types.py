@@ -153,9 +153,17 @@ class GenerationLog:
     """Fields that the server wants back, unchanged, on this assistant message."""
     repairs: Sequence[str] = ()
     """What the adapter mended in the reply, or retried to get it."""
+    cache_write_tokens: int = 0
+    """Like `cached_tokens`, a part of `prompt_tokens`."""
+    model: str | None = None
+    """The model that the reply says it came from."""
+    sent: Mapping[str, Any] = field(default_factory=dict)
+    """The API, and the sampling and reasoning settings that the request carried."""
+    warnings: Sequence[str] = ()
+    """The settings that were asked for and could not be sent."""
 
     def __post_init__(self) -> None:
-        _freeze(self, "echo", "repairs")
+        _freeze(self, "echo", "repairs", "sent", "warnings")
 
     @property
     def tokens(self) -> int:
@@ -171,6 +179,7 @@ class Usage:
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     cost: float | None = None
+    cache_write_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -184,4 +193,5 @@ class Usage:
             self.cached_tokens + other.cached_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
             sum(costs) if costs else None,
+            self.cache_write_tokens + other.cache_write_tokens,
         )

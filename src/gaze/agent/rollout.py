@@ -29,7 +29,7 @@ from gaze.task import Task
 from gaze.tools.arguments import repairs_of
 from gaze.trace import Recorder
 from gaze.trace.events import Answered, Failed, Nudge, Repair, Reply, Request, ToolRan
-from gaze.types import Cause, Picture, ToolCall, ToolResult, Turn, Usage
+from gaze.types import Cause, GenerationLog, Picture, ToolCall, ToolResult, Turn, Usage
 
 Ending: TypeAlias = AgenticResult | AgenticProcessingError
 """A valid answer, or why there is none. The error is returned here, and raised by `analyze`."""
@@ -50,6 +50,7 @@ class Rollout:
         self._conversation = Conversation(recorder, task.withhold)
         self._turns: list[Turn] = []
         self._usage = Usage()
+        self._logs: list[GenerationLog] = []
         self.recorder = recorder
         system = wording.system_prompt(task, self._wire, bool(scans))
         self._conversation.open(system, task.user, scans)
@@ -68,6 +69,7 @@ class Rollout:
         if self.recorder.sealed:
             raise RuntimeError("This episode has ended.")
         self._usage += reply.log
+        self._logs.append(reply.log)
         turn = self._episode.turn
         reply = replace(reply, calls=[without_deep_values(call) for call in reply.calls])
         self.recorder.record(Reply(turn, reply.text, reply.calls, reply.log))
@@ -101,6 +103,8 @@ class Rollout:
         cause = next(
             (name for kind, name in causes.items() if isinstance(error, kind)), Cause.ERROR
         )
+        if isinstance(error, ContextOverflowError) and (error.status_code or 0) >= 500:
+            cause = Cause.MODEL_ERROR  # a server that is failing may use the same words
         message = str(error) if isinstance(error, GazeError) else repr(error)
         self.recorder.finish(Failed(cause=cause, error=message, **self._totals()))
         error.trace = self.recorder.trace  # type: ignore[attr-defined]
@@ -205,7 +209,10 @@ class Rollout:
     def _totals(self) -> dict[str, Any]:
         tools = [call.name for turn in self._turns for call in turn.tool_calls]
         turns = sum(turn.role == "assistant" for turn in self._turns)
-        return {"turns": turns, "tools": tools, "usage": self._usage}
+        models = list(dict.fromkeys(log.model for log in self._logs if log.model))
+        warnings = list(dict.fromkeys(each for log in self._logs for each in log.warnings))
+        notes = {"models": models or None, "warnings": warnings or None}
+        return {"turns": turns, "tools": tools, "usage": self._usage, **notes}
 
     def _record_repairs(self, repairs: Sequence[str]) -> None:
         for repair in repairs:

@@ -37,7 +37,7 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
             f"gaze: {searches['failed']} of {searches['calls']} searches failed, and their cases "
             f"went on without them. The first: {searches['error']}"
         )
-    for trouble in troubles:
+    for trouble in (*summary.get("warnings", ()), *troubles):
         say(f"gaze: {trouble}")
     if run is not None and (report := run.absolute() / "report.html").is_file():
         if summary["cases"] > REPORTED_EPISODES:

@@ -19,6 +19,7 @@ from gaze._util.atomic_write import DRAFT_NAME, replacing
 from gaze._util.values import Json, dumps, json_text, loads, shorten
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
+from gaze.runs.attempts import RETRIED
 from gaze.runs.run import Run, SettingsFile
 
 _OWN_FILES = (".lock", "cases.jsonl", DRAFT_NAME)
@@ -92,7 +93,7 @@ class RunFolder:
     def claim(self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str]) -> Run:
         """Start a run here, or resume the one that is here, whose settings stay as they are."""
         if not (resumed := self.resumes(new, cases, hashes)):
-            for stale in (self.path / "traces").glob("*.jsonl"):
+            for stale in (*self.path.glob("traces/*.jsonl"), *self.path.glob(f"{RETRIED}/*.jsonl")):
                 stale.unlink()
         lines = (c.to_json() | {"sha256": [hashes[each] for each in c.images]} for c in cases)
         self.write_lines("cases.jsonl", lines)

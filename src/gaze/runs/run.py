@@ -6,6 +6,7 @@ cases.jsonl        the cases with their truth, so that scoring needs no data set
 traces/            one for each episode; these alone say what is finished
 results.jsonl      each episode's prediction and own scores, made from the traces
 summary.json       the metrics
+retried/           the traces of failed attempts that spent tokens
 """
 
 from __future__ import annotations
@@ -117,7 +118,7 @@ class Run:
         return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
 
     def row_from_trace(self, case: Case, repeat: int) -> Row:
-        return row_of(case, repeat, *self._ends(case.id, repeat) or (Start(), NOT_RUN))
+        return row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN))
 
     def trace_path(self, case_id: str, repeat: int = 0) -> Path:
         """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
@@ -127,7 +128,7 @@ class Run:
 
     def finished(self, case_id: str, repeat: int) -> Outcome | None:
         """The outcome of an episode that is not to be run again."""
-        ends = self._ends(case_id, repeat)
+        ends = self.ends(case_id, repeat)
         return ends[1] if ends and _is_finished(ends[1]) else None
 
     def has_results(self) -> bool:
@@ -147,7 +148,7 @@ class Run:
         cases, repeats = list(islice(self.cases(), limit)), range(self.settings.repeats)
         return islice(((case, repeat) for repeat in repeats for case in cases), limit)
 
-    def _ends(self, case_id: str, repeat: int) -> tuple[Start, Outcome] | None:
+    def ends(self, case_id: str, repeat: int) -> tuple[Start, Outcome] | None:
         """An episode's first line and outcome, if it has ended. A copy of another's is not it."""
         ends = read_ends(self.trace_path(case_id, repeat))
         named = ends[0].case if ends else None

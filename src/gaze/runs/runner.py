@@ -10,9 +10,12 @@ from typing import Protocol
 
 from gaze.evaluation.case import Case
 from gaze.exceptions import FatalAPIError
+from gaze.runs.attempts import earlier_attempts, keep_attempt, retried_usage, usage_in
 from gaze.runs.run import Run
 from gaze.trace.events import Failed, Outcome
-from gaze.types import Usage
+from gaze.types import Cause, Usage
+
+FAILURES_IN_A_ROW = 5
 
 
 class Executor(Protocol):
@@ -24,7 +27,7 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class Caps:
-    """No case starts once a cap is reached. Those in flight finish. All finished cases count."""
+    """No case starts once a cap is reached. Those in flight finish. Every attempt counts."""
 
     cost: float | None = None
     tokens: int | None = None
@@ -32,10 +35,19 @@ class Caps:
     def reached(self, usage: Usage) -> str | None:
         if self.tokens is not None and usage.total_tokens >= self.tokens:
             return f"the cap of {self.tokens:,} tokens was reached. Raise it to go on."
-        if self.cost is not None and usage.cost is None and usage.total_tokens:
-            return "the server reports no cost to cap. Give a profile input_price and output_price."
         if self.cost is not None and (usage.cost or 0) >= self.cost:
             return f"the cap of ${self.cost:g} was reached. Raise it to go on."
+        return None
+
+    def cannot_count(self, outcome: Outcome) -> str | None:
+        """Why a cap cannot be kept, if this episode's replies did not say what it needs."""
+        unpriced = self.cost is not None and outcome.usage.cost is None
+        if not outcome.turns or not (unpriced or self.tokens is not None):
+            return None
+        if not outcome.usage.total_tokens:
+            return "the server reports no usage, so the cap cannot be kept. Run without a cap."
+        if unpriced:
+            return "the server reports no cost to cap. Give a profile input_price and output_price."
         return None
 
 
@@ -45,6 +57,7 @@ class Progress:
     done: int = 0
     failed: int = 0
     usage: Usage = field(default_factory=Usage)
+    """With that of attempts that failed or were cut off."""
     stopped: str | None = None
     """Why the run ended before its last case."""
 
@@ -54,18 +67,67 @@ class Progress:
         self.usage += outcome.usage
 
 
+class _Outage:
+    """Tells a server that fails every case from one that fails a few.
+
+    Failures return sooner than answers, so after a series of them no case starts until one of those
+    in flight has a result. If none has, the run stops.
+    """
+
+    def __init__(self) -> None:
+        self._failures: list[tuple[Failed, Path]] = []
+        self._in_flight = 0
+        self._ended = asyncio.Event()
+
+    async def reason_to_stop(self) -> str | None:
+        while len(self._failures) >= FAILURES_IN_A_ROW and self._in_flight:
+            self._ended.clear()
+            await self._ended.wait()
+        if len(self._failures) < FAILURES_IN_A_ROW:
+            return None
+        for failure, path in self._failures:
+            if failure.cause is Cause.CONTEXT_OVERFLOW:  # or it would stand as a result
+                path.unlink(missing_ok=True)
+        return (
+            f"{len(self._failures)} cases in a row failed. Run the same command to resume. "
+            f"The last error: {self._failures[-1][0].error}"
+        )
+
+    def started(self) -> None:
+        self._in_flight += 1
+
+    def ended(self, outcome: Outcome, path: Path, any_answered: bool) -> None:
+        self._in_flight -= 1
+        self._ended.set()
+        if not isinstance(outcome, Failed):
+            self._failures.clear()
+            return
+        nothing_fits = outcome.cause is Cause.CONTEXT_OVERFLOW and not outcome.turns
+        if outcome.cause in (Cause.MODEL_ERROR, Cause.ERROR) or (nothing_fits and not any_answered):
+            self._failures.append((outcome, path))
+        elif outcome.cause is not Cause.BAD_INPUT:
+            self._failures.clear()
+
+
 def unfinished(
     run: Run, cases: Sequence[Case], repeats: int
 ) -> tuple[list[tuple[Case, int]], Progress]:
-    """The episodes still to run, and the tally of the rest."""
-    jobs, progress = [], Progress(len(cases) * repeats)
+    """The episodes still to run, and the tally of the rest.
+
+    Untried cases come first, and then those tried longest ago, so that cases that always fail
+    cannot keep the others from running.
+    """
+    jobs, progress = [], Progress(len(cases) * repeats, usage=retried_usage(run.path))
     for repeat in range(repeats):
         for case in cases:
             if outcome := run.finished(case.id, repeat):
                 progress.add(outcome)
+            elif (path := run.trace_path(case.id, repeat)).exists():
+                progress.usage += usage_in(path)
+                jobs.append((path.stat().st_mtime_ns, case, repeat))
             else:
-                jobs.append((case, repeat))
-    return jobs, progress
+                jobs.append((0, case, repeat))
+    return [job[1:] for job in sorted(jobs, key=lambda job: job[0])], progress
 
 
 async def run_jobs(
@@ -77,14 +139,23 @@ async def run_jobs(
     caps: Caps,
     report: Callable[[Progress], object],
 ) -> None:
-    waiting = iter(jobs)
+    waiting, outage = iter(jobs), _Outage()
+    uncounted: str | None = None
 
     async def work() -> None:
+        nonlocal uncounted
         for case, repeat in waiting:
-            if reason := caps.reached(progress.usage):
+            if reason := await outage.reason_to_stop() or caps.reached(progress.usage) or uncounted:
                 progress.stopped = reason
                 return
-            progress.add(await executor.run(case, repeat, run.trace_path(case.id, repeat)))
+            keep_attempt(path := run.trace_path(case.id, repeat))
+            counted = len(earlier_attempts(path))
+            outage.started()
+            progress.add(outcome := await executor.run(case, repeat, path))
+            outage.ended(outcome, path, progress.done > progress.failed)
+            for lost in earlier_attempts(path)[counted:]:  # with a worker that died
+                progress.usage += usage_in(lost)
+            uncounted = uncounted or caps.cannot_count(outcome)
             report(progress)
 
     report(progress)

@@ -14,6 +14,7 @@ from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
 from gaze.exceptions import InputError
 from gaze.runs.folder import RunFolder, differences
 from gaze.runs.judge import Judge
+from gaze.runs.observations import observations
 from gaze.runs.rows import ResultLine, scored
 from gaze.runs.run import Run
 from gaze.runs.selection import select
@@ -53,6 +54,7 @@ async def score_run(
     facts = {name: value for name, value in vars(run.settings).items() if name != "options"}
     notes = {"note": run.stored.note, "stopped": stopped, "judge": verdicts}
     summary = facts | notes | summarise(rows) | {"searches": _count_searches(run, rows)}
+    summary |= observations(run, rows)
     folder = RunFolder(run.path)
     (run.path / "report.html").unlink(missing_ok=True)
     folder.write_lines("results.jsonl", map(ResultLine.of, rows))

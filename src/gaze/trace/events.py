@@ -158,6 +158,10 @@ class Answered:
     turns: int
     tools: Sequence[str]
     usage: Usage
+    models: Sequence[str] | None = None
+    """The models that the replies say they came from."""
+    warnings: Sequence[str] | None = None
+    """Those of the replies' logs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +173,8 @@ class Failed:
     turns: int = 0
     tools: Sequence[str] = ()
     usage: Usage = field(default_factory=Usage)
+    models: Sequence[str] | None = None
+    warnings: Sequence[str] | None = None
 
 
 Outcome: TypeAlias = Answered | Failed

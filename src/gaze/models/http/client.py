@@ -150,7 +150,11 @@ class ModelClient:
 
 
 def _can_retry(error: BaseException) -> bool:
-    return isinstance(error, FaultError) and error.kind in (Kind.PASSING, Kind.RATE)
+    if not isinstance(error, FaultError):
+        return False
+    # A 5xx that speaks of the context or an image is an overflow only if it keeps coming.
+    doubtful = error.kind is Kind.OVERFLOW and (error.status or 0) >= 500
+    return doubtful or error.kind in (Kind.PASSING, Kind.RATE)
 
 
 def _unreachable(error: BaseException) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from gaze._util.parsing import object_spans, split_thoughts, whole_object
@@ -51,7 +52,7 @@ def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation
     if finish == "length" and calls and not _whole(calls[-1]["arguments"]):
         repairs.append(f"dropped the call to {calls.pop()['name']}, which was cut off")
     log = _log(_object(data.get("usage")), profile, finish, thoughts or None, echo, repairs)
-    return text, calls or None, log
+    return text, calls or None, replace(log, model=_text(data.get("model")) or None)
 
 
 def choice_in(event: Json) -> Json:

@@ -17,6 +17,7 @@ import cloudpickle
 from gaze._util.values import loads
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
+from gaze.runs.attempts import keep_attempt
 from gaze.runs.plan import Plan, record_failure
 from gaze.runs.workers.messages import Configure, Done, Line, Link, RunCase, Search, WorkerLostError
 from gaze.runs.workers.worker import RemoteLiterature
@@ -75,6 +76,7 @@ class Pool:
                 return await outcome
             except WorkerLostError as error:
                 lost = error
+                keep_attempt(path)
             finally:
                 del worker.jobs[job]
                 self._changed.set()

@@ -1,0 +1,47 @@
+"""What a run's traces show besides its scores: who answered, what it cost, and what looks wrong."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from gaze._util.values import Json
+from gaze.evaluation.case import Row
+from gaze.models.names import is_same_model
+from gaze.runs.attempts import retried_usage, usage_in
+from gaze.runs.run import Run
+from gaze.types import Usage
+
+_NO_CALLS = (
+    "Tools were offered, but no tool was ever called. If the server does not show this model its "
+    "tools, set native_tools to false in the profile."
+)
+
+
+def observations(run: Run, rows: Sequence[Row]) -> Json:
+    """The summary's `usage`, `answered_by` and `warnings`."""
+    usage, offered = retried_usage(run.path), False
+    models, warnings = Counter[str](), dict[str, None]()
+    for row in rows:
+        if not (ends := run.ends(row.case.id, row.repeat)):
+            usage += usage_in(run.trace_path(row.case.id, row.repeat))
+            continue
+        start, outcome = ends
+        usage += outcome.usage
+        offered |= bool(outcome.turns and start.task and start.task.tools)
+        models.update(outcome.models or ())
+        warnings |= dict.fromkeys(outcome.warnings or ())
+    notes = list(warnings)
+    notes += [
+        f"Replies in {count:,} episode(s) came from {name}, and not from {run.settings.model}."
+        for name, count in models.most_common()
+        if not is_same_model(run.settings.model, name)
+    ]
+    if offered and not any(row.tools for row in rows):
+        notes.append(_NO_CALLS)
+    return {"usage": _totals(usage), "answered_by": dict(models.most_common()), "warnings": notes}
+
+
+def _totals(usage: Usage) -> Json:
+    return asdict(usage) | {"total_tokens": usage.total_tokens}
