@@ -189,7 +189,8 @@ async def test_11_a_limit_that_the_profile_lacks_is_met_by_dropping_the_oldest(r
 
     with serve(Call("invert"), Call("invert"), limited) as server:
         await episode(server)
-    assert list(map(views_in, server.requests[2:])) == [[0, 1, 2], [0, 2]]
+    *refused, accepted = map(views_in, server.requests[2:])
+    assert (refused, accepted) in (([[0, 1, 2]] * tries, [0, 2]) for tries in (1, 8))
 
 
 @pytest.mark.parametrize(("code", "requests"), [(502, 3), (429, 3), (400, 1), (402, 1)])

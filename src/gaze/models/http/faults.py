@@ -73,6 +73,8 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
     code = as_number(detail.get("code")) if isinstance(detail, dict) else None
     meant = int(code) if status == 200 and code and 400 <= code < 600 else status
     whole = detail if isinstance(detail, str) else json_text(detail)
+    if isinstance(detail, dict) and detail.get("type") == "exceed_context_size_error":
+        meant = 400  # older builds of llama.cpp send this with a 500, but its type is certain
     message = f"HTTP {status}: {_quote(detail)}"
     is_page = whole.lstrip().startswith("<")  # a gateway's page, which may hold any words at all
     raise FaultError(_kind(meant, "" if is_page else whole), message, meant, _wait(headers, whole))
