@@ -1,12 +1,13 @@
 """`gaze inspect`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from gaze.cli.options import AsJson
-from gaze.cli.output import emit, emit_json, warn_of
+from gaze.cli.output import emit, emit_json, say, warn_of
 
 
 def command(
@@ -16,6 +17,14 @@ def command(
     index: Annotated[int | None, Option("--slice", help="From 0; by default the middle.")] = None,
     frame: Annotated[int, Option(help="The time point of a 4D volume.")] = 0,
     image: Annotated[int, Option(help="Which series, where there are several.")] = 0,
+    mask_path: Annotated[
+        str | None,
+        Option("--mask", metavar="PATH", help="Outline a mask, on the slice where it is largest."),
+    ] = None,
+    mask_labels: Annotated[
+        list[str] | None,
+        Option(help="Labels or structures, by number or name, as in 1,4. By default all."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check what a model will be shown, before paying for a run."""
@@ -24,6 +33,8 @@ def command(
     from gaze.exceptions import InputError
     from gaze.imaging.encoding import compress, label_of
     from gaze.imaging.inputs import load_images
+    from gaze.imaging.masks import largest_slice, read_mask
+    from gaze.imaging.masks.outline import count_components, outlined
     from gaze.imaging.view import Display
     from gaze.tools.viewer import Viewer
 
@@ -31,9 +42,21 @@ def command(
     viewer = Viewer(load_images(path, None, config, Display()), config)
     if not 0 <= image < len(viewer.images):
         raise InputError(f"--image must be from 0 to {len(viewer.images) - 1}.")
-    if png is not None and png.exists() and png.samefile(path):
+    inputs = [path] if mask_path is None else [path, input_path(mask_path)]
+    if png and png.exists() and any(each.exists() and png.samefile(each) for each in inputs):
         raise InputError("--png names the input itself, which it would overwrite.")
-    source, view = viewer.source(image), viewer.view_of(image, plane, index, frame)
+    if mask_labels and mask_path is None:
+        raise InputError("--mask-labels needs --mask.")
+    source, mask = viewer.source(image), None
+    if mask_path is not None:
+        sources = [source, *(viewer.source(n) for n in range(len(viewer.images)) if n != image)]
+        select = [name for each in mask_labels or () for name in re.split("[,|]", each) if name]
+        mask = read_mask(inputs[1], sources, config, select)
+        if index is None and (index := largest_slice(mask, source, plane)) is None:
+            say(
+                f"Warning: The mask {'is on no slice of this image' if mask.count else 'is empty'}."
+            )
+    view = viewer.view_of(image, plane, index, frame)
     facts: dict[str, Any] = {
         "shape": source.shape,
         **source.statistics(),
@@ -46,16 +69,28 @@ def command(
         "images": [each.label for each in viewer.images],
         "warnings": source.warnings,
     }
+    if mask is not None:
+        facts["mask"] = {
+            "volume_ml": None if mask.volume_ml is None else round(mask.volume_ml, 6),
+            "lesions": count_components(mask),
+            "voxels": mask.count,
+            "slice": view.slice.grid.slice,
+        }
     warn_of([viewer.source(each).warnings for each in range(len(viewer.images))])
     if png is not None:
         png.parent.mkdir(parents=True, exist_ok=True)
-        png.write_bytes(compress(view.render(), "PNG"))
-    if as_json:
-        emit_json(facts)
-        return
-    hidden = ("warnings",) if len(viewer.images) > 1 else ("warnings", "images")
+        png.write_bytes(compress(view.render() if mask is None else outlined(view, mask), "PNG"))
+    (emit_json if as_json else _emit_facts)(facts)
+
+
+def _emit_facts(facts: dict[str, Any]) -> None:
+    hidden = ("warnings", "mask") if len(facts["images"]) > 1 else ("warnings", "mask", "images")
     for name in (name for name in facts if name not in hidden):
         emit(f"{name:12}{_shown(facts[name])}")
+    if mask := facts.get("mask"):
+        volume = "" if mask["volume_ml"] is None else f"{mask['volume_ml']:.4g} ml, "
+        lesions = f"{mask['lesions']} lesion{'s' * (mask['lesions'] != 1)}"
+        emit(f"{'mask':12}{volume}{mask['voxels']:,} voxels, {lesions}")
 
 
 def _shown(value: Any) -> str:
