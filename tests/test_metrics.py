@@ -158,6 +158,9 @@ def test_question_metrics_on_a_worked_example():
             "closed_accuracy": 3 / 5,
             "open_accuracy": 0,
             "open_token_f1": 0.8,
+            "sensitivity": 1 / 2,
+            "specificity": 1 / 2,
+            "f1": 1 / 2,
         }
     )
 

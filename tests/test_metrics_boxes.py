@@ -49,6 +49,8 @@ def test_every_box_metric_on_a_worked_example():
             "coco_ap50": 51 / 3 / 101,
             "hit30": 1,
             "hit50": 1,
+            "box_f1": 2 / 5,
+            "best_iou": 0.72,
             "tp30": 2,
             "fp30": 1,
             "tp50": 1,

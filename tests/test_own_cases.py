@@ -129,7 +129,7 @@ def test_images_may_be_several_or_elsewhere_or_unchecked(folder):
         ({"width": "1,024", "height": 5}, "ambiguous"),
         ({"answer": "yes"}, "an answer but no question"),
         ({"question": "?", "answer": "c", "choices": ["x", "y"]}, "not one of its choices"),
-        ({"diagnosis": ["a", "b"]}, "diagnosis must be text"),
+        ({"diagnosis": {"a": "b"}}, "diagnosis must be text"),
         ({"ID": "9"}, "'id' twice"),
     ],
 )

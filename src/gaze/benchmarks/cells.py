@@ -68,6 +68,15 @@ def numbers(row: Cells, column: str) -> tuple[float, ...]:
     return tuple(_number(item, column) for item in items)
 
 
+def mapping(row: Cells, column: str) -> dict[str, Any]:
+    if empty(value := row.get(column)):
+        return {}
+    found = _literal(value) if isinstance(value, str) else value
+    if not isinstance(found, dict):
+        raise ValueError(f'{column} must be an object, as in {{"a": 0.9}}, not {_shown(value)}')
+    return {str(name): each for name, each in found.items()}
+
+
 def boxes(row: Cells, column: str, *, flat: bool = False) -> tuple[Rect, ...] | None:
     """Corners in pixels; `None` for an empty cell. With `flat`, a box may have no area."""
     if empty(value := row.get(column)):

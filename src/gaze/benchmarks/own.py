@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from functools import cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from string import ascii_uppercase
 
 from gaze._util.values import Json, shorten
-from gaze.benchmarks import cells
+from gaze.benchmarks import cells, labels
 from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.cells import Faults
 from gaze.benchmarks.lookup import OWN_CASES
-from gaze.benchmarks.tables import Table
+from gaze.benchmarks.tables import Table, column_name
 from gaze.benchmarks.tasks import TASKS, TRUTH_OF, read_tasks, reading_task, write_tasks
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
@@ -33,21 +35,38 @@ class OwnCases(Benchmark):
         with_history: bool = True,
         image_dir: Path | str | None = None,
         check_images: bool = True,
+        label_columns: str | Sequence[str] = (),
+        uncertain: str = "ignore",
     ) -> None:
-        self.tasks, self.with_history = read_tasks(task), with_history
+        self.classifies = task == "classification"
+        self.tasks = read_tasks("diagnosis" if self.classifies else task)
+        self.with_history, self.uncertain = with_history, uncertain
+        named = label_columns.split(",") if isinstance(label_columns, str) else label_columns
+        self.label_columns = tuple(filter(None, map(str.strip, named)))
+        if uncertain not in labels.UNCERTAIN:
+            raise InputError(f"--uncertain takes {', '.join(labels.UNCERTAIN)}; not {uncertain!r}.")
         self.image_dir, self.check_images = image_dir, check_images
 
     def options(self) -> Json:
-        return {"task": write_tasks(self.tasks), "with_history": self.with_history}
+        task = "classification" if self.classifies else write_tasks(self.tasks)
+        options: Json = {"task": task, "with_history": self.with_history}
+        if self.label_columns:
+            options["label_columns"] = ",".join(self.label_columns)
+        return options if self.uncertain == "ignore" else options | {"uncertain": self.uncertain}
 
     def load(self, data: Path | None) -> list[Case]:
         if data is None:
             raise InputError("Name the file that holds the cases.")
         table = Table(data, "id", _COLUMNS)
         folder = Path(self.image_dir or data.parent).expanduser().absolute()
-        unused = shorten(", ".join(c for c in table.columns if c and c not in _COLUMNS), 200)
-        self.note = f"These columns are not used: {unused}." if unused else None
-        return table.convert(_Reader(self, table, str(folder)).case)
+        reader = _Reader(self, table, str(folder))
+        unused = shorten(", ".join(reader.others), 200)
+        notes = [unused and f"These columns are not used: {unused}."]
+        if reader.label_columns:
+            counted = "is left out" if self.uncertain == "ignore" else f"is {self.uncertain}"
+            notes.append(f"An uncertain label (-1) {counted}, and an empty one is negative.")
+        self.note = " ".join(filter(None, notes)) or None
+        return table.convert(reader.case)
 
     def task(self, case: Case) -> CaseTask:
         return reading_task(case, (case.context or {}).get("tasks", ()))
@@ -69,6 +88,11 @@ class _Reader:
         self.pictured = self.image_column in filled
         if not self.pictured and benchmark.check_images:
             _refuse_misnamed_images(table)
+        self._find_classes(table, filled)
+        filled |= {"diagnosis"} if self.classes else set()
+        used = {"", *_COLUMNS, *map(column_name, self.label_columns)}
+        self.others = [column for column in table.columns if column not in used]
+        self.kept = [c for c in self.others if any(_brief(row, c) for _, row in table.rows)]
         # Every case is asked for the same things, or its prompt would tell what its truth holds.
         self.tasks = tuple(name for name in benchmark.tasks if TRUTH_OF[name] in filled)
         self.asks = benchmark.tasks == TASKS
@@ -81,9 +105,41 @@ class _Reader:
                 f"diagnosis or boxes. Its columns are: {shorten(', '.join(table.columns), 200)}."
             )
 
+    def _find_classes(self, table: Table, filled: set[str]) -> None:
+        """A classification takes the place of the free diagnosis."""
+        self.label_columns: tuple[str, ...] = ()
+        self.classes: tuple[str, ...] = ()
+        self.lists = any(labels.is_list(row.get("diagnosis")) for _, row in table.rows)
+        if "diagnosis" not in self.benchmark.tasks:
+            return
+        has_truth = bool(filled & {"question", "answer", *TRUTH_OF.values()})
+        self.label_columns = self.benchmark.label_columns
+        if not self.label_columns and "diagnosis" not in filled:
+            self.label_columns = labels.chexpert_columns(table, has_truth=has_truth)
+        if self.label_columns:
+            table.require(*map(column_name, self.label_columns))
+            self.classes = labels.classes_among(self.label_columns)
+        elif "diagnosis" in filled and (self.lists or self.benchmark.classifies):
+            cell_lists = (Faults().read(labels.listed, row, "diagnosis") for _, row in table.rows)
+            self.classes = labels.classes_among(name for each in cell_lists for name in each or ())
+
+    def _present(self, row: Json, faults: Faults) -> Json | None:
+        if not self.label_columns:
+            read = partial(labels.present_in_list, classes=self.classes)
+            return faults.read(read, row, "diagnosis")
+        is_present = partial(labels.is_present, uncertain=self.benchmark.uncertain)
+        whole = dict.fromkeys(map(column_name, self.classes)) | row
+        found = {name: faults.read(is_present, whole, column_name(name)) for name in self.classes}
+        return {name: each for name, each in found.items() if each is not None}
+
     def case(self, number: int, row: Json) -> Case:
         faults = Faults()
-        values: Json = {name: faults.read(cells.text, row, name) for name in _TEXTS if name in row}
+        several = self.lists or bool(self.label_columns)
+        texts = (name for name in _TEXTS if name in row and not (several and name == "diagnosis"))
+        values: Json = {name: faults.read(cells.text, row, name) for name in texts}
+        values["classes"] = self.classes
+        values["present"] = self._present(row, faults) if several and self.classes else None
+        values["columns"] = {column: _brief(row, column) for column in self.kept} or None
         values["id"] = faults.identify(values.get("id"), number, self.seen)
         values["boxes"] = faults.read(cells.boxes, row, "boxes")
         values["size"] = size = _size(row, faults)
@@ -103,7 +159,8 @@ class _Reader:
             values |= {"question": None, "answer": None, "choices": ()}
         values["images"] = self._images(row, values, faults)
         faults.check()
-        return Case(**values, context={"tasks": self.tasks} if self.tasks else None)
+        tasks = tuple(name for name in self.tasks if not (self.classes and name == "diagnosis"))
+        return Case(**values, context={"tasks": tasks} if tasks else None)
 
     def _check_question(self, values: Json, faults: Faults) -> None:
         answer, choices = values.get("answer"), values["choices"]
@@ -151,6 +208,13 @@ def _refuse_misnamed_images(table: Table) -> None:
                 f"{table.path} has no column 'image', but {column!r} names images. "
                 "Rename it to 'image', or remove it to ask without them."
             )
+
+
+def _brief(row: cells.Cells, column: str) -> str:
+    """Enough of a cell to group cases by. One that holds a list or bytes counts as empty."""
+    with suppress(ValueError):
+        return shorten(cells.text(row, column) or "", 200)
+    return ""
 
 
 def _file_names(row: cells.Cells, column: str) -> tuple[str, ...]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from gaze._util.values import Json, shorten
-from gaze.benchmarks import cells
+from gaze.benchmarks import cells, labels
 from gaze.benchmarks.cells import Faults
 from gaze.benchmarks.tables import Table
 from gaze.evaluation.case import Case, Prediction
@@ -16,17 +18,23 @@ from gaze.exceptions import InputError
 
 logger = logging.getLogger(__name__)
 
-_PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer")
+_PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer", "probabilities")
+_READ = ("id", *_PREDICTED, "scores", "confidence", "regions")
+_LIKE_BOXES = re.compile(r"(^|_)b?box(es)?($|_)|^(findings|detections|x1|x_?min)$")
 
 
 def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Prediction]:
-    """The prediction for each case that the file has one for. A row of nulls is skipped."""
-    table = Table(Path(path).expanduser(), "id", (*_PREDICTED, "scores", "confidence"))
-    if not set(_PREDICTED) & set(table.columns):
-        raise InputError(
-            f"{path} has none of the columns boxes, diagnoses, caption and answer. "
-            f"It has: {shorten(', '.join(table.columns), 200)}."
-        )
+    """The prediction for each case that the file has one for.
+
+    A row of empty cells is none, nor is one whose `boxes` are empty where they are scored.
+    """
+    table = Table(Path(path).expanduser(), "id", _READ)
+    names = (name for case in cases for name in case.classes or filter(None, [case.diagnosis]))
+    classes = tuple(dict.fromkeys(names))
+    columns = labels.probability_columns(table, classes)
+    _check_columns(table, cases, columns)
+    read_probabilities = partial(labels.probabilities, classes=classes, columns=columns)
+    no_boxes: list[str] = []
     known = {case.id: case for case in cases}
     # While a case lacks a row, an unknown id may be a misspelling of that case's.
     complete = known.keys() <= {_case_id(row, known, Faults()) for _, row in table.rows}
@@ -37,15 +45,66 @@ def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Predi
         name = faults.identify(_case_id(row, known, faults), number, seen)
         if name and name not in known and not complete:
             faults.append(f"no case has this id (the first is {next(iter(known), '')!r})")
-        prediction = _prediction(row, known.get(name), faults)
+        prediction = _prediction(row, case := known.get(name), faults)
+        stated = faults.read(read_probabilities, {"probabilities": None, **row}, "probabilities")
         faults.check()
-        return name, prediction if any(row.get(each) is not None for each in _PREDICTED) else None
+        if case is None or not (stated or _says_anything(row, case)):
+            return name, None
+        localises = case.boxes is None or not cells.empty(row.get("boxes"))
+        if not localises and "boxes" in table.columns:
+            no_boxes.append(name)
+            return name, None
+        return name, replace(prediction, probabilities=stated or None, localises=localises)
 
     found = dict(table.convert(read))
+    if no_boxes:
+        message = "%s: %d case(s) failed for an empty `boxes`, the first being %r. %s"
+        logger.warning(message, path, len(no_boxes), no_boxes[0], "Write [] for no finding.")
+    _warn_of_missing_labels(table, found, known)
     if others := [name for name in found if name not in known]:
         message = "%s: left out %d row(s) whose id is no case's, the first being %r."
         logger.warning(message, path, len(others), others[0])
     return {name: each for name, each in found.items() if each and name in known}
+
+
+def _check_columns(table: Table, cases: Sequence[Case], of_labels: Mapping[str, str]) -> None:
+    if not of_labels and not set(_PREDICTED) & set(table.columns):
+        raise InputError(
+            f"{table.path} has none of the columns boxes, diagnoses, probabilities, caption and "
+            f"answer. It has: {shorten(', '.join(table.columns), 200)}."
+        )
+    unread = [each for each in table.columns if each not in ("", *_READ, *of_labels.values())]
+    if "boxes" not in table.columns and any(case.boxes is not None for case in cases):
+        if meant := next(filter(_LIKE_BOXES.search, unread), None):
+            raise InputError(
+                f"{table.path} has {meant!r} but no column 'boxes'. Give them there as "
+                "[[x1, y1, x2, y2], ...], or leave localization out with --task."
+            )
+        logger.warning("%s has no column 'boxes', so every box metric is 0.", table.path)
+    if unread:
+        message = "%s: no standard metric reads these columns: %s."
+        logger.warning(message, table.path, shorten(", ".join(unread), 200))
+
+
+def _says_anything(row: Json, case: Case) -> bool:
+    """An answer may really be "NA", but only where the case allows that one."""
+    filled = (not cells.empty(row.get(each)) for each in _PREDICTED if each != "probabilities")
+    return any(filled) or cells.text(row, "answer") in (case.answer or "", *case.choices)
+
+
+def _warn_of_missing_labels(
+    table: Table, found: Mapping[str, Prediction | None], known: Mapping[str, Case]
+) -> None:
+    missing = {
+        label: None
+        for name, said in found.items()
+        if said and said.probabilities
+        for label in known[name].classes
+        if label not in said.probabilities
+    }
+    if missing:
+        message = "%s: some rows have no probability for %s, which counts as wrong."
+        logger.warning(message, table.path, shorten(", ".join(missing), 200))
 
 
 def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None:
@@ -69,7 +128,9 @@ def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
         faults.append(f"confidence must be from 0 to 1, not {confidence:g}")
     answer = faults.read(cells.text, row, "answer")
     diagnoses = faults.read(cells.texts, row, "diagnoses") or ()
-    if not diagnoses:
+    if not diagnoses and labels.is_list(row.get("diagnosis")):
+        diagnoses = faults.read(labels.listed, row, "diagnosis") or ()
+    elif not diagnoses:
         only = faults.read(cells.text, row, "diagnosis")
         if only is None and case and case.question and case.answer is None:
             only = answer  # the question asks for the diagnosis

@@ -24,6 +24,8 @@ _REQUESTS = {
     "evidence allows.",
     "localization": "Put a tight box around each abnormal finding, if there is any.",
 }
+_CLASSIFY = "For each of these labels, give the probability that it applies to this case:"
+_PROBABILITIES = {"description": "From 0 to 1 for every label, as in first: 0.9; second: 0.05."}
 _FIELDS = {
     "caption": {"caption": CAPTION},
     "diagnosis": {"diagnoses": DIAGNOSES},
@@ -63,6 +65,9 @@ def reading_task(case: Case, tasks: Sequence[str] = (), opening: str | None = No
         else:
             parts.append("Answer in as few words as you can: just yes or no, where that fits.")
         fields["answer"] = answer_schema(case.choices)
+    if case.classes:
+        parts.append(_CLASSIFY + "".join(f"\n- {each}" for each in case.classes))
+        fields["probabilities"] = record(**dict.fromkeys(case.classes, CONFIDENCE)) | _PROBABILITIES
     for name in tasks:
         parts.append(_REQUESTS[name])
         fields |= _FIELDS[name]

@@ -103,7 +103,8 @@ class DataOptions:
         Path | None, Option("--data", "--data-dir", help="The data set's folder, if not the hub.")
     ] = None
     task: Annotated[
-        str | None, Option(help="caption, diagnosis or localization; by default all.")
+        str | None,
+        Option(help="caption, diagnosis, localization, classification or reasoning (NOVA)."),
     ] = None
     with_history: Annotated[
         bool, Option("--with-history", help="Show the clinical history (NOVA).")
@@ -112,6 +113,12 @@ class DataOptions:
     image_dir: Annotated[Path | None, Option(help="Where the images are, if apart.")] = None
     box_frame: Annotated[
         int | None, Option(min=0, help="The square that GEMeX's boxes are on; 0 for the image.")
+    ] = None
+    label_columns: Annotated[
+        str | None, Option(metavar="A,B", help="Columns of your cases that each hold a label.")
+    ] = None
+    uncertain: Annotated[
+        str | None, Option(help="What a label of -1 is: ignore (the default), positive, negative.")
     ] = None
 
     def benchmark_options(self) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import zip_longest
 from typing import Any
 
 from gaze._util.values import Json, freeze, json_text
+from gaze.exceptions import InputError
 from gaze.findings import Finding, Part
 from gaze.geometry import Affine, Rect, Size
 from gaze.schema.coerce import clamp_confidence
@@ -15,7 +17,7 @@ from gaze.types import Cause, Usage
 
 VISIBLE = (
     *("id", "images", "question", "history", "choices", "context"),
-    *("closed", "group", "size", "box_frame", "exclude"),
+    *("closed", "group", "size", "box_frame", "exclude", "classes"),
 )
 """The fields of a case that a task is given. Any other is hidden, also one that is added later."""
 
@@ -53,6 +55,12 @@ class Case:
     """PMIDs, DOIs and URLs that searches must withhold."""
     examples: int | None = None
     """How many cases of the whole data set share this diagnosis. The runner counts them."""
+    classes: Sequence[str] = ()
+    """The labels of a classification. The truth is `present`, or `diagnosis` if just one holds."""
+    present: Mapping[str, bool] | None = None
+    """Whether each label holds. One that is left out is uncertain, and is not scored."""
+    columns: Mapping[str, str] | None = None
+    """Whatever else is known of the case, such as sex or site, to break the scores down by."""
 
     def __post_init__(self) -> None:
         images = self.images if isinstance(self.images, list | tuple) else [self.images]
@@ -60,6 +68,10 @@ class Case:
         object.__setattr__(self, "images", tuple(map(str, images)))
         for name in ("choices", "context", "boxes", "truth", "size", "box_frame", "exclude"):
             object.__setattr__(self, name, freeze(getattr(self, name)))
+        for name in ("classes", "present", "columns"):
+            object.__setattr__(self, name, freeze(getattr(self, name)))
+        if self.present and not self.classes:
+            raise InputError(f"Case {self.id} has `present`, so it needs `classes`: every label.")
 
     def blind(self) -> Case:
         """The case as a task is given it, so that no prompt can hold the truth."""
@@ -114,8 +126,15 @@ class Prediction:
     """The whole reply, for a benchmark's own scorer."""
     findings: Sequence[Finding] = ()
     """Each box with its place, label and score. Where `boxes` differ from these, they count."""
+    probabilities: Mapping[str, float] | None = None
+    """For each label of a classification. They rank the `diagnoses`, if none are given."""
+    localises: bool = True
+    """False for a system that gives no boxes at all, which is not to say that it finds nothing."""
 
     def __post_init__(self) -> None:
+        if (stated := self.probabilities) and not self.diagnoses:
+            ranked = sorted(filter(stated.get, stated), key=lambda name: -stated[name])
+            object.__setattr__(self, "diagnoses", tuple(ranked))
         boxes, scores = tuple(f.box for f in self.findings), tuple(f.score for f in self.findings)
         if isinstance(self.boxes, _Unset):
             object.__setattr__(self, "boxes", boxes)
@@ -129,7 +148,9 @@ class Prediction:
 def prediction_of(answer: Mapping[str, Any], findings: Sequence[Finding]) -> Prediction:
     """The standard fields of an answer."""
     prose = answer.get("text")  # the plain arm's reply, which may lack the line asked for
-    diagnoses = answer.get("diagnoses") or answer.get("diagnosis") or prose or ()
+    probabilities = _probabilities(answer.get("probabilities"))
+    diagnoses = answer.get("diagnoses") or answer.get("diagnosis")
+    diagnoses = diagnoses or (probabilities is None and prose) or ()
     if isinstance(diagnoses, Mapping):
         diagnoses = diagnoses.get("primary_diagnosis") or ()
     ranked = diagnoses if isinstance(diagnoses, list | tuple) else [diagnoses]
@@ -140,7 +161,18 @@ def prediction_of(answer: Mapping[str, Any], findings: Sequence[Finding]) -> Pre
         clamp_confidence(answer.get("confidence")),
         raw=answer,
         findings=tuple(findings),
+        probabilities=probabilities,
     )
+
+
+def _probabilities(value: Any) -> dict[str, float] | None:
+    if isinstance(value, str):  # the plain arm's line
+        pairs = re.findall(r"([^;\n=:]{1,200})[=:][ *]*(\d*\.?\d+ ?%?),?", value)
+        value = {name.strip(" *-\"'{"): number for name, number in pairs}
+    if not isinstance(value, Mapping):
+        return None
+    numbers = {name: clamp_confidence(each) for name, each in value.items()}
+    return {name: each for name, each in numbers.items() if each is not None}
 
 
 def _text(value: Any) -> str | None:

@@ -111,6 +111,8 @@ def _count_groups(metric: Metric, groups: Weights, chosen: Weights) -> int:
     counted = chosen > 0
     if metric.per_case is not None:
         counted &= np.isfinite(metric.per_case[: len(groups)])
+    if metric.limited_by is not None:
+        counted &= metric.limited_by[: len(groups)]
     return len(np.unique(groups[counted]))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from gaze._util.values import Json
 from gaze.benchmarks import read_predictions
 from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.labels import with_classes
 from gaze.evaluation.case import Row
 from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
 from gaze.exceptions import InputError
@@ -67,6 +68,8 @@ async def score_predictions(
 ) -> Json:
     cases = select(benchmark.load(data))
     given = read_predictions(path, cases)
+    if any(each.probabilities for each in given.values()) and not any(c.classes for c in cases):
+        cases = with_classes(cases) if any(case.diagnosis for case in cases) else cases
     causes = {case.id: Cause.NO_PREDICTION for case in cases if case.id not in given}
     rows = [scored(benchmark, Row(c, given.get(c.id), cause=causes.get(c.id))) for c in cases]
     if judge is not None:

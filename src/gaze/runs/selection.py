@@ -58,7 +58,9 @@ def fingerprint(cases: Sequence[Case]) -> str:
     """The same for the same cases, wherever their files now lie."""
     digest = hashlib.sha256()
     for case in cases:
-        digest.update(dumps(case.to_json() | {"images": [Path(each).name for each in case.images]}))
+        values = case.to_json() | {"images": [Path(each).name for each in case.images]}
+        values.pop("columns", None)  # they change no answer, so one may be added to a finished run
+        digest.update(dumps(values))
     return digest.hexdigest()
 
 

@@ -29,7 +29,7 @@ class _Overlaps:
     @classmethod
     def of(cls, case: Case, prediction: Prediction | None) -> _Overlaps:
         truths = case.boxes or ()
-        if prediction is None:
+        if prediction is None or not prediction.localises:
             # A failure misses something even on a normal image, or it would pass for "no boxes".
             return cls(max(1, len(truths)), (), ())
         boxes = prediction.boxes
@@ -73,6 +73,11 @@ class _Overlaps:
         boxes = self.truths + len(self.ious)
         return 2 * sum(self.hits(threshold)) / boxes if boxes else 1.0
 
+    def best_iou(self) -> float:
+        if not self.truths:
+            return float(not self.ious)
+        return max((iou for ious in self.ious for iou in ious), default=0.0)
+
     def detections(self, threshold: float) -> Detections:
         return Detections(self.truths, self.scores, self.hits(threshold))
 
@@ -87,6 +92,7 @@ def box_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
         "hit30": overlaps.hit(0.3),
         "hit50": overlaps.hit(0.5),
         "box_f1": overlaps.f1(0.5),
+        "best_iou": overlaps.best_iou(),
     }
 
 

@@ -28,6 +28,8 @@ class Metric:
     """Whether it runs from 0 to 1."""
     counts_kinds: bool = False
     """Whether it grows with the number of distinct values, which resampling lowers."""
+    limited_by: NDArray[np.bool_] | None = None
+    """The rows whose number limits how sure it can be, such as a rare label's positives."""
 
 
 def mean_of(values: Sequence[float | None], *, share: bool = True) -> Metric:

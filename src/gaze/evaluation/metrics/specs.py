@@ -76,6 +76,7 @@ _ALL = [
     _mean("map50_95", "mAP@0.5:0.95", "Per-image average precision, averaged over IoU 0.5 to 0.95"),
     *(*_COCO, *_HIT),
     _mean("box_f1", "Box F1", "F1 of each image's boxes, at IoU 0.5", default_reward=True),
+    _mean("best_iou", "Best IoU", "The largest IoU of any predicted box with any true one"),
     *(_TP[0], _FP[0], _TP[1], _FP[1]),
     *map(_blind, (*_MAP, *_HIT, _COCO[0])),
     _mean(
@@ -92,6 +93,13 @@ _ALL = [
     _mean("closed_accuracy", "Closed accuracy", "Accuracy on closed questions"),
     _mean("open_accuracy", "Open accuracy", "Accuracy on open questions"),
     _mean("open_token_f1", "Open token F1", "Token F1 on open questions"),
+    MetricSpec("auroc", "AUROC", "Area under the ROC curve, averaged over labels", headline=True),
+    MetricSpec("auprc", "AUPRC", "Average precision, averaged over labels"),
+    MetricSpec("sensitivity", "Sensitivity", "Positives called so, averaged over labels"),
+    MetricSpec("specificity", "Specificity", "Negatives called so, averaged over labels"),
+    MetricSpec("f1", "F1", "F1 of the positive calls, averaged over labels", headline=True),
+    MetricSpec("micro_f1", "Micro F1", "F1 of the calls on all labels together"),
+    _mean("label_f1", "Label F1", "F1 of each case's labels", headline=True, default_reward=True),
     MetricSpec(
         "ece",
         "Calibration error",
@@ -118,12 +126,29 @@ _ALL = [
     MetricSpec("abnormal_f1", "Abnormal F1", "F1 of calling a scan abnormal"),
 ]
 SPECS = {spec.name: spec for spec in _ALL}
+PER_LABEL = ("auroc", "auprc", "sensitivity", "specificity", "f1")
+
+
+def of_label(metric: str, label: str) -> str:
+    return f"{metric}:{label}"
+
+
+def label_in(name: str) -> str | None:
+    """The label that a metric is of, if it is of just one."""
+    metric, _, label = name.partition(":")
+    return label if label and metric in PER_LABEL else None
 
 
 def spec_of(name: str) -> MetricSpec:
     """Of a standard metric, of one with a judge's verdicts, or of a benchmark's own score."""
     if name in SPECS:
         return SPECS[name]
+    if label := label_in(name):
+        mean = SPECS[name.partition(":")[0]]
+        definition = mean.definition.removesuffix(", averaged over labels")
+        return replace(
+            mean, name=name, title=f"{mean.title}, {label}", definition=definition, headline=False
+        )
     if spec := SPECS.get(name.removesuffix("_judged")):
         definition = "Also counts what a judge, itself a model, accepts"
         return replace(spec, name=name, title=f"{spec.title}, judged", definition=definition)

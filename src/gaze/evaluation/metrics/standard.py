@@ -9,19 +9,23 @@ from gaze.evaluation.metrics.answers import answer_scores, macro_f1
 from gaze.evaluation.metrics.boxes import box_metrics, box_scores
 from gaze.evaluation.metrics.calibration import brier, calibration_error, confidence_of, outcome
 from gaze.evaluation.metrics.captions import caption_metrics, caption_scores
+from gaze.evaluation.metrics.classification import classification_metrics
 from gaze.evaluation.metrics.diagnoses import diagnosis_metrics, diagnosis_scores
+from gaze.evaluation.metrics.labels import label_scores
 from gaze.evaluation.metrics.metric import Metric, mean_of
-from gaze.evaluation.metrics.specs import SPECS
+from gaze.evaluation.metrics.specs import SPECS, label_in
 from gaze.evaluation.metrics.text import given
 
 
 def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
-    """One case's value for each metric that is a mean, and `box_f1`. `None` is a failure."""
+    """One case's value for each metric that is a mean. `None` is a failure."""
     scores: dict[str, float] = {}
     if case.boxes is not None:
         scores |= box_scores(case, prediction)
     if given(case.diagnosis):
         scores |= diagnosis_scores(case.diagnosis, prediction)
+    if case.present is not None:
+        scores |= label_scores(case, prediction)
     if given(case.answer):
         scores |= answer_scores(case, prediction)
     if (right := outcome(scores)) is not None:
@@ -34,9 +38,10 @@ def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
 def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
     scores = [case_scores(row.case, row.prediction) for row in rows]
-    means = set().union(*scores) - {"box_f1"}
+    means = set().union(*scores)
     found = {name: mean_of([own.get(name) for own in scores]) for name in SPECS if name in means}
     found |= box_metrics(rows) | diagnosis_metrics(rows) | caption_metrics(rows)
+    found |= classification_metrics(rows)
     if "accuracy" in found:
         found["macro_f1"] = macro_f1(rows)
     if (error := calibration_error(rows, [outcome(own) for own in scores])) is None:
@@ -44,6 +49,7 @@ def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     else:
         found["ece"] = error
     metrics = {name: found[name] for name in SPECS if name in found}
+    metrics |= {name: metric for name, metric in found.items() if label_in(name)}
     for name in dict.fromkeys(name for row in rows for name in row.scores):
         # Falling back on the standard value keeps every case in a total whose name is reused.
         metrics[name] = mean_of(

@@ -1,0 +1,98 @@
+"""The truth and the predictions of a classification, as tables hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from gaze._util.values import Json, shorten
+from gaze.benchmarks import cells
+from gaze.benchmarks.tables import Table, column_name
+from gaze.evaluation.case import Case
+from gaze.exceptions import InputError
+
+MOST_CLASSES = 200
+UNCERTAIN = {"ignore": None, "positive": True, "negative": False}
+"""What CheXpert's -1 may count as."""
+_CHEXPERT = (
+    *("No Finding", "Enlarged Cardiomediastinum", "Cardiomegaly", "Lung Opacity", "Lung Lesion"),
+    *("Edema", "Consolidation", "Pneumonia", "Atelectasis", "Pneumothorax", "Pleural Effusion"),
+    *("Pleural Other", "Fracture", "Support Devices"),
+)
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+
+def is_list(value: object) -> bool:
+    """Whether a cell lists diagnoses. Commas and semicolons occur within one."""
+    if isinstance(value, str):
+        return "|" in value or (value.lstrip().startswith("[") and value.rstrip().endswith("]"))
+    return isinstance(value, list | tuple)
+
+
+def listed(row: cells.Cells, column: str) -> tuple[str, ...]:
+    return cells.texts(row, column, r"\|")
+
+
+def chexpert_columns(table: Table, *, has_truth: bool) -> tuple[str, ...]:
+    """Beside another truth, a few such columns more likely describe the patient."""
+    found = tuple(name for name in _CHEXPERT if column_name(name) in table.columns)
+    return found if len(found) >= 5 or not has_truth else ()
+
+
+def classes_among(names: Iterable[str]) -> tuple[str, ...]:
+    """Each name once, as first spelt. They are sorted, so that their order tells nothing."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(column_name(name), name)
+    if not 0 < len(spellings) <= MOST_CLASSES:
+        raise InputError(
+            f"A classification takes 1 to {MOST_CLASSES} labels, and these cases have "
+            f"{len(spellings):,}. A list or a | in any diagnosis makes the file a classification."
+        )
+    return tuple(spellings[key] for key in sorted(spellings))
+
+
+def present_in_list(row: cells.Cells, column: str, classes: Sequence[str]) -> Json | None:
+    if cells.empty(row.get(column)):
+        return None
+    named = set(map(column_name, listed(row, column)))
+    return {name: column_name(name) in named for name in classes}
+
+
+def is_present(row: cells.Cells, column: str, uncertain: str) -> bool | None:
+    """As in CheXpert, an empty cell is a finding that the report does not mention."""
+    if cells.empty(row.get(column)):
+        return False
+    word = (cells.text(row, column) or "").lower()
+    value = _WORDS[word] if word in _WORDS else cells.number(row, column)
+    if value not in (1, 0, -1):
+        raise ValueError(f"{column} must be 1, 0, -1 (uncertain) or empty, not {word}")
+    return UNCERTAIN[uncertain] if value == -1 else value == 1
+
+
+def with_classes(cases: Sequence[Case]) -> list[Case]:
+    """Cases with one diagnosis each, as a choice among all of their diagnoses."""
+    classes = classes_among(case.diagnosis for case in cases if case.diagnosis)
+    return [replace(case, classes=classes) for case in cases]
+
+
+def probability_columns(table: Table, classes: Iterable[str]) -> dict[str, str]:
+    """The column of each label that has one."""
+    forms = ("{}", "p_{}", "prob_{}", "{}_prob", "probability_{}", "{}_probability")
+    spellings = ((name, form.format(column_name(name))) for name in classes for form in forms)
+    return {name: column for name, column in spellings if column in table.columns}
+
+
+def probabilities(
+    row: cells.Cells, column: str, classes: Sequence[str], columns: Mapping[str, str]
+) -> dict[str, float]:
+    """From an object in `column` or from a column for each label, under the labels' own names."""
+    given = {name: row.get(each) for name, each in columns.items()} | cells.mapping(row, column)
+    spelt, found = {column_name(name): name for name in classes}, {}
+    for name in given:
+        if (value := cells.number(given, name)) is None:
+            continue
+        if not 0 <= value <= 1:
+            raise ValueError(f"the probability of {shorten(name, 60)} is {value:g}, not 0 to 1")
+        found[spelt.get(column_name(name), name)] = value
+    return found

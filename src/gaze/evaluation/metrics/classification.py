@@ -1,0 +1,151 @@
+"""Classification: sensitivity, specificity, F1, AUROC and AUPRC, for each label and averaged.
+
+Probabilities are sorted once, into levels. Any weights then need only a count of the positives and
+negatives at each level, which is made for all labels at once and shared by all of these metrics.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gaze._util.values import Json
+from gaze.evaluation.case import Row
+from gaze.evaluation.metrics.labels import Call, calls_of
+from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
+from gaze.evaluation.metrics.specs import PER_LABEL, of_label
+
+_OUTCOMES = ("tp", "fn", "fp", "tn")
+
+
+class _Labels:
+    def __init__(self, calls: Sequence[Mapping[str, Call]]) -> None:
+        self.names = list(dict.fromkeys(name for each in calls for name in each))
+        self.outcomes = np.array(
+            [[_outcome(each.get(name)) for each in calls] for name in self.names], np.intp
+        )
+        every = [call for each in calls for call in each.values()]
+        self.ranked = any(c.probability is not None for c in every) or all(
+            c.said is None for c in every
+        )
+        self._levels = [_levels([each.get(name) for each in calls]) for name in self.names]
+        self._last: tuple[Weights, dict[str, Weights]] | None = None
+
+    def values(self, weights: Weights) -> dict[str, Weights]:
+        """Each metric's value for each label, NaN where it has none."""
+        if (last := self._last) is None or not np.array_equal(last[0], weights):
+            self._last = last = weights.copy(), self._compute(weights)
+        return last[1]
+
+    def _compute(self, weights: Weights) -> dict[str, Weights]:
+        tp, fn, fp, tn, _ = np.array([np.bincount(each, weights, 5) for each in self.outcomes]).T
+        with np.errstate(invalid="ignore", divide="ignore"):
+            found = {
+                "sensitivity": tp / (tp + fn),
+                "specificity": tn / (tn + fp),
+                "f1": 2 * tp / (2 * tp + fp + fn),
+                "micro_f1": np.array([2 * tp.sum() / (2 * tp + fp + fn).sum()]),
+            }
+            if self.ranked:
+                pairs, precisions = np.array([_areas(*each, weights) for each in self._levels]).T
+                found["auroc"] = pairs / ((tp + fn) * (tn + fp))
+                found["auprc"] = precisions / (tp + fn)
+        return found
+
+    def metric(self, kind: str, label: int | None = None) -> Metric:
+        """Of one label, or the mean over the labels that have a value."""
+        labels = slice(None) if label is None else slice(label, label + 1)
+        outcomes = self.outcomes[labels]
+        if len(outcomes) == 1 and kind in ("sensitivity", "specificity"):
+            right = {0: 1.0, 1: 0.0} if kind == "sensitivity" else {3: 1.0, 2: 0.0}
+            return mean_of([right.get(each) for each in outcomes[0].tolist()])
+
+        def compute(weights: Weights) -> float:
+            found = [v for v in self.values(weights)[kind][labels].tolist() if not math.isnan(v)]
+            return min(1.0, sum(found) / len(found)) if found else math.nan
+
+        positives, negatives = (outcomes < 2).any(0), np.isin(outcomes, (2, 3)).any(0)
+        fewer = kind == "specificity" or (kind == "auroc" and negatives.sum() < positives.sum())
+        return Metric(compute, limited_by=np.asarray(negatives if fewer else positives))
+
+
+def classification_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
+    if not any(calls := calls_of(rows)):
+        return {}
+    labels = _Labels(calls)
+    kinds = [kind for kind in PER_LABEL if labels.ranked or kind not in ("auroc", "auprc")]
+    metrics = {kind: labels.metric(kind) for kind in kinds}
+    if len(labels.names) > 1:
+        metrics["micro_f1"] = labels.metric("micro_f1")
+        for at, name in enumerate(labels.names):
+            metrics |= {of_label(kind, name): labels.metric(kind, at) for kind in kinds}
+    return metrics
+
+
+def confusion(rows: Sequence[Row]) -> Json:
+    """Each label's four counts and, where a case has just one true label, the whole matrix."""
+    if not any(calls := calls_of(rows)):
+        return {}
+    counts: dict[str, dict[str, int]] = {}
+    for each in calls:
+        for name, call in each.items():
+            counts.setdefault(name, dict.fromkeys(_OUTCOMES, 0))[_OUTCOMES[_outcome(call)]] += 1
+    if any(row.case.present is not None for row in rows):
+        return {"confusion_matrix": {"by_label": counts}}
+    names = list(counts)
+    if not any(row.case.classes for row in rows):
+        names, calls = ["yes", "no"], [_with_no(each["yes"]) for each in calls if each]
+    pairs = Counter(
+        (
+            next((name for name, call in each.items() if call.true), None),
+            next((name for name, call in each.items() if call.said), None),
+        )
+        for each in calls
+    )
+    matrix = {
+        "labels": names,
+        "counts": [[pairs[true, said] for said in names] for true in names],
+        "other": [pairs[true, None] for true in names],
+    }
+    return {"confusion_matrix": matrix | {"by_label": counts}}
+
+
+def _with_no(yes: Call) -> dict[str, Call]:
+    return {"yes": yes, "no": Call(not yes.true, yes.said is False, None)}
+
+
+def _outcome(call: Call | None) -> int:
+    """Its place in `_OUTCOMES`, or 4 where the truth is not known."""
+    if call is None:
+        return 4
+    right = call.said == call.true
+    return (0 if right else 1) if call.true else (3 if right else 2)
+
+
+def _levels(calls: Sequence[Call | None]) -> tuple[Weights, int]:
+    """A bin for each row, and how many probabilities the positives have.
+
+    With those in falling order, bin 3k + 1 holds the negatives at the k-th, 3k + 2 the positives
+    there, and 3k the negatives between it and the one before. With no probability, a negative
+    ranks first and a positive is never found, so that it shares the last bin with the unknown.
+    """
+    stated = (c.probability for c in calls if c and c.true and c.probability is not None)
+    levels = np.unique([-each for each in stated])
+    scores = np.array([-c.probability if c and c.probability is not None else -2.0 for c in calls])
+    true = np.array([bool(call and call.true) for call in calls])
+    bins = 3 * np.searchsorted(levels, scores) + np.isin(scores, levels) + true
+    bins[[c is None or (c.true and c.probability is None) for c in calls]] = 3 * len(levels) + 2
+    return bins, len(levels)
+
+
+def _areas(bins: Weights, levels: int, weights: Weights) -> tuple[float, float]:
+    """The pairs in the right order, with ties as halves, and the sum of positives' precisions."""
+    counts = np.bincount(bins.astype(np.intp, copy=False), weights, 3 * levels + 3)
+    above, tied, positives = counts[:-3].reshape(-1, 3).T
+    false, found = np.cumsum(above + tied), np.cumsum(positives)
+    negatives = counts[-3] + (false[-1] if levels else 0.0)
+    precisions = found / np.maximum(found + false, 1)
+    return float(positives @ (negatives - false + tied / 2)), float(positives @ precisions)
