@@ -72,7 +72,7 @@ def test_the_truth_gets_full_marks():
     found = shares(rows)
     assert 0.99 < found.pop("meteor") < 1
     assert found == pytest.approx(dict.fromkeys(found, 1))
-    assert len(found) == 22
+    assert len(found) == 27
     assert [values(rows)[name] for name in ERRORS] == [0, 0]
 
 

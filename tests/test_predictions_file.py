@@ -96,3 +96,25 @@ def test_nova_is_scored_without_its_images_and_missing_rows_count(data, tmp_path
     summary = score("nova", data=folder, predictions=write_lines(tmp_path / "p.jsonl", rows))
     assert (summary["cases"], summary["failed"]) == (51, 34)
     assert summary["metrics"]["map50"]["value"] == pytest.approx(1 / 3)
+
+
+def score_normal_image(folder, row):
+    cases = write_lines(folder / "c.jsonl", [{"id": 1, "boxes": [], "diagnosis": "normal"}])
+    return score(cases, predictions=write_csv(folder / "p.csv", [{"id": 1, **row}]))
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "null", "NaN", "[]"])
+@pytest.mark.parametrize("others", [{}, {"diagnosis": "normal"}, {"answer": "NA"}])
+def test_an_empty_cell_fails_on_a_normal_image(cell, others, tmp_path):
+    summary = score_normal_image(tmp_path, {"boxes": cell, **others})
+    assert summary["failed"] == (cell != "[]")
+    for name in ("map50", "hit30", "box_f1", "best_iou"):
+        assert summary["metrics"][name]["value"] == (cell == "[]")
+
+
+def test_a_column_that_is_not_read_is_named_and_earns_nothing(tmp_path, caplog):
+    with pytest.raises(InputError, match="has 'bbox' but no column 'boxes'"):
+        score_normal_image(tmp_path, {"diagnosis": "normal", "bbox": "[[1, 2, 3, 4]]"})
+    found = score_normal_image(tmp_path, {"diagnosis": "normal", "where": "[[1, 2, 3, 4]]"})
+    assert [found["metrics"][name]["value"] for name in ("top1", "map50")] == [1, 0]
+    assert "reads these columns: where." in caplog.text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from gaze._util.values import Json
 from gaze.benchmarks import find_benchmark
 from gaze.benchmarks.base import Benchmark
 from gaze.config import GazeConfig, config_context, get_config
+from gaze.evaluation.subgroups import checked_columns
 from gaze.exceptions import InputError
 from gaze.models.choice import DEFAULT_MODEL
 from gaze.report.pages.writing import write_report
@@ -55,12 +56,14 @@ async def evaluate(
     max_total_tokens: int | None = None,
     judge_model: str | None = None,
     judge_base_url: str | None = None,
+    by: str | Sequence[str] = (),
     dry_run: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
     **processor_options: Any,
 ) -> Json:
     """Run a benchmark into the folder `out`, or resume it there, and return its summary.
 
+    `by` names columns of the cases to break the scores down by.
     Further keywords go to `AgenticProcessorBase`.
     """
     if min(repeats, 1 if max_samples is None else max_samples) < 1:
@@ -75,6 +78,7 @@ async def evaluate(
     )
     sample_seed = (options.get("seed") or 0) if sample_seed is None else sample_seed
     cases = await asyncio.to_thread(lambda: select(chosen.load(source), max_samples, sample_seed))
+    by = checked_columns(cases, by)
     with config_context(_with_cache(get_config(), folder, offered.search)):
         plan, _ = make_plan(chosen, offered, options)
     async with aclosing(plan.harness):
@@ -82,7 +86,9 @@ async def evaluate(
         if dry_run:
             return await describe_run(plan, cases, repeats, folder)
         caps = Caps(max_cost, max_total_tokens)
-        summary = await run_plan(plan, cases, repeats, folder, placement, caps, judge, on_progress)
+        summary = await run_plan(
+            plan, cases, repeats, folder, placement, caps, judge, on_progress, by
+        )
     await asyncio.to_thread(_write_report, folder.path)
     return summary
 
@@ -101,6 +107,7 @@ def score(
     benchmark_options: Mapping[str, Any] | None = None,
     judge_model: str | None = None,
     judge_base_url: str | None = None,
+    by: str | Sequence[str] = (),
 ) -> Json:
     """Rescore a run folder from its traces, or score `predictions` on a benchmark.
 
@@ -112,7 +119,7 @@ def score(
             raise InputError("--benchmark is for a run. With --predictions, name it first.")
         options = {**(benchmark_options or {}), "check_images": False}
         chosen, source = find_benchmark(target, Path(data) if data else None, **options)
-        return run_blocking(score_predictions(chosen, source, Path(predictions), judge))
+        return run_blocking(score_predictions(chosen, source, Path(predictions), judge, by))
     if isinstance(target, Benchmark) or not Path(target).is_dir():
         raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
     if data or benchmark_options:
@@ -122,7 +129,7 @@ def score(
     if isinstance(benchmark, str):
         benchmark = find_benchmark(benchmark, None, **run.settings.options)[0]
     with RunFolder(run.path).locked():
-        summary = run_blocking(score_run(run, benchmark or run.benchmark(), judge))
+        summary = run_blocking(score_run(run, benchmark or run.benchmark(), judge, by=by))
     _write_report(run.path)
     return summary
 

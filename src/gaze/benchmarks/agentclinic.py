@@ -18,7 +18,7 @@ from gaze.benchmarks import cells
 from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import download, find_files, image_folder, keep, link_path
 from gaze.benchmarks.tables import Table, listing
-from gaze.benchmarks.tasks import confidence_in
+from gaze.benchmarks.tasks import answer_schema, confidence_in
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import format_of
@@ -31,6 +31,14 @@ SYSTEM = (
     "history and ask for examinations and tests before you decide."
 )
 _QUESTION = "What is the most likely diagnosis?"
+_ASKS_DIAGNOSIS = re.compile(
+    r"\b(what|which( one)?( of (the following|these))?)"
+    r"( diagnos[ie]s\b|(['\u2019]s| is) (the|your|his|her|th(e|is) patient['\u2019]s) "
+    r"((most|likely|probable|underlying|correct|best) )*diagnosis\b)",
+    re.IGNORECASE,
+)
+"""Not "Which test confirms the diagnosis?". A question that is missed merely keeps its options."""
+_AMONG_OPTIONS = re.compile(r"\b(w)hich(?: one)? of (?:the following|these)", re.IGNORECASE)
 _SUFFIXES = ("", ".jpg", ".jpeg", ".png")
 
 
@@ -47,8 +55,9 @@ class AgentClinic(Benchmark):
         self.note = (
             "AgentClinic NEJM, not by the official protocol: the patient and the examinations "
             "answer with the case's record rather than through language models, and diagnoses "
-            "are matched as text unless a judge is given. The five options are not shown"
-            + ("; the vignette is." if with_history else ", nor is the vignette.")
+            "are matched as text unless a judge is given. A question that asks for the diagnosis "
+            "has no options and counts in top1; any other has its five and counts in accuracy. "
+            + ("The vignette is shown." if with_history else "The vignette is not shown.")
         )
 
     def options(self) -> Json:
@@ -99,8 +108,12 @@ class AgentClinic(Benchmark):
 
         opening = "A patient has come to see you."
         parts = [opening + " The image is from their case." * bool(case.images), case.history]
-        parts += [case.question, "Rank up to five answers of your own, the most likely first."]
-        schema = record(diagnoses=DIAGNOSES, confidence=confidence_in("first diagnosis"))
+        if case.choices:
+            parts += [case.question, "\n- ".join(("Choose one of:", *case.choices))]
+            schema = record(answer=answer_schema(case.choices), confidence=confidence_in("answer"))
+        else:
+            parts += [case.question, "Rank up to five answers of your own, the most likely first."]
+            schema = record(diagnoses=DIAGNOSES, confidence=confidence_in("first diagnosis"))
         user = "\n\n".join(filter(None, parts))
         return CaseTask(SYSTEM, user, schema, (ask_patient, request_examination))
 
@@ -112,11 +125,15 @@ class AgentClinic(Benchmark):
             raise ValueError(f"one of its answers must be correct, and {len(right)} are")
         vignette = cells.required(row, "question")
         *story, last = re.split(r"(?<=[.!?])\s+(?=[A-Z])", vignette)
-        asks = last.endswith("?")
+        asks, truth = last.endswith("?"), cells.required(right[0], "text")
+        question = last if asks else _QUESTION
+        diagnoses = bool(_ASKS_DIAGNOSIS.search(question))
+        texts = (cells.required(each, "text") for each in listed if isinstance(each, dict))
         return Case(
             cells.text(row, "id") or f"nejm-{number:03}",
             [link] if (link := cells.text(row, "image_url")) else [],
-            question=last if asks else _QUESTION,
+            question=_AMONG_OPTIONS.sub(r"\1hat", question) if diagnoses else question,
+            choices=() if diagnoses else tuple(texts),
             history=((" ".join(story) if asks else vignette) or None)
             if self.with_history
             else None,
@@ -124,7 +141,8 @@ class AgentClinic(Benchmark):
                 "patient": _entry(row.get("patient_info")),
                 "examination": _entry(row.get("physical_exams")),
             },
-            diagnosis=cells.required(right[0], "text"),
+            answer=None if diagnoses else truth,
+            diagnosis=truth if diagnoses else None,
             exclude=["nejm.org"],
         )
 

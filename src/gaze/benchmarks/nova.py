@@ -17,6 +17,7 @@ from gaze.geometry import Rect, Size
 
 REPOSITORY = "c-i-ber/Nova"
 SIZE = (480, 480)
+_REASONING = "reasoning"
 _NO_DIAGNOSIS = "final diagnosis not found"
 
 
@@ -30,19 +31,27 @@ class Nova(Benchmark):
         image_dir: Path | str | None = None,
         check_images: bool = True,
     ) -> None:
-        self.tasks, self.with_history = read_tasks(task), with_history
-        self.image_dir, self.check_images = image_dir, check_images
+        self.reasons = task == _REASONING
+        self.tasks = read_tasks("diagnosis" if self.reasons else task)
+        self.with_history = with_history or self.reasons
+        self.image_dir, self.check_images = image_dir, check_images and not self.reasons
         given = "the image and the clinical history" if with_history else "the image alone"
         self.note = f"NOVA, from {given}. Gold boxes are clipped to the image."
-        if "diagnosis" in self.tasks:
+        if self.reasons:
+            self.note = (
+                "NOVA's own third task: diagnosis from the clinical history and the reference "
+                "caption, with no image. Images with no final diagnosis are left out."
+            )
+        elif "diagnosis" in self.tasks:
             self.note += (
-                " NOVA's own diagnosis task gives the history and the reference caption instead, "
-                "so its figures are not comparable. Images with no final diagnosis are left out "
-                "of the diagnosis scores."
+                " NOVA's own diagnosis task (--task reasoning) gives the history and the reference "
+                "caption instead, so its figures are not comparable. Images with no final "
+                "diagnosis are left out of the diagnosis scores."
             )
 
     def options(self) -> Json:
-        return {"task": write_tasks(self.tasks), "with_history": self.with_history}
+        task = _REASONING if self.reasons else write_tasks(self.tasks)
+        return {"task": task, "with_history": self.with_history}
 
     def load(self, data: Path | None) -> list[Case]:
         if data is None:
@@ -64,10 +73,15 @@ class Nova(Benchmark):
         folder = image_folder(self.image_dir, *places)
         seen: dict[str, int] = {}
         cases = table.convert(lambda number, row: self._case(number, row, folder, seen))
+        cases = [case for case in cases if case.diagnosis or not self.reasons]
         return sorted(cases, key=lambda case: case.id)
 
     def task(self, case: Case) -> CaseTask:
-        return reading_task(case, self.tasks, "This is one image from an MRI study of the brain.")
+        opening = "This is one image from an MRI study of the brain."
+        if self.reasons:
+            caption = (case.context or {}).get("caption") or "nothing"
+            opening = f"A radiologist wrote of one image from an MRI study of the brain: {caption}"
+        return reading_task(case, self.tasks, opening)
 
     def _case(self, number: int, row: Json, folder: Path, seen: dict[str, int]) -> Case:
         file, meta = PurePosixPath(cells.required(row, "filename")), row["meta"] or {}
@@ -80,8 +94,9 @@ class Nova(Benchmark):
         gold = [_clipped(box, size) for box in row["bboxes"] or () if box["source"] == "gold"]
         return Case(
             file.stem,
-            [str(folder / file.name)],
+            [] if self.reasons else [str(folder / file.name)],
             history=cells.text(meta, "clinical_history") if self.with_history else None,
+            context={"caption": cells.text(row, "caption_text")} if self.reasons else None,
             caption=cells.text(row, "caption_text") if "caption" in self.tasks else None,
             diagnosis=diagnosis if "diagnosis" in self.tasks else None,
             boxes=gold if "localization" in self.tasks else None,

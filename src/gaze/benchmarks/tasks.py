@@ -38,7 +38,10 @@ def read_tasks(task: str | Sequence[str]) -> tuple[str, ...]:
     given = task.split(",") if isinstance(task, str) else task
     names = {name.strip().lower().replace("localisation", "localization") for name in given}
     if not names or not names <= {"all", *TASKS}:
-        raise InputError(f"--task takes all, or any of {', '.join(TASKS)}; not {task!r}.")
+        raise InputError(
+            f"--task takes all, or any of {', '.join(TASKS)}; not {task!r}. "
+            "NOVA also takes reasoning alone, and a file of cases classification."
+        )
     return tuple(name for name in TASKS if name in names or "all" in names)
 
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from gaze.cli.options import (
     AsJson,
+    By,
     DataOptions,
     JudgeModel,
     JudgeUrl,
@@ -54,6 +55,7 @@ def command(
     max_total_tokens: Annotated[int | None, Option(min=0, help="Stop at this many tokens.")] = None,
     judge_model: JudgeModel = None,
     judge_base_url: JudgeUrl = None,
+    by: By = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check every case and show the first prompt; send nothing.")
     ] = False,
@@ -86,6 +88,7 @@ def command(
             max_total_tokens=max_total_tokens,
             judge_model=judge_model,
             judge_base_url=judge_base_url,
+            by=by or (),
             dry_run=dry_run,
             on_progress=on_progress,
             **settings,

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from gaze.config import GazeConfig
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value.")]
+By = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Also score each value of this column. May be repeated."),
+]
 JudgeModel = Annotated[str | None, Option(help="A model to judge what the text match rejects.")]
 JudgeUrl = Annotated[str | None, Option(help="The judge's server, if not the default one.")]
 

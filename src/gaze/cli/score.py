@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gaze.cli.options import AsJson, DataOptions, JudgeModel, JudgeUrl, with_option_groups
+from gaze.cli.options import AsJson, By, DataOptions, JudgeModel, JudgeUrl, with_option_groups
 
 
 @with_option_groups
@@ -18,6 +18,7 @@ def command(
     benchmark: Annotated[str | None, Option(help="The plug-in that made the run.")] = None,
     judge_model: JudgeModel = None,
     judge_base_url: JudgeUrl = None,
+    by: By = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a run again from its traces, or score a file of predictions."""
@@ -32,5 +33,6 @@ def command(
         benchmark_options=source.benchmark_options(),
         judge_model=judge_model,
         judge_base_url=judge_base_url,
+        by=by or (),
     )
     finish_with(summary, as_json, None if predictions else Path(target))

@@ -10,6 +10,7 @@ import typer
 from gaze._util.values import Json, json_text
 from gaze.api import REPORTED_EPISODES
 from gaze.cli.output import emit, emit_json, say
+from gaze.evaluation.metrics.specs import PER_LABEL, label_in, of_label
 from gaze.messages import parts_of
 
 _LIMITS = ("profile", "image", "loop", "search", "tool_definitions", "pictures_in_tool_messages")
@@ -75,21 +76,49 @@ def print_comparison(comparison: Json) -> None:
             chance = "< 0.001" if each["p"] < 0.001 else f"{each['p']:.3f}"
             rows.append((name, *values, _interval(each), chance, effect))
         _print_table(rows)
+        if run["not_compared"]:
+            emit(f"\nOnly one of the two runs has {', '.join(run['not_compared'])}.")
 
 
 def _print_summary(summary: Json) -> None:
     title = ", ".join(filter(None, map(summary.get, ("benchmark", "model", "arm"))))
     emit("\n".join(filter(None, (title, summary["note"]))))
     emit(f"{summary['cases']} cases: {summary['answered']} answered, {_failed(summary)}\n")
-    rows = [
-        (name, f"{each['value']:.3f}", _interval(each)) for name, each in _with_subgroups(summary)
-    ]
-    _print_table([("metric", "value", "95% interval"), *rows])
+    by_column = {name: part for name, part in summary["subgroups"].items() if "column" in part}
+    others = {name: part for name, part in summary["subgroups"].items() if name not in by_column}
+    _print_scores(summary | {"subgroups": others})
+    for name, part in by_column.items():
+        emit(
+            f"\n{name}{'' if part['value'] else '(empty)'}: {part['cases']} cases, {_failed(part)}"
+        )
+        _print_scores(part | {"subgroups": {}})
     if summary["judge"]:
         emit(f"\nThe _judged metrics rest on the verdicts of a model, {summary['judge']['model']}.")
     if (usage := summary["usage"])["total_tokens"]:
         cost = "" if usage["cost"] is None else f", ${usage['cost']:.2f}"
         emit(f"\n{_tool_use(summary['tool_use'])}\n{usage['total_tokens']:,} tokens{cost}")
+
+
+def _print_scores(scores: Json) -> None:
+    named = ((name, each) for name, each in _with_subgroups(scores) if not label_in(name))
+    rows = [(name, f"{each['value']:.3f}", _interval(each)) for name, each in named]
+    _print_table([("metric", "value", "95% interval"), *rows])
+    matrix, metrics = scores.get("confusion_matrix", {}), scores["metrics"]
+    if len(matrix.get("by_label", ())) > 1:
+        kinds = [kind for kind in PER_LABEL if kind in metrics]
+        lines = [["label", *kinds, "tp", "fn", "fp", "tn"]]
+        for label, counts in matrix["by_label"].items():
+            found = (metrics.get(of_label(kind, label)) for kind in kinds)
+            values = (f"{each['value']:.3f}" if each else "-" for each in found)
+            lines.append([label, *values, *map(str, counts.values())])
+        emit("")
+        _print_table(lines)
+    if "counts" in matrix:
+        lines = [["truth \\ predicted", *matrix["labels"], "failed or other"]]
+        for at, label in enumerate(matrix["labels"]):
+            lines.append([label, *map(str, matrix["counts"][at]), str(matrix["other"][at])])
+        emit("")
+        _print_table(lines)
 
 
 def _with_subgroups(scores: Json) -> list[tuple[str, Json]]:

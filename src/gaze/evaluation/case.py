@@ -167,8 +167,8 @@ def prediction_of(answer: Mapping[str, Any], findings: Sequence[Finding]) -> Pre
 
 def _probabilities(value: Any) -> dict[str, float] | None:
     if isinstance(value, str):  # the plain arm's line
-        pairs = re.findall(r"([^;\n=:]{1,200})[=:][ *]*(\d*\.?\d+ ?%?),?", value)
-        value = {name.strip(" *-\"'{"): number for name, number in pairs}
+        pairs = re.findall(r"([^;\n=:]{1,200})[=:][ *]*(\d*\.?\d+) ?(%?),?", value)
+        value = {name.strip(" *-\"'{"): float(n) / (100 if sign else 1) for name, n, sign in pairs}
     if not isinstance(value, Mapping):
         return None
     numbers = {name: clamp_confidence(each) for name, each in value.items()}

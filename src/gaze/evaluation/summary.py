@@ -3,39 +3,43 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from gaze._util.values import Json
-from gaze.evaluation.case import Row
+from gaze.evaluation.case import Case, Row
 from gaze.evaluation.metrics import metrics_of, spec_of
+from gaze.evaluation.metrics.classification import confusion
 from gaze.evaluation.metrics.metric import Metric
+from gaze.evaluation.metrics.specs import label_in
 from gaze.evaluation.statistics import contrast, estimate
+from gaze.evaluation.subgroups import by_columns, by_rarity
 from gaze.exceptions import InputError
 from gaze.types import INFRASTRUCTURE, Usage
 
-SUBGROUPS: dict[str, Callable[[int], bool]] = {
-    "rare": lambda examples: examples <= 3,
-    "common": lambda examples: examples >= 10,
-}
 
-
-def summarise(rows: Sequence[Row]) -> Json:
+def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
+    cases = [row.case for row in rows]
     usage = sum((row.usage for row in rows), Usage())
     subgroups = {}
-    for name, members in _subgroups(rows).items():
+    for name, members in by_rarity(cases).items():
         chosen = [row for row, member in zip(rows, members, strict=True) if member]
         subgroups[name] = {
             "cases": len(chosen),
             "metrics": estimate(_headlines(metrics_of(chosen)), chosen),
         }
+    for name, about, places in by_columns(cases, by):
+        chosen = [rows[at] for at in places]
+        scores = {"metrics": estimate(metrics_of(chosen), chosen), **confusion(chosen)}
+        subgroups[name] = about | tally(chosen) | scores
     metrics = estimate(metrics_of(rows), rows)
     return {
         **tally(rows),
         "metrics": metrics,
         "revisions": {name: spec_of(name).revision for name in metrics},
+        **confusion(rows),
         "subgroups": subgroups,
         "tool_use": tool_use(rows),
         "usage": asdict(usage) | {"total_tokens": usage.total_tokens},
@@ -73,39 +77,50 @@ def pair_up(first: Sequence[Row], second: Sequence[Row]) -> list[tuple[Row, Row]
     if not pairs:
         raise InputError("The runs share no case, so they cannot be compared in pairs.")
     for one, other in pairs:
-        for name in ("question", "answer", "caption", "diagnosis", "boxes"):
+        for name in ("question", "answer", "caption", "diagnosis", "boxes", "present"):
             truths = getattr(one.case, name), getattr(other.case, name)
             if None not in truths and truths[0] != truths[1]:
                 raise InputError(f"Case {one.case.id} differs between the runs in its {name}.")
     return pairs
 
 
-def compare_rows(first: Sequence[Row], second: Sequence[Row]) -> Json:
+def compare_rows(first: Sequence[Row], second: Sequence[Row], by: Sequence[str] = ()) -> Json:
     """The second run minus the first, over the episodes that both have."""
     before, after = map(list, zip(*pair_up(first, second), strict=True))
-    metrics = metrics_of([*before, *after])
+    metrics, one_sided = _shared_metrics(before, after)
+    cases = [_with_columns(one.case, other.case) for one, other in zip(before, after, strict=True)]
     subgroups = {
         name: {
             "cases": sum(members),
             "metrics": contrast(_headlines(metrics), before, np.array(members, np.float64)),
         }
-        for name, members in _subgroups(before).items()
+        for name, members in by_rarity(cases).items()
     }
+    for name, about, places in by_columns(cases, by):
+        ones, others = [before[at] for at in places], [after[at] for at in places]
+        differences = contrast(_shared_metrics(ones, others)[0], ones)
+        subgroups[name] = about | {"cases": len(places), "metrics": differences}
     return {
         **tally(after),
         "unpaired": len(first) + len(second) - 2 * len(before),
         "metrics": contrast(metrics, before),
+        "not_compared": one_sided,
         "subgroups": subgroups,
         "tool_use": tool_use(after),
     }
 
 
-def _subgroups(rows: Sequence[Row]) -> dict[str, list[bool]]:
-    counts = [row.case.examples for row in rows]
-    members = {
-        name: [n is not None and rule(n) for n in counts] for name, rule in SUBGROUPS.items()
-    }
-    return {name: each for name, each in members.items() if any(each)}
+def _shared_metrics(first: list[Row], second: list[Row]) -> tuple[dict[str, Metric], list[str]]:
+    """Over both runs' rows, and the names of those that only one run has, such as `ece`."""
+    one_sided = metrics_of(first).keys() ^ metrics_of(second).keys()
+    metrics = metrics_of([*first, *second])
+    shared = {name: metric for name, metric in metrics.items() if name not in one_sided}
+    return shared, [name for name in metrics if name in one_sided and not label_in(name)]
+
+
+def _with_columns(case: Case, twin: Case) -> Case:
+    """A column that either run keeps will do."""
+    return replace(case, columns={**twin.columns, **(case.columns or {})}) if twin.columns else case
 
 
 def _headlines(metrics: dict[str, Metric]) -> dict[str, Metric]:

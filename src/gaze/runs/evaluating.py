@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Case
@@ -31,6 +31,7 @@ async def run_plan(
     caps: Caps,
     judge: Judge | None,
     on_progress: Callable[[Progress], object] | None,
+    by: Sequence[str] = (),
 ) -> Json:
     """Run or resume, and score. `cases` is emptied before scoring, which reads its own."""
     settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats)
@@ -46,7 +47,7 @@ async def run_plan(
             report = on_progress or (lambda _: None)
             await run_jobs(jobs, executor, run, progress, in_flight, caps, report)
         del cases[:], jobs, hashes
-        return await score_run(run, plan.benchmark, judge, progress.stopped)
+        return await score_run(run, plan.benchmark, judge, progress.stopped, by)
 
 
 async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunFolder) -> Json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,11 +18,14 @@ from gaze.benchmarks.base import Benchmark
 from gaze.evaluation.case import Case
 from gaze.exceptions import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
 from gaze.processor import AgenticProcessorBase, SimpleProcessor, harness_of
+from gaze.runs.scored_fields import missing_fields, truths_of
 from gaze.schema.answer_format import answer_format
 from gaze.tools.catalogue import as_names
 from gaze.trace import Recorder, Sink
 from gaze.trace.events import CaseName, Failed, Outcome, Start
 from gaze.types import Cause
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,17 +34,35 @@ class Plan:
     harness: Harness
 
     def check_tasks(self, cases: Sequence[Case]) -> str:
-        """Refuses a disabled tool that no case has. Returns a digest of all that is asked."""
+        """Refuses a disabled tool that no case has, and a task of which nothing would be scored.
+
+        Returns a digest of all that is asked.
+        """
         digest, names, catalogue = hashlib.sha256(), set[str](), self.harness.catalogue
         schema_of_model = cache(answer_format)
+        checked, warned = set[bytes](), set[str]()
         for case in cases:
             task = self.benchmark.task(case.blind())
             tools = {t.name: (t.description, t.schema) for t in catalogue.convert(task.tools)}
             schema = schema_of_model(task.schema) if isinstance(task.schema, type) else task.schema
             digest.update(dumps([task.system, task.user, schema, tools]))
             names.update(tools)
+            if (kind := dumps([schema, truths_of(case)])) not in checked:
+                checked.add(kind)
+                self._check_schema(case, task.schema, warned)
         catalogue.check_disabled(self.harness.setup.disabled_tools, names)
         return digest.hexdigest()
+
+    def _check_schema(self, case: Case, schema: object, warned: set[str]) -> None:
+        form = answer_format(schema)
+        if form is None or (missing := missing_fields(case, form["schema"])) is None:
+            return
+        words, nothing_left = missing
+        if nothing_left and type(self.benchmark).score is Benchmark.score:
+            raise InputError(f"Case {case.id} {words} Rename the field, or define `score`.")
+        if words not in warned:
+            warned.add(words)
+            logger.warning("Case %s %s Those metrics will mean nothing.", case.id, words)
 
     async def begin(self, case: Case, repeat: int = 0, to: Path | Sink | None = None) -> Rollout:
         task = self.benchmark.task(case.blind())

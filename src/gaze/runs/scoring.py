@@ -11,6 +11,7 @@ from gaze.benchmarks import read_predictions
 from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.labels import with_classes
 from gaze.evaluation.case import Row
+from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
 from gaze.exceptions import InputError
 from gaze.runs.folder import RunFolder, differences
@@ -27,8 +28,8 @@ from gaze.types import Cause
 _VERDICTS = "judgements.jsonl"
 
 
-def compare(first: Path | str, *others: Path | str) -> Json:
-    """Each further run minus the first, case by case."""
+def compare(first: Path | str, *others: Path | str, by: str | Sequence[str] = ()) -> Json:
+    """Each further run minus the first, case by case, and for each value of the columns `by`."""
     if not others:
         raise InputError("Name at least two runs to compare.")
     baseline, *runs = map(Run.open, (first, *others))
@@ -37,24 +38,29 @@ def compare(first: Path | str, *others: Path | str) -> Json:
         "runs": [
             _title(run)
             | {"changes": differences(_conditions(baseline), _conditions(run))}
-            | compare_rows(baseline.rows, run.rows)
+            | compare_rows(baseline.rows, run.rows, _checked(by, [*baseline.rows, *run.rows]))
             for run in runs
         ],
     }
 
 
 async def score_run(
-    run: Run, benchmark: Benchmark, judge: Judge | None, stopped: str | None = None
+    run: Run,
+    benchmark: Benchmark,
+    judge: Judge | None,
+    stopped: str | None = None,
+    by: str | Sequence[str] = (),
 ) -> Json:
     """Write a run's results and summary. With no judge named, its kept verdicts still count."""
     rows, file = run.rows_from_traces(benchmark), run.path / _VERDICTS
+    by = _checked(by, rows)
     if judge is not None:
         judge = replace(judge, file=file)
         await judge.decide(rows)
     rows, verdicts = _judged(rows, judge or Judge.last_in(file))
     facts = {name: value for name, value in vars(run.settings).items() if name != "options"}
     notes = {"note": run.stored.note, "stopped": stopped, "judge": verdicts}
-    summary = facts | notes | summarise(rows) | {"searches": _count_searches(run, rows)}
+    summary = facts | notes | summarise(rows, by) | {"searches": _count_searches(run, rows)}
     summary |= observations(run, rows)
     folder = RunFolder(run.path)
     (run.path / "report.html").unlink(missing_ok=True)
@@ -64,9 +70,14 @@ async def score_run(
 
 
 async def score_predictions(
-    benchmark: Benchmark, data: Path | None, path: Path, judge: Judge | None
+    benchmark: Benchmark,
+    data: Path | None,
+    path: Path,
+    judge: Judge | None,
+    by: str | Sequence[str] = (),
 ) -> Json:
     cases = select(benchmark.load(data))
+    by = checked_columns(cases, by)
     given = read_predictions(path, cases)
     if any(each.probabilities for each in given.values()) and not any(c.classes for c in cases):
         cases = with_classes(cases) if any(case.diagnosis for case in cases) else cases
@@ -77,7 +88,11 @@ async def score_predictions(
         await judge.decide(rows)
     rows, verdicts = _judged(rows, judge)
     facts = {"benchmark": benchmark.name, "note": benchmark.note, "judge": verdicts}
-    return facts | summarise(rows)
+    return facts | summarise(rows, by)
+
+
+def _checked(by: str | Sequence[str], rows: Sequence[Row]) -> list[str]:
+    return checked_columns([row.case for row in rows], by)
 
 
 def _judged(rows: Sequence[Row], judge: Judge | None) -> tuple[list[Row], Json | None]:

@@ -28,9 +28,7 @@ class _Labels:
             [[_outcome(each.get(name)) for each in calls] for name in self.names], np.intp
         )
         every = [call for each in calls for call in each.values()]
-        self.ranked = any(c.probability is not None for c in every) or all(
-            c.said is None for c in every
-        )
+        self.ranked = any(call.probability is not None for call in every)
         self._levels = [_levels([each.get(name) for each in calls]) for name in self.names]
         self._last: tuple[Weights, dict[str, Weights]] | None = None
 

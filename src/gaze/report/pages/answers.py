@@ -34,7 +34,8 @@ def outline(
         if isinstance(value, list) and not all(isinstance(item, int | float) for item in value):
             entries = [node(item, f"{pointer}/{at}") for at, item in enumerate(value)]
             return {"kind": "list", "entries": entries}
-        if pointer.endswith("confidence") and type(value) in (int, float) and 0 <= value <= 1:
+        is_share = pointer.endswith("confidence") or pointer.startswith("/probabilities/")
+        if is_share and type(value) in (int, float) and 0 <= value <= 1:
             return {"kind": "share", "value": value}
         return {"kind": "text", "text": "none" if value in (None, [], {}) else text_of(value)}
 

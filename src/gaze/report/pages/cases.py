@@ -9,7 +9,8 @@ from typing import Any
 from gaze._util.values import Json, shorten
 from gaze.evaluation.case import Case, Row
 from gaze.evaluation.metrics import case_scores, spec_of
-from gaze.evaluation.summary import SUBGROUPS
+from gaze.evaluation.metrics.labels import THRESHOLD
+from gaze.evaluation.subgroups import SUBGROUPS, name_of, value_in
 from gaze.exceptions import InputError
 from gaze.report.pages.episode import Truth
 from gaze.runs.rows import NOT_RUN, row_of
@@ -20,9 +21,13 @@ _CELL_CHARS = 140
 
 
 def truth_of(row: Row) -> Truth:
-    """The headline scores, and those of the benchmark's own scorer and of a judge."""
+    """The headline scores, the best IoU, and those of the benchmark's own scorer and of a judge."""
     standard = case_scores(row.case, row.prediction)
-    scores = {name: value for name, value in standard.items() if spec_of(name).headline}
+    scores = {
+        name: value
+        for name, value in standard.items()
+        if spec_of(name).headline or name == "best_iou"
+    }
     return Truth(row.case, scores | dict(row.scores))
 
 
@@ -49,11 +54,20 @@ def label_of(row: Row) -> str:
     return f"{row.case.id}, repeat {row.repeat + 1}" if row.repeat else row.case.id
 
 
-def subgroups_of(case: Case) -> list[str]:
-    return [name for name, rule in SUBGROUPS.items() if case.examples and rule(case.examples)]
+def subgroups_of(case: Case, by: Sequence[str]) -> list[str]:
+    names = [name for name, rule in SUBGROUPS.items() if case.examples and rule(case.examples)]
+    return names + [name_of(column, value_in(case, column)) for column in by]
+
+
+def scored_by(*runs: Run) -> list[str]:
+    """The columns by which any of the runs was last scored."""
+    parts = (part for run in runs for part in run.summary["subgroups"].values())
+    return list(dict.fromkeys(part["column"] for part in parts if "column" in part))
 
 
 def expected(case: Case) -> str | None:
+    if case.present is not None:
+        return _brief("; ".join(filter(case.present.get, case.present)) or "no label")
     return _brief(case.diagnosis or case.answer or case.caption)
 
 
@@ -61,6 +75,10 @@ def said(row: Row) -> str | None:
     """The part of a prediction that answers to `expected`."""
     if (prediction := row.prediction) is None:
         return None
+    if row.case.present is not None:
+        stated = prediction.probabilities or {}
+        called = (name for name in prediction.diagnoses if stated.get(name, 1) >= THRESHOLD)
+        return _brief("; ".join(called) or "no label")
     if row.case.diagnosis:
         return _brief(next(iter(prediction.diagnoses), None))
     return _brief(prediction.answer if row.case.answer else prediction.caption)

@@ -11,7 +11,8 @@ from pathlib import Path
 from gaze._util.values import Json
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import spec_of
-from gaze.evaluation.summary import SUBGROUPS, compare_rows, pair_up
+from gaze.evaluation.subgroups import SUBGROUPS
+from gaze.evaluation.summary import compare_rows, pair_up
 from gaze.exceptions import InputError
 from gaze.report.pages import cases
 from gaze.report.pages.figures import Figure, Gallery
@@ -48,7 +49,9 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
     """Also writes each run's own page. Returns all the pages that this one leads to."""
     baseline, *others = runs
     # Runs that cannot be paired are refused here, before anything is written.
-    contrasts = [compare_rows(baseline.rows, run.rows) for run in others]
+    contrasts = [
+        compare_rows(baseline.rows, run.rows, cases.scored_by(baseline, run)) for run in others
+    ]
     own_pages = [folder_beside(out) / f"run-{at}.html" for at in range(1, len(runs) + 1)]
     episodes = [write_run(run, page, limit) for run, page in zip(runs, own_pages, strict=True)]
     links = {trace: link(page, out) for pages in episodes for trace, page in pages.items()}
@@ -70,6 +73,7 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
         metrics=[name for name in metrics if not name.startswith("blind_")],
         headlines=cases.headlines(metrics),
         subgroups=[name for name in SUBGROUPS if any(name in c["subgroups"] for c in contrasts)],
+        by=cases.scored_by(*runs),
         reach=_reach(contrasts),
         subgroup_reach=_reach([part for c in contrasts for part in c["subgroups"].values()]),
         pictures=pictures,
@@ -118,6 +122,7 @@ def _changed(
     limit: int | None,
 ) -> Json:
     """The cases that changed, the largest change first. Adds the cards' scans to `pictures`."""
+    by = cases.scored_by(runs[0])
     changes = sorted(_changes(*runs), key=lambda change: -change.size)
     scores = list(dict.fromkeys(name for change in changes for name in change.differences))
 
@@ -148,7 +153,7 @@ def _changed(
         cells: list[object] = [cases.label_of(row), change.direction, cases.expected(row.case)]
         cells += [[each["said"], each["link"]] for each in (side(change, 0), side(change, 1))]
         cells += cases.rounded(change.differences, scores)
-        return cells, [change.direction, *cases.subgroups_of(row.case)]
+        return cells, [change.direction, *cases.subgroups_of(row.case, by)]
 
     columns = [cases.column("Case"), cases.column("Change", "status"), cases.column("Truth")]
     columns += [cases.column(name, "link") for name in names]

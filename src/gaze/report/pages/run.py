@@ -10,6 +10,7 @@ from urllib.parse import quote
 from gaze._util.values import Json
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import spec_of
+from gaze.evaluation.metrics.specs import PER_LABEL, label_in
 from gaze.exceptions import InputError
 from gaze.report.pages import cases
 from gaze.report.pages.episode import Truth, episode_page
@@ -34,7 +35,7 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     rows = [episode.row for episode in run.episodes(limit)]
     truths = list(map(cases.truth_of, rows))
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
-    pages, lines = {}, []
+    pages, lines, by = {}, [], cases.scored_by(run)
     for row, truth in zip(rows, truths, strict=True):
         trace = run.trace_path(row.case.id, row.repeat)
         if page := _write_episode(trace, truth, out):
@@ -48,7 +49,7 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
             len(row.tools),
             row.usage.total_tokens,
         )
-        lines.append((cells, _tags(row, truth)))
+        lines.append((cells, _tags(row, truth, by)))
     revisions = run.summary.get("revisions", {})
     html = render(
         "run",
@@ -58,6 +59,9 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
         settings={name: text_of(each) for name, each in run.stored.settings.items()},
         revised=[n for n in run.summary["metrics"] if revisions.get(n, 1) != spec_of(n).revision],
         cases=cases.table(_columns(names), lines),
+        by=by,
+        of_labels=list(filter(label_in, run.summary["metrics"])),
+        per_label=PER_LABEL,
         infrastructure=INFRASTRUCTURE,
     )
     save(out, html)
@@ -92,11 +96,11 @@ def _columns(scores: Sequence[str]) -> list[Json]:
     ]
 
 
-def _tags(row: Row, truth: Truth) -> list[str]:
+def _tags(row: Row, truth: Truth, by: Sequence[str]) -> list[str]:
     outcome = ["answered"] if row.prediction else ["failed", f"failed: {row.cause}"]
     errors = {"map30": "lesion missed", "top1": "wrong diagnosis", "accuracy": "wrong answer"}
     if not row.case.boxes:
         errors["map30"] = "false alarm"
     wrong = [tag for name, tag in errors.items() if row.prediction and truth.scores.get(name) == 0]
     tools = [f"used {name}" for name in dict.fromkeys(row.tools)] or ["used no tool"]
-    return [*outcome, *wrong, *cases.subgroups_of(row.case), *tools]
+    return [*outcome, *wrong, *cases.subgroups_of(row.case, by), *tools]
