@@ -39,7 +39,9 @@ def test_each_kind_of_episode_of_version_1_is_drawn_again(name, holds, stored):
     path = stored / "traces-1" / f"{name}.jsonl"
     assert holds in path.read_text()
     found = gaze.replay(path, images=stored)
-    assert (found["difference"], found["rendered"]) == (None, 1)
+    revised = ["window_level"] if name == "two-images" else []
+    assert (found["difference"], found["rendered"]) == (None, 0 if revised else 1)
+    assert found["not_run_again"] == {"tools": revised, "readers": [], "metrics": []}
     assert gaze.replay(path)["identical"]
     assert gaze.write_report(path, out=stored / "page.html").exists()
 

@@ -19,6 +19,9 @@ CT_PRESETS = {
     "ct_soft_tissue": (40, 400),
     "ct_stroke": (32, 80),
     "ct_posterior_fossa": (36, 120),
+    "ct_lung": (-600, 1500),
+    "ct_liver": (60, 160),
+    "ct_mediastinum": (50, 350),
 }
 MRI_PRESETS = {
     "brain": (128, 230),

@@ -13,6 +13,7 @@ BOX, POINT = ("array", 4), ("array", 2)
 COLOURS = ["red", "green", "yellow", "blue", "white", "cyan", "magenta"]
 PRESETS = (
     "ct_brain ct_subdural ct_bone ct_soft_tissue ct_stroke ct_posterior_fossa "
+    "ct_lung ct_liver ct_mediastinum "
     "brain mri_brain flair mri_flair t2 mri_t2 stroke posterior_fossa"
 )
 # A name ending in "?" is optional. Then come its type, and its length, range or choices.
@@ -24,8 +25,8 @@ DOCUMENTED = {
     "adjust_sharpness": {"factor": ("number", 0.1, 3)},
     "threshold": {"lower": ("integer", 0, 254), "upper": ("integer", 1, 255)},
     "window_level": {
-        "center?": ("integer",),
-        "width?": ("integer", 50),
+        "center?": ("number",),
+        "width?": ("number", 0),
         "preset?": ("string", *PRESETS.split()),
     },
     "adaptive_equalize": {"clip_limit?": ("number", 1, 4), "tile_size?": ("integer", 2, 32)},

@@ -74,7 +74,7 @@ async def replay(trace: Trace, images: Path | None = None) -> Replayed:
         viewer = None if loaded is None else Viewer(loaded, config, display, start.task.box_format)
         replayed = await _step_again(trace, viewer)
         pairs = zip(start.images, loaded or (), strict=False)
-        revised = [each for each, now in pairs if now.source and now.source.revision > read_at]
+        revised = [each for each, now in pairs if now.source and now.source.changed_since(read_at)]
         if not (replayed.difference and revised):
             return replayed
     names = frozenset(each.path or "" for each in revised)

@@ -13,11 +13,22 @@ import numpy as np
 from gaze.exceptions import InputError
 from gaze.geometry import Grid, Point, Vector
 from gaze.imaging.lattice import Cut, Lattice
-from gaze.imaging.window import Pixels, Window, colour_window, robust_window
+from gaze.imaging.window import (
+    Pixels,
+    Window,
+    anatomy_window,
+    colour_window,
+    hides_anatomy,
+    robust_window,
+    shows_nothing,
+)
 
 _SAMPLE_SIZE = 2**19
+_LIKE_CONTRAST = 0.1
+_MOST_LABELS = 15
+"""An 8-bit picture with no higher value would look black, so it is stretched."""
 
-READERS_REVISION = 1
+READERS_REVISION = 2
 """Raised by a release that reads, windows or refuses any file otherwise than the one before."""
 
 
@@ -65,7 +76,11 @@ class Source:
     preferred_plane: str | None = None
     warnings: tuple[str, ...] = ()
     revision: int = 1
-    """The `READERS_REVISION` in which the reading of files like this one last changed."""
+    """The `READERS_REVISION` in which the reading of files like this one last changed.
+    A window that is chosen from the values is left to `changed_since`."""
+    frame_windows: tuple[Window | None, ...] = ()
+    """Each frame's own window, in a file that gives several."""
+    _windows: dict[int, Window] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def frames(self) -> int:
@@ -109,6 +124,7 @@ class Source:
             shown = self._as_stored(self._real(frame, self.voxels[frame, index], index))
         if not self.is_stack:
             return shown
+        shown = replace(shown, window=self.window_of(frame))
         title = f"{plane or ''} slice {index} (0-{count - 1})".lstrip()
         title += f", frame {frame} (0-{self.frames - 1})" if self.frames > 1 else ""
         grid = replace(
@@ -116,17 +132,26 @@ class Source:
         )
         return replace(shown, grid=grid, title=title)
 
-    @cached_property
+    @property
     def window(self) -> Window:
-        """The file's own window where it shows something, else a robust one."""
-        if self.voxels.ndim == 5:
-            return colour_window(self.voxels)
-        window = self.own_window
-        if window is None or self.modality is not None:
-            sample = self._sample()
-            if window is None or _shows_nothing(window, sample):
-                window = robust_window(sample)
-        return replace(window, inverted=self.inverted)
+        return self.window_of(0)
+
+    def window_of(self, frame: int) -> Window:
+        """The window that a frame opens in. Frames of like contrast share the first one's."""
+        if frame not in self._windows:
+            window = self._choose_window(frame)
+            alike = frame > 0 and self.window.is_near(window, _LIKE_CONTRAST)
+            self._windows[frame] = self.window if alike else window
+        return self._windows[frame]
+
+    def changed_since(self, revision: int) -> bool:
+        """Whether the readers of that revision gave other pixels, geometry or windows."""
+        if self.revision > revision or revision > 1 or self.voxels.ndim == 5:
+            return self.revision > revision
+        before, sample = self.own_window, self._sample(0)  # revision 1 had one window for all
+        if before is None or (self.modality is not None and shows_nothing(before, sample)):
+            before = robust_window(sample)
+        return not all(before.is_near(self.window_of(frame)) for frame in range(self.frames))
 
     @cached_property
     def digest(self) -> str:
@@ -162,14 +187,32 @@ class Source:
         real += pairs[..., 1].reshape(shape)
         return real
 
-    def _sample(self) -> Pixels:
-        """Some of the first frame's values, chosen alike however its axes are ordered."""
+    def _choose_window(self, frame: int) -> Window:
+        """The file's own window where it shows something, else one from the anatomy."""
+        if self.voxels.ndim == 5:
+            return colour_window(self.voxels)
+        stored = self.voxels[frame]
+        window = self.frame_windows[frame] if self.frame_windows else self.own_window
+        if window is None or self.modality is not None or self.frames > 1:
+            sample, in_hu = self._sample(frame), self.units == "HU"
+            hides = hides_anatomy if self.frames > 1 and not in_hu else shows_nothing
+            if window is None or hides(window, sample):
+                if sample.size and sample.min() == sample.max() and self.padding is None:
+                    sample = self._real(frame, stored, slice(None))  # a speck may have been missed
+                window = robust_window(sample) if in_hu else anatomy_window(sample)
+        plain = window.is_identity and stored.dtype == np.uint8 and self.rescale is None
+        if plain and (peak := int(stored.max())) <= _MOST_LABELS and stored.min() < peak:
+            window = Window(0, peak)
+        return replace(window, inverted=self.inverted)
+
+    def _sample(self, frame: int) -> Pixels:
+        """Some of a frame's values, chosen alike however its axes are ordered."""
         shape = self.voxels.shape[1:]
         per_axis = _SAMPLE_SIZE ** (1 / max(1, sum(length > 1 for length in shape)))
         picks = [np.arange(0, length, math.ceil(2 * length / per_axis)) for length in shape]
         picks = [np.union1d(at, length - 1 - at) for at, length in zip(picks, shape, strict=True)]
-        stored = self.voxels[0][np.ix_(*picks)]
-        real = self._real(0, stored, picks[0])
+        stored = self.voxels[frame][np.ix_(*picks)]
+        real = self._real(frame, stored, picks[0])
         if self.padding is None:
             return real
         scanned: Pixels = real[(stored < self.padding[0]) | (stored > self.padding[1])]
@@ -191,14 +234,6 @@ class Source:
             patient=(corner, across, down),
         )
         return Slice(cut.values, grid, self.window, self.units, (across, down))
-
-
-def _shows_nothing(window: Window, sample: Pixels) -> bool:
-    """Whether values that differ all fall on one side of the window."""
-    finite = sample[np.isfinite(sample)]
-    if finite.size == 0 or finite.min() == finite.max():
-        return False
-    return bool(finite.max() <= window.low or finite.min() >= window.high)
 
 
 def _vector(values: Pixels) -> Vector:

@@ -12,6 +12,12 @@ Pixels: TypeAlias = NDArray[Any]
 """Rows, columns and perhaps three colour channels."""
 
 _PERCENTILES = (0.5, 99.5)
+_BRIGHTEST_TISSUE = 99.98
+_HEADROOM = 1.1
+"""A small lesion may lie wholly in the last part of a percent."""
+_MOST_STRETCH = 3
+_OUTLIER_ROOM = 1.5
+_AIR_HU = -500
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +34,11 @@ class Window:
     @property
     def is_identity(self) -> bool:
         return (self.low, self.high, self.inverted) == (0, 255, False) and self.curve is None
+
+    def is_near(self, other: Window, share: float = 0.0) -> bool:
+        """Whether both ends lie within this share of the width from the other's."""
+        apart = max(abs(self.low - other.low), abs(self.high - other.high))
+        return apart <= share * (self.high - self.low)
 
     def apply(self, values: Pixels) -> Pixels:
         """Grey levels as floats, so that later operations lose no depth. NaN is black."""
@@ -55,6 +66,45 @@ def robust_window(sample: Pixels) -> Window:
             return Window(float(low), float(high))
     level = float(finite[0])
     return Window(min(level, 0), max(level, 255))
+
+
+def anatomy_window(sample: Pixels) -> Window:
+    """A window that reaches the brightest tissue, since that is often the lesion.
+
+    The top is a percentile of the foreground alone, so the amount of air does not move it. CT,
+    known by its air, keeps the plain percentiles: there the brightest things are bone and metal.
+    """
+    plain, finite = robust_window(sample), sample[np.isfinite(sample)]
+    if finite.size == 0 or plain.low <= _AIR_HU:
+        return plain
+    floor = (plain.low + finite.mean(dtype=np.float64)) / 2
+    foreground = finite[finite > floor]
+    if foreground.size == 0 or finite.min() == finite.max():
+        return plain
+    heights = foreground.astype(np.float64) - plain.low
+    most = _MOST_STRETCH * np.percentile(heights, _PERCENTILES[1])
+    top = min(np.percentile(heights, _BRIGHTEST_TISSUE) * _HEADROOM, heights.max())
+    if top > most > 0:  # hot pixels or a marker, which need only be whiter than the tissue
+        top = min(most, _OUTLIER_ROOM * heights[heights <= most].max())
+    return Window(plain.low, max(plain.low + float(top), plain.high))
+
+
+def shows_nothing(window: Window, sample: Pixels) -> bool:
+    """Whether values that differ all fall on one side of the window."""
+    finite = sample[np.isfinite(sample)]
+    if finite.size == 0 or finite.min() == finite.max():
+        return False
+    return bool(finite.max() <= window.low or finite.min() >= window.high)
+
+
+def hides_anatomy(window: Window, sample: Pixels) -> bool:
+    """Whether most of the foreground is white, or all of it is nearly black."""
+    finite = sample[np.isfinite(sample)]
+    foreground = finite[finite > finite.mean(dtype=np.float64)] if finite.size else finite
+    if foreground.size == 0:
+        return False
+    middle, top = np.percentile(foreground, (50, _PERCENTILES[1]))
+    return bool(middle > window.high or top < window.low + (window.high - window.low) / 8)
 
 
 def colour_window(values: Pixels) -> Window:

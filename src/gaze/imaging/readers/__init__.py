@@ -15,7 +15,7 @@ from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import Opener, format_of, opener, reading
 from gaze.imaging.source import Source
 
-_SUPPORTED = "DICOM (a file, folder or zip), NIfTI, PNG, JPEG, TIFF, WebP and BMP"
+_SUPPORTED = "DICOM (a file, folder or zip), NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF, WebP and BMP"
 
 
 def read_path(path: Path, config: ImageProcessingConfig) -> list[Source]:
@@ -29,15 +29,15 @@ def read_path(path: Path, config: ImageProcessingConfig) -> list[Source]:
             return read_folder(path, config)
         if not path.is_file():
             raise InputError("it is not a regular file.")
-        return _read(opener(path), config)
+        return _read(opener(path), path, config)
 
 
 def read_bytes(data: bytes, config: ImageProcessingConfig) -> Source:
     with reading("The image"):
-        return _read(partial(io.BytesIO, data), config)[0]
+        return _read(partial(io.BytesIO, data), None, config)[0]
 
 
-def _read(open_file: Opener, config: ImageProcessingConfig) -> list[Source]:
+def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -> list[Source]:
     with open_file() as file:
         head = file.read(512)
         file.seek(0)
@@ -50,10 +50,18 @@ def _read(open_file: Opener, config: ImageProcessingConfig) -> list[Source]:
                 from gaze.imaging.readers.tiff import read_tiff
 
                 return [read_tiff(file, config)]
-            case "nifti":
+            case "nifti" | "gzip":
                 from gaze.imaging.readers.nifti import read_nifti
 
-                return [read_nifti(file, config)]
+                return [read_nifti(file, path, config)]
+            case "nrrd":
+                from gaze.imaging.readers.nrrd import read_nrrd
+
+                return [read_nrrd(file, path, config)]
+            case "metaimage":
+                from gaze.imaging.readers.metaimage import read_metaimage
+
+                return [read_metaimage(file, path, config)]
             case "dicom":
                 from gaze.imaging.readers.study import read_file
 

@@ -13,12 +13,27 @@ from gaze.exceptions import InputError
 
 Opener: TypeAlias = Callable[[], IO[bytes]]
 
+GZIP = b"\x1f\x8b"
+RESAVE = "Open it in 3D Slicer, and save it as NIfTI."
+MM_PER_UNIT = {
+    "m": 1000.0,
+    "cm": 10.0,
+    "mm": 1.0,
+    "millimeter": 1.0,
+    "millimeters": 1.0,
+    "nm": 1e-6,
+    **dict.fromkeys(("um", "\N{MICRO SIGN}m", "\\u00b5m", "micron", "microns"), 0.001),
+}
+
 _SIGNATURES = {
     "dicom": rb".{128}DICM|(\x02\x00|\x08\x00)[\x00-\x20]\x00|\x00\x08\x00[\x00-\x20][A-Z]{2}",
     "raster": rb"\x89PNG|\xff\xd8\xff|BM.{4}\x00{4}|RIFF.{4}WEBP",
     "tiff": rb"II[*+]\x00|MM\x00[*+]",
-    "nifti": rb"\x1f\x8b|.{344}n\+1\x00|.{4}n\+2\x00",
+    "gzip": GZIP,
+    "nifti": rb".{344}n[+i]1\x00|.{4}n[+i]2\x00|\x5c\x01\x00\x00|\x00\x00\x01\x5c",
     "zip": rb"PK\x03\x04|PK\x05\x06",
+    "nrrd": rb"NRRD000",
+    "metaimage": rb"(\w+ *=[^\n]*\n)*(ObjectType|NDims) *=",
 }
 
 
@@ -29,6 +44,13 @@ def opener(path: Path) -> Opener:
 def format_of(head: bytes) -> str | None:
     """The kind of file that starts with these bytes."""
     return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, head, re.S)), None)
+
+
+def partner(path: Path, *suffixes: str) -> Path:
+    """The other file of a pair: the first of these names that exists, or else the first."""
+    stem = Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
+    paths = [path.with_name(stem + case) for each in suffixes for case in (each, each.upper())]
+    return next((each for each in paths if each.is_file()), paths[0])
 
 
 def check_size(width: int, height: int, total_bytes: int, config: ImageProcessingConfig) -> None:
@@ -59,6 +81,8 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error.__cause__
     except PermissionError as error:
         raise InputError(f"{name}: permission denied.") from error
+    except MemoryError as error:
+        raise InputError(f"{name}: memory ran out while it was being read.") from error
     except Exception as error:  # decoders raise nearly every built-in type on damaged data
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(f"{name}: it is truncated or corrupt ({cause}).") from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,8 +29,22 @@ _IMPLIED_SYNTAX = {
 }
 
 
+_STANDARD = "1.2.840.10008.5.1.4.1.1."
+_INTERPRETATIONS = {
+    "segmentation": (("SEG",), r"66\.[4-8]"),
+    "structure set": (("RTSTRUCT",), r"481\.3"),
+    "presentation state": (("PR",), r"11\.\d+"),
+    "report": (("SR", "KO", "DOC"), r"88\.\d+|104\.[12]"),
+}
+"""The modalities and SOP classes of objects that hold what somebody found in a scan."""
+
+
 class NotAnImageError(InputError):
-    """A DICOM object with no picture in it, such as a report or a plan."""
+    """A DICOM object that is not to be shown, such as a report or a plan."""
+
+    def __init__(self, message: str, kind: str | None = None, has_pixels: bool = False) -> None:
+        super().__init__(message)
+        self.kind, self.has_pixels = kind, has_pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +55,12 @@ class DicomFile:
 
     @classmethod
     def read(cls, name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile:
-        """Read a header and check what it claims. No pixel is decoded."""
+        """Read a header and check what it claims. Only a member of a folder or zip has a name."""
         with open_file() as file:
             _check_inflated_size(file, config)
             header = _dataset(file, stop_before_pixels=True)
+        if name and (found_in_scan := interpretation_in(header)):
+            raise NotAnImageError(f"it is a {found_in_scan}.", found_in_scan, "Rows" in header)
         if not header.get("Rows") or not header.get("BitsAllocated"):
             kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
             if not kind or "Image Storage" in kind.name:
@@ -113,6 +130,20 @@ class DicomFile:
                     yield frame
         if count < self.frame_count:
             raise InputError(f"it is truncated: it holds {count} of {self.frame_count} frames.")
+
+
+def interpretation_in(header: Dataset) -> str | None:
+    """What an object is called if it tells what a scan shows, and so may give the answer away."""
+    sop_class = str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID"))
+    sop_class = sop_class.removeprefix(_STANDARD)
+    for name, (modalities, classes) in _INTERPRETATIONS.items():
+        if header.get("Modality") in modalities or re.fullmatch(classes, sop_class):
+            return name
+    if re.fullmatch(r"7(\.\d)?", sop_class):  # scanners save pages of text as secondary captures
+        said = f"{header.get('SeriesDescription')} {header.get('ImageType')}"
+        if re.search(r"report|dose.?(info|record)|patient protocol|SOM5 PROT", said, re.I):
+            return "report"
+    return None
 
 
 def _dataset(file: IO[bytes], stop_before_pixels: bool = False) -> Dataset:

@@ -10,7 +10,9 @@ from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
 from gaze.tools.visual import enhance, framing, marking, measuring, segmenting, studies, windowing
 
-REVISIONS: dict[str, int] = {}
+REVISIONS: dict[str, int] = {
+    "window_level": 2,
+}
 """By name, each tool whose pictures or numbers have changed since the first release, which is 1.
 Replay runs a tool again only if a trace records this revision."""
 

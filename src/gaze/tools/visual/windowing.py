@@ -16,6 +16,9 @@ PRESETS = {
     "ct_soft_tissue": (40, 400),
     "ct_stroke": (32, 80),
     "ct_posterior_fossa": (36, 120),
+    "ct_lung": (-600, 1500),
+    "ct_liver": (60, 160),
+    "ct_mediastinum": (50, 350),
     "brain": (128, 230),
     "mri_brain": (128, 230),
     "flair": (110, 200),
@@ -33,8 +36,8 @@ Preset = Literal[*PRESETS]  # type: ignore[valid-type]
 
 def window_level(
     viewer: Viewer,
-    center: Annotated[int | None, "In the source's units: Hounsfield units for CT."] = None,
-    width: Annotated[int | None, Range("min_window_width")] = None,
+    center: Annotated[float | None, "In the source's units: Hounsfield units for CT."] = None,
+    width: Annotated[float | None, Range(0), "In the same units; may be a fraction."] = None,
     preset: Annotated[Preset | None, "Used in place of center and width."] = None,
 ) -> ToolResult:
     """Choose the range of source values that is spread from black to white."""
@@ -44,14 +47,20 @@ def window_level(
         center, width = PRESETS[preset]
     if center is None or width is None:
         raise ToolExecutionError("Give a preset, or both center and width.")
+    span, least = opening.high - opening.low, viewer.config.min_window_width
+    small_values = span < 255 and shown.units != "HU"
+    if preset is None and width < least and not small_values:
+        raise ToolExecutionError(f"On this image the width must be at least {least}.")
     low, high = center - width / 2, center + width / 2
+    if not low < high or width < span / 1e6:
+        raise ToolExecutionError(f"A width of {width:g} is too narrow to show anything.")
     for_ct = str(preset).startswith("ct_")
-    # Whole numbers cannot window a map of fractions, so there they count as grey levels too.
-    fractional = shown.values.dtype.kind == "f" and opening.high - opening.low < 10
+    # On a map of fractions, so wide a window can only be meant in grey levels.
+    fractional = shown.values.dtype.kind == "f" and span < 10 and width >= least
     if not for_ct and (preset is not None or fractional):
         if opening.inverted:
             low, high = 255 - high, 255 - low
-        per_level = (opening.high - opening.low) / 255
+        per_level = span / 255
         low, high = opening.low + low * per_level, opening.low + high * per_level
     text = f"Showing values from {low:g} to {high:g} {shown.units or ''}".rstrip() + "."
     if for_ct and shown.units != "HU":

@@ -1,0 +1,131 @@
+"""What the formats share that hold a header, an affine and a block of voxels."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError
+from gaze.imaging.lattice import Lattice
+from gaze.imaging.readers.checks import GZIP, check_size
+from gaze.imaging.source import Source
+from gaze.imaging.window import Pixels
+
+RAS_TO_LPS = np.array([[-1], [-1], [1]])
+_UNPLACED = "The file does not say how it is oriented: left and right are unknown."
+_BEST_DEFLATE_RATIO = 1032
+_LONGEST_HEADER = 2**22
+_CHUNK = 2**22
+
+
+def data_file(header: Path | None, name: str) -> Path:
+    """The file that a header names. It must lie in or below the header's own folder."""
+    if header is None:
+        raise InputError("its voxels are in a second file, so it must be given as a path.")
+    path = (header.parent / name).resolve()
+    # A download cache links the header and its data into one folder elsewhere.
+    if not any(map(path.is_relative_to, (header.parent.resolve(), header.resolve().parent))):
+        raise InputError(f"its data file, {name}, lies outside its folder. Put the two together.")
+    if not path.is_file():
+        raise InputError(f"its data file, {name}, is missing.")
+    return path
+
+
+def header_lines(file: IO[bytes], last: bytes) -> list[str]:
+    """Lines of text, up to one that is `last` or that sets `last`, or to the end of the file."""
+    lines = []
+    while line := file.readline(_LONGEST_HEADER):
+        if file.tell() >= _LONGEST_HEADER:
+            raise InputError(f"its header is longer than {_LONGEST_HEADER:,} bytes.")
+        lines.append(line.decode(errors="replace").strip())
+        if line.partition(b"=")[0].strip() == last:
+            break
+    return lines
+
+
+def check_volume(
+    shape: Sequence[int], voxel_bytes: int, config: ImageProcessingConfig, frames: int = 1
+) -> int:
+    """The bytes that a header claims, if they are within the limits. Columns come first."""
+    if len(shape) < 2 or min(*shape, frames) < 1:
+        raise InputError(f"its shape, {tuple(shape)}, is not that of an image.")
+    size = math.prod(shape) * voxel_bytes * frames
+    _, middle, longest = sorted((*shape, 1)[:3])
+    check_size(longest, middle, size, config)
+    return size
+
+
+def unpacked(file: IO[bytes], gzipped: bool | None = None) -> tuple[Any, int]:
+    """The rest of a file, through gzip if need be, and the most bytes that it can give."""
+    start = file.tell()
+    gzipped = file.read(2) == GZIP if gzipped is None else gzipped
+    room = file.seek(0, io.SEEK_END) - start
+    file.seek(start)
+    return (gzip.GzipFile(fileobj=file), room * _BEST_DEFLATE_RATIO) if gzipped else (file, room)
+
+
+def truncated(size: int) -> InputError:
+    return InputError(f"it is truncated: its header claims {size:,} bytes of voxels.")
+
+
+def read_values(stream: Any, dtype: np.dtype[Any], size: int, room: int) -> Pixels:
+    """The next `size` bytes as a row of values, in this machine's byte order."""
+    if size > room:
+        raise truncated(size)
+    data = np.empty(size, np.uint8)
+    for start in range(0, size, _CHUNK):  # in pieces, or gzip would hold a second copy
+        piece = data[start : start + _CHUNK]
+        if stream.readinto(piece.data) != len(piece):
+            raise truncated(size)
+    stream.read(1)  # reaching the end makes gzip check its sum
+    values: Pixels = data.view(dtype)
+    if not dtype.isnative:
+        values = values.byteswap(inplace=True).view(dtype.newbyteorder("="))
+    return values
+
+
+def from_volume(
+    voxels: Pixels, shape: tuple[int, ...], affine: Pixels | None, steps: Sequence[float]
+) -> Source:
+    """`affine` maps (column, row, slice, 1) to LPS millimetres. `steps` serve where it does not."""
+    lattice, steps = _lattice(affine, voxels.shape[1]), [abs(float(step)) for step in steps]
+    if lattice is not None:
+        steps[:2] = (float(np.linalg.norm(step)) for step in (lattice.across, lattice.down))
+        steps[2:] = [lattice.step_mm] if lattice.step_mm else steps[2:]
+    known = [round(step, 6) if 0 < step < math.inf else None for step in steps]
+    return Source(
+        voxels,
+        shape,
+        spacing_mm=tuple(known) if any(known) else None,
+        pixel_mm=(known[0], known[1]) if any(known) and known[0] and known[1] else None,
+        lattice=lattice,
+        preferred_plane=_opening_plane(lattice, voxels.shape[1:4]),
+        warnings=(_UNPLACED,) if lattice is None else (),
+    )
+
+
+def _lattice(affine: Pixels | None, slices: int) -> Lattice | None:
+    if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:, :3]) < 3:
+        return None
+    across, down, step, origin = affine.T
+    return Lattice(origin + np.arange(slices)[:, None] * step, across, down)
+
+
+def _opening_plane(lattice: Lattice | None, counts: tuple[int, ...]) -> str | None:
+    """Axial, unless thick slices or a thin slab show that another plane was acquired."""
+    if lattice is None or lattice.step_mm is None:
+        return None
+    steps = np.array([lattice.step_mm, *np.linalg.norm([lattice.down, lattice.across], axis=1)])
+    extents = steps * counts
+    if steps.max() > 1.5 * np.median(steps):
+        return lattice.planes[int(steps.argmax())]
+    if extents.min() < np.median(extents) / 3:
+        return lattice.planes[int(extents.argmin())]
+    return "axial"
