@@ -18,6 +18,7 @@ COMMANDS = (
     "inspect",
     "search",
     "index",
+    "cases",
     "eval",
     "score",
     "compare",

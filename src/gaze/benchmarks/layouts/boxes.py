@@ -1,0 +1,34 @@
+"""What COCO and YOLO share: a picture's row, from its boxes and their classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gaze._util.values import Json
+from gaze.benchmarks.layouts.listing import Match
+from gaze.geometry import Rect, Size, area, clip, ordered
+
+Marked = tuple[Rect, str | None]
+"""A box in pixels, and its class."""
+
+
+def around(coordinates: Sequence[float]) -> Rect:
+    """The box of a polygon that is given as x, y, x, y and so on."""
+    xs, ys = coordinates[::2], coordinates[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def box_columns(marked: Sequence[Marked], size: Size | None, image: Path, match: Match) -> Json:
+    """Boxes are cut to their picture. Class names go in a column that no model or score reads."""
+    boxes, classes = [], []
+    for given, name in marked:
+        box = [round(float(n), 2) for n in (clip(ordered(given), size) if size else ordered(given))]
+        if area(box) > 0:
+            boxes.append(box)
+            classes.append(name)
+        else:
+            match.left_out["as boxes with no area in their image"].append(image.name)
+    width, height = size or (None, None)
+    named = classes if any(classes) else None
+    return {"boxes": boxes, "width": width, "height": height, "classes": named}

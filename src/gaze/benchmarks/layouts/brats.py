@@ -1,0 +1,53 @@
+"""BraTS: a case's sequences and its segmentation, named as in any year's release."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gaze.benchmarks.layouts.listing import Match, grouped
+from gaze.benchmarks.layouts.names import SEQUENCES, is_volume, stem
+
+_ORDER = ("FLAIR", "T1", "T1ce", "T2")
+_MASKS = ("seg", "segm", "gtv", "ot", "glistrboost_manuallycorrected", "glistrboost")
+"""By preference: the TCGA release has an automatic mask beside the corrected one."""
+_PARTS = "|".join(("flair|t2f|t1|t1n|t1ce|t1c|t1gd|t2|t2w", *_MASKS))
+_SINCE_2017 = re.compile(rf"(.+?)[-_]({_PARTS})", re.IGNORECASE)
+_UNTIL_2016 = re.compile(rf"VSD\..*\.(?:MR_)?({_PARTS})(?:\.\d+)?", re.IGNORECASE)
+
+_File = tuple[Path, str, str, Path]
+"""A case's folder and name, what the file is, and its path."""
+
+
+def find(top: Path, files: Sequence[Path]) -> Match:
+    match = Match()
+    known = [file for path in files if is_volume(path) and (file := _recognise(path))]
+    for (folder,), beside in grouped(known, lambda file: file[:1]).items():
+        cases = grouped(beside, lambda file: file[1])
+        # One case of 2020 has a mask with another name than its images.
+        strays = [file for file in beside if file[2] == "segm"] if len(cases) == 2 else []
+        for name, members in cases.items():
+            parts = {SEQUENCES.get(part, part): path for _, _, part, path in (*members, *strays)}
+            labels = [label for label in _ORDER if label in parts]
+            named = "brats" in f"{name} {folder.name}".lower()
+            if not labels or not (named or len(labels) == len(_ORDER)):
+                continue
+            if mask := next((parts[kind] for kind in _MASKS if kind in parts), None):
+                match.add(name, [parts[label] for label in labels], labels, mask)
+            elif named:
+                match.left_out["with no segmentation"].append(name)
+            if mask or named:
+                match.taken.update(file[3] for file in members)
+    return match
+
+
+def _recognise(path: Path) -> _File | None:
+    """Some releases and mirrors put each file in a folder of its own, which has its name."""
+    wrapped = is_volume(path.parent) or path.parent.name == stem(path)
+    name = stem(path.parent if wrapped else path)
+    folder = path.parent.parent if wrapped else path.parent
+    if old := _UNTIL_2016.fullmatch(name):
+        return folder, folder.name, old[1].lower(), path
+    new = _SINCE_2017.fullmatch(name)
+    return (folder, new[1], new[2].lower(), path) if new else None

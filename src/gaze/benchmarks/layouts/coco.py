@@ -1,0 +1,118 @@
+"""COCO detection files, among them those that `gaze export` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from gaze._util.files import MAX_TEXT_BYTES, read_json_object
+from gaze._util.values import Json, shorten
+from gaze.benchmarks.layouts.boxes import Marked, around, box_columns
+from gaze.benchmarks.layouts.listing import Match, files_in, grouped, shared_depth
+from gaze.benchmarks.layouts.names import MASK_WORDS, is_picture, is_scan, stem, words
+from gaze.exceptions import InputError
+
+_PREDICTED = "Boxes predicted by a model"
+"""How an export describes the file that is not the truth."""
+
+
+def find(top: Path, files: Sequence[Path]) -> Match:
+    match = Match()
+    read = {path: read_json_object(path) for path in files if _may_be_coco(path)}
+    sets = {path: whole for path, whole in read.items() if _has_boxes(whole)}
+    if true := {path: whole for path, whole in sets.items() if not _is_predicted(whole)}:
+        for path in sorted(sets.keys() - true.keys()):
+            match.left_out["as a model's predictions"].append(path.name)
+    elif sets:
+        match.notes.append("These boxes are a model's predictions, and are taken as the truth.")
+
+    @cache
+    def pictures() -> dict[str, list[Path]]:
+        near = files_in(top.parent if top.name == "annotations" else top)
+        return grouped(filter(is_scan, near), lambda path: path.name)
+
+    for path, whole in (true or sets).items():
+        try:
+            _add_set(path, whole, pictures, match)
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
+            cause = f"an entry has no {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(f"{path} is not valid COCO: {shorten(cause, 200)}.") from error
+    return match
+
+
+def _may_be_coco(path: Path) -> bool:
+    if path.suffix.lower() != ".json" or path.stat().st_size > MAX_TEXT_BYTES:
+        return False
+    data = path.read_bytes().replace(b"\0", b"")  # which UTF-16 has between these letters
+    return b'"images"' in data and b'"annotations"' in data and b'"file_name"' in data
+
+
+def _has_boxes(whole: Json) -> bool:
+    """COCO's files of captions have the same lists."""
+    images, marks = whole.get("images"), whole.get("annotations")
+    if not (isinstance(images, list) and isinstance(marks, list)):
+        return False
+    return not any(isinstance(mark, dict) and "caption" in mark for mark in marks[:1])
+
+
+def _is_predicted(whole: Json) -> bool:
+    return isinstance(info := whole.get("info"), dict) and info.get("description") == _PREDICTED
+
+
+def _add_set(
+    path: Path, whole: Json, pictures: Callable[[], dict[str, list[Path]]], match: Match
+) -> None:
+    classes = {str(each["id"]): str(each["name"]) for each in whole.get("categories") or ()}
+    true = (each for each in whole["annotations"] if not each.get("stands_for_failure"))
+    marks = grouped(true, lambda each: str(each["image_id"]))
+    if unlisted := marks.keys() - {str(entry["id"]) for entry in whole["images"]}:
+        match.left_out["as annotations of an unlisted image id"] += sorted(unlisted)
+    cases = set()
+    for entry in whole["images"]:
+        name = PurePosixPath(entry["file_name"].replace("\\", "/"))
+        case = entry.get("case")  # an export lists a case once for each repeat
+        if (image := _locate(name, path, pictures)) is None:
+            match.left_out["as their image is missing, or is one of several"].append(str(name))
+        elif entry.keys() & {"plane", "slice", "frame"} or entry.get("image"):
+            match.left_out["as slices of a study, not pictures"].append(str(case or name))
+        elif case not in cases and (case is not None or image not in match.taken):
+            cases |= {case} - {None}
+            size = int(float(entry.get("width") or 0)), int(float(entry.get("height") or 0))
+            marked = [_marked(each, classes) for each in marks.get(str(entry["id"]), ())]
+            columns = box_columns(marked, size if min(size) > 0 else None, image, match)
+            match.add(stem(image) if case is None else str(case), [image], **columns)
+
+
+def _marked(mark: Json, classes: dict[str, str]) -> Marked:
+    name = mark.get("label") or classes.get(str(mark.get("category_id")))
+    if not mark.get("bbox") and isinstance(polygons := mark.get("segmentation"), list) and polygons:
+        return around([float(value) for polygon in polygons for value in polygon]), name
+    if len(box := mark["bbox"]) != 4:
+        raise ValueError(f"the bbox {box} is not x, y, width and height")
+    x, y, width, height = map(float, box)
+    return (x, y, x + width, y + height), name
+
+
+def _locate(
+    name: PurePosixPath, listed_in: Path, pictures: Callable[[], dict[str, list[Path]]]
+) -> Path | None:
+    """COCO does not say where its images are. `instances_val.json` means those in `val`."""
+    if (direct := listed_in.parent / name).is_file() or (name.is_absolute() and direct.exists()):
+        return direct.resolve() if ".." in name.parts else direct
+    hints = {*words(f"{listed_in.stem} {name.parent}")} - MASK_WORDS
+
+    def fit(path: Path) -> tuple[int, int]:
+        depth = shared_depth(path, listed_in)
+        return depth, len(hints & {*words(" ".join(path.parts[depth:-1]))})
+
+    namesakes = [
+        path
+        for path in pictures().get(name.name, ())
+        if not (is_picture(path) and MASK_WORDS & {*words(path.parent.name)[-1:]})
+        or path.parent == listed_in.parent.parent
+    ]
+    ranked = grouped(namesakes, fit)
+    return best[0] if ranked and len(best := ranked[max(ranked)]) == 1 else None

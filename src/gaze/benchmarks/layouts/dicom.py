@@ -1,0 +1,156 @@
+"""DICOM series with a SEG or an RTSTRUCT, in any nesting of folders.
+
+A mask belongs to the series that it cites. Where anonymisation has broken that link, it belongs to
+the nearest series in its frame of reference or, failing that, in its study.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaze.benchmarks.layouts.listing import Match, examples, grouped, shared_depth
+from gaze.benchmarks.layouts.names import is_scan, labels_for, sequence_in, stem
+from gaze.imaging.readers.checks import format_of, reading
+
+_MASKS = ("SEG", "RTSTRUCT")
+_NO_SCANS = ("", "RTDOSE", "RTPLAN", "RTRECORD", "SR", "KO", "PR", "DOC", "REG", "RWV", "FID")
+_MODALITIES = {"CT": "CT", "MR": "MR", "PT": "PET", "US": "US", "MG": "mammogram", "NM": "NM"}
+_FRAME_OF_REFERENCE = 0x00200052
+_OTHER_FILES = (".json", ".txt", ".csv", ".xml", ".md", ".raw", ".npy", ".npz", ".zip")
+
+
+@dataclass(frozen=True, slots=True)
+class _Header:
+    path: Path
+    modality: str
+    patient: str
+    study: str
+    series: str
+    space: str
+    description: str
+
+
+@dataclass(frozen=True)
+class _Series:
+    first: _Header
+    path: Path
+    """Its folder or, if it is one file, that file."""
+
+
+def find(top: Path, files: Sequence[Path]) -> Match:
+    match = Match()
+    headers = [header for path in files if (header := _header(path))]
+    if not (masks := [header for header in headers if header.modality in _MASKS]):
+        return match
+    match.taken.update(header.path for header in headers)
+    scans = (header for header in headers if header.modality not in (*_MASKS, *_NO_SCANS))
+    series = [
+        _Series(each[0], Path(os.path.commonpath([header.path for header in each])))
+        for each in _copies(list(scans))
+    ]
+    for mask in masks:
+        _add(mask, series, top, match)
+    used = {image for row in match.rows for image in row["images"]}
+    if unused := [each.path for each in series if str(each.path) not in used]:
+        match.left_out["as series that no mask cites"] = [_within(path, top) for path in unused]
+    repeated = grouped(match.rows, lambda row: tuple(row["images"])).values()
+    if twice := [rows[0]["id"] for rows in repeated if len(rows) > 1]:
+        match.notes.append(f"A series with several masks has a row for each: {examples(twice)}.")
+    return match
+
+
+def _copies(scans: list[_Header]) -> Iterator[list[_Header]]:
+    """The files of each series. One that is in several patients' folders counts in each."""
+    for members in grouped(scans, lambda header: header.series).values():
+        folders = list(grouped(members, lambda header: header.path.parent).values())
+        names = {tuple(header.path.name for header in each) for each in folders}
+        yield from folders if len(names) == 1 and len(folders[0]) > 1 else [members]
+
+
+def _add(mask: _Header, series: list[_Series], top: Path, match: Match) -> None:
+    cited, spaces, structures = _references(mask.path)
+    own = [each for each in series if each.first.patient == mask.patient]
+    candidates = (
+        [each for each in series if each.first.series in cited]
+        or [each for each in own if each.first.space in {*spaces, mask.space} - {""}]
+        or [each for each in own if mask.study and each.first.study == mask.study]
+    )
+    if not candidates:
+        match.left_out["as masks whose series is not here"].append(_within(mask.path, top))
+        return
+    depth = max(shared_depth(each.path, mask.path) for each in candidates)
+    nearest = [each for each in candidates if shared_depth(each.path, mask.path) == depth]
+    images = {
+        each.path: each.first
+        for each in nearest
+        if not any(other.path in each.path.parents for other in nearest)
+    }
+    studies = {(each.patient, each.study) for each in images.values()}
+    # A folder is read whole, so another study in it would be shown too.
+    others = (e for e in series if (e.first.patient, e.first.study) not in studies)
+    if any(other.path.parts[: len(at.parts)] == at.parts for other in others for at in images):
+        reason = "as their series shares its folder with another study"
+        match.left_out[reason].append(_within(mask.path, top))
+        return
+    if len(structures) > 1:
+        listed = examples(structures)
+        match.notes[:1] = [f"Every structure counts as lesion unless you choose some: {listed}."]
+    folder = Path(*mask.path.parts[:depth])
+    in_path = mask.patient and mask.patient in (*mask.path.parts, stem(mask.path))
+    name = mask.patient if in_path or (mask.patient and len(series) > 1) else folder.name
+    labels = labels_for([_label(header) for header in images.values()])
+    columns = {"group": mask.patient or None, "classes": structures or None}
+    match.add(name, list(images), labels, mask.path, **columns)
+
+
+def _label(header: _Header) -> str:
+    """Never the series' own description, which may say what it shows."""
+    sequence = sequence_in(header.description) if header.modality == "MR" else None
+    return sequence or _MODALITIES.get(header.modality, "scan")
+
+
+def _within(path: Path, top: Path) -> str:
+    return str(path.relative_to(top))
+
+
+def _header(path: Path) -> _Header | None:
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FILES or (suffix != ".dcm" and is_scan(path)):
+        return None
+    with reading(str(path)), path.open("rb") as file:
+        if format_of(file.read(512)) != "dicom":
+            return None
+        from pydicom.filereader import read_partial
+
+        file.seek(0)
+        tags = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
+        keywords = ["Modality", "PatientID", "StudyInstanceUID", "SeriesInstanceUID"]
+        keywords += ["FrameOfReferenceUID", "SeriesDescription"]
+        return _Header(path, *(str(tags.get(keyword) or "").strip() for keyword in keywords))
+
+
+def _references(path: Path) -> tuple[set[str], set[str], list[str]]:
+    """The series and frames of reference that a mask cites, and the names of its structures."""
+    import pydicom
+
+    with reading(str(path)):
+        tags: Any = pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=2**20)
+        frames = tags.get("ReferencedFrameOfReferenceSequence") or ()
+        studies = [
+            each for frame in frames for each in frame.get("RTReferencedStudySequence") or ()
+        ]
+        cited = [
+            each for study in studies for each in study.get("RTReferencedSeriesSequence") or ()
+        ]
+        cited += tags.get("ReferencedSeriesSequence") or ()
+        regions = tags.get("StructureSetROISequence") or ()
+        spaces = {str(each.get("FrameOfReferenceUID")) for each in frames}
+        spaces |= {str(each.get("ReferencedFrameOfReferenceUID")) for each in regions}
+        names = [str(each.get("ROIName", "")) for each in regions]
+        segments = [each for each in tags.get("SegmentSequence") or () if each.get("SegmentNumber")]
+        names += [str(each.get("SegmentLabel", "")) for each in segments]
+        return {str(each.get("SeriesInstanceUID")) for each in cited}, spaces, names

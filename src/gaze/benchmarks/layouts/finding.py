@@ -1,0 +1,79 @@
+"""Telling which layout a folder has."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from gaze._util.values import Json
+from gaze.benchmarks.layouts import bids, brats, coco, dicom, nnunet, pairs, yolo
+from gaze.benchmarks.layouts.listing import Match, files_in, shared_depth
+from gaze.exceptions import InputError
+
+_LAYOUTS = (
+    ("nnU-Net", nnunet.find_nnunet, "imagesTr/CASE_0000.nii.gz and labelsTr/CASE.nii.gz"),
+    ("Decathlon", nnunet.find_decathlon, "imagesTr/CASE.nii.gz and labelsTr/CASE.nii.gz"),
+    ("BIDS", bids.find, "sub-*/ with masks in derivatives/"),
+    ("BraTS", brats.find, "CASE_flair.nii.gz or CASE-t2f.nii.gz, beside CASE_seg.nii.gz"),
+    ("DICOM", dicom.find, "series with a SEG or an RTSTRUCT"),
+    ("COCO", coco.find, "a JSON file of images and annotations"),
+    ("YOLO", yolo.find, "images/NAME.jpg and labels/NAME.txt"),
+    ("image and mask pairs", pairs.find, "NAME.png and NAME_mask.png, or images/ and masks/"),
+)
+"""The most particular comes first. A layout does not see the files that an earlier one took."""
+
+
+@dataclass(frozen=True)
+class FoundCases:
+    layout: str
+    rows: list[Json]
+    """Rows of a cases file, with absolute paths."""
+    note: str | None
+    """What was left out, or should be checked."""
+
+
+def find_layout(folder: Path | str) -> FoundCases:
+    """The cases in a data set's folder, a folder above it or a patient's; or in one COCO file."""
+    given = Path(folder).expanduser().resolve()
+    if not given.exists():
+        raise FileNotFoundError(f"{folder}: no such file or folder.")
+    top, files = (given, files_in(given)) if given.is_dir() else (given.parent, [given])
+    matches: dict[str, Match] = {}
+    for name, find, _ in _LAYOUTS:
+        matches[name] = match = find(top, files)
+        if match.rows or match.left_out:
+            files = [path for path in files if path not in match.taken]
+    best = max(matches, key=lambda name: len(matches[name].rows))
+    if not matches[best].rows:
+        raise InputError(_unknown(given, matches))
+    notes = matches[best].sentences()
+    if others := [name for name, match in matches.items() if match.rows and name != best]:
+        notes.append(f"Also here, and left out: {', '.join(others)}. Name that folder to use it.")
+    return FoundCases(best, _with_unique_ids(matches[best].rows), " ".join(notes) or None)
+
+
+def _unknown(folder: Path, matches: dict[str, Match]) -> str:
+    near = [f"As {name}: {' '.join(m.sentences())}" for name, m in matches.items() if m.left_out]
+    known = [f"  {name}: {example}" for name, _, example in _LAYOUTS]
+    opening = f"{folder} holds no images with their truth in a known layout."
+    closing = "For any other, write a cases file and name that."
+    return "\n".join([opening, *near, "The known layouts are:", *known, closing])
+
+
+def _with_unique_ids(rows: list[Json]) -> list[Json]:
+    """An id that recurs, as in train/ and val/, gains the first folder that tells them apart."""
+    sharing: dict[str, list[Json]] = defaultdict(list)
+    for row in rows:
+        sharing[row["id"]].append(row)
+    used = {name for name, alike in sharing.items() if len(alike) == 1}
+    for name, alike in sharing.items():
+        folders = [Path(row["images"][0]).parent for row in alike if len(alike) > 1]
+        shared = shared_depth(*folders)
+        for row, folder in zip(alike, folders, strict=False):
+            base = row["id"] = "_".join([*folder.parts[shared : shared + 1], name])
+            number = 1
+            while row["id"] in used:
+                row["id"] = f"{base}_{(number := number + 1)}"
+            used.add(row["id"])
+    return rows

@@ -1,0 +1,204 @@
+"""Images and masks that are paired by their names or their folders.
+
+Take from a name the words that say what a file is, such as `mask`, `image` and `flair`, and what is
+left names its case. The same is done to folders, so `images/` and `masks/` become one. A mask that
+no image is named like belongs to the scans beside it, if it is its folder's only one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gaze.benchmarks.layouts.listing import Match, grouped
+from gaze.benchmarks.layouts.names import (
+    DERIVED_WORDS,
+    LESION_WORDS,
+    MASK_WORDS,
+    SEQUENCES,
+    is_scan,
+    is_volume,
+    labels_for,
+    sequence_in,
+    stem,
+    words,
+)
+
+_IMAGE_WORDS = frozenset(
+    {"image", "images", "img", "imgs", "im", "imaging", "volume", "volumes", "vol", "scan", "scans"}
+    | {"input", "inputs", "data", "orig", "original"}
+)
+_ROLES = MASK_WORDS | LESION_WORDS | _IMAGE_WORDS | {"ground", "standard", "manual"}
+_HEALTHY = frozenset({"brain", "head", "body", "skull", "fov"})
+_VISIT = re.compile(r"(?<![a-z])(?:study|visit|time|timepoint|tp|ses)[-_]?(\d+)", re.IGNORECASE)
+
+_Key = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _File:
+    path: Path
+    said: _Key
+    place: _Key
+    """The words of its folders, without those that say what they hold."""
+
+    @property
+    def name(self) -> _Key:
+        return _without(self.said, _ROLES)
+
+    @property
+    def case(self) -> _Key:
+        return _without(self.name, SEQUENCES)
+
+
+def find(top: Path, files: Sequence[Path]) -> Match:
+    match = Match()
+    images, masks = _sort(top, files)
+    pairs = _by_name(images, masks)
+    pairs |= _by_folder(images, masks, pairs)
+    seconds = {(mask.place, mask.name[:-1]) for mask in masks if _is_a_further(mask, pairs)}
+    for shown, alike in grouped(pairs, lambda mask: tuple(pairs[mask])).items():
+        mask, name = alike[0], _case_id(alike[0], shown)
+        if len(alike) > 1 or (mask.place, mask.name) in seconds:
+            match.left_out["as each has several masks"].append(name)
+            continue
+        folder, first = shown[0].path.parent.name, stem(shown[0].path)
+        of_a_patient = name != folder and first.startswith(folder) and re.search(r"\d", folder)
+        labels = labels_for([_label(image.path, len(shown)) for image in shown])
+        paths = [image.path for image in shown]
+        match.add(name, paths, labels, mask.path, group=folder if of_a_patient else None)
+    if pairs:
+        paired = {image for shown in pairs.values() for image in shown}
+        loose = [image for image in images if image not in paired and image.path.suffix != ".dcm"]
+        for image in loose:
+            match.left_out["with no mask"].append(str(image.path.relative_to(top)))
+        for mask in (mask for mask in masks if mask not in pairs):
+            match.left_out["as masks with no image"].append(str(mask.path.relative_to(top)))
+    return match
+
+
+def _without(said: Iterable[str], unwanted: Iterable[str]) -> _Key:
+    return tuple(word for word in said if word not in unwanted)
+
+
+def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_File], list[_File]]:
+    """The images and the masks. Previews and predictions are neither."""
+    scans = [path for path in files if is_scan(path)]
+    scans += {path.parent: 0 for path in scans if path.suffix == ".dcm" and path.parent != top}
+    folders = {
+        folder: _folder_words(folder.relative_to(top)) for folder in {p.parent for p in scans}
+    }
+    mask_folders = _mask_folders(folders)
+    images, masks, doubtful = [], [], []
+    for path in scans:
+        said, place = tuple(words(stem(path))), folders[path.parent]
+        file = _File(path, said, _without(place, _ROLES))
+        marks = said[-1:] if _IMAGE_WORDS & {*place[-1:]} else said
+        if DERIVED_WORDS & {*said, *place}:
+            continue
+        if path.parent in mask_folders or MASK_WORDS & {*marks}:
+            masks.append(file)
+        elif is_volume(path) and LESION_WORDS & {*said[-1:]}:
+            doubtful.append(file)
+        else:
+            images.append(file)
+    # `a_tumor.nii` is a mask, unless there is an `a_tumor_mask.nii`.
+    masked = {(mask.place, _without(mask.said, MASK_WORDS)) for mask in masks}
+    for file in doubtful:
+        (images if (file.place, file.said) in masked and file.name else masks).append(file)
+    return images, masks
+
+
+def _folder_words(folder: Path) -> _Key:
+    return tuple(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(folder))))
+
+
+def _mask_folders(folders: dict[Path, _Key]) -> set[Path]:
+    """`train_masks` beside `train` is one. A data set called `brain-segmentation` is not."""
+    found = {path for path, said in folders.items() if said and {*words(path.name)} <= MASK_WORDS}
+    counts = {path: sum(word in MASK_WORDS for word in said) for path, said in folders.items()}
+    for alike in grouped(folders, lambda path: _without(folders[path], _ROLES)).values():
+        least = min(counts[path] for path in alike)
+        found |= {path for path in alike if counts[path] > least}
+    return found
+
+
+def _by_name(images: list[_File], masks: list[_File]) -> dict[_File, list[_File]]:
+    by_name, by_case = grouped(images, lambda f: f.name), grouped(images, lambda f: f.case)
+    named = grouped(images, lambda file: (file.place, file.name))
+    cased = grouped(images, lambda file: (file.place, file.case))
+    pairs = {}
+    for mask in masks:
+        # Only a mask that names no sequence is for all of them.
+        alike = (cased if mask.name == mask.case else named).get((mask.place, mask.name))
+        if alike and mask.name:
+            pairs[mask] = _one_format(alike, mask)
+    # Folders that are not named alike may still hold the only image of each name.
+    matched = {image.place for shown in pairs.values() for image in shown}
+    for mask in (
+        mask for mask in masks if mask not in pairs and re.search(r"\d", "".join(mask.name))
+    ):
+        alike = (by_case if mask.name == mask.case else by_name).get(mask.name, [])
+        if len(places := {image.place for image in alike}) == 1 and not places & matched:
+            pairs[mask] = _one_format(alike, mask)
+    return pairs
+
+
+def _one_format(images: list[_File], mask: _File) -> list[_File]:
+    """A picture that is named like a volume is its preview, and a second format is a copy."""
+    kept = [file for file in images if is_volume(file.path) == is_volume(mask.path)] or images
+    return [alike[0] for alike in grouped(kept, lambda file: file.name).values()]
+
+
+def _by_folder(
+    images: list[_File], masks: list[_File], paired: dict[_File, list[_File]]
+) -> dict[_File, list[_File]]:
+    beside = grouped(images, lambda file: file.place)
+    pairs: dict[_File, list[_File]] = {}
+    for place, here in grouped(masks, lambda file: file.place).items():
+        here = [mask for mask in here if LESION_WORDS & {*mask.said} or not _HEALTHY & {*mask.said}]
+        if not here or any(mask in paired for mask in here):
+            continue
+        scans = [file for file in beside.get(place, ()) if _may_be_scan_of(file, here[0])]
+        known = [file for file in scans if not file.name or sequence_in(" ".join(file.said))]
+        if shown := known or (scans if len(scans) == 1 else []):
+            pairs |= dict.fromkeys(here, shown)
+    return pairs
+
+
+def _may_be_scan_of(image: _File, mask: _File) -> bool:
+    """Not if their names have numbers of their own, which differ."""
+    if not is_volume(mask.path):
+        return not image.name and not mask.name and not is_volume(image.path)
+    own, other = ({*re.findall(r"\d+", " ".join(file.case))} for file in (mask, image))
+    return (is_volume(image.path) or image.path.is_dir()) and own <= other
+
+
+def _is_a_further(mask: _File, pairs: dict[_File, list[_File]]) -> bool:
+    """Such as `a_mask_1.png`, which holds a second lesion of `a.png`."""
+    numbered = len(mask.said) > 2 and mask.said[-1].isdecimal() and mask.said[-2] in MASK_WORDS
+    return numbered and mask not in pairs
+
+
+def _case_id(mask: _File, images: Sequence[_File]) -> str:
+    """What the names of a mask and its image share, or else the name of their folder."""
+    first = images[0]
+    if not mask.name or mask.name not in (first.name, first.case):
+        folders = first.path.parents
+        return next((each.name for each in folders if _without(words(each.name), _ROLES)), "case")
+    if len(images) == 1 and {*first.said} <= {*mask.said}:
+        return stem(first.path)
+    parts = re.split(r"([\W_]+)", stem(first.path))
+    kept = [at for at in range(0, len(parts), 2) if parts[at].casefold() in mask.name]
+    return "".join(parts[kept[0] : kept[-1] + 1]) if kept else stem(first.path)
+
+
+def _label(path: Path, count: int) -> str | None:
+    """A DICOM image always gets one, or it would go by its series' description."""
+    sequence = sequence_in(stem(path)) or (
+        None if is_scan(path) and path.suffix != ".dcm" else "scan"
+    )
+    visit = _VISIT.search(path.name) if count > 1 else None
+    return f"{sequence or 'scan'} visit {int(visit[1])}" if visit else sequence
