@@ -179,7 +179,7 @@ def test_images_of_two_patients_get_no_report(report_of, tmp_path):
 
 
 def test_a_moved_scan_is_found_and_a_changed_one_is_refused(report_of, tmp_path):
-    trace = read(series(tmp_path / "ct", volume(4)))
+    trace = read(series(tmp_path / "ct", volume(4)), Call("go_to_slice"))
     moved = Path(shutil.move(tmp_path / "ct", tmp_path / "archive" / "ct"))
     with pytest.raises(InputError, match="--images"):
         report_of(trace)

@@ -102,7 +102,7 @@ def test_a_box_on_a_volume_gets_a_coco_image_of_its_own_slice(tmp_path):
     scan = write_series(tmp_path / "ct", np.zeros((30, 20, 40), np.int16), origins)
     look, answer = (
         Call("go_to_slice", plane="coronal", index=3),
-        {"view": 2, "box": [64, 64, 128, 320]},
+        {"view": 1, "box": [64, 64, 128, 320]},
     )
     trace = traced(look, {"box": answer}, schema=BOX_SCHEMA, scan=scan)
     (file,) = export(trace, tmp_path / "boxes.json")["files"]

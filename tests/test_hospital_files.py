@@ -289,7 +289,7 @@ async def test_no_identity_or_file_name_reaches_the_model(tmp_path):
     ]
     model = Scripted(calls, DONE)
     await gaze.analyze([folder, tmp_path / "Testpatient_prior.png"], adapter=model)
-    assert "image 0 T2, axial slice 2" in pictures_in(model.requests[0])[1][0]
+    assert "image 0 T2, CT, 1x1x" in pictures_in(model.requests[0])[0][0]
     sent = json.dumps(model.requests, default=str)
     words = [part for part in sent.split('"') if not part.startswith("data:image")]
     for secret in (*IDENTITY.values(), "testpatient", " zed", "1957", "IM0", tmp_path.name, ".png"):

@@ -17,7 +17,7 @@ EDITS = {
     "agent/wording.py": ("Answer with one JSON", "Reply with one JSON"),
     "tools/visual/framing.py": ("Zoomed by {factor:g}.", "The view is magnified."),
     "geometry.py": ("    patient_mm: tuple", "    added: int = 7\n    patient_mm: tuple"),
-    "tools/visual/marking.py": ("viewer.box(box), color,", 'viewer.box(box), "blue",'),
+    "tools/visual/marking.py": ("(marked, rect, color,", '(marked, rect, "blue",'),
     "tools/visual/__init__.py": (
         "\n_FUNCTIONS = (",
         "\nREVISIONS['annotate_region'] = 99\n_FUNCTIONS = (",

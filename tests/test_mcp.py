@@ -76,7 +76,8 @@ async def test_a_client_reads_a_volume_and_leaves_traces_that_replay(root):
 
         opened = await call("open_study", {"path": "head.nii"})
         assert "12 axial slices" in text_of(opened)
-        assert (len(pictures_of(opened)), pictures_of(opened)[1].max()) == (2, 0)
+        assert "axial slices 2 3 4 (of 0-11)" in text_of(opened)
+        assert ("tools start on slice 6" in text_of(opened), len(pictures_of(opened))) == (True, 1)
         (whole,) = pictures_of(await call("go_to_slice", {"index": 3}))
         assert bright_box(whole) == [128, 64, 256, 160]  # enlarged from 80 to 512 px
         line = {"point1": [128, 64], "point2": [256, 64]}
@@ -84,16 +85,17 @@ async def test_a_client_reads_a_volume_and_leaves_traces_that_replay(root):
         await call("flip_horizontal")
         cropped = await call("crop", {"box": [200, 30, 450, 220]})
         (close,) = pictures_of(cropped)
-        assert "view 4: " in text_of(cropped)
+        assert "view 3: " in text_of(cropped)
 
         height, width = close.shape[:2]
-        for box in (bright_box(close), np.divide(bright_box(close), [width, height] * 2).tolist()):
-            found = json.loads(text_of(await call("locate_box", {"view": 4, "box": box})))
+        block = bright_box(close.min(axis=2))  # the ruler is still there, in cyan
+        for box in (block, np.divide(block, [width, height] * 2).tolist()):
+            found = json.loads(text_of(await call("locate_box", {"view": 3, "box": box})))
             assert found["box"] == pytest.approx([20, 10, 40, 25], abs=0.3)
             assert found["size_mm"] == pytest.approx([40, 30], abs=0.6)
             assert (found["plane"], found["slice"]) == ("axial", 3)
         for name, given, complaint in [
-            ("locate_box", {"view": 9, "box": [0, 0, 9, 9]}, "views 0 to 4"),
+            ("locate_box", {"view": 9, "box": [0, 0, 9, 9]}, "views 0 to 3"),
             ("go_to_slice", {"index": 99}, "from 0 to 11"),
             ("crop", {"box": "all"}, "Bad arguments"),
             ("search_web", {"query": "glioma"}, "no tool named"),
@@ -103,12 +105,12 @@ async def test_a_client_reads_a_volume_and_leaves_traces_that_replay(root):
             assert result.is_error
             assert complaint in text_of(result)
         both = await asyncio.gather(call("invert"), call("rotate"))
-        assert sorted(re.findall(r"view (\d+): ", "".join(map(text_of, both)))) == ["5", "6"]
+        assert sorted(re.findall(r"view (\d+): ", "".join(map(text_of, both)))) == ["4", "5"]
 
     before, study = traces_beside(root)
     assert before.outcome["tools"] == ["zoom", "open_study"]
     assert (study.sealed, study.first_break(), len(study.outcome["tools"])) == (True, None, 13)
-    assert np.array_equal(decode(study.views[4].image.data), close)
+    assert np.array_equal(decode(study.views[3].image.data), close)
     for trace in (before, study):
         replayed = await asyncio.to_thread(gaze.replay, trace)
         assert (replayed["difference"], replayed["rendered"]) == (None, 1)
@@ -162,6 +164,37 @@ async def test_nothing_outside_the_root_can_be_opened_or_listed(root, tmp_path):
             opened = await client.call_tool("open_study", {"path": path})
             assert "view 0: " in text_of(opened)
             assert IDENTITY["PatientID"] not in text_of(opened)
+
+
+async def test_the_lean_set_is_served_and_replays(root):
+    async with connected(root, "--no-search", "--toolset", "viewer") as client:
+        listed = (await client.list_tools()).tools
+        await client.call_tool("open_study", {"path": "head.nii"})
+        looked = await client.call_tool("look", {"view": 0, "point": [40, 40], "show": "planes"})
+        assert "axial slice 2 " in text_of(looked)
+        assert "Give a tool `view`" in client.instructions
+    assert {"look", "open_study"} <= {tool.name for tool in listed}
+    assert "zoom" not in {tool.name for tool in listed}
+    hints = {
+        (tool.annotations.read_only_hint, tool.annotations.destructive_hint) for tool in listed
+    }
+    assert hints == {(False, False)}
+    replayed = await asyncio.to_thread(gaze.replay, traces_beside(root)[-1])
+    assert (replayed["difference"], replayed["rendered"]) == (None, 1)
+
+
+async def test_no_error_says_where_the_root_is(root):
+    (root / "head.nii").write_bytes(b"not a scan")
+    (root / "empty").mkdir()
+    async with connected(root, "--no-search") as client:
+        for name, given in [
+            ("list_studies", {"folder": "head.nii"}),
+            ("list_studies", {"folder": "x" * 300}),
+            *(("open_study", {"path": path}) for path in ("head.nii", ".", "empty", "x" * 300)),
+        ]:
+            result = await client.call_tool(name, given)
+            assert result.is_error
+            assert str(root.parent) not in text_of(result), given
 
 
 async def test_a_long_folder_is_listed_in_pages(root):

@@ -198,7 +198,7 @@ def test_a_box_on_a_montage_is_shown_on_its_own_slice_of_its_own_image(visit, tm
     Image.fromarray(blob()).save(tmp_path / "scan.png")
 
     images = [tmp_path / "scan.png", tmp_path / "head.nii"]
-    tile = episode("", images=images, max_turns=1).views[1].panels[1]
+    tile = episode("", images=images, max_turns=1).views[1].panels[0]
     on_tile = tile.to_source.inverse().rect([10, 5, 30, 15])
 
     page = visit(episode({"box": {"view": 1, "box": on_tile}}, images=images))

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
+from support import rechained
 
 import gaze
 from gaze.retrieval import Literature
@@ -24,32 +26,49 @@ def test_a_trace_of_version_1(stored):
     assert (found["difference"], found["rendered"]) == (None, 1)
 
 
+OPENING = "the opening views"
+
+
 @pytest.mark.parametrize(
-    ("name", "holds"),
+    ("name", "holds", "revised"),
     [
-        ("volume", "max projection"),
-        ("two-images", "left half"),
-        ("nudge-and-repair", '"type":"nudge"'),
-        ("custom-tool", "made by sketch"),
-        ("dropped-picture", '"type":"dropped"'),
-        ("failure", "invalid_answer"),
+        ("volume", "max projection", ["go_to_slice", "show_montage", OPENING]),
+        ("two-images", "left half", ["compare_images", "select_image", OPENING, "window_level"]),
+        ("nudge-and-repair", '"type":"nudge"', []),
+        ("custom-tool", "made by sketch", []),
+        ("dropped-picture", '"type":"dropped"', []),
+        ("failure", "invalid_answer", []),
+        ("marks-then-zoom", "The box is drawn", []),
+        ("outline-then-zoom", "Outlined", []),
+        ("two-pictures", "left half", []),
+        ("slice-then-image", "sagittal slice", ["go_to_slice", "select_image", OPENING]),
+        ("montage-then-zoom", "Zoomed", ["go_to_slice", "show_montage", OPENING]),
     ],
 )
-def test_each_kind_of_episode_of_version_1_is_drawn_again(name, holds, stored):
+def test_each_kind_of_episode_of_version_1_is_drawn_again(name, holds, revised, stored):
     path = stored / "traces-1" / f"{name}.jsonl"
     assert holds in path.read_text()
     found = gaze.replay(path, images=stored)
-    revised = ["window_level"] if name == "two-images" else []
-    assert (found["difference"], found["rendered"]) == (None, 0 if revised else 1)
+    assert (found["difference"], found["rendered"]) == (None, int(not revised))
     assert found["not_run_again"] == {"tools": revised, "readers": [], "metrics": []}
     assert gaze.replay(path)["identical"]
     assert gaze.write_report(path, out=stored / "page.html").exists()
 
 
+def test_the_tools_after_a_revised_one_are_still_checked(stored):
+    def forge(event):
+        if event.get("view") == 6:  # the flip that follows a montage, a new slice and a box
+            event["data"] = gaze.encode_image(Image.new("L", tuple(event["size"]))).data
+
+    forged = rechained(gaze.Trace.read(stored / "traces-1/montage-then-zoom.jsonl"), forge)
+    assert gaze.replay(forged, images=stored)["difference"]["kind"] == "changed_picture"
+
+
 def test_a_run_of_version_1_with_boxes_diagnoses_and_a_judge(stored):
     run = stored / "run-1-tools"
     found = gaze.replay(run, images=stored)
-    assert (found["difference"], found["rendered"]) == (None, 4)
+    assert (found["difference"], found["rendered"]) == (None, 3)
+    assert found["not_run_again"]["tools"] == [OPENING]
     gaze.export(run, stored / "boxes.json")
     boxes = json.loads((stored / "boxes.json").read_text())["annotations"]
     assert [(box["label"], box.get("slice")) for box in boxes][1:] == [

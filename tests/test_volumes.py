@@ -62,13 +62,11 @@ def test_all_48_orientations_render_alike(tmp_path):
     assert len(seen) == 1
 
 
-async def test_a_volume_opens_with_an_overview_and_its_middle_slice(volume):
-    model = Scripted(DONE)
+async def test_a_slice_is_captioned_and_has_its_true_proportions(volume):
+    model = Scripted(Call("go_to_slice"), DONE)
     await gaze.analyze(volume, adapter=model)
-    (overview, _), (middle, pixels) = pictures_in(model.requests[0])
-    assert overview.startswith("view 0")
-    assert "montage of axial slices 0 2 3" in overview
-    assert "axial slice 12 (0-23), the patient's left is at the right" in middle
+    caption, pixels = pictures_in(model.requests[1])[-1]
+    assert "1x1.5x2 mm voxels, axial slice 12 (0-23), the patient's left is at the right" in caption
     assert pixels.shape[0] / pixels.shape[1] == pytest.approx(44 * 1.5 / 40, rel=0.01)
 
 
@@ -84,6 +82,7 @@ async def test_study_tools_are_offered_only_where_needed(volume):
     assert await offered([blob(), blob()]) == {"segment_region", "select_image", "compare_images"}
     assert await offered(volume) == {
         "segment_region",
+        "look",
         "go_to_slice",
         "show_montage",
         "project_slab",
@@ -113,13 +112,14 @@ async def test_a_box_on_a_montage_tile_comes_home_and_one_across_tiles_is_sent_b
     def on_the_last_tile(request):
         pixels = pictures_in(request)[-1][1].copy()
         pixels[: pixels.shape[0] // 2 + 40] = 0  # the other tiles, and this one's label
-        return {"box": {"view": 2, "box": bright_box(pixels)}}
+        pixels[:, : pixels.shape[1] // 2] = 0
+        return {"box": {"view": 1, "box": bright_box(pixels)}}
 
-    straddling = {"box": {"view": 2, "box": [200, 100, 400, 200]}}
-    model = Scripted(Call("show_montage", first=0, last=15, count=4), straddling, on_the_last_tile)
+    straddling = {"box": {"view": 1, "box": [200, 100, 400, 200]}}
+    model = Scripted(Call("show_montage", first=0, last=16, count=4), straddling, on_the_last_tile)
     (region,) = (await gaze.analyze(volume, adapter=model, schema=BOX_SCHEMA)).regions
     assert "straddles" in last_text(model.requests[2])
-    assert (region.plane, region.slice) == ("axial", 15)
+    assert (region.plane, region.slice) == ("axial", 16)
     assert region.box == pytest.approx((28, 10, 36, 18), abs=0.2)
 
 
@@ -131,7 +131,7 @@ async def test_a_slab_is_projected_and_located_on_its_middle_slice(mode, value, 
         Call("project_slab", first=20, last=10, mode=mode),
         Call("get_intensity_stats", box=[0.72, 0.25, 0.88, 0.38]),
     ]
-    answer = {"box": {"view": 2, "box": [10, 10, 50, 50]}}
+    answer = {"box": {"view": 1, "box": [10, 10, 50, 50]}}
     result = await gaze.analyze(volume, adapter=Scripted(calls, answer), schema=BOX_SCHEMA)
     assert result.turns[1].tool_results[1].metadata["mean"] == pytest.approx(value, abs=0.01)
     assert result.regions[0].slice == 15

@@ -108,7 +108,9 @@ class Harness:
         )
         recorder = Recorder(start, trace_to, self.on_event)
         referee = assignment.referee or SchemaReferee(assignment.schema)
-        return Rollout(task, scans, registry, referee, recorder)
+        rollout = Rollout(task, scans, registry, referee, recorder)
+        viewer.views = rollout.views
+        return rollout
 
     async def finish(self, rollout: Rollout) -> AgenticResult:
         """Step a rollout to its end with the model's replies."""
@@ -137,7 +139,8 @@ class Harness:
         if assignment.registry is not None:
             registry = assignment.registry(images) or ToolRegistry()
         else:
-            offered = self.catalogue.offer(images, self.setup.arm.tools, self.setup.arm.search)
+            arm = self.setup.arm
+            offered = self.catalogue.offer(images, arm.tools, arm.search, arm.toolset)
             registry = ToolRegistry(tools=[*offered, *self.catalogue.convert(assignment.tools)])
         registry.remove(self.setup.disabled_tools)
         return registry

@@ -21,13 +21,15 @@ from gaze.imaging.inputs import DifferentScanError, reopen_images
 from gaze.imaging.source import READERS_REVISION
 from gaze.messages import ChatReply
 from gaze.schema.answer_format import answer_format
-from gaze.tools.catalogue import OPENING, READERS, built_in_tools, revisions_of
+from gaze.tools.catalogue import MARKS, OPENING, READERS, built_in_tools, revisions_of
 from gaze.tools.registry import EDITED_VIEW, ToolRegistry
+from gaze.tools.tool import Tool
+from gaze.tools.toolsets import tool_taking
 from gaze.tools.viewer import Viewer
 from gaze.trace import Record, Recorder, Trace
 from gaze.trace.differences import Difference, compare
 from gaze.trace.events import Answered, Decision, Dropped, Reply, ToolRan
-from gaze.types import ToolCall, ToolResult, Turn
+from gaze.types import Picture, ToolCall, ToolResult, Turn
 
 T = TypeVar("T")
 
@@ -91,6 +93,8 @@ async def _step_again(trace: Trace, viewer: Viewer | None) -> Replayed:
     if viewer is not None and playback.is_current(OPENING):
         scans = viewer.opening_pictures()
     rollout = Rollout(start.task, scans, playback, playback, recorder)
+    if viewer is not None:
+        viewer.views = rollout.views
     with suppress(_RecordEndedError):
         for step in record.steps:
             if recorder.sealed:
@@ -114,9 +118,12 @@ class _Playback:
         """`None` from the point where only the record knows the view."""
         self.revised: set[str] = set()
         if viewer is not None:
-            self._registry = ToolRegistry(tools=built_in_tools(viewer.config, search=False))
+            self._registry = ToolRegistry(tools=_as_offered(record, viewer))
             self._registry.attach(viewer)
             self._revisions = revisions_of(viewer, self._registry.get_tool_names())
+            viewer.keeps_marks = record.start.revisions.get(MARKS, 1) > 1
+        self._marks_differ = False
+        """Whether a revised tool has left marks, which later pictures would show."""
 
     def is_current(self, name: str) -> bool:
         if self._revisions.get(name, 1) != self._record.start.revisions.get(name, 1):
@@ -127,25 +134,36 @@ class _Playback:
         return [await self._answer(call, _next(self._results)) for call in calls]
 
     async def _answer(self, call: ToolCall, ran: ToolRan) -> ToolResult:
-        ours = self.viewer is not None and call.name in self._record.start.viewer_tools
-        if ours and self.is_current(call.name):
-            return (await self._registry.answer([call]))[0]
+        viewer = self.viewer
+        if viewer is None or call.name not in self._record.start.viewer_tools:
+            recorded = self._recorded(call, ran)
+            if ran.metadata.get(EDITED_VIEW) or any(each.panels for each in recorded.pictures):
+                self.viewer = None
+            return recorded
+        view, marks, outlines = viewer.view, viewer.marks, dict(viewer.outlines)
+        (now,) = await self._registry.answer([call])
+        if self.is_current(call.name):
+            marked = viewer.keeps_marks and (viewer.marks or viewer.outlines)
+            if marked and (self._marks_differ or not self.is_current(MARKS)):
+                return replace(now, pictures=self._recorded(call, ran).pictures)
+            return now
+        # The tools after a revised one can still be run if it leaves the viewer as it did then.
+        recorded = self._recorded(call, ran)
+        if now.pictures and _facts(now.pictures) == _facts(recorded.pictures):
+            return recorded
+        outlined = viewer.keeps_marks and viewer.outlines != outlines
+        if viewer.view is not view or outlined or now.success != recorded.success:
+            self.viewer = None
+        self._marks_differ |= viewer.marks != marks
+        return recorded
+
+    def _recorded(self, call: ToolCall, ran: ToolRan) -> ToolResult:
         views = self._record.views
         if not all(0 <= number < len(views) for number in ran.views):
             raise _RecordEndedError
         pictures = tuple(views[number] for number in ran.views)
         recorded = ToolResult(call.name, ran.description or "", ran.error)
-        recorded = replace(recorded, metadata=ran.metadata, pictures=pictures)
-        if ours and self.viewer is not None:
-            # The tools after a revised one can still be run if it leaves the view as it did then.
-            before = self.viewer.view
-            (now,) = await self._registry.answer([call])
-            unmoved = self.viewer.view is before and now.success == recorded.success
-            in_step = unmoved or [p.image for p in now.pictures] == [p.image for p in pictures]
-        else:
-            in_step = not (ran.metadata.get(EDITED_VIEW) or any(p.panels for p in pictures))
-        self.viewer = self.viewer if in_step else None
-        return recorded
+        return replace(recorded, metadata=ran.metadata, pictures=pictures)
 
     def should_continue(self, response: Json) -> bool:
         return bool(_next(self._decisions).value)
@@ -160,6 +178,22 @@ class _Playback:
     def confidence(self, response: Json, turns: list[Turn]) -> float:
         outcome = self._record.outcome
         return min(1.0, max(0.0, outcome.confidence)) if isinstance(outcome, Answered) else 0.5
+
+
+def _as_offered(record: Record, viewer: Viewer) -> list[Tool]:
+    """The built-in tools, each with the arguments that the model was told of."""
+    tools = built_in_tools(viewer.config, search=False)
+    for each in record.start.task.tools if record.start.task else ():
+        match each:
+            case {"function": {"name": str(name), "parameters": {"properties": {**taken}}}}:
+                tools += filter(
+                    None, [tool_taking(viewer.config, name, frozenset(map(str, taken)))]
+                )
+    return tools
+
+
+def _facts(pictures: Sequence[Picture]) -> list[Picture]:
+    return [replace(each, label="") for each in pictures]
 
 
 def _next(events: Iterator[T]) -> T:

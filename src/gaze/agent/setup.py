@@ -34,6 +34,7 @@ class Arm:
     search: bool = False
     free_text: bool = False
     withhold: Withheld = None
+    toolset: str = "tools"
 
 
 @dataclass(frozen=True, kw_only=True)

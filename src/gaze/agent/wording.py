@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from gaze._util.values import Json, json_text, shorten
 from gaze.agent import prose
@@ -15,6 +15,14 @@ from gaze.types import ToolResult
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."
 DROPPED = "(This picture was removed to make room.)"
+PAPER_TOOLS = (
+    "Image tools act on the current view, which starts as the first image. Their edits add up "
+    "until you reset."
+)
+LEAN_TOOLS = (
+    "Give a tool `view`, the number of the picture that its box or points are on; a tile of any "
+    "picture will do. Without it they are on the last look."
+)
 
 _CONVENTIONS = {
     BoxFormat.XYXY_PX: "[x1, y1, x2, y2] and a point [x, y], in pixels of the view",
@@ -36,10 +44,7 @@ def system_prompt(task: Task, wire: Json | None, has_pictures: bool) -> str:
     if task.tools:
         lines.append(f"You have {rules.max_turns} turns, and may call tools on all but the last.")
     if task.tools and has_pictures:
-        lines.append(
-            "Image tools act on the current view, which starts as the first image. Their edits "
-            "add up until you reset. They also take fractions of the view: [x1, y1, x2, y2]."
-        )
+        lines.append(_how_tools_act({tool["function"]["name"] for tool in task.tools}))
     if task.tools and rules.min_tool_calls:
         lines.append(f"Make at least {rules.min_tool_calls} tool call(s) before you answer.")
     if asks_for_boxes and not task.free_text:
@@ -74,6 +79,14 @@ def tool_feedback(result: ToolResult, limit: int) -> str:
     error = None if result.error is None else f"Error: {result.error}"
     text = "\n".join(filter(None, (result.description, error, result.formatted_results)))
     return shorten(text, limit) or "Done."
+
+
+def _how_tools_act(names: Set[str]) -> str:
+    if "look" in names and "reset" not in names:
+        return f"{LEAN_TOOLS} Several calls may share a turn."
+    text = f"{PAPER_TOOLS} They also take fractions of the view: [x1, y1, x2, y2]."
+    tiles = " A montage is not the current view: to work on a tile, give look its `view` and a box."
+    return text + tiles * ("look" in names)
 
 
 def _answer_rule(wire: Json | None) -> str:

@@ -33,7 +33,10 @@ def command(
     options: ModelOptions,
     arm: Annotated[
         str | None,
-        Option(help="plain, structured, tools, search, tools+search, blank-tools or no-image."),
+        Option(
+            help="plain, structured, tools, viewer, search, tools+search, viewer+search, "
+            "blank-tools or no-image."
+        ),
     ] = None,
     mode: Annotated[
         Literal["agentic", "single_turn"], Option(help="Several turns, or one.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from gaze.cli.options import Toolset
 from gaze.cli.output import say
 
 
@@ -19,8 +20,10 @@ def command(
         str, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000.")
     ] = "xyxy-px",
     max_image_dim: Annotated[int, Option(min=64, help="The longest side of a picture.")] = 1024,
+    toolset: Toolset = None,
 ) -> None:
     """Give an MCP client the viewer and the searches, over standard input and output."""
+    from gaze.agent.setup import Arm
     from gaze.config import GazeConfig, SearchConfig
     from gaze.exceptions import import_extra
     from gaze.geometry import BoxFormat
@@ -32,6 +35,7 @@ def command(
 
     config = GazeConfig(search=SearchConfig(index=index, cache_dir=cache_dir, offline=offline))
     scans, traces = Root(root), out.expanduser().absolute()
-    session = Session(scans, traces, config, BoxFormat(box_format), max_image_dim, not no_search)
+    arm = Arm(tools=True, search=not no_search, toolset=toolset or "tools")
+    session = Session(scans, traces, config, BoxFormat(box_format), max_image_dim, arm)
     say(f"Serving {scans.path} over MCP. Traces: {traces}")
     serve(session)

@@ -7,7 +7,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -18,6 +18,10 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON value.")]
 By = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Also score each value of this column. May be repeated."),
+]
+Toolset = Annotated[
+    Literal["tools", "viewer"] | None,
+    Option(help="tools (the paper's, and the default) or viewer (a few that do more)."),
 ]
 JudgeModel = Annotated[str | None, Option(help="A model to judge what the text match rejects.")]
 JudgeUrl = Annotated[str | None, Option(help="The judge's server, if not the default one.")]
@@ -44,6 +48,7 @@ class ModelOptions:
     reasoning: Annotated[bool, Option("--reasoning", help="Ask the model to reason.")] = False
     reasoning_effort: Annotated[str | None, Option(help="low, medium or high.")] = None
     no_tools: Annotated[bool, Option("--no-tools", help="Withhold the viewer.")] = False
+    toolset: Toolset = None
     min_tool_calls: Annotated[int, Option(min=0, help="Calls owed before an answer.")] = 0
     search: Annotated[
         bool, Option("--search", "--use-web-search", help="Offer PubMed and Open-i.")
@@ -83,6 +88,7 @@ class ModelOptions:
             "reasoning_enabled": self.reasoning or self.reasoning_effort is not None,
             "reasoning_effort": self.reasoning_effort or "high",
             "use_tools": not self.no_tools,
+            **({"toolset": self.toolset} if self.toolset else {}),
             "min_tool_calls": self.min_tool_calls,
             "use_web_search": self.search or self.index is not None,
             "box_format": self.box_format,

@@ -1,15 +1,15 @@
 """`gaze tools`."""
 
-from gaze.cli.options import AsJson
+from gaze.cli.options import AsJson, Toolset
 from gaze.cli.output import emit, emit_json
 
 
-def command(as_json: AsJson = False) -> None:
+def command(as_json: AsJson = False, toolset: Toolset = None) -> None:
     """List the built-in tools and their parameters."""
     from gaze.config import get_config
     from gaze.tools.catalogue import built_in_tools
 
-    tools = built_in_tools(get_config().image)
+    tools = built_in_tools(get_config().image, toolset=toolset or "tools")
     if as_json:
         emit_json(
             [

@@ -32,7 +32,7 @@ def draw_box(picture: Pixels, box: Rect, colour: str, label: str | None = None) 
     corner = max(x1, x2 - 1), max(y1, y2 - 1)
     cv2.rectangle(picture, (x1, y1), corner, COLOURS[colour], _stroke(picture) + 1)
     if label:
-        above = y1 - _text_size(picture, label)[1] - 3
+        above = y1 - _text_size(label, _type_size(picture))[1] - 3
         draw_text(picture, (x1, above if above >= 0 else y2 + 3), label, colour)
 
 
@@ -50,9 +50,12 @@ def draw_outline(picture: Pixels, points: Pixels, colour: str) -> None:
     cv2.polylines(picture, [corners], True, COLOURS[colour], _stroke(picture), cv2.LINE_AA)
 
 
-def draw_text(picture: Pixels, corner: Point, text: str, colour: str) -> None:
+def draw_text(
+    picture: Pixels, corner: Point, text: str, colour: str, size: float | None = None
+) -> None:
     """Write on a black plate whose top-left is near `corner`, moved to stay in the picture."""
-    width, height = _text_size(picture, text)
+    size = size or _type_size(picture)
+    width, height = _text_size(text, size)
     x = max(0, min(round(corner[0]), picture.shape[1] - width))
     y = max(0, min(round(corner[1]), picture.shape[0] - height))
     picture[y : y + height, x : x + width] = 0
@@ -62,11 +65,11 @@ def draw_text(picture: Pixels, corner: Point, text: str, colour: str) -> None:
         else (255,)
     )
     origin = x + 2, y + round(height * 0.75)
-    cv2.putText(picture, _printable(text), origin, _FONT, _type_size(picture), ink, 1, cv2.LINE_AA)
+    cv2.putText(picture, _printable(text), origin, _FONT, size, ink, 1, cv2.LINE_AA)
 
 
-def _text_size(picture: Pixels, text: str) -> tuple[int, int]:
-    (width, height), below = cv2.getTextSize(_printable(text), _FONT, _type_size(picture), 1)
+def _text_size(text: str, size: float) -> tuple[int, int]:
+    (width, height), below = cv2.getTextSize(_printable(text), _FONT, size, 1)
     return width + 4, height + below + 4
 
 

@@ -114,6 +114,16 @@ class View:
         return min(self.scale, self.display.size / max(self._extent(self.rect)))
 
     @property
+    def is_whole(self) -> bool:
+        return self.rect == (0, 0, *self.slice.grid.size)
+
+    @property
+    def extent(self) -> Point:
+        """The view's width and height at a scale of 1."""
+        width, height = self._extent(self.rect)
+        return (height, width) if self.turn.b else (width, height)
+
+    @property
     def to_source(self) -> Affine:
         x1, y1, x2, y2 = self.rect
         width, height = self.size
@@ -157,6 +167,14 @@ class View:
         rect = self.source_rect(box)
         longest = max(self._extent(rect))
         return self._showing(rect, max(_LEGIBLE_SIDE, longest * self.scale))
+
+    def showing(self, rect: PixelRect) -> View:
+        """Just this rectangle of the source, wherever it lies."""
+        return self._showing(rect, _LEGIBLE_SIDE)
+
+    def uncropped(self) -> View:
+        whole = View.of(self.slice, self.display)
+        return replace(self, bounds=whole.bounds, rect=whole.rect, scale=whole.scale)
 
     def zoomed(self, factor: float, center: Point | None = None) -> View:
         """Magnified about a point of the view. What no longer fits the display is left out."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path, PurePath
 
@@ -37,6 +39,20 @@ class Root:
                 link = member.relative_to(self.path)
                 raise InputError(f"{link} is a link to somewhere outside the root folder.")
         return path
+
+    def relative(self, text: str) -> str:
+        """A message whose paths are given from the root. A client is not told where that is."""
+        if self.path == self.path.parent:
+            return text
+        return text.replace(f"{self.path}{os.sep}", "").replace(str(self.path), ".")
+
+    @contextmanager
+    def unnamed(self) -> Iterator[None]:
+        """Whatever goes wrong within is raised again without the root's own path."""
+        try:
+            yield
+        except Exception as error:  # a reader's library may raise anything, with the path in it
+            raise InputError(self.relative(str(error))) from None
 
     def holds(self, path: Path) -> bool:
         """Resolving stops short at a loop of links, so its result must resolve to itself."""

@@ -55,7 +55,7 @@ class Session:
         config: GazeConfig,
         box_format: BoxFormat,
         picture_size: int,
-        search: bool,
+        arm: Arm,
     ) -> None:
         traces.mkdir(parents=True, exist_ok=True)
         if not os.access(traces, os.W_OK):
@@ -64,7 +64,7 @@ class Session:
         self._trace_paths = (traces / f"{name}-{number}.jsonl" for number in count())
         self._root, self._config, self._box_format = root, config, box_format
         setup = Setup(
-            arm=Arm(tools=True, search=search),
+            arm=arm,
             model="MCP client",
             max_turns=10**9,
             box_format=box_format,
@@ -78,8 +78,8 @@ class Session:
         self._harness = Harness(setup, Catalogue(config.image), literature)
         own = (self.list_studies, self.open_study, self.locate_box)
         self.tools = [tool_from_function(each, config.image) for each in own]
-        self.tools += built_in_tools(config.image, search)
-        self.instructions = wording.instructions(box_format)
+        self.tools += built_in_tools(config.image, arm.search, arm.toolset)
+        self.instructions = wording.instructions(box_format, arm.toolset)
         self._turn = asyncio.Lock()
         self._rollout: Rollout | None = None
         self._opened: list[ImageInput] | None = None
@@ -116,7 +116,7 @@ class Session:
         ]
         assignment = Assignment(
             images,
-            lambda loaded: (wording.PREFACE, wording.study(loaded)),
+            lambda loaded: (wording.PREFACE, self._root.relative(wording.study(loaded))),
             registry=lambda _: ToolRegistry(tools=tools),
             served="mcp",
         )
@@ -131,9 +131,10 @@ class Session:
         offset: Annotated[int, Range(0), "How many names to pass over."] = 0,
     ) -> str:
         """List the files and folders that open_study may be given. A folder's name ends in /."""
-        entries = self._root.find(folder).iterdir()
-        shown = sorted(e for e in entries if not e.name.startswith(".") and self._root.holds(e))
-        names = [each.name + "/" * each.is_dir() for each in shown]
+        with self._root.unnamed():
+            entries = self._root.find(folder).iterdir()
+            shown = sorted(e for e in entries if not e.name.startswith(".") and self._root.holds(e))
+            names = [each.name + "/" * each.is_dir() for each in shown]
         return wording.listing(names, offset, self._config.agentic.max_tool_content_chars)
 
     def open_study(
@@ -141,11 +142,9 @@ class Session:
         path: Annotated[str, "A DICOM file, folder or zip, a NIfTI or a picture, within the root."],
     ) -> str:
         """Open a scan in the viewer, in place of any other. Views are numbered from 0 again."""
-        try:
+        with self._root.unnamed():
             study, display = self._root.find_study(path), self._harness.setup.display
             self._opened = load_images(study, None, self._config.image, display)
-        except InputError as error:
-            raise InputError(str(error).replace(f"{self._root.path}{os.sep}", "")) from None
         return f"Opened {path}."
 
     def locate_box(

@@ -61,7 +61,10 @@ def _seal_on_signals(session: Session) -> None:
 
 
 def _listed(tool: Tool) -> types.Tool:
-    hints = types.ToolAnnotations(read_only_hint=True, open_world_hint=tool.category == "search")
+    """None is read-only, since every call is written to a trace. None changes a scan."""
+    hints = types.ToolAnnotations(
+        read_only_hint=False, destructive_hint=False, open_world_hint=tool.category == "search"
+    )
     return types.Tool(
         name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints
     )

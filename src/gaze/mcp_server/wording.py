@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 
+from gaze.agent.wording import LEAN_TOOLS, PAPER_TOOLS
 from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput
 from gaze.imaging.source import Source
@@ -17,15 +18,15 @@ PREFACE = (
 )
 
 
-def instructions(box_format: BoxFormat) -> str:
+def instructions(box_format: BoxFormat, toolset: str) -> str:
     order = {BoxFormat.XYWH_PX: "[x, y, width, height]", BoxFormat.YXYX_1000: "[y1, x1, y2, x2]"}
     unit = "from 0 to 1000 across the view" if box_format.endswith("1000") else "in its pixels"
     return (
         "A viewer for medical scans, for research and not for clinical use. Call open_study "
         "first. Each picture is a numbered view, with its origin at the top left. A box on it is "
         f"{order.get(box_format, '[x1, y1, x2, y2]')}, {unit}, or fractions of it as "
-        "[x1, y1, x2, y2]. A point is written as a box's first corner is. Image tools act on the "
-        "current view, and their edits add up until you reset. Never undo a zoom, crop or flip "
+        "[x1, y1, x2, y2]. A point is written as a box's first corner is. "
+        f"{LEAN_TOOLS if toolset == 'viewer' else PAPER_TOOLS} Never undo a zoom, crop or flip "
         "yourself: locate_box does it for any view."
     )
 

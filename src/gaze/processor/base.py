@@ -29,6 +29,7 @@ from gaze.models.protocol import AdapterProtocol
 from gaze.retrieval import Literature
 from gaze.tools.catalogue import Catalogue, ToolLike, as_names
 from gaze.tools.registry import ToolRegistry
+from gaze.tools.toolsets import checked_toolset
 from gaze.trace import Listener
 from gaze.trace.recorder import new_path_in
 from gaze.types import Turn
@@ -59,6 +60,7 @@ class AgenticProcessorBase(ABC):
         agentic_config: AgenticConfig | None = None,
         *,
         tools: Iterable[ToolLike] = (),
+        toolset: str = "tools",
         min_tool_calls: int = 0,
         box_format: str | None = None,
         base_url: str | None = None,
@@ -76,6 +78,7 @@ class AgenticProcessorBase(ABC):
         _at_least(config.image.min_image_size, max_encode_dimension=max_encode_dimension)
         self.model_name = model_name
         self.use_tools = use_tools
+        self.toolset = checked_toolset(toolset)
         self.use_web_search = use_web_search
         self.max_turns = min(max_turns or loop.default_max_turns, loop.max_turns_limit)
         self.reasoning_enabled = reasoning_enabled
@@ -153,7 +156,7 @@ class AgenticProcessorBase(ABC):
         await self.aclose()
 
     def _create_tool_registry(self, images: list[ImageInput]) -> ToolRegistry | None:
-        offered = self._catalogue.offer(images, self.use_tools, self.use_web_search)
+        offered = self._catalogue.offer(images, self.use_tools, self.use_web_search, self.toolset)
         tools = [tool for tool in offered if tool.name not in self._disabled]
         return ToolRegistry(images[0].path if images else None, tools) if tools else None
 
@@ -170,8 +173,9 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
     if for_policy:  # a trainer holds the tokens of every picture, so none may be dropped
         wanted = processor._server["profile"]
         profile = replace(profile or profile_for(processor.model_name, "", wanted), max_images=None)
+    arm = Arm(tools=processor.use_tools, search=processor.use_web_search, toolset=processor.toolset)
     setup = Setup(
-        arm=Arm(tools=processor.use_tools, search=processor.use_web_search),
+        arm=arm,
         model=_name_of(adapter) if processor.model_name == DEFAULT_MODEL else processor.model_name,
         host=urlsplit(str(getattr(adapter, "base_url", ""))).hostname,
         temperature=processor.temperature,
@@ -183,7 +187,7 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         box_format=processor.box_format,
         max_encode_dimension=processor.max_encode_dimension,
         min_tool_calls=processor.min_tool_calls,
-        tools=processor._catalogue.specs(processor.use_tools, processor.use_web_search),
+        tools=processor._catalogue.specs(arm.tools, arm.search, arm.toolset),
         disabled_tools=processor._disabled,
         profile=profile,
         pictures_in_tool_messages=bool(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from gaze._util.values import Json
 from gaze.agent.setup import Arm
 from gaze.exceptions import InputError
+from gaze.tools.toolsets import checked_toolset
 
 _ALL = (
     Arm("plain", free_text=True),
@@ -12,6 +13,8 @@ _ALL = (
     Arm("tools", tools=True),
     Arm("search", search=True),
     Arm("tools+search", tools=True, search=True),
+    Arm("viewer", tools=True, toolset="viewer"),
+    Arm("viewer+search", tools=True, search=True, toolset="viewer"),
     Arm("blank-tools", tools=True, withhold="tool_pictures"),
     Arm("no-image", withhold="scan"),
 )
@@ -23,13 +26,18 @@ def choose_arm(name: str | None, options: Json) -> Arm:
     several_turns = options.get("max_turns") != 1
     tools = several_turns and bool(options.get("use_tools", True))
     search = several_turns and bool(options.get("use_web_search"))
+    toolset = checked_toolset(options.get("toolset", "tools"))
     if name is None:
-        return next(arm for arm in _ALL if arm == Arm(tools=tools, search=search))
+        wanted = Arm(tools=tools, search=search, toolset=toolset if tools else "tools")
+        return next(arm for arm in _ALL if arm == wanted)
     if name not in ARMS:
         raise InputError(f"There is no arm {name!r}. Choose from {', '.join(ARMS)}.")
     arm = ARMS[name]
     if (arm.tools and not tools) or (arm.search and not several_turns):
         raise InputError(f"The {name} arm needs tools and more than one turn.")
     if search and not arm.search:
-        raise InputError(f"The {name} arm does not search. Choose tools+search, or drop --search.")
+        other = f"{arm.toolset}+search"
+        raise InputError(f"The {name} arm does not search. Choose {other}, or drop --search.")
+    if arm.tools and "toolset" in options and toolset != arm.toolset:
+        raise InputError(f"The {name} arm has the {arm.toolset!r} toolset. Drop --toolset.")
     return arm

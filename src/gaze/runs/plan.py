@@ -99,6 +99,7 @@ def make_plan(
 ) -> tuple[Plan, AgenticProcessorBase]:
     """From a processor's keywords. That processor holds the options, and the benchmark the task."""
     fixed: Json = {"use_tools": arm.tools, "use_web_search": arm.search, "disabled_tools": None}
+    fixed |= {"toolset": arm.toolset}
     fixed |= {"max_turns": 1} if arm.free_text else {}
     processor = SimpleProcessor(system_prompt="", user_message="", **options | fixed)
     harness = harness_of(processor, for_policy=for_policy)

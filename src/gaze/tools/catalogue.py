@@ -13,35 +13,40 @@ from gaze.imaging.source import READERS_REVISION
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.search import create_search_tools
 from gaze.tools.tool import Tool, ToolSpec
+from gaze.tools.toolsets import tool_taking, tools_for
 from gaze.tools.typed import tool_from_function
 from gaze.tools.viewer import Viewer
-from gaze.tools.visual import REVISIONS, create_visual_tools, study_tools
+from gaze.tools.visual import REVISIONS, REVISIONS_WITHOUT_STACKS
 
 ToolLike: TypeAlias = Tool | Callable[..., Any]
 
-OPENING, READERS = "the opening views", "the readers"
+OPENING, READERS, MARKS = "the opening views", "the readers", "the marks"
 """What has a revision besides the tools. No tool can have these names."""
 
 
-def built_in_tools(config: ImageProcessingConfig, search: bool = True) -> list[Tool]:
-    study = study_tools(config, several=True, stacks=True)
-    return [*create_visual_tools(config=config), *study, *(create_search_tools() if search else ())]
+def built_in_tools(
+    config: ImageProcessingConfig, search: bool = True, toolset: str = "tools"
+) -> list[Tool]:
+    return [*tools_for(config, toolset), *(create_search_tools() if search else ())]
 
 
 def viewer_tools(registry: ToolRegistry) -> list[str]:
     """The names of a registry's tools that do what the built-in ones do, however described."""
     viewer = registry.get_image_manager()
     return [
-        ours.name
-        for ours in ([] if viewer.edits else built_in_tools(viewer.config, search=False))
-        if (tool := registry.get_tool(ours.name))
+        name
+        for name in (() if viewer.edits else registry.get_tool_names())
+        if (tool := registry.get_tool(name))
+        and (ours := tool_taking(viewer.config, name, frozenset(tool.parameters)))
         and (tool.execute, tool.requires_image, tool.schema) == (ours.execute, True, ours.schema)
     ]
 
 
 def revisions_of(viewer: Viewer, names: Collection[str]) -> dict[str, int]:
-    revisions = {name: revision for name, revision in REVISIONS.items() if name in names}
-    return revisions | {OPENING: viewer.opening_revision, READERS: READERS_REVISION}
+    current = REVISIONS if viewer.has_stacks else REVISIONS | REVISIONS_WITHOUT_STACKS
+    revisions = {name: revision for name, revision in current.items() if name in names}
+    others = {OPENING: viewer.opening_revision, MARKS: viewer.marks_revision}
+    return revisions | others | {READERS: READERS_REVISION}
 
 
 class Catalogue:
@@ -60,18 +65,16 @@ class Catalogue:
     def convert(self, tools: Iterable[ToolLike]) -> list[Tool]:
         return [t if isinstance(t, Tool) else tool_from_function(t, self._config) for t in tools]
 
-    def offer(self, images: Sequence[ImageInput], visual: bool, search: bool) -> list[Tool]:
-        tools = []
-        if visual and images:
-            stacks = any(image.source and image.source.is_stack for image in images)
-            tools += create_visual_tools(config=self._config)
-            tools += study_tools(self._config, len(images) > 1, stacks)
+    def offer(
+        self, images: Sequence[ImageInput], visual: bool, search: bool, toolset: str
+    ) -> list[Tool]:
+        tools = tools_for(self._config, toolset, images) if visual and images else []
         tools += create_search_tools() if search else []
         return list({tool.name: tool for tool in (*tools, *self._own)}.values())
 
-    def specs(self, visual: bool, search: bool) -> tuple[ToolSpec, ...]:
+    def specs(self, visual: bool, search: bool, toolset: str) -> tuple[ToolSpec, ...]:
         """Of every tool that `offer` may give."""
-        ours = built_in_tools(self._config, search=False) if visual else []
+        ours = tools_for(self._config, toolset) if visual else []
         ours += create_search_tools() if search else []
         return (
             *(ToolSpec(t.name, REVISIONS.get(t.name, 1), t._digest, is_own=False) for t in ours),

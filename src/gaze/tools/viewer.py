@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,29 @@ from PIL import Image
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, area, clip, ordered
-from gaze.imaging.encoding import label_of, orientation, picture_of
+from gaze.imaging.drawing import canvas
+from gaze.imaging.encoding import label_of, picture_of
 from gaze.imaging.inputs import ImageInput, load_images
+from gaze.imaging.linking import (
+    middle_of,
+    nearest_slice,
+    share_a_world,
+    slice_step,
+    to_pixels,
+    to_world,
+)
+from gaze.imaging.marks import BoxMark, Ruler, draw_mask, mask_on
+from gaze.imaging.montages import Stack
 from gaze.imaging.readers.arrays import from_array, from_pil
-from gaze.imaging.sheets import sheet, spread
 from gaze.imaging.source import Slice, Source
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
 from gaze.types import Picture, ToolResult
 
-_OVERVIEW_TILES = 16
-
 
 class Viewer:
-    opening_revision = 1
-    """Raised when `opening_pictures` draws something else."""
+    marks_revision = 2
+    """Raised when marks that stay are drawn otherwise. In 1, none stayed."""
 
     def __init__(
         self,
@@ -42,6 +51,15 @@ class Viewer:
         self.images = list(images)
         self.edits = 0
         """How often a custom tool has changed the view."""
+        self.views: Sequence[Picture] = ()
+        """In an episode, the pictures that the model has seen, by their numbers."""
+        self.tiled: Picture | None = None
+        """The picture, if the model has seen the current view only as one of its tiles."""
+        self.marks: tuple[BoxMark | Ruler, ...] = ()
+        self.keeps_marks = True
+        self.outlines: dict[int, Any] = {}
+        self._hidden: dict[int, object] = {}
+        self._cursor: Pixels | None = None
         self._inputs = len(images)
         self._view: View | None = None
         self._untouched: View | None = None
@@ -85,40 +103,135 @@ class Viewer:
     ) -> View:
         """A whole slice, as it first appears."""
         shown = self.source(image).slice(plane, index, frame)
-        title = ", ".join(filter(None, (self.name(image), shown.title)))
+        title = ", ".join(filter(None, (self.caption(image, shown.grid), shown.title)))
         grid, located = replace(shown.grid, image=image), image < self._inputs
         return View.of(replace(shown, grid=grid, title=title, located=located), self.display)
+
+    def caption(self, image: int, grid: Grid) -> str:
+        """An image's name, modality and voxel size."""
+        source = self.source(image)
+        facts = [self.name(image), source.modality]
+        if grid.spacing_mm:
+            step = slice_step(source, grid.plane)
+            sides = "x".join(f"{side:.3g}" for side in (*grid.spacing_mm, step) if side)
+            facts.append(f"{sides} mm {'voxels' if step else 'pixels'}")
+        return ", ".join(filter(None, facts))
 
     def latest_view_of(self, image: int) -> View:
         if image == self.index:
             return self.view
         return self._last_shown.get(image) or self.view_of(image)
 
+    @property
+    def has_stacks(self) -> bool:
+        return any(image.source and image.source.is_stack for image in self.images)
+
+    @property
+    def opening_revision(self) -> int:
+        """Raised when `opening_pictures` draws something else for such images."""
+        return 2 if any(map(self._opens_as_overview, range(len(self.images)))) else 1
+
     def opening_pictures(self) -> list[Picture]:
-        """Each image as the model first meets it. A stack is preceded by an overview."""
+        """Each image as the model first meets it: a stack as an overview, and any other whole."""
+        views = [self.view_of(image) for image in range(len(self.images))]
+        stacks = {n: self.stack(view) for n, view in enumerate(views) if self._opens_as_overview(n)}
+        # Sequences on one grid show the same slices.
+        grids = [replace(view.slice.grid, image=0, frame=None) for view in views]
+        spans = {n: stack.bulk() for n, stack in stacks.items()}
         pictures = []
-        for image in range(len(self.images)):
-            source, view = self.source(image), self.view_of(image)
-            if (count := source.count(view.slice.grid.plane)) > 1:
-                margin = count // (2 * _OVERVIEW_TILES)
-                pictures.append(
-                    self.montage(view, spread(margin, count - 1 - margin, _OVERVIEW_TILES))
-                )
+        for image, view in enumerate(views):
+            if image in stacks:
+                ends = [end for n in spans if grids[n] == grids[image] for end in spans[n]]
+                facts = self.caption(image, view.slice.grid)
+                picture = stacks[image].overview(min(ends), max(ends), facts)
+                start = f", tools start on slice {view.slice.grid.slice} of this image"
+                pictures.append(replace(picture, label=picture.label + start * (image == 0)))
+                continue
             encoded = self.images[image].encoded
             assert encoded is not None  # loading rendered this very view
             pictures.append(Picture(encoded, view.size, label_of(view), view.panels))
             self._openings[view.slice.grid] = pictures[-1]
         return pictures
 
-    def montage(self, like: View, indices: Sequence[int]) -> Picture:
-        """Slices of the stack that `like` shows, in its plane and window."""
-        grid = like.slice.grid
-        views = [self.view_of(grid.image, grid.plane, at, grid.frame or 0) for at in indices]
-        tiles = [(str(v.slice.grid.slice), replace(v, window=like.window)) for v in views]
-        kind = f"{grid.plane} slices" if grid.plane else "slices"
-        contents = f"montage of {kind} {' '.join(map(str, indices))}"
-        facts = (self.name(grid.image), contents, orientation(views[0]))
-        return sheet(tiles, self.display, ", ".join(filter(None, facts)))
+    def _opens_as_overview(self, image: int) -> bool:
+        source = self.source(image)
+        return source.count(source.plane()) > 1
+
+    def stack(self, like: View) -> Stack:
+        """The slices that lie parallel to a view."""
+        image, plane, _, frame = like.slice.grid.place
+        count = self.source(image).count(plane)
+        return Stack(like, count, lambda at: self.view_of(image, plane, at, frame or 0))
+
+    @property
+    def cursor(self) -> Pixels:
+        """The point that all images share, in world coordinates. It is always in the view."""
+        view, grid, point = self.view, self.view.slice.grid, self._cursor
+        if point is None or not view.slice.located:
+            return middle_of(grid, view.rect)
+        x, y = to_pixels(grid, point)
+        if not (view.rect[0] <= x <= view.rect[2] and view.rect[1] <= y <= view.rect[3]):
+            return middle_of(grid, view.rect)
+        on_slice = nearest_slice(self.source(grid.image), grid.plane, point) == (grid.slice or 0)
+        return point if on_slice else to_world(grid, (x, y))
+
+    def turn_to(self, view: View, cursor: Pixels | None = None) -> None:
+        """Make a view the current one. A new crop takes the cursor to its middle."""
+        before, grid = self.view, view.slice.grid
+        recropped = grid == before.slice.grid and view.rect != before.rect and not view.is_whole
+        self._cursor = (None if recropped else self.cursor) if cursor is None else cursor
+        self._last_shown[self.index] = before
+        self._view = self._last_shown[grid.image] = view
+        self.tiled = None
+
+    @contextmanager
+    def trying(self) -> Iterator[Callable[[], None]]:
+        """Gives a function that undoes every move made since. An exception calls it."""
+        kept = self.view, self._cursor, dict(self._last_shown), self.tiled
+
+        def undo() -> None:
+            self._view, self._cursor, self._last_shown, self.tiled = kept
+
+        try:
+            yield undo
+        except Exception:
+            undo()
+            raise
+
+    def render(self, view: View) -> Pixels:
+        """A view with the marks and outlines that lie on it. Draw only on a copy of this."""
+        if not (self.keeps_marks and view.slice.located):
+            return view.render()
+        grid = view.slice.grid
+        marks = [mark for mark in self.marks if mark.place == grid.place]
+        masks = {
+            str(number): inside
+            for number, outline in self.outlines.items()
+            if self._hidden.get(number) is not outline
+            and (outline.image == grid.image or self.are_linked(outline.image, grid.image))
+            and (inside := mask_on(view, outline.mask)) is not None
+        }
+        if not (marks or masks):
+            return view.render()
+        pixels = canvas(view.render())
+        for number, inside in masks.items():
+            draw_mask(pixels, inside, number)
+        for mark in marks:
+            mark.draw(pixels, view)
+        return pixels
+
+    def mark(self, mark: BoxMark | Ruler) -> None:
+        if self.keeps_marks and self.view.slice.located and mark not in self.marks:
+            self.marks += (mark,)
+
+    def clear_marks(self) -> None:
+        """Outlines keep their numbers, and show again once they are corrected."""
+        self.marks, self._hidden = (), dict(self.outlines)
+
+    def are_linked(self, image: int, other: int) -> bool:
+        """Whether two images are stacks that a cursor can pass between."""
+        one, two = self.source(image), self.source(other)
+        return one.is_stack and two.is_stack and share_a_world(one, two)
 
     def picture_of_unknown(self, image: Image.Image | Pixels, label: str) -> Picture:
         return picture_of(self._unlocated(image, label))
@@ -126,14 +239,16 @@ class Viewer:
     def show(self, view: View, description: str, **metadata: Any) -> ToolResult:
         """Make a view the current one, and hand it to the model."""
         picture = self._picture_of(view)
-        self._last_shown[self.index] = self.view
-        self._view = self._last_shown[view.slice.grid.image] = view
+        if view is not self.view:
+            self.turn_to(view)
+        self.tiled = None
         return ToolResult("", description, metadata=metadata, pictures=(picture,))
 
     def _picture_of(self, view: View) -> Picture:
         """A reset shows a picture that has been encoded already."""
-        known = self._openings.get(view.slice.grid) if view is self._untouched else None
-        return known or picture_of(view)
+        bare = view is self._untouched and not (self.marks or self.outlines)
+        known = self._openings.get(view.slice.grid) if bare else None
+        return known or picture_of(view, self.render(view))
 
     def reset(self) -> View:
         """The current slice as it first appeared."""

@@ -12,9 +12,15 @@ from gaze.tools.visual import enhance, framing, marking, measuring, segmenting, 
 
 REVISIONS: dict[str, int] = {
     "window_level": 2,
+    "select_image": 2,
+    "compare_images": 2,
+    "go_to_slice": 2,
+    "show_montage": 2,
 }
 """By name, each tool whose pictures or numbers have changed since the first release, which is 1.
 Replay runs a tool again only if a trace records this revision."""
+REVISIONS_WITHOUT_STACKS = {"select_image": 1, "compare_images": 1}
+"""These hold instead where no image is a stack, as the later changes only concern stacks."""
 
 _FUNCTIONS = (
     framing.zoom,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Position
+from gaze.imaging.linking import to_world
 from gaze.imaging.view import ANTICLOCKWISE, CLOCKWISE, MIRROR_X, MIRROR_Y
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
@@ -16,7 +17,10 @@ def zoom(
     center: Annotated[Position | None, "The point to zoom in on, if not the middle."] = None,
 ) -> ToolResult:
     """Magnify the view. Whatever no longer fits the display falls outside it."""
-    view = viewer.view.zoomed(factor, viewer.point(center) if center else None)
+    before, point = viewer.view, viewer.point(center) if center else None
+    view = before.zoomed(factor, point)
+    if point:
+        viewer.turn_to(view, to_world(view.slice.grid, before.to_source.point(*point)))
     return viewer.show(view, f"Zoomed by {factor:g}.", factor=factor)
 
 
@@ -48,5 +52,6 @@ def flip_vertical(viewer: Viewer) -> ToolResult:
 
 
 def reset(viewer: Viewer) -> ToolResult:
-    """Undo every zoom, crop, turn, window and filter."""
+    """Undo every zoom, crop, turn, window and filter, and clear the marks."""
+    viewer.clear_marks()
     return viewer.show(viewer.reset(), "Back to the unedited image.")

@@ -1,4 +1,4 @@
-"""Tools that draw on a copy of the view. The marks do not stay."""
+"""Tools that draw on the view. A box stays on its slice, and a grid does not."""
 
 from string import ascii_uppercase
 from typing import Annotated, Literal
@@ -7,6 +7,7 @@ from gaze._util.values import shorten
 from gaze.geometry import Box
 from gaze.imaging.drawing import canvas, draw_box, draw_line, draw_text
 from gaze.imaging.encoding import picture_of
+from gaze.imaging.marks import BoxMark
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
@@ -23,16 +24,18 @@ def annotate_region(
     label: str | None = None,
 ) -> ToolResult:
     """Draw a box on the view, to check that it fits before you report it."""
-    marked = canvas(viewer.view.render())
-    draw_box(marked, viewer.box(box), color, label and shorten(label, 60))
-    return ToolResult("", "The box is drawn.", pictures=(picture_of(viewer.view, marked),))
+    view, rect, label = viewer.view, viewer.box(box), label and shorten(label, 60)
+    marked = canvas(viewer.render(view))
+    draw_box(marked, rect, color, label)
+    viewer.mark(BoxMark(view.slice.grid.place, view.to_source.rect(rect), color, label))
+    return ToolResult("", "The box is drawn.", pictures=(picture_of(view, marked),))
 
 
 def show_grid(
     viewer: Viewer, divisions: Annotated[int, Range(2, "max_grid_divisions")]
 ) -> ToolResult:
     """Draw a grid of named cells on the view, to help with positions."""
-    marked = canvas(viewer.view.render())
+    marked = canvas(viewer.render(viewer.view))
     width, height = size = viewer.view.size
     across, down = width / divisions, height / divisions
     for line in range(1, divisions):

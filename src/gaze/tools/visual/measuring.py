@@ -9,6 +9,7 @@ from gaze._util.values import json_text
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Point, Position
 from gaze.imaging.filters import luminance
+from gaze.imaging.marks import Ruler
 from gaze.imaging.source import Slice
 from gaze.imaging.window import Pixels
 from gaze.tools.viewer import Viewer
@@ -54,8 +55,11 @@ def intensity_profile(viewer: Viewer, point1: Position, point2: Position) -> Too
 
 def measure(viewer: Viewer, point1: Position, point2: Position) -> ToolResult:
     """The distance between two points, in source pixels and, where known, millimetres."""
-    numbers = _distance(viewer.view.slice, *_in_source(viewer, point1, point2))
+    shown, (start, end) = viewer.view.slice, _in_source(viewer, point1, point2)
+    numbers = _distance(shown, start, end)
     known = "distance_mm" in numbers
+    length = f"{numbers['distance_mm']:.1f} mm" if known else f"{numbers['distance_pixels']:.0f} px"
+    viewer.mark(Ruler(shown.grid.place, (start, end), length))
     return report("Distance" if known else "Distance (the pixel spacing is unknown)", numbers)
 
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from gaze.exceptions import ToolExecutionError
 from gaze.imaging.encoding import label_of
-from gaze.imaging.sheets import sheet, spread
+from gaze.imaging.sheets import sheet
 from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
+from gaze.tools.visual.places import slice_name, unlinked_note, view_at
+from gaze.tools.visual.tiles import montage
 from gaze.types import ToolResult
 
 Index = Annotated[int, Range(0)]
@@ -21,27 +23,29 @@ _UNCHANGED = "Tools still act on the view from before this picture."
 
 
 def select_image(viewer: Viewer, image: Index) -> ToolResult:
-    """Work on another of the images, by its number. It comes back as you left it."""
-    return viewer.show(viewer.latest_view_of(image), f"Tools now act on {viewer.name(image)}.")
+    """Work on another of the images, by its number. A volume opens at the current place."""
+    text = f"Tools now act on {viewer.name(image)}.{unlinked_note(viewer, image)}"
+    return viewer.show(view_at(viewer, image), text)
 
 
 def compare_images(viewer: Viewer, first: Index, second: Index) -> ToolResult:
-    """See two of the images side by side, each as you left it."""
-    views = [viewer.latest_view_of(image) for image in (first, second)]
+    """See two of the images side by side. Volumes are shown at the current place."""
+    views = [view_at(viewer, image) for image in (first, second)]
     tiles = [(f"image {view.slice.grid.image}", view) for view in views]
     label = f"left half: {label_of(views[0])}; right half: {label_of(views[1])}"
-    return ToolResult("", _UNCHANGED, pictures=(sheet(tiles, viewer.display, label),))
+    text = _UNCHANGED + unlinked_note(viewer, first, second)
+    return ToolResult("", text, pictures=(sheet(tiles, viewer.display, label, viewer.render),))
 
 
 def go_to_slice(
     viewer: Viewer,
-    index: Annotated[int | None, Range(0), "By default the current slice, or the middle."] = None,
+    index: Annotated[int | None, Range(0), "By default the one at the current place."] = None,
     plane: Plane = None,
     frame: Annotated[int | None, Range(0), "The time point, in a 4D volume."] = None,
 ) -> ToolResult:
     """Show another slice. Within a plane, your zoom, window and filters stay as they are."""
-    view = _slice(viewer, plane, index, frame)
-    return viewer.show(view, f"Showing {view.slice.title or 'the only slice'}.")
+    view = view_at(viewer, viewer.index, plane, index, frame)
+    return viewer.show(view, f"Showing {slice_name(view)}.")
 
 
 def show_montage(
@@ -53,8 +57,7 @@ def show_montage(
 ) -> ToolResult:
     """See evenly spaced slices from a range at once, each labelled with its number."""
     ends = _ends(viewer, plane, first, last)
-    picture = viewer.montage(ends[0], spread(min(first, last), max(first, last), count))
-    return ToolResult("", _UNCHANGED, pictures=(picture,))
+    return ToolResult("", _UNCHANGED, pictures=(montage(viewer, ends[0], first, last, count),))
 
 
 def project_slab(
@@ -67,7 +70,7 @@ def project_slab(
     """Flatten a range of slices into one picture. A box on it is placed on the middle slice."""
     _ends(viewer, plane, first, last)
     first, last = sorted((first, last))
-    middle = _slice(viewer, plane, (first + last) // 2)
+    middle = view_at(viewer, viewer.index, plane, (first + last) // 2)
     grid, source = middle.slice.grid, viewer.source(viewer.index)
     slices = (source.slice(grid.plane, at, grid.frame or 0).values for at in range(first, last + 1))
     flat: Pixels = np.full(middle.slice.values.shape, np.nan, np.float32)
@@ -80,7 +83,7 @@ def project_slab(
             flat = (np.fmax if mode == "max" else np.fmin)(flat, values)
     flat = flat / np.maximum(seen, 1)
     contents = f"{mode} projection of {grid.plane or 'stored'} slices {first}-{last}"
-    title = ", ".join(filter(None, (viewer.name(grid.image), contents)))
+    title = ", ".join(filter(None, (viewer.caption(grid.image, grid), contents)))
     view = replace(middle, slice=replace(middle.slice, values=flat, title=title))
     return viewer.show(view, f"Showing the {contents}.")
 
@@ -88,18 +91,4 @@ def project_slab(
 def _ends(viewer: Viewer, plane: str | None, first: int, last: int) -> list[View]:
     if not viewer.source(viewer.index).is_stack:
         raise ToolExecutionError("This image is a single slice. Select one that is a stack.")
-    return [_slice(viewer, plane, index) for index in (first, last)]
-
-
-def _slice(viewer: Viewer, plane: str | None, index: int | None, frame: int | None = None) -> View:
-    current = viewer.view
-    grid = current.slice.grid
-    same_plane = plane in (None, grid.plane)
-    index = grid.slice if index is None and same_plane else index
-    frame = (grid.frame or 0) if frame is None else frame
-    fresh = viewer.view_of(grid.image, plane or grid.plane, index, frame)
-    if not current.slice.located:
-        return fresh
-    return (
-        replace(current, slice=fresh.slice) if same_plane else replace(fresh, window=current.window)
-    )
+    return [view_at(viewer, viewer.index, plane, index) for index in (first, last)]

@@ -1,0 +1,63 @@
+"""Telling the patient from the empty space around them.
+
+Anatomy is whatever is not black in a window. That is a cautious test: a table or a noisy background
+counts too, so a tile may keep some empty space, but never loses what could have been seen on it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from gaze.geometry import Size
+from gaze.imaging.source import Slice
+from gaze.imaging.view import PixelRect, resized
+from gaze.imaging.window import Pixels, Window
+
+_BLACK = 24
+"""The grey level up to which a pixel is background."""
+_SIDE = 128
+"""Slices are averaged down to this, which also evens out their noise."""
+
+
+def is_anatomy(values: Pixels, window: Window) -> Pixels:
+    return replace(window, inverted=False).apply(values) > _BLACK
+
+
+def anatomy_in(shown: Slice, *windows: Window) -> PixelRect | None:
+    """The box around all that the opening window, or any other given, shows of a slice."""
+    width, height = shown.grid.size
+    small = resized(shown.values, (min(width, _SIDE), min(height, _SIDE)))
+    seen = np.any([is_anatomy(small, each) for each in {shown.window, *windows}], axis=0)
+    seen = seen.any(axis=2) if seen.ndim == 3 else seen
+    columns, rows = (np.flatnonzero(seen.any(axis=axis)) for axis in (0, 1))
+    if columns.size == 0:
+        return None
+    x1, x2 = _widened(columns[0], columns[-1] + 1, seen.shape[1], width)
+    y1, y2 = _widened(rows[0], rows[-1] + 1, seen.shape[0], height)
+    return x1, y1, x2, y2
+
+
+def around(rects: Iterable[PixelRect]) -> PixelRect:
+    x1, y1, x2, y2 = zip(*rects, strict=True)
+    return min(x1), min(y1), max(x2), max(y2)
+
+
+def with_context(rect: PixelRect, size: Size) -> PixelRect:
+    """At least a third of each side, so that a lone bright spot does not fill its tile."""
+    edges = []
+    for low, high, side in zip(rect[:2], rect[2:], size, strict=True):
+        length = max(high - low, side // 3)
+        start = min(max((low + high - length) // 2, 0), side - length)
+        edges.append((start, start + length))
+    (x1, x2), (y1, y2) = edges
+    return x1, y1, x2, y2
+
+
+def _widened(start: int, end: int, cells: int, pixels: int) -> tuple[int, int]:
+    """A span of cells and one more at each end, in pixels."""
+    first, last = (start - 1) * pixels / cells, (end + 1) * pixels / cells
+    return max(0, math.floor(first)), min(pixels, math.ceil(last))

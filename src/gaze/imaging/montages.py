@@ -1,0 +1,99 @@
+"""Choosing the slices of a montage, and cutting away the empty space around them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from gaze.geometry import Rect, area, intersect
+from gaze.imaging.anatomy import anatomy_in, around, with_context
+from gaze.imaging.encoding import orientation
+from gaze.imaging.sheets import Render, Tile, best_columns, in_rows, packed, spread
+from gaze.imaging.view import PixelRect, View
+from gaze.types import Picture
+
+_OVERVIEW_TILES = (30, 24, 20, 16)
+_OVERVIEW_SCALE = 1.15
+"""An overview has more than 16 tiles only if each is still magnified this much."""
+_SPECK = 0.1
+"""A share of the box around the middle slice's anatomy."""
+
+
+class Stack:
+    """The slices of one plane of an image, in the window and crop of the view `like`."""
+
+    def __init__(self, like: View, count: int, slice_at: Callable[[int], View]) -> None:
+        self._like, self.count = like, count
+        self._slice_at, self._anatomy = slice_at, cache(self._find_anatomy)
+
+    def occupied(self, first: int, last: int) -> tuple[int, int]:
+        """A range without the empty slices at its ends. If all are empty it is kept whole."""
+        start = next(filter(self._holds_anatomy, range(first, last + 1)), None)
+        if start is None:
+            return first, last
+        return start, next(filter(self._holds_anatomy, range(last, start - 1, -1)))
+
+    def bulk(self) -> tuple[int, int]:
+        """The occupied range, without the specks at the very ends of the anatomy."""
+        first, last = self.occupied(0, self.count - 1)
+        least = _SPECK * area(self._anatomy((first + last) // 2) or (0, 0, 0, 0))
+
+        def is_large(index: int) -> bool:
+            return area(self._anatomy(index) or (0, 0, 0, 0)) >= least
+
+        inwards = range(first, last + 1), range(last, first - 1, -1)
+        return next(filter(is_large, inwards[0])), next(filter(is_large, inwards[1]))
+
+    def montage(self, first: int, last: int, count: int, facts: str, render: Render) -> Picture:
+        indices = spread(*self.occupied(first, last), count)
+        return self._picture(indices, f"{first}-{last}", facts, render, math.inf)
+
+    def overview(self, first: int, last: int, facts: str) -> Picture:
+        """The middle slices of equal parts of a range, in a share of the display's pixels."""
+        like, length = self._like, last - first + 1
+        whole = like.display.size**2 * min(like.extent) / max(like.extent)
+        pixels = whole * min(0.71, 0.35 + 0.02 * self.count)
+        tile = area(self._anatomy((first + last) // 2) or like.rect) * _OVERVIEW_SCALE**2
+        fitting = (count for count in _OVERVIEW_TILES if count * tile <= pixels)
+        count = min(length, next(fitting, _OVERVIEW_TILES[-1]))
+        indices = [first + int((part + 0.5) * length / count) for part in range(count)]
+        return self._picture(indices, f"0-{self.count - 1}", facts, View.render, pixels)
+
+    def _picture(
+        self, indices: Sequence[int], span: str, facts: str, render: Render, most_pixels: float
+    ) -> Picture:
+        like = self._like
+        indices = list(filter(self._holds_anatomy, indices)) or indices
+        crop = self._crop(indices)
+        scale = like.showing(crop).scale
+        tiles = [
+            (str(at), replace(self._slice_at(at), window=like.window, rect=crop, scale=scale))
+            for at in indices
+        ]
+        rows = in_rows(tiles, best_columns(tiles, like.display, most_pixels))
+        kind = " ".join(filter(None, (like.slice.grid.plane, "slices")))
+        contents = f"montage of {kind} {' '.join(map(str, indices))} (of {span})"
+        label = ", ".join(filter(None, (facts, contents, orientation(tiles[0][1]))))
+        return packed(list(map(self._trimmed, rows)), like.display, label, render, most_pixels)
+
+    def _trimmed(self, row: Sequence[Tile]) -> list[Tile]:
+        """A row no taller than its own anatomy. Its columns still line up with the others'."""
+        x1, y1, x2, y2 = row[0][1].rect
+        _, top, _, bottom = self._crop([view.slice.grid.slice or 0 for _, view in row])
+        rect = x1, max(y1, top), x2, min(y2, bottom)
+        return [(name, replace(view, rect=rect)) for name, view in row]
+
+    def _crop(self, indices: Sequence[int]) -> PixelRect:
+        found = list(filter(None, map(self._anatomy, indices)))
+        if not (found and self._like.is_whole):
+            return self._like.rect
+        return with_context(around(found), self._like.slice.grid.size)
+
+    def _holds_anatomy(self, index: int) -> bool:
+        found: Rect | None = self._anatomy(index)
+        return found is not None and area(intersect(found, self._like.rect)) > 0
+
+    def _find_anatomy(self, index: int) -> PixelRect | None:
+        return anatomy_in(self._slice_at(index).slice, self._like.window)

@@ -1,0 +1,46 @@
+"""The difference of two images on one slice: before and after contrast, or two dates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaze.exceptions import InputError
+from gaze.imaging.anatomy import is_anatomy
+from gaze.imaging.filters import luminance
+from gaze.imaging.linking import resampled
+from gaze.imaging.source import Slice, Source
+from gaze.imaging.window import Pixels, Window
+
+_LEAST_RANGE = 0.25
+"""Of the first image's window. Noise alone is then not stretched until it looks like change."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subtraction:
+    values: Pixels
+    window: Window
+    """Even about zero."""
+    gain: float
+    """What the second image was multiplied by."""
+    overlap: float
+    """The Dice overlap of the two images' anatomy, which is low if they are not aligned."""
+
+
+def subtract(shown: Slice, other: Source, frame: int) -> Subtraction:
+    """Values without a shared unit, such as MRI's, are first matched by their median ratio."""
+    first, second = luminance(shown.values).astype(np.float32), resampled(other, frame, shown.grid)
+    known = np.isfinite(first) & np.isfinite(second)
+    if not known.any():
+        raise InputError("The other image does not cover this slice.")
+    one, two = is_anatomy(first, shown.window) & known, is_anatomy(second, other.window) & known
+    comparable = one & two & (first > 0) & (second > 0)
+    gain = 1.0
+    if comparable.any() and not (shown.units and shown.units == other.units):
+        gain = float(np.median(first[comparable] / second[comparable]))
+    values = np.where(known, first - np.float32(gain) * second, np.float32(0))
+    largest = float(np.percentile(np.abs(values[one | two]), 99.5)) if (one | two).any() else 0
+    reach = max(largest, _LEAST_RANGE * (shown.window.high - shown.window.low))
+    overlap = (2 * (one & two).sum() + 1) / (one.sum() + two.sum() + 1)
+    return Subtraction(values, Window(-reach, reach), gain, float(overlap))

@@ -1,0 +1,79 @@
+"""The two sets of viewer tools, each cut down to what the images at hand can use.
+
+`tools` is the paper's set, to which volumes add their own. `viewer` is a few tools that each do
+more, and take their boxes and points on any picture.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from gaze.config import ImageProcessingConfig
+from gaze.exceptions import InputError
+from gaze.imaging.inputs import ImageInput
+from gaze.tools.tool import Tool
+from gaze.tools.typed import tool_from_function
+from gaze.tools.visual import create_visual_tools, study_tools
+from gaze.tools.visual.any_view import on_any_view
+from gaze.tools.visual.looking import look
+
+_LEAN = (
+    *("look", "measure", "get_intensity_stats"),
+    *("segment_region", "segment_volume", "correct_outline", "find_candidates"),
+)
+
+
+def checked_toolset(name: str) -> str:
+    if name not in ("tools", "viewer"):
+        raise InputError(f"toolset is 'tools' or 'viewer', not {name!r}.")
+    return name
+
+
+def tools_for(
+    config: ImageProcessingConfig, toolset: str, images: Sequence[ImageInput] | None = None
+) -> list[Tool]:
+    """With no `images`, all that the set can offer."""
+    sources = [image.source for image in images or () if image.source]
+    several = images is None or len(images) > 1
+    stacks = images is None or any(source.is_stack for source in sources)
+    tools = [*create_visual_tools(config=config), *study_tools(config, several, stacks)]
+    names = {tool.name for tool in tools} | {"look"}
+    applies = {
+        **dict.fromkeys(("image", "minus"), several),
+        **dict.fromkeys(("slice", "last_slice"), stacks),
+        "plane": images is None or any(source.planes[1:] for source in sources),
+        "frame": images is None or any(source.frames > 1 for source in sources),
+    }
+    applies["show"] = several or applies["plane"]
+    looking = _only(_on_any_view(config, "look"), {k for k, v in applies.items() if not v})
+    if toolset == "tools":
+        return [*tools, looking] if stacks else tools
+    if images is not None and all(source.is_stack for source in sources):
+        names.discard("segment_region")
+    return [looking, *(_on_any_view(config, name) for name in _LEAN[1:] if name in names)]
+
+
+def tool_taking(config: ImageProcessingConfig, name: str, taken: frozenset[str]) -> Tool | None:
+    """The built-in viewer tool of this name, in the form that has just these parameters."""
+    if (tool := _plain(config).get(name)) is None:
+        return None
+    tool = _on_any_view(config, name) if "view" in taken else tool
+    return _only(tool, set(tool.parameters) - taken) if name == "look" else tool
+
+
+@cache
+def _plain(config: ImageProcessingConfig) -> dict[str, Tool]:
+    tools = [*create_visual_tools(config=config), *study_tools(config, True, True)]
+    return {tool.name: tool for tool in (*tools, tool_from_function(look, config, "study"))}
+
+
+@cache
+def _on_any_view(config: ImageProcessingConfig, name: str) -> Tool:
+    return on_any_view(_plain(config)[name])
+
+
+def _only(tool: Tool, without: set[str]) -> Tool:
+    kept = {name: schema for name, schema in tool.parameters.items() if name not in without}
+    return replace(tool, parameters=kept) if without else tool

@@ -1,0 +1,117 @@
+"""Letting a tool take its box or points on any picture of the episode, or on a tile of one.
+
+That tile's slice is made the current view, and the coordinates are rewritten for it, so the tool
+itself knows nothing of this.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gaze._util.values import Json, thaw
+from gaze.exceptions import ToolExecutionError
+from gaze.geometry import Affine, Panel, Point, area, intersect, ordered
+from gaze.imaging.view import View
+from gaze.schema.walk import Node, rewrite
+from gaze.tools.registry import ToolRegistry
+from gaze.tools.tool import Tool
+from gaze.tools.viewer import Viewer
+from gaze.tools.visual.places import view_at, whole_pixels
+from gaze.types import Picture, ToolResult
+
+
+def on_any_view(tool: Tool) -> Tool:
+    """The tool with one more argument, `view`."""
+
+    async def execute(
+        registry: ToolRegistry, /, view: int | None = None, **given: Any
+    ) -> ToolResult:
+        viewer, arguments = registry.get_image_manager(), thaw(given)
+        shapes = _boxes_and_points(arguments, tool.schema)
+        picture = _numbered(viewer, view) if view is not None else viewer.tiled if shapes else None
+        if picture is None or picture.panels == viewer.view.panels:
+            return await tool.execute(registry, **given)
+        if not shapes and len(picture.panels) > 1:
+            raise ToolExecutionError(f"View {view} has several tiles. Give a box or point on one.")
+        with viewer.trying() as undo:
+            _move(viewer, picture, shapes)
+            moved = viewer.view
+            result = await tool.execute(registry, **arguments)
+        seen = any(each.panels == moved.panels for each in result.pictures)
+        if viewer.view is moved and not (seen or viewer.tiled):
+            undo()
+        return result
+
+    parameters = {**tool.parameters, "view": {"type": "integer", "default": None}}
+    return replace(tool, parameters=parameters, execute=execute)
+
+
+def _boxes_and_points(arguments: Json, schema: Json) -> list[list[float]]:
+    found = []
+
+    def visit(value: Any, nodes: Sequence[Node], _path: str) -> Any:
+        if any(node.get("format") in ("box", "point") for node in nodes):
+            found.append(value)
+        return value
+
+    rewrite(arguments, schema, visit)
+    return found
+
+
+def _numbered(viewer: Viewer, number: int) -> Picture:
+    if not 0 <= number < len(viewer.views):
+        seen = f"views 0 to {len(viewer.views) - 1}" if viewer.views else "no views"
+        raise ToolExecutionError(f"There is no view {number}: you have seen {seen}.")
+    if not viewer.views[number].panels:
+        raise ToolExecutionError(f"View {number} is not a view of the scan.")
+    return viewer.views[number]
+
+
+def _move(viewer: Viewer, picture: Picture, shapes: list[list[float]]) -> None:
+    """Go to the slice under the shapes, and rewrite each in place as fractions of that view."""
+    fractions = all(max(shape) < 2 for shape in shapes)
+    read = [_corners(viewer, shape, picture, fractions) for shape in shapes]
+    panels = {_panel_under(corners, picture) for corners in read} or {picture.panels[0]}
+    if len(panels) > 1:
+        raise ToolExecutionError("The points lie on different tiles. Give those of one at a time.")
+    (panel,) = panels
+    view = _view_of(viewer, panel, alone=len(picture.panels) == 1)
+    to_fractions = Affine(1 / view.size[0], e=1 / view.size[1]) @ view.to_source.inverse()
+    for shape, corners in zip(shapes, read, strict=True):
+        within = np.clip(corners, panel.rect[:2], panel.rect[2:]).tolist()
+        moved = [
+            value for each in within for value in (to_fractions @ panel.to_source).point(*each)
+        ]
+        shape[:] = ordered(moved) if len(moved) == 4 else moved
+    viewer.turn_to(view)
+
+
+def _corners(viewer: Viewer, shape: list[float], picture: Picture, fractions: bool) -> list[Point]:
+    width, height = size = picture.size
+    if fractions:
+        return [(x * width, y * height) for x, y in zip(shape[::2], shape[1::2], strict=True)]
+    if len(shape) == 2:
+        return [viewer.box_format.read_point(shape, size)]
+    x1, y1, x2, y2 = viewer.box_format.read(shape, size)
+    return [(x1, y1), (x2, y2)]
+
+
+def _panel_under(corners: list[Point], picture: Picture) -> Panel:
+    x1, y1, x2, y2 = ordered((*corners[0], *corners[-1]))
+    box = x1 - 0.5, y1 - 0.5, x2 + 0.5, y2 + 0.5
+    panel = max(picture.panels, key=lambda each: area(intersect(box, each.rect)))
+    if area(intersect(box, panel.rect)) == 0:
+        width, height = picture.size
+        raise ToolExecutionError(f"That is off the image in the {width}x{height} px view.")
+    return panel
+
+
+def _view_of(viewer: Viewer, panel: Panel, alone: bool) -> View:
+    """A lone picture comes back with its crop. A tile has the current one, if it fits in that."""
+    view = view_at(viewer, *panel.grid.place)
+    rect = whole_pixels(panel.to_source.rect(panel.rect), panel.grid) or view.rect
+    if rect == view.rect or (not alone and intersect(rect, view.rect) == rect):
+        return view
+    return view.showing(rect) if alone and rect != (0, 0, *panel.grid.size) else view.uncropped()
