@@ -3,14 +3,18 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
-from mask_files import block, rtstruct, seg, series, square
+from mask_files import block, nifti, rtstruct, seg, series, square
 from mask_files import item as dicom_item
 from PIL import Image
-from support import run_gaze, serve
+from support import Call, run_gaze, serve
 
 from gaze.benchmarks.layouts import find_layout
+from gaze.config import get_config
 from gaze.exceptions import InputError
+from gaze.imaging.inputs import load_images
+from gaze.imaging.view import Display
 
 FOUR = ["FLAIR", "T1", "T1ce", "T2"]
 
@@ -86,6 +90,7 @@ def test_brats_of_every_year(tmp_path, pattern, parts, mask):
     (row,) = found.rows
     assert (found.layout, row["labels"], row["mask"]) == ("BraTS", FOUR, str(tmp_path / mask))
     assert row["images"] == [str(tmp_path / each) for each in images]
+    assert row.get("group") == ("BraTS-GLI-1" if "GLI" in pattern else None)
     assert found.note == "Left out, with no segmentation: 1 (BraTS_9)."
 
 
@@ -185,6 +190,36 @@ def test_gazes_own_coco_export_gives_its_truth_back(tmp_path):
     assert found.rows[0]["images"] == [str(tmp_path / "a.png")]
 
 
+def test_an_export_of_slices_gives_placed_boxes(tmp_path):
+    whole = coco({"bbox": [1, 2, 3, 4]}, {"bbox": [5, 5, 5, 5], "image_id": 1}, files=["a.nii"] * 2)
+    for entry, index in zip(whole["images"], (7, 9), strict=True):
+        entry |= {"case": "p", "repeat": 0, "image": 0, "plane": "axial", "slice": index}
+    (row,) = find_layout(make(tmp_path, "a.nii", **{"coco.json": whole})).rows
+    assert (len(row["images"]), [each["slice"] for each in row["boxes"]]) == (1, [7, 9])
+    assert row["boxes"][0] == {"box": [1, 2, 4, 6], "image": 0, "plane": "axial", "slice": 7}
+
+
+def test_the_channels_of_a_4d_file_are_named_images_that_replay(tmp_path):
+    channels = np.random.default_rng(0).random((2, 6, 20, 20)) * [[[[1]]], [[[500]]]]
+    path = nifti(tmp_path / "a.nii.gz", channels, np.eye(4))
+    images = load_images(path, ["T2", "ADC"], get_config().image, Display())
+    assert [(each.label, each.source.shape) for each in images] == [
+        ("T2", (20, 20, 6)),
+        ("ADC", (20, 20, 6)),
+    ]
+    assert [each.source.window.high for each in images] == pytest.approx([1, 500], rel=0.2)
+    with pytest.raises(InputError, match=r"3 image labels .* has 2 frames"):
+        load_images(path, ["a", "b", "c"], get_config().image, Display())
+    make(tmp_path, **{"schema.json": {"type": "object"}})
+    with serve(Call("select_image", image=1), {}) as server:
+        given = (path, "--label", "T2", "--label", "ADC", "--schema", "schema.json", "--out", "o")
+        done = run_gaze("analyze", *given, "--model", "m", "--base-url", server.url, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    (trace,) = (tmp_path / "o").rglob("*.jsonl")
+    replayed = json.loads(run_gaze("replay", trace, "--json").stdout)
+    assert (replayed["identical"], replayed["rendered"]) == (True, 1)
+
+
 def test_yolo(tmp_path):
     pictures(tmp_path, *(f"train/images/{name}.png" for name in "abcd"), "test/images/e.png")
     exif = Image.Exif()
@@ -218,6 +253,10 @@ def test_yolo(tmp_path):
         ("case_1", "case_1/imaging.nii.gz", "case_1/segmentation.nii.gz", "case_1/image.png"),
         ("p1", "p1_adc.mha p1_t2.mha", "p1_lesion.mha", "p1.png p2_t2.mha"),
         ("p", "p/ct.nii p/pet.nii", "p/gt.nii", "p/brain_mask.nii p/liver.nii"),
+        ("p1", "p1_t2.nii", "p1_seg.nii", "p1_tumor.nii"),
+        ("1", "1_image.png", "1_mask.png", "1_gtv.png"),
+        ("1", "1.png", "1_lesion.png", ""),
+        ("1", "mass-prediction/images/1_tumor.png", "mass-prediction/masks/1.png", ""),
         ("a", "a.nrrd", "a.seg.nrrd", ""),
         ("p", "p/dicom", "p/mask.nii.gz", ""),
         ("tumor_1", "tumor_1.png", "tumor_1_mask.png", "b.png b_mask.png b_mask_1.png"),

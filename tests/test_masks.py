@@ -2,6 +2,7 @@
 
 import json
 
+import nrrd
 import numpy as np
 import pytest
 from mask_files import block, nifti, rtstruct, seg, series, square
@@ -41,14 +42,42 @@ def test_every_real_mask_gives_its_volume_and_lesions(data):
     studies = data / "studies"
     for line in (studies / "expected.jsonl").read_text().splitlines():
         row = json.loads(line)
-        if row["mask"].endswith(".nrrd"):
-            continue
         mask = read(studies / row["mask"], scan(studies / row["images"][-1]))
         assert mask.volume_ml == pytest.approx(row["volume_ml"], rel=0.001), row["id"]
         assert (mask.count, count_components(mask)) == (row["voxels"], row["lesions_26"])
         if row.get("lesions_26") == 1:
             centre = row["largest"]["centroid_lps_mm"]
             assert mask.points().mean(axis=0) == pytest.approx(centre, abs=0.01)
+
+
+def test_a_seg_and_its_nrrd_twin_set_the_same_pixels(data):
+    (liver,) = read_path(folder := data / "studies/dicom_seg/liver", CONFIG)
+    twins = [read(path, liver) for path in (folder / "seg.dcm", folder.parent / "liver_seg.nrrd")]
+    assert np.array_equal(*(on_source(mask, liver) for mask in twins))
+    assert on_source(twins[0], liver).sum() == 107098
+
+
+def test_slicers_segments_are_chosen_by_name_in_any_layer(tmp_path, ct):
+    header = {"space": "LPS", "space origin": [0, 0, 0], "kinds": ["list", *["domain"] * 3]}
+    header["space directions"] = np.vstack([[np.nan] * 3, GRID[:3, :3]])
+    for index, segment in enumerate([("Core", 0, 1), ("Cyst", 0, 4), ("Oedème", 1, 1)]):
+        keys = (f"Segment{index}_{key}" for key in ("Name", "Layer", "LabelValue"))
+        header |= dict(zip(keys, (str(v).replace("è", "?") for v in segment), strict=True))
+    layers = np.stack([labels().T, np.roll(labels() == 4, 1, axis=0).T])
+    nrrd.write(str(path := tmp_path / "a.seg.nrrd"), layers, header)
+    path.write_bytes(path.read_bytes().replace(b"Oed?me", "Oedème".encode()))
+    selections = ((), ("core",), ("Cyst", "Oedème"), (3,), (9,))
+    assert [read(path, ct, *select).count for select in selections] == [42, 34, 8, 4, 0]
+    with pytest.raises(InputError, match="It has: 1 Core, 2 Cyst, 3 Oedème"):
+        read(path, ct, "Liver")
+
+
+def test_a_metaimage_mask(tmp_path, ct):
+    header = "ObjectType = Image\nNDims = 3\nDimSize = 15 13 8\nElementSpacing = 2 2 3\n"
+    header += "Offset = 0 0 3\nTransformMatrix = 1 0 0 0 1 0 0 0 1\nElementType = MET_UCHAR\n"
+    path = tmp_path / "m.mha"
+    path.write_bytes(f"{header}ElementDataFile = LOCAL\n".encode() + labels().tobytes())
+    assert np.array_equal(on_source(read(path, ct), ct)[1:], labels()[:-1] > 0)
 
 
 def test_labels_are_chosen_by_number_or_by_the_data_sets_names(tmp_path, ct):

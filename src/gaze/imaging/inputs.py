@@ -71,9 +71,13 @@ Images: TypeAlias = ImageLike | Sequence[ImageLike] | None
 def load_images(
     images: Images, labels: Sequence[str] | None, config: ImageProcessingConfig, display: Display
 ) -> list[ImageInput]:
-    """Read every image. A folder or zip gives one for each series in it."""
+    """Read every image. A folder or zip gives one for each series in it, and a lone 4D image with
+    a label for each frame gives one for each frame.
+    """
     given = [] if images is None else images if isinstance(images, list | tuple) else [images]
     labels = [labels] if isinstance(labels, str) else labels
+    if labels is not None and len(given) == 1 < len(labels):
+        given = _as_channels(_as_input(given[0], config), len(labels), config)
     if labels is not None and len(labels) != len(given):
         raise InputError(f"Got {len(labels)} image labels for {len(given)} images.")
     loaded: list[ImageInput] = []
@@ -136,8 +140,7 @@ def reopen_images(
             return None
         if path not in opened:
             opened[path] = load_images(path.resolve(), None, config, display)
-        same = (one for one in opened[path] if one.source and one.source.digest == each.sha256)
-        if (image := next(same, None)) is None:
+        if (image := _the_same(opened[path], each.sha256, display)) is None:
             if any(one.source and one.source.revision > revision for one in opened[path]):
                 raise InputError(f"{path} is read differently since this trace was made")
             raise DifferentScanError(
@@ -145,6 +148,40 @@ def reopen_images(
             )
         images.append(replace(image, label=each.label))
     return images
+
+
+def _the_same(opened: list[ImageInput], digest: str, display: Display) -> ImageInput | None:
+    """The image with these pixels, which may be one frame of a 4D file."""
+    sources = [(image, image.source) for image in opened if image.source]
+    if whole := next((image for image, source in sources if source.digest == digest), None):
+        return whole
+    for image, source in sources:
+        for frame in range(source.frames if 1 < source.frames <= MAX_IMAGES else 0):
+            if (channel := _channel(source, frame)).digest == digest:
+                return _with_pixels(image, channel, display)
+    return None
+
+
+def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -> list[ImageInput]:
+    first, *others = _read(image, config)
+    if others or first.frames != count:
+        frames = f" It has {first.frames} frames." if first.frames > 1 and not others else ""
+        raise InputError(f"Got {count} image labels for 1 images.{frames}")
+    return [ImageInput(image.path, source=_channel(first, frame)) for frame in range(count)]
+
+
+def _channel(source: Source, frame: int) -> Source:
+    """One frame as an image of its own. A window for the whole file would not suit it."""
+    only = slice(frame, frame + 1)
+    return replace(
+        source,
+        voxels=source.voxels[only],
+        shape=source.shape[1:] if source.modality else source.shape[:3],  # DICOM has time first
+        rescale=None if source.rescale is None else source.rescale[only],
+        own_window=source.frame_windows[frame] if source.frame_windows else None,
+        frame_windows=(),
+        warnings=source.warnings if frame == 0 else (),
+    )
 
 
 def _find(recorded: str, folder: Path | None) -> Path | None:

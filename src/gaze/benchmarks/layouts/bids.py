@@ -98,12 +98,16 @@ def _add_subject(members: list[_File], wanted: set[Path], match: Match) -> None:
             reason = "with no scan in the mask's space" if masks else "with no lesion mask"
             match.left_out[reason].append(name)
             continue
-        mask, images = min(usable, key=lambda each: each[0].space is not None)
+        mask, images = min(usable, key=lambda each: _rank(each[0]))
         for other in (each for each in masks if each is not mask):
             match.left_out["as their case has another mask"].append(other.path.name)
         labels = labels_for([file.sequence for file in images])
         group = subject if several else None
         match.add(name, [file.path for file in images], labels, mask.path, group=group)
+
+
+def _rank(mask: _File) -> tuple[bool, bool]:
+    return mask.space is not None, "consensus" not in mask.said
 
 
 def _images_for(mask: _File, files: list[_File]) -> list[_File]:

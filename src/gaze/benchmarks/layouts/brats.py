@@ -15,6 +15,8 @@ _MASKS = ("seg", "segm", "gtv", "ot", "glistrboost_manuallycorrected", "glistrbo
 _PARTS = "|".join(("flair|t2f|t1|t1n|t1ce|t1c|t1gd|t2|t2w", *_MASKS))
 _SINCE_2017 = re.compile(rf"(.+?)[-_]({_PARTS})", re.IGNORECASE)
 _UNTIL_2016 = re.compile(rf"VSD\..*\.(?:MR_)?({_PARTS})(?:\.\d+)?", re.IGNORECASE)
+_VISIT = re.compile(r"(BraTS-.+-\d+)-\d{3}")
+"""Since 2023 a patient may have several cases."""
 
 _File = tuple[Path, str, str, Path]
 """A case's folder and name, what the file is, and its path."""
@@ -34,7 +36,8 @@ def find(top: Path, files: Sequence[Path]) -> Match:
             if not labels or not (named or len(labels) == len(_ORDER)):
                 continue
             if mask := next((parts[kind] for kind in _MASKS if kind in parts), None):
-                match.add(name, [parts[label] for label in labels], labels, mask)
+                images, visit = [parts[label] for label in labels], _VISIT.fullmatch(name)
+                match.add(name, images, labels, mask, group=visit and visit[1])
             elif named:
                 match.left_out["with no segmentation"].append(name)
             if mask or named:

@@ -70,20 +70,41 @@ def _add_set(
     marks = grouped(true, lambda each: str(each["image_id"]))
     if unlisted := marks.keys() - {str(entry["id"]) for entry in whole["images"]}:
         match.left_out["as annotations of an unlisted image id"] += sorted(unlisted)
-    cases = set()
-    for entry in whole["images"]:
-        name = PurePosixPath(entry["file_name"].replace("\\", "/"))
-        case = entry.get("case")  # an export lists a case once for each repeat
-        if (image := _locate(name, path, pictures)) is None:
-            match.left_out["as their image is missing, or is one of several"].append(str(name))
-        elif entry.keys() & {"plane", "slice", "frame"} or entry.get("image"):
-            match.left_out["as slices of a study, not pictures"].append(str(case or name))
-        elif case not in cases and (case is not None or image not in match.taken):
-            cases |= {case} - {None}
-            size = int(float(entry.get("width") or 0)), int(float(entry.get("height") or 0))
-            marked = [_marked(each, classes) for each in marks.get(str(entry["id"]), ())]
-            columns = box_columns(marked, size if min(size) > 0 else None, image, match)
-            match.add(stem(image) if case is None else str(case), [image], **columns)
+    # An export lists a case once for each repeat and, in a volume, for each slice.
+    entries = grouped(
+        whole["images"], lambda entry: ("case" in entry, entry.get("case", entry["id"]))
+    )
+    for (exported, case), alike in entries.items():
+        alike = [each for each in alike if each.get("repeat") == alike[0].get("repeat")]
+        if len(alike) > 1 and not exported:
+            raise ValueError(f"two images have the id {case}")
+        names = [PurePosixPath(entry["file_name"].replace("\\", "/")) for entry in alike]
+        images = [image for name in names if (image := _locate(name, path, pictures))]
+        marked = [[_marked(m, classes) for m in marks.get(str(each["id"]), ())] for each in alike]
+        if len(images) < len(names):
+            match.left_out["as their image is missing, or is one of several"].append(str(names[0]))
+        elif exported or images[0] not in match.taken:
+            columns = _columns(alike, marked, images, match)
+            name = str(case) if exported else stem(images[0])
+            match.add(name, list(dict.fromkeys(images)), **columns)
+
+
+def _columns(
+    entries: list[Json], marked: list[list[Marked]], images: list[Path], match: Match
+) -> Json:
+    distinct, boxes = list(dict.fromkeys(images)), []
+    classes: list[str | None] = []
+    for entry, marks, image in zip(entries, marked, images, strict=True):
+        size = int(float(entry.get("width") or 0)), int(float(entry.get("height") or 0))
+        columns = box_columns(marks, size if min(size) > 0 else None, image, match)
+        place: Json = {key: entry[key] for key in ("plane", "slice") if {key, "case"} <= {*entry}}
+        if not place and len(entries) == 1:
+            return columns
+        # The series of one folder are numbered as they were in the run.
+        place["image"] = entry.get("image", 0) if image.is_dir() else distinct.index(image)
+        boxes += [{"box": box, **place} for box in columns["boxes"]]
+        classes += columns["classes"] or [None] * len(columns["boxes"])
+    return {"boxes": boxes, "classes": classes if any(classes) else None}
 
 
 def _marked(mark: Json, classes: dict[str, str]) -> Marked:

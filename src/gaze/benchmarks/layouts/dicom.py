@@ -7,6 +7,7 @@ the nearest series in its frame of reference or, failing that, in its study.
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,10 @@ class _Series:
     """Its folder or, if it is one file, that file."""
 
 
+_Studies = dict[Path, set[tuple[str, str]]]
+"""The patients and studies at or below each path."""
+
+
 def find(top: Path, files: Sequence[Path]) -> Match:
     match = Match()
     headers = [header for path in files if (header := _header(path))]
@@ -52,8 +57,12 @@ def find(top: Path, files: Sequence[Path]) -> Match:
         _Series(each[0], Path(os.path.commonpath([header.path for header in each])))
         for each in _copies(list(scans))
     ]
+    studies: _Studies = defaultdict(set)
+    for each in series:
+        for path in (each.path, *each.path.parents):
+            studies[path].add((each.first.patient, each.first.study))
     for mask in masks:
-        _add(mask, series, top, match)
+        _add(mask, series, studies, top, match)
     used = {image for row in match.rows for image in row["images"]}
     if unused := [each.path for each in series if str(each.path) not in used]:
         match.left_out["as series that no mask cites"] = [_within(path, top) for path in unused]
@@ -71,7 +80,7 @@ def _copies(scans: list[_Header]) -> Iterator[list[_Header]]:
         yield from folders if len(names) == 1 and len(folders[0]) > 1 else [members]
 
 
-def _add(mask: _Header, series: list[_Series], top: Path, match: Match) -> None:
+def _add(mask: _Header, series: list[_Series], studies: _Studies, top: Path, match: Match) -> None:
     cited, spaces, structures = _references(mask.path)
     own = [each for each in series if each.first.patient == mask.patient]
     candidates = (
@@ -89,10 +98,8 @@ def _add(mask: _Header, series: list[_Series], top: Path, match: Match) -> None:
         for each in nearest
         if not any(other.path in each.path.parents for other in nearest)
     }
-    studies = {(each.patient, each.study) for each in images.values()}
     # A folder is read whole, so another study in it would be shown too.
-    others = (e for e in series if (e.first.patient, e.first.study) not in studies)
-    if any(other.path.parts[: len(at.parts)] == at.parts for other in others for at in images):
+    if any(len(studies[path]) > 1 for path in images):
         reason = "as their series shares its folder with another study"
         match.left_out[reason].append(_within(mask.path, top))
         return
@@ -100,11 +107,18 @@ def _add(mask: _Header, series: list[_Series], top: Path, match: Match) -> None:
         listed = examples(structures)
         match.notes[:1] = [f"Every structure counts as lesion unless you choose some: {listed}."]
     folder = Path(*mask.path.parts[:depth])
-    in_path = mask.patient and mask.patient in (*mask.path.parts, stem(mask.path))
-    name = mask.patient if in_path or (mask.patient and len(series) > 1) else folder.name
+    # An anonymiser may have given every patient the same ID, and then the folders tell them apart.
+    in_path = mask.patient in (*mask.path.parts, stem(mask.path))
+    name = mask.patient if in_path or _has_several_patients(studies[folder]) else ""
+    group = mask.patient if in_path or _has_several_patients(studies[top]) else ""
     labels = labels_for([_label(header) for header in images.values()])
-    columns = {"group": mask.patient or None, "classes": structures or None}
-    match.add(name, list(images), labels, mask.path, **columns)
+    columns = {"group": group or None, "classes": structures or None}
+    match.add(name or folder.name, list(images), labels, mask.path, **columns)
+
+
+def _has_several_patients(studies: set[tuple[str, str]]) -> bool:
+    first = next(iter(studies))[0]
+    return any(patient != first for patient, _ in studies)
 
 
 def _label(header: _Header) -> str:

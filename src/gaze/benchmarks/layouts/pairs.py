@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Match, grouped
+from gaze.benchmarks.layouts.listing import Match, grouped, shared_depth
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,
@@ -47,6 +47,10 @@ class _File:
     @property
     def name(self) -> _Key:
         return _without(self.said, _ROLES)
+
+    @property
+    def may_be_mask(self) -> bool:
+        return bool({*self.said[-1:]} & {*LESION_WORDS, "manual"})
 
     @property
     def case(self) -> _Key:
@@ -91,23 +95,24 @@ def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_File], list[_File]]:
         folder: _folder_words(folder.relative_to(top)) for folder in {p.parent for p in scans}
     }
     mask_folders = _mask_folders(folders)
+    everywhere = shared_depth(*(Path(*said) for said in folders.values()))
     images, masks, doubtful = [], [], []
     for path in scans:
         said, place = tuple(words(stem(path))), folders[path.parent]
         file = _File(path, said, _without(place, _ROLES))
         marks = said[-1:] if _IMAGE_WORDS & {*place[-1:]} else said
-        if DERIVED_WORDS & {*said, *place}:
+        if DERIVED_WORDS & {*said, *place[everywhere:]}:
             continue
         if path.parent in mask_folders or MASK_WORDS & {*marks}:
             masks.append(file)
-        elif is_volume(path) and LESION_WORDS & {*said[-1:]}:
+        elif file.may_be_mask and not _IMAGE_WORDS & {*place[-1:]}:
             doubtful.append(file)
         else:
             images.append(file)
-    # `a_tumor.nii` is a mask, unless there is an `a_tumor_mask.nii`.
-    masked = {(mask.place, _without(mask.said, MASK_WORDS)) for mask in masks}
+    # `a_tumor.nii` is a mask, unless there is an `a_tumor_mask.nii` or an `a_seg.nii`.
+    masked = {(mask.place, mask.name) for mask in masks}
     for file in doubtful:
-        (images if (file.place, file.said) in masked and file.name else masks).append(file)
+        (images if (file.place, file.name) in masked and file.name else masks).append(file)
     return images, masks
 
 
@@ -148,6 +153,7 @@ def _by_name(images: list[_File], masks: list[_File]) -> dict[_File, list[_File]
 
 def _one_format(images: list[_File], mask: _File) -> list[_File]:
     """A picture that is named like a volume is its preview, and a second format is a copy."""
+    images = [file for file in images if not file.may_be_mask] or images
     kept = [file for file in images if is_volume(file.path) == is_volume(mask.path)] or images
     return [alike[0] for alike in grouped(kept, lambda file: file.name).values()]
 
@@ -170,6 +176,8 @@ def _by_folder(
 
 def _may_be_scan_of(image: _File, mask: _File) -> bool:
     """Not if their names have numbers of their own, which differ."""
+    if image.may_be_mask:
+        return False
     if not is_volume(mask.path):
         return not image.name and not mask.name and not is_volume(image.path)
     own, other = ({*re.findall(r"\d+", " ".join(file.case))} for file in (mask, image))
