@@ -27,7 +27,7 @@ def unavailable(reason):
 def clean_environment(monkeypatch):
     prefixes = ("OPENAI_", "OPENROUTER_", "LMSTUDIO_", "GAZE_", "NCBI_", "GEMINI_", "ANTHROPIC_")
     for name in list(os.environ):
-        if name.startswith(prefixes):
+        if name.startswith((*prefixes, "AZURE_OPENAI_", "GOOGLE_")):
             monkeypatch.delenv(name)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from aiohttp import web
@@ -79,7 +80,10 @@ async def test_a_reply_is_read_with_its_calls_reasoning_tokens_and_cost(name, bo
     sent = json.loads(body(name))
     message = sent["choices"][0]["message"]
     assert text == (message.get("content") or message.get("refusal") or "")
-    assert log.cost == sent["usage"].get("cost")
+    if "cost" in sent["usage"]:
+        assert log.cost == sent["usage"]["cost"]
+    else:
+        assert (log.cost is not None) == bool(re.search(r"gpt-\d|claude|gemini", sent["model"]))
     inline = text.removeprefix("<think>").strip() if "<think>" in text else None
     assert log.reasoning_content == (
         message.get("reasoning_content") or message.get("reasoning") or inline

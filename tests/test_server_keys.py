@@ -12,7 +12,7 @@ from support import DONE, serve
 import gaze
 from gaze._util.http import proxy_for
 
-OPENAI, ROUTER, OWN = "sk-proj-made-up-openai", "sk-or-v1-made-up-router", "made-up-own-key-123456"
+OPENAI, ROUTER, OWN = "sk-proj-made-up-openai", "sk-or-v1-made-up-router", "own-key-made-up-123456"
 OPENAI_URL, ROUTER_URL = "https://api.openai.com/v1", "https://openrouter.ai/api/v1"
 GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai"
 ANTHROPIC_URL = "https://api.anthropic.com/v1"

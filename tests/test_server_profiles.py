@@ -33,7 +33,7 @@ EFFORT = {"reasoning_effort": "low"}
             "anthropic/claude-sonnet-4.5",
             USUAL | NESTED_EFFORT | {"cache_control": {"type": "ephemeral"}},
         ),
-        ("gemini", "gemini-3-pro", {"max_tokens": 99, "temperature": 0.0, **EFFORT}),
+        ("gemini", "gemini-3-pro", {"max_tokens": 99, **EFFORT}),
         ("anthropic", "claude-opus-4", {"max_tokens": 99, "temperature": 0.0}),
         ("lmstudio", "openai/gpt-oss-20b", USUAL | EFFORT),
         ("llamacpp", "a-model", USUAL),

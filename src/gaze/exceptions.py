@@ -112,6 +112,9 @@ class FatalAPIError(APIError):
 class ContextOverflowError(APIError):
     """The request holds more tokens or pictures than the model takes."""
 
+    usage: Any = None
+    """The `Usage` of replies that the full context cut off, which are paid for all the same."""
+
 
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""

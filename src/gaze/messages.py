@@ -13,6 +13,7 @@ from gaze.types import GenerationLog, Picture
 ToolChoice: TypeAlias = Literal["auto", "required", "none"]
 
 ANY_OBJECT: Json = {"type": "json_object"}
+DROPPED = "(This picture was removed to make room.)"
 WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 
 _NO_BOXES = "takes no boxes"

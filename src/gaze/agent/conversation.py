@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from gaze._util.values import Json, thaw
-from gaze.agent.wording import DROPPED
 from gaze.geometry import Size
 from gaze.imaging.encoding import black
-from gaze.messages import WITHHELD, picture_parts, text_part
+from gaze.messages import DROPPED, WITHHELD, picture_parts, text_part
 from gaze.task import Withheld
 from gaze.trace import Recorder
 from gaze.trace.events import Dropped, Message

@@ -12,7 +12,8 @@ from gaze.exceptions import ContextOverflowError, ModelError
 from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.models.profiles import Profile
 from gaze.models.protocol import AdapterProtocol
-from gaze.types import GenerationLog, RunConfig
+from gaze.models.unsent import unsent, warn_once
+from gaze.types import GenerationLog, RunConfig, Usage
 
 _OVERFLOW_ADVICE = (
     "Every picture but the scan has been dropped. Give the model a longer context, or lower "
@@ -27,24 +28,42 @@ def profile_of(adapter: object) -> Profile | None:
 
 async def drive(rollout: Rollout, adapter: AdapterProtocol, settings: RunConfig) -> AgenticResult:
     """Run to the end. Whatever stops the episode, its trace is closed first."""
+    cut_off, start = Usage(), rollout.recorder.start
+    effort = start.settings.reasoning_effort if start.settings else None
     try:
         keywords = _further_keywords(adapter)
         while True:
             try:
                 reply = await _ask(adapter, keywords, rollout.request, settings)
             except ContextOverflowError as error:
+                cut_off += error.usage or Usage()
                 if rollout.make_room():
                     continue
                 message = f"{error} {_OVERFLOW_ADVICE}"
                 raise ContextOverflowError(message, error.model_name, error.status_code) from None
-            outcome = await rollout.step(reply)
+            log, cut_off = _with_notes(reply.log, cut_off, settings.model_name, effort), Usage()
+            outcome = await rollout.step(replace(reply, log=log))
             if isinstance(outcome, AgenticResult):
                 return replace(outcome, run_config=settings)
             if not isinstance(outcome, ChatRequest):
                 raise outcome
     except BaseException as error:
-        rollout.abort(error)
+        rollout.abort(error, cut_off)
         raise
+
+
+def _with_notes(
+    log: GenerationLog, cut_off: Usage, model: str, effort: str | None
+) -> GenerationLog:
+    """Add what overflowing attempts spent, and warn of an effort that was not sent."""
+    if cut_off != Usage():
+        note = "counted the tokens of a reply that the full context cut off"
+        log = replace(log, **vars(cut_off + log), repairs=(*log.repairs, note))
+    for warning in unsent(model, {"effort": effort}, log.sent) if log.sent else ():
+        if warning not in log.warnings:
+            warn_once(warning)
+            log = replace(log, warnings=(*log.warnings, warning))
+    return log
 
 
 async def _ask(

@@ -90,10 +90,11 @@ class Rollout:
             self.request = self._ask()
         return dropped
 
-    def abort(self, error: BaseException) -> None:
+    def abort(self, error: BaseException, unrecorded: Usage | None = None) -> None:
         """Close the trace of an episode that something other than the model's reply ended."""
         if self.recorder.sealed:
             return
+        self._usage += unrecorded or Usage()
         causes = {
             ContextOverflowError: Cause.CONTEXT_OVERFLOW,
             ModelError: Cause.MODEL_ERROR,

@@ -12,15 +12,12 @@ from gaze.agent.edition import edition
 from gaze.config import AgenticConfig, ImageProcessingConfig, SearchConfig
 from gaze.geometry import BoxFormat
 from gaze.imaging.view import Display
-from gaze.models.profiles import Profile
+from gaze.models.profiles import PRICES, Profile
 from gaze.task import Rules, Withheld
 from gaze.tools.tool import ToolSpec
 from gaze.types import RunConfig
 
-_NO_EFFECT_ON_REPLIES = (
-    *("attempts", "first_delay", "timeout"),
-    *("input_price", "cached_price", "output_price"),
-)
+_NO_EFFECT_ON_REPLIES = ("attempts", "first_delay", "timeout", *PRICES)
 """Fields of a profile that may change when a run resumes."""
 _EXCERPTS = ("max_content_preview_length", "max_snippet_length", "max_content_for_llm")
 

@@ -14,7 +14,6 @@ from gaze.task import Task
 from gaze.types import ToolResult
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."
-DROPPED = "(This picture was removed to make room.)"
 PAPER_TOOLS = (
     "Image tools act on the current view, which starts as the first image. Their edits add up "
     "until you reset."

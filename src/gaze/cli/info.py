@@ -16,7 +16,7 @@ _EXTRAS = {
     "ray": ("ray",),
     "verifiers": ("verifiers",),
 }
-_KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "ANTHROPIC", "GAZE", "NCBI")
+_KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "GOOGLE", "ANTHROPIC", "AZURE_OPENAI", "GAZE", "NCBI")
 
 
 def command(as_json: AsJson = False) -> None:

@@ -37,7 +37,10 @@ class ModelOptions:
             "The default is a tiny one that proves only the plumbing.",
         ),
     ] = None
-    base_url: Annotated[str | None, Option(help="A Chat Completions server.")] = None
+    base_url: Annotated[str | None, Option(help="A server or gateway of your own.")] = None
+    api: Annotated[
+        str | None, Option(help="What the server speaks: chat, responses, anthropic or gemini.")
+    ] = None
     profile: Annotated[
         str | None, Option(help="The kind of server (see `gaze info`), or a JSON file of fields.")
     ] = None
@@ -80,6 +83,7 @@ class ModelOptions:
         return {
             "model_name": model,
             "base_url": self.base_url,
+            "api": self.api,
             "profile": read_json_object(Path(str(self.profile))) if from_file else self.profile,
             "max_turns": self.max_turns,
             "max_tokens": self.max_tokens,

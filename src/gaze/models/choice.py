@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from gaze.exceptions import InputError
+from gaze.models.names import CURRENT
+from gaze.models.names import DEFAULT_MODEL as DEFAULT_MODEL
 from gaze.models.protocol import AdapterProtocol
 
-DEFAULT_MODEL = "openai/gpt-4o"
 IN_PROCESS = "hf:"
 EMBEDDED = "hf:HuggingFaceTB/SmolVLM-500M-Instruct"
 """What a command runs when no model is named, because it fits on any laptop."""
 TOY_WARNING = (
     "This is a tiny model. It proves the plumbing, and its findings mean nothing medically.\n"
-    "For real work pass --model: a current Gemini, GPT or Claude, or MedGemma or Qwen3-VL on your "
+    f"For real work pass --model: {', '.join(CURRENT.values())}, or MedGemma or Qwen3-VL on your "
     "own server."
 )
 

@@ -1,7 +1,7 @@
 """What differs between servers and between model families, as data.
 
-A profile is built in layers: the server's entry, then each family whose pattern matches the
-model's name, then the user's own values.
+A profile is built in layers: the server's entry, the API's, then each family whose pattern matches
+the model's name, then the user's own values.
 """
 
 from __future__ import annotations
@@ -16,6 +16,11 @@ from gaze._util.checked import check_fields
 from gaze._util.values import Json, freeze, thaw
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
+from gaze.models.names import DefaultName
+
+Api: TypeAlias = Literal["chat", "responses", "anthropic", "gemini"]
+
+PRICES = ("input_price", "cached_price", "cache_write_price", "output_price")
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,8 @@ class Profile:
     effort_with_tools: bool = True
     cache_control: bool = False
     """Whether prompt caching has to be asked for."""
-    schema: Literal["plain", "strict", "none"] = "plain"
-    """Whether the answer schema is sent as it is, rewritten to OpenAI's rules, or not at all."""
+    schema: Literal["plain", "strict", "closed", "none"] = "plain"
+    """The answer schema is sent as it is, by OpenAI's rules, by Anthropic's, or not at all."""
     json_object: bool = False
     schema_with_tools: bool = False
     tool_choice: bool = True
@@ -58,9 +63,25 @@ class Profile:
     first_delay: float = 0.25
     """The longest wait, in seconds, before the first retry. It doubles with each further one."""
     timeout: float = 300.0
+    api: Api = "chat"
+    cache_write_price: float | None = None
+    square_pictures: bool = False
+    """Whether pictures are padded with black, at the right or the bottom, to a square."""
+    pictures_in_results: bool = False
+    """If not, a tool's pictures follow its result in a user message."""
+    forbids_resizing: bool = False
+    """Whether to ask the Responses or Messages API to take pictures at their own size."""
+    thinking_budget: bool = False
+    """Whether Claude or Gemini takes the effort as a number of tokens."""
+    forced_calls: bool = True
+    """Whether Claude can be made to call a tool."""
+    tools_need_no_effort: bool = False
+    """Whether Chat Completions takes tools only with the effort set to `none`."""
+    resends_reasoning: bool = True
+    """Whether a reply's `reasoning` field goes back with it."""
 
     def __post_init__(self) -> None:
-        may_be_zero = ("input_price", "cached_price", "output_price", "first_delay")
+        may_be_zero = (*PRICES, "first_delay")
         check_fields(self, strict=False, **{name: {"ge": 0} for name in may_be_zero})
         object.__setattr__(self, "box_format", BoxFormat(self.box_format))
         object.__setattr__(self, "extra_body", freeze(self.extra_body))
@@ -71,17 +92,19 @@ class Profile:
 ProfileLike: TypeAlias = Profile | str | Mapping[str, Any] | None
 """A whole profile, a server's name, or some fields (among them, perhaps, a server's `name`)."""
 
+_OPENAI: Json = {
+    "model_prefix": "openai/",
+    "token_limit": "max_completion_tokens",
+    "schema": "strict",
+    "json_object": True,
+    "schema_with_tools": True,
+    "tools_on_last_turn": True,
+    "max_images": 1500,
+}
 SERVERS: dict[str, Json] = {
     "generic": {},
-    "openai": {
-        "model_prefix": "openai/",
-        "token_limit": "max_completion_tokens",
-        "schema": "strict",
-        "json_object": True,
-        "schema_with_tools": True,
-        "tools_on_last_turn": True,
-        "max_images": 1500,
-    },
+    "openai": _OPENAI,
+    "azure": _OPENAI,
     "openrouter": {"effort_field": "reasoning", "schema": "strict", "json_object": True},
     "gemini": {"model_prefix": "google/", "sends_seed": False, "max_images": 3600},
     "anthropic": {
@@ -94,22 +117,68 @@ SERVERS: dict[str, Json] = {
     },
     "lmstudio": {"empty_means_overflow": True},
     "vllm": {"json_object": True},
+    "sglang": {"json_object": True},
     "llamacpp": {"json_object": True, "effort_field": None},
     "ollama": {"json_object": True, "tool_choice": False},
 }
+OWN_SERVERS = ("lmstudio", "vllm", "sglang", "llamacpp", "ollama")
+"""Those that run open models on the user's own machines."""
+MAKERS = ("openai", "anthropic", "gemini")
+
+_NATIVE: Json = {
+    "effort_field": "reasoning",
+    "json_object": True,
+    "schema_with_tools": True,
+    "tools_on_last_turn": True,
+    "pictures_in_results": True,
+}
+APIS: dict[str, Json] = {
+    "chat": {},
+    "responses": _NATIVE | {"schema": "strict", "cache_control": True},
+    "anthropic": {
+        **_NATIVE,
+        "model_prefix": "anthropic/",
+        "schema": "closed",
+        "cache_control": True,
+        "sends_temperature": False,
+        "forbids_resizing": True,
+        "forced_calls": False,
+        "max_images": 100,
+    },
+    "gemini": _NATIVE | {"model_prefix": "google/", "sends_seed": True, "max_images": 3600},
+}
+
+NEEDS_RESPONSES = r"gpt-(5\.[4-9]|[6-9])"
+"""The models that take tools with reasoning only through the Responses API."""
+_TO_OPENAI = "^(openai|azure):|:responses"
+_OLDER_CLAUDE = r"claude-(3|(haiku|sonnet|opus)-4([.-][015]\b|-\d{8}|$))"
 
 FAMILIES: tuple[tuple[str, str, Json], ...] = (
-    # The model's name, the server's name, and what follows from the two.
-    (r"gemini|gemma", ".*", {"box_format": "yxyx-1000"}),
-    (r"qwen-?2[._]5[-_]?vl", ".*", {"size_multiple": 28}),
-    (r"qwen-?2-?vl|qwen-?3-?vl|qwen-?3\.[5-9]|gpt-[5-9]", ".*", {"box_format": "xyxy-1000"}),
-    (r"mistral|pixtral|ministral|magistral", ".*", {"user_after_tool": False}),
-    (r"(^|/)(o\d|gpt-[5-9])", "openai|openrouter", {"sends_temperature": False}),
-    (r"(^|/)(gpt-[34]|chatgpt)", "openai", {"effort_field": None}),
-    (r"gpt-5\.4-mini", "openai", {"effort_with_tools": False}),
-    (r"^openai/", "openrouter", {"schema_with_tools": True, "tools_on_last_turn": True}),
-    (r"claude", "openrouter", {"cache_control": True, "tools_on_last_turn": True}),
-    (r"gemini-[3-9]", "gemini", {"schema_with_tools": True, "tools_on_last_turn": True}),
+    # The model's name, SERVER:API, and what follows from the two.
+    (r"gemini|gemma", "", {"box_format": "yxyx-1000"}),
+    (r"medgemma", "", {"square_pictures": True}),
+    (r"gemma-?3|medgemma", "^(?!lmstudio|openrouter)", {"native_tools": False}),
+    (r"qwen-?2[._]5[-_]?vl", "", {"size_multiple": 28}),
+    (r"qwen-?2-?vl|qwen-?3[-_]?vl|qwen-?3\.[5-9]|gpt-[5-9]", "", {"box_format": "xyxy-1000"}),
+    (r"glm-?[\d._]*v|intern-?vl|minicpm-?[vo]", "", {"box_format": "xyxy-1000"}),
+    (r"mistral|pixtral|ministral|magistral", ":chat", {"user_after_tool": False}),
+    (r"(^|/)(o\d|gpt-[5-9])", f"^openrouter|{_TO_OPENAI}", {"sends_temperature": False}),
+    (r"(^|/)(gpt-[34]|chatgpt)", _TO_OPENAI, {"effort_field": None}),
+    (r"^openai/(o\d|gpt-\d)", ":responses", {"model_prefix": "openai/"}),
+    (r"^azure/", "^azure", {"model_prefix": "azure/"}),
+    (r"gpt-5\.4-mini", "^openai:chat", {"effort_with_tools": False}),
+    (NEEDS_RESPONSES + "(?!.*(mini|nano))", ":responses", {"forbids_resizing": True}),
+    (r"^openai/", "^openrouter", {"schema_with_tools": True, "tools_on_last_turn": True}),
+    (r"claude", "^openrouter", {"cache_control": True, "tools_on_last_turn": True}),
+    (r"claude-\w+-(4|5$|5-\d{8})", ":anthropic", {"forced_calls": True}),
+    (_OLDER_CLAUDE, ":anthropic", {"thinking_budget": True}),
+    (r"^gemini/", "^gemini|:gemini", {"model_prefix": "gemini/"}),
+    (r"gemini-[3-9]", "^gemini:", {"schema_with_tools": True, "tools_on_last_turn": True}),
+    (r"gemini-([3-9]|\w+-latest)", "", {"sends_temperature": False}),
+    (r"gemini-[12]|gemma", ":gemini", {"schema_with_tools": False, "pictures_in_results": False}),
+    (r"gemini-2", ":gemini", {"thinking_budget": True}),
+    ("", f"^({'|'.join(OWN_SERVERS)}):", {"schema_with_tools": False, "tools_on_last_turn": False}),
+    ("", "^openrouter", {"model_prefix": ""}),
 )
 
 HOSTS = {
@@ -118,25 +187,42 @@ HOSTS = {
     "generativelanguage.googleapis.com": "gemini",
     "api.anthropic.com": "anthropic",
 }
-_PORTS = {1234: "lmstudio", 11434: "ollama"}
+_PORTS = {1234: "lmstudio", 11434: "ollama", 30000: "sglang"}
 
 
-def profile_for(model_name: str, base_url: str, wanted: ProfileLike = None) -> Profile:
-    """The profile of a model at a URL, with the user's own values applied last."""
+def server_at(url: str) -> str:
+    """The kind of server that an address suggests."""
+    parts = urlsplit(url)
+    return HOSTS.get(parts.hostname or "") or _PORTS.get(parts.port or 0, "generic")
+
+
+def own_fields(wanted: ProfileLike, api: str | None = None) -> Json:
+    """The fields that the user set, which for a whole profile are all of them."""
+    if not isinstance(wanted, Profile | str | Mapping | None):
+        raise InputError(f"A profile is a name, a dict or a Profile, not {type(wanted).__name__}.")
+    fields = vars(wanted) if isinstance(wanted, Profile) else wanted
+    own: Json = {"name": fields} if isinstance(fields, str) else thaw(fields or {})
+    own |= {"api": api} if api else {}
+    if own.get("api", "chat") not in tuple(APIS):
+        raise InputError(f"There is no api {own['api']!r}. Choose from {', '.join(APIS)}.")
+    return own
+
+
+def profile_for(
+    model_name: str, server: str = "generic", wanted: ProfileLike = None, api: str = "chat"
+) -> Profile:
+    """The profile of a model on a kind of server, with the user's own values applied last."""
     if isinstance(wanted, Profile):
         return wanted
-    if not isinstance(wanted, str | Mapping | None):
-        raise InputError(f"A profile is a name, a dict or a Profile, not {type(wanted).__name__}.")
-    own = {"name": wanted} if isinstance(wanted, str) else thaw(wanted or {})
-    url = urlsplit(base_url)
-    server = (
-        own.get("name") or HOSTS.get(url.hostname or "") or _PORTS.get(url.port or 0, "generic")
-    )
+    own = own_fields(wanted)
+    server, api = own.get("name") or server or "generic", own.get("api", api)
     if not isinstance(server, str) or server not in SERVERS:
         raise InputError(f"There is no profile {server!r}. Choose from {', '.join(SERVERS)}.")
-    values = {"name": server, **SERVERS[server]}
-    for models, servers, changes in FAMILIES:
-        if re.search(models, model_name, re.IGNORECASE) and re.fullmatch(servers, server):
+    if isinstance(model_name, DefaultName) and server in ("generic", *OWN_SERVERS):
+        model_name = model_name if api == "responses" else ""
+    values = {"name": server, "api": api, **SERVERS[server], **APIS[api]}
+    for models, places, changes in FAMILIES:
+        if re.search(models, model_name, re.IGNORECASE) and re.search(places, f"{server}:{api}"):
             values |= changes
     profile = Profile(**values)
     if unknown := sorted(own.keys() - (known := vars(profile).keys())):

@@ -24,6 +24,7 @@ from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput, Images
 from gaze.models.choice import DEFAULT_MODEL, ModelHandle, adapter_for
+from gaze.models.names import FORMER_DEFAULT, DefaultName
 from gaze.models.profiles import ProfileLike, profile_for
 from gaze.models.protocol import AdapterProtocol
 from gaze.retrieval import Literature
@@ -66,6 +67,7 @@ class AgenticProcessorBase(ABC):
         base_url: str | None = None,
         api_key: str | None = None,
         profile: ProfileLike = None,
+        api: str | None = None,
         trace_dir: Path | str | None = None,
         on_event: Listener | None = None,
     ) -> None:
@@ -99,6 +101,7 @@ class AgenticProcessorBase(ABC):
         self._catalogue.check_disabled(self._disabled, None if custom_registry else ())
         self._adapter, self._adapter_factory = adapter, adapter_factory
         self._server: Json = {"base_url": base_url, "api_key": api_key, "profile": profile}
+        self._server |= {"api": api}
         self._model: ModelHandle | None = None
 
     @abstractmethod
@@ -174,9 +177,12 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         wanted = processor._server["profile"]
         profile = replace(profile or profile_for(processor.model_name, "", wanted), max_images=None)
     arm = Arm(tools=processor.use_tools, search=processor.use_web_search, toolset=processor.toolset)
+    name = processor.model_name
+    unnamed = adapter is not None and (isinstance(name, DefaultName) or name == FORMER_DEFAULT)
+    inline = not profile and adapter is not None and adapter.supports_multipart_tool_content
     setup = Setup(
         arm=arm,
-        model=_name_of(adapter) if processor.model_name == DEFAULT_MODEL else processor.model_name,
+        model=str(_name_of(adapter) if unnamed else name),
         host=urlsplit(str(getattr(adapter, "base_url", ""))).hostname,
         temperature=processor.temperature,
         seed=processor.seed,
@@ -190,9 +196,7 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         tools=processor._catalogue.specs(arm.tools, arm.search, arm.toolset),
         disabled_tools=processor._disabled,
         profile=profile,
-        pictures_in_tool_messages=bool(
-            not profile and adapter is not None and adapter.supports_multipart_tool_content
-        ),
+        pictures_in_tool_messages=profile.pictures_in_results if profile else bool(inline),
         search=config.search,
         image=config.image,
         loop=config.agentic,
@@ -246,7 +250,7 @@ def _name_of(adapter: object) -> str:
     if isinstance(name := getattr(adapter, "model_name", None), str) and name:
         return name
     kind = type(adapter)
-    return DEFAULT_MODEL if adapter is None else f"{kind.__module__}.{kind.__qualname__}"
+    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _at_least(least: int, **values: float | None) -> None:

@@ -1,13 +1,14 @@
-"""OpenAI's strict schemas, in which nothing is optional: going there, and coming back."""
+"""The schemas that APIs can enforce. In OpenAI's, nothing is optional, so answers are mended."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from gaze._util.values import Json, too_deep
-from gaze.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
+from gaze.schema.walk import Node, expand, has_type, map_schema, resolve, rewrite, types_of
 
 _INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas"}
 _DESCRIBING = {"type", "anyOf", "$ref", "enum", "const"}
@@ -15,6 +16,9 @@ _KEPT = _DESCRIBING | {
     *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),
     *("description", "title", "$defs", "definitions"),
+}
+_KEPT_CLOSED = _DESCRIBING | {
+    *("properties", "required", "items", "description", "title", "$defs", "definitions"),
 }
 _SCALARS = ("boolean", "integer", "number", "string", "null")
 _DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
@@ -56,6 +60,40 @@ def strict_schema(schema: Json) -> Json | None:
         and not too_deep(schema, 2 * _MOST_LEVELS + 1)
     )
     return strict if fits else None
+
+
+def closed_schema(schema: Json) -> Json | None:
+    """The nearest schema by Anthropic's rules: closed objects, no bounds and no recursion."""
+
+    def close(node: Json) -> Json:
+        if "oneOf" in node:
+            node["anyOf"] = node.pop("oneOf")
+        node = {key: value for key, value in node.items() if key in _KEPT_CLOSED}
+        return node | ({"additionalProperties": False} if "properties" in node else {})
+
+    if strict_schema(schema) is None or _is_recursive(schema):
+        return None
+    closed: Json = map_schema(schema, close)
+    return closed
+
+
+def _is_recursive(schema: Json) -> bool:
+    def references(part: Any) -> set[str]:
+        found = set[str]()
+
+        def note(node: Json) -> Json:
+            found.update([node["$ref"]] if "$ref" in node else ())
+            return node
+
+        map_schema(part, note)
+        return found
+
+    graph = {each: references(resolve(each, schema)) for each in references(schema)}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        return True
+    return False
 
 
 def drop_optional_nulls(value: Json, schema: Node) -> list[str]:

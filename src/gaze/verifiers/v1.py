@@ -106,7 +106,7 @@ class GazeHarness(vf.Harness[vf.HarnessConfig]):
 async def _ask(policy: OpenAIAdapter, attempt: Attempt) -> Json:
     """Sampling is the trainer's business, so the request holds only messages and tools."""
     profile = Profile(attempts=3)
-    body = request_body(ChatRequest(attempt.messages, attempt.tools, "auto", None), profile, None)
+    body = request_body(ChatRequest(attempt.messages, attempt.tools, "auto", None), profile)
     body["model"] = policy.model_name
     completion, _ = await policy.client.call("chat/completions", body, profile, _checked)
     return completion

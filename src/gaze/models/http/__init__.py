@@ -1,4 +1,4 @@
-"""Models behind a Chat Completions server."""
+"""Models behind a server."""
 
 from gaze.models.http.adapter import OpenAIAdapter
 from gaze.models.http.lmstudio import (

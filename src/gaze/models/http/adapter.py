@@ -1,28 +1,33 @@
-"""The adapter for OpenAI, and for every server that speaks its Chat Completions."""
+"""The adapter for every model behind a server, in whichever API it speaks."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
 from gaze._util.values import Json, thaw
-from gaze.exceptions import APIError
+from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError
 from gaze.messages import ChatRequest, ToolChoice
+from gaze.models.http.azure import deployment_in
 from gaze.models.http.client import ModelClient
+from gaze.models.http.dialects import DIALECTS
+from gaze.models.http.dialects.common import OVERFLOWED, Asked, given, objects_in
 from gaze.models.http.endpoint import find_endpoint
-from gaze.models.http.profile_changes import change_for
-from gaze.models.http.replies import read_reply, streamed_text
+from gaze.models.http.prices import listed_cost, profile_cost
+from gaze.models.http.profile_changes import asks_for_responses, changes_for, lower_limit
+from gaze.models.http.replies import read_reply
 from gaze.models.http.requests import request_body
-from gaze.models.profiles import Profile, ProfileLike, profile_for
+from gaze.models.names import retirement_of
+from gaze.models.profiles import MAKERS, Profile, ProfileLike, own_fields, profile_for
 from gaze.models.protocol import Generation
-
-_PATH = "chat/completions"
+from gaze.models.unsent import unsent, warn_once
+from gaze.types import GenerationLog, Usage
 
 
 class OpenAIAdapter:
-    """A model behind a server. The URL chooses the provider; `model_name` does not."""
+    """A model behind a server: the one at `base_url`, or else its maker's or OpenRouter."""
 
     supports_multipart_tool_content = True
     profile: Profile
@@ -37,13 +42,16 @@ class OpenAIAdapter:
         *,
         api_key: str | None = None,
         profile: ProfileLike = None,
+        api: str | None = None,
     ) -> None:
         self.model_name = model_name
         self.reasoning_enabled = reasoning_enabled
         self.reasoning_effort = reasoning_effort
         self.enable_caching = enable_caching
         self._find_endpoint = partial(find_endpoint, model_name, base_url, api_key)
-        self._wanted = profile
+        own = own_fields(profile, api)
+        self._api: str | None = own.get("api")
+        self._wanted = Profile(**own) if isinstance(profile, Profile) else own
         self._client: ModelClient | None = None
         self._locate()
 
@@ -68,29 +76,39 @@ class OpenAIAdapter:
         tool_choice: ToolChoice = "auto",
     ) -> Generation | AsyncIterator[str]:
         client, request = self.client, ChatRequest(messages, tools, tool_choice, response_format)
-        body_for = partial(self._body, request, max_tokens, temperature, seed)
+        effort = self.reasoning_effort if self.reasoning_enabled else None
+        name = deployment_in(self.base_url) or self.model_name.removeprefix(
+            self.profile.model_prefix
+        )
+        wanted = Asked(name, max_tokens, temperature, seed, effort, self.enable_caching, stream)
         if stream:
-            return self._stream(client, body_for)
-        notes = []
+            return self._stream(client, request, wanted)
+        asked, notes = wanted, list[str]()
         while True:
             profile = self.profile
-            read = partial(read_reply, request=request, profile=profile)
+            path, body = _encode(request, asked, profile)
+            read = partial(_decode, request=request, profile=profile)
             try:
-                (text, calls, log), retried = await client.call(
-                    _PATH, body_for(profile), profile, read
-                )
+                (text, calls, log), retried = await client.call(path, body, profile, read)
             except APIError as error:
-                notes.append(self._change_profile(error, profile))
+                asked = self._adjust(error, request, asked, profile, notes)
                 continue
-            return text, calls, replace(log, repairs=(*notes, *retried, *log.repairs))
+            log = replace(log, repairs=(*notes, *retried, *log.repairs))
+            log = self._priced(log, profile)
+            if log.finish_reason == OVERFLOWED:
+                message = f"The context of {self.model_name} filled up during its reply."
+                overflow = ContextOverflowError(message, self.model_name)
+                overflow.usage = Usage() + log
+                raise overflow
+            sent, warnings = self._account(wanted, body, profile)
+            return text, calls, replace(log, sent=sent, warnings=warnings)
 
     async def list_models(self) -> list[Json]:
         data, _ = await self.client.call("models", None, replace(self.profile, attempts=2), dict)
-        listed = data.get("data")
         return [
-            {"id": str(each["id"]), "object": each.get("object", "model")}
-            for each in (listed if isinstance(listed, list) else ())
-            if isinstance(each, dict) and "id" in each
+            {"id": str(name), "object": each.get("object", "model")}
+            for each in objects_in(data.get("data") or data.get("models"))
+            if (name := each.get("name" if self.profile.api == "gemini" else "id")) is not None
         ]
 
     async def aclose(self) -> None:
@@ -98,54 +116,86 @@ class OpenAIAdapter:
             await self._client.aclose()
 
     async def _stream(
-        self, client: ModelClient, body_for: Callable[[Profile], Json]
+        self, client: ModelClient, request: ChatRequest, wanted: Asked
     ) -> AsyncIterator[str]:
-        begun = False
+        asked, begun = wanted, False
         while True:
             profile = self.profile
-            body = {**body_for(profile), "stream": True}
+            path, body = _encode(request, asked, profile)
+            self._account(wanted, body, profile)
             try:
-                async with aclosing(client.events(_PATH, body, profile)) as events:
-                    async for event in events:
-                        if text := streamed_text(event):
+                async with aclosing(client.stream(path, body, profile)) as pieces:
+                    async for text in pieces:
+                        if text:
                             begun = True
                             yield text
                 return
             except APIError as error:
                 if begun:
                     raise
-                self._change_profile(error, profile)
+                asked = self._adjust(error, request, asked, profile, [])
 
-    def _change_profile(self, error: APIError, profile: Profile) -> str:
-        """Change the profile as a refusal asks, and say how. Raises any other error."""
-        if (change := change_for(error, profile)) is None:
-            raise error
-        self.profile = replace(self.profile, **change)
-        return f"the server refused the request, so the profile now has {change}"
+    def _adjust(
+        self, error: APIError, request: ChatRequest, asked: Asked, used: Profile, notes: list[str]
+    ) -> Asked:
+        """Change the limit or the profile as a refusal asks, and note how. Raises any other error.
+
+        A change is made only if it alters the request, so none that was refused is sent again.
+        """
+        if limit := lower_limit(error, asked.max_tokens):
+            notes.append(f"the server had room for only {limit} tokens of reply")
+            return replace(asked, max_tokens=limit)
+        needs_responses = used.api == "chat" and asks_for_responses(error)
+        if needs_responses and self._endpoint.server in ("openai", "azure") and not self._api:
+            self.profile = profile_for(self.model_name, used.name, self._wanted, "responses")
+            notes.append("the server asked for the Responses API, so the profile now has that")
+            return asked
+        refused = _encode(request, asked, used)
+        for change in changes_for(error):
+            if _encode(request, asked, replace(used, **change)) != refused:
+                self.profile = replace(self.profile, **change)
+                notes.append(f"the server refused the request, so the profile now has {change}")
+                return asked
+        if needs_responses or (used.tools_need_no_effort and "'none'" in str(error)):
+            message = f"{error} This model needs the Responses API: use --api responses."
+            raise FatalAPIError(message, self.model_name, error.status_code) from None
+        raise error
+
+    def _priced(self, log: GenerationLog, profile: Profile) -> GenerationLog:
+        cost = profile_cost(log, profile) if log.cost is None else log.cost
+        if cost is None:
+            cost = listed_cost(log, self.model_name, self.base_url, profile)
+        return replace(log, cost=cost)
+
+    def _account(self, wanted: Asked, body: Json, profile: Profile) -> tuple[Json, list[str]]:
+        """The settings that a request carries, and a warning for each that it does not."""
+        sent = given(DIALECTS[profile.api].settings(body))
+        settings = {n: getattr(wanted, n) for n in ("max_tokens", "temperature", "seed", "effort")}
+        warnings = unsent(self.model_name, settings, sent)
+        at_maker = profile.name in (*MAKERS, "openrouter") or profile.api != "chat"
+        if at_maker and (notice := retirement_of(self.model_name)):
+            warnings.append(notice)
+        for warning in warnings:
+            warn_once(warning)
+        return {"api": profile.api, "model": body.get("model", wanted.model), **sent}, warnings
 
     def _locate(self) -> None:
-        self._endpoint = self._find_endpoint()
-        self.base_url = self._endpoint.url
-        self.profile = profile_for(self.model_name, self.base_url, self._wanted)
+        self._endpoint = endpoint = self._find_endpoint(self._api)
+        self.base_url = endpoint.url
+        self.profile = profile_for(self.model_name, endpoint.server, self._wanted, endpoint.api)
 
-    def _body(
-        self,
-        request: ChatRequest,
-        limit: int,
-        temperature: float,
-        seed: int | None,
-        profile: Profile,
-    ) -> Json:
-        effort = self.reasoning_effort if self.reasoning_enabled else None
-        body = {
-            "model": self.model_name.removeprefix(profile.model_prefix),
-            profile.token_limit: limit,
-        }
-        extras: Json = request_body(request, profile, effort)
-        if profile.sends_temperature:
-            extras["temperature"] = temperature
-        if profile.sends_seed and seed is not None:
-            extras["seed"] = seed
-        if profile.cache_control and self.enable_caching:
-            extras["cache_control"] = {"type": "ephemeral"}
-        return {**body, **extras, **thaw(profile.extra_body)}
+
+def _encode(request: ChatRequest, asked: Asked, profile: Profile) -> tuple[str, Json]:
+    dialect = DIALECTS[profile.api]
+    body = dialect.encode(request_body(request, profile), asked, profile)
+    for name, value in thaw(profile.extra_body).items():
+        # The makers' own APIs group their settings, and one extra must not displace its group.
+        both = (
+            profile.api != "chat" and isinstance(body.get(name), dict) and isinstance(value, dict)
+        )
+        body[name] = body[name] | value if both else value
+    return dialect.path(asked.model, asked.stream), body
+
+
+def _decode(data: Json, request: ChatRequest, profile: Profile) -> Generation:
+    return read_reply(DIALECTS[profile.api].decode(data), request, profile)

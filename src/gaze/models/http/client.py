@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
@@ -12,9 +13,11 @@ from gaze._util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, f
 from gaze._util.pace import pace_of
 from gaze._util.values import Json, dumps, shorten
 from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError, ModelSetupError
+from gaze.models.http import azure
+from gaze.models.http.dialects import DIALECTS, Dialect, chat
 from gaze.models.http.endpoint import Endpoint
 from gaze.models.http.faults import FaultError, Kind, read_body
-from gaze.models.http.replies import choice_in, first_choice
+from gaze.models.names import retirement_of
 from gaze.models.profiles import Profile
 
 T = TypeVar("T")
@@ -25,6 +28,9 @@ LONGEST_WAIT = 300.0
 _RATE_LIMIT_RETRY_FACTOR = 4
 """While other requests succeed, a rate-limited one gets this many times its usual retries."""
 
+_UNKNOWN_MODEL = re.compile(
+    r"HTTP 4(04|10)|not a valid model|invalid model|model.*(deprecated|retired|no longer)", re.I
+)
 _ERRORS = {Kind.OVERFLOW: ContextOverflowError, Kind.FATAL: FatalAPIError}
 _FAILURES = (FaultError, TooLargeError, aiohttp.ClientError, TimeoutError, OSError)
 
@@ -53,24 +59,25 @@ class ModelClient:
 
         return await self._with_retries(attempt, profile)
 
-    async def events(self, path: str, body: Json, profile: Profile) -> AsyncGenerator[Json, None]:
-        """A stream of server-sent events. Once it has begun, a fault is not retried."""
+    async def stream(self, path: str, body: Json, profile: Profile) -> AsyncGenerator[str, None]:
+        """The pieces of a reply's text. Once they have begun, a fault is not retried."""
+        dialect = DIALECTS[profile.api]
 
         async def attempt() -> aiohttp.ClientResponse | Json:
             response = await self._send(path, body, profile)
             if response.status == 200 and response.content_type == "text/event-stream":
                 return response
             async with response:
-                return {"choices": [first_choice(await _json_of(response))]}
+                return dialect.decode(await _json_of(response))
 
         response, _ = await self._with_retries(attempt, profile)
         if isinstance(response, dict):  # a server that cannot stream sends all at once
-            yield response
+            yield chat.streamed(response)[0]
             return
         try:
             async with response:
-                async for event in _events_of(response):
-                    yield event
+                async for text in _texts_of(response, dialect):
+                    yield text
         except _FAILURES as error:
             raise self._error(self._as_fault(error, profile), 1) from None
 
@@ -78,10 +85,14 @@ class ModelClient:
         await self._sessions.aclose()
 
     async def _send(self, path: str, body: Json | None, profile: Profile) -> aiohttp.ClientResponse:
-        headers = {"Content-Type": "application/json"}
-        if self._endpoint.key:
-            headers["Authorization"] = f"Bearer {self._endpoint.key}"
-        url, data = f"{self.base_url}/{path}", None if body is None else dumps(body)
+        endpoint, key = self._endpoint, self._endpoint.key
+        if key and profile.name == "azure" and profile.api in ("chat", "responses"):
+            headers = azure.key_headers(key, endpoint.version)
+        else:
+            headers = DIALECTS[profile.api].headers(key, body or {})
+        headers["Content-Type"] = "application/json"
+        url = endpoint.address(path, str((body or {}).get("model")))
+        data = None if body is None else dumps(body)
         response = await fetch(self._sessions, url, profile.timeout, data=data, headers=headers)
         self._has_answered = True
         return response
@@ -145,6 +156,8 @@ class ModelClient:
         quoted = shorten(self._endpoint.redact(str(fault)), 700)
         if fault.status == 401 and not self._endpoint.key:
             quoted += " (No key was sent. Give this server's own as api_key= or GAZE_API_KEY.)"
+        if fault.status in (400, 404, 410) and _UNKNOWN_MODEL.search(quoted):
+            quoted = " ".join(filter(None, (quoted, retirement_of(self._model_name or ""))))
         kind = _ERRORS.get(fault.kind, APIError)
         return kind(f"{self.base_url} failed{tries}: {quoted}", self._model_name, fault.status)
 
@@ -164,7 +177,7 @@ def _unreachable(error: BaseException) -> bool:
     return isinstance(error, aiohttp.ConnectionTimeoutError)
 
 
-async def _events_of(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+async def _texts_of(response: aiohttp.ClientResponse, dialect: Dialect) -> AsyncIterator[str]:
     finished = False
     async for line in _lines_of(response):
         field, _, data = map(bytes.strip, line.partition(b":"))
@@ -172,8 +185,9 @@ async def _events_of(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
             continue
         if data == b"[DONE]":
             return
-        yield (event := read_body(200, {}, data))
-        finished = finished or bool(choice_in(event).get("finish_reason"))
+        text, ends = dialect.streamed(read_body(200, {}, data))
+        finished = finished or ends
+        yield text
     if not finished:
         raise FaultError(Kind.PASSING, "the stream stopped before the end of the reply", 200)
 

@@ -13,13 +13,14 @@ from gaze._util.values import Json, json_text, loads
 from gaze.schema.coerce import as_number
 
 _OVERFLOW = re.compile(
-    r"context.(length|size|window)|maximum context|prompt (is )?too long|context overflow"
+    r"context.(length|size|window|limit)|maximum context|prompt (is )?too long|context overflow"
     r"|input token count.*exceeds|maximum model length|too many images|at most \d+ image"
     r"|too much media|failed to process image",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(
-    r"insufficient.(quota|credit)|credit balance|billing_hard|per-?day", re.IGNORECASE
+    r"insufficient.(quota|credit)|credit balance|billing_hard|per-?day|specified API usage limit",
+    re.IGNORECASE,
 )
 _NO_ENTRY = re.compile(
     r"(invalid|incorrect).{0,3}api.key|api.key (is )?(not valid|invalid)|model_not_found"
@@ -85,7 +86,10 @@ def _error_in(data: Json) -> Any:
     first = choices[0] if isinstance(choices, list) and choices else None
     if isinstance(first, dict) and (first.get("error") or first.get("finish_reason") == "error"):
         return first.get("error") or "the provider failed while generating"
-    return data.get("error") or (data if data.get("object") == "error" else None)
+    if data.get("type") == "response.failed" and isinstance(data.get("response"), dict):
+        return data["response"].get("error") or "the response failed"
+    is_error = "error" in (data.get("object"), data.get("type"))
+    return data.get("error") or (data if is_error else None)
 
 
 def _quote(detail: Any) -> str:

@@ -16,14 +16,17 @@ from gaze.models.protocol import Generation
 from gaze.schema.coerce import as_number
 from gaze.types import GenerationLog
 
+NATIVE_PARTS = "native_parts"
+"""The field of an assistant message that holds, by API, its parts as that API wrote them."""
+
 _ECHOED = ("reasoning_details", "extra_content", "thought_signature")
 
 
 def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation:
     choice = first_choice(data)
-    message, finish = _object(choice.get("message")), _finish(choice)
-    text = _text(message.get("content"))
-    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    message, finish = object_in(choice.get("message")), _finish(choice)
+    text = text_in(message.get("content"))
+    reasoning = text_in(message.get("reasoning_content") or message.get("reasoning"))
     thoughts = reasoning or split_thoughts(text)[0]
     tools = {
         tool["function"]["name"]: tool["function"].get("parameters") or {}
@@ -33,11 +36,9 @@ def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation
     repairs: list[str] = []
     written = message.get("tool_calls")
     calls = [_call(each, tools, repairs) for each in written] if isinstance(written, list) else []
-    echo = {key: message[key] for key in _ECHOED if message.get(key)}
-    if calls and message.get("reasoning_content"):  # DeepSeek refuses a tool turn without it
-        echo["reasoning_content"] = message["reasoning_content"]
+    echo = _echo(message, bool(calls))
     if message.get("refusal"):
-        text, finish = _text(message["refusal"]), "refusal"
+        text, finish = text_in(message["refusal"]), "refusal"
     elif tools and not calls:
         finished = "" if finish == "length" else thoughts  # cut-off reasoning holds no final call
         if profile.native_tools:
@@ -51,19 +52,14 @@ def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation
         raise FaultError(Kind.OVERFLOW, message_text, 200)
     if finish == "length" and calls and not _whole(calls[-1]["arguments"]):
         repairs.append(f"dropped the call to {calls.pop()['name']}, which was cut off")
-    log = _log(_object(data.get("usage")), profile, finish, thoughts or None, echo, repairs)
-    return text, calls or None, replace(log, model=_text(data.get("model")) or None)
+    log, model = _log(object_in(data.get("usage")), finish), text_in(data.get("model")) or None
+    log = replace(log, reasoning_content=thoughts or None, echo=echo, repairs=repairs, model=model)
+    return text, calls or None, log
 
 
 def choice_in(event: Json) -> Json:
     choices = event.get("choices")
-    return _object(choices[0]) if isinstance(choices, list) and choices else {}
-
-
-def streamed_text(event: Json) -> str:
-    choice = choice_in(event)
-    piece = _object(choice.get("delta") or choice.get("message"))
-    return _text(piece.get("content") or piece.get("refusal"))
+    return object_in(choices[0]) if isinstance(choices, list) and choices else {}
 
 
 def first_choice(data: Json) -> Json:
@@ -71,10 +67,19 @@ def first_choice(data: Json) -> Json:
     choice = choice_in(data)
     if isinstance(choice.get("message"), dict) or _finish(choice) == "content_filter":
         return choice
-    if data.get("type") == "message" or data.get("object") == "response":
-        advice = "it does not speak Chat Completions. Use the server's compatible endpoint."
+    if data.get("type") == "message" or data.get("object") == "response" or "candidates" in data:
+        advice = "it does not speak Chat Completions. Give --api, or its compatible endpoint."
         raise FaultError(Kind.FATAL, advice, 200)
     raise FaultError(Kind.PASSING, f"HTTP 200 with no choices: {json_text(data)}", 200)
+
+
+def _echo(message: Json, has_calls: bool) -> Json:
+    if NATIVE_PARTS in message:
+        return {NATIVE_PARTS: message[NATIVE_PARTS]}
+    names = list(_ECHOED)
+    names += ["reasoning_content"] if has_calls else []  # DeepSeek refuses a tool turn without it
+    names += [] if message.get("reasoning_details") else ["reasoning"]
+    return {name: message[name] for name in names if message.get(name)}
 
 
 def _finish(choice: Json) -> str | None:
@@ -84,8 +89,8 @@ def _finish(choice: Json) -> str | None:
 
 
 def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
-    written = _object(written)
-    function = _object(written.get("function"))
+    written = object_in(written)
+    function = object_in(written.get("function"))
     given = str(function.get("name") or "")
     if (name := known_name(given, list(tools))) != given:
         repairs.append(f"read the tool name {shorten(given, 80)!r} as {name}")
@@ -137,27 +142,19 @@ def _leaked(
     return (f"<think>{thoughts}</think>{rest}" if thoughts else rest), calls
 
 
-def _log(
-    usage: Json,
-    profile: Profile,
-    finish: str | None,
-    reasoning: str | None,
-    echo: Json,
-    repairs: list[str],
-) -> GenerationLog:
-    prompt = _count(usage, "prompt_tokens")
-    written = _count(usage, "completion_tokens")
-    unlisted = max(0, _count(usage, "total_tokens") - prompt - written)  # Gemini's thinking
-    cached = _count(usage.get("prompt_tokens_details") or usage, "cached_tokens")
-    thinking = _count(usage.get("completion_tokens_details"), "reasoning_tokens") or unlisted
-    cost = as_number(usage.get("cost"))
-    unknown = cost is None and prompt + written > 0  # with no counts, a price would give a false 0
-    if unknown and profile.input_price is not None and profile.output_price is not None:
-        cached_price = profile.input_price if profile.cached_price is None else profile.cached_price
-        read = max(0, prompt - cached) * profile.input_price + cached * cached_price
-        cost = (read + (written + unlisted) * profile.output_price) / 1e6
+def _log(usage: Json, finish: str | None) -> GenerationLog:
+    prompt, written = count_in(usage, "prompt_tokens"), count_in(usage, "completion_tokens")
+    unlisted = max(0, count_in(usage, "total_tokens") - prompt - written)  # Gemini's thinking
+    details = usage.get("prompt_tokens_details") or usage
+    thinking = count_in(usage.get("completion_tokens_details"), "reasoning_tokens") or unlisted
     return GenerationLog(
-        prompt, written + unlisted, finish, reasoning, cached, thinking, cost, echo, repairs
+        prompt,
+        written + unlisted,
+        finish,
+        cached_tokens=count_in(details, "cached_tokens"),
+        cache_write_tokens=count_in(details, "cache_write_tokens"),
+        reasoning_tokens=thinking,
+        cost=as_number(usage.get("cost")),
     )
 
 
@@ -165,16 +162,16 @@ def _whole(arguments: Any) -> bool:
     return not isinstance(arguments, str) or whole_object(arguments) is not None
 
 
-def _count(holder: Any, key: str) -> int:
-    return max(0, int(as_number(_object(holder).get(key)) or 0))
+def count_in(holder: Any, key: str) -> int:
+    return max(0, int(as_number(object_in(holder).get(key)) or 0))
 
 
-def _object(value: Any) -> Json:
+def object_in(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _text(content: Any) -> str:
+def text_in(content: Any) -> str:
     if isinstance(content, list):
-        parts = (part for part in map(_object, content) if part.get("type") == "text")
-        return "".join(_text(part.get("text")) for part in parts)
+        parts = (part for part in map(object_in, content) if part.get("type") == "text")
+        return "".join(text_in(part.get("text")) for part in parts)
     return content if isinstance(content, str) else json_text(content) if content else ""

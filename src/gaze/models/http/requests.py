@@ -10,17 +10,19 @@ from gaze._util.values import Json, dumps, loads
 from gaze.messages import ChatRequest
 from gaze.models.envelope import envelope_messages, envelope_schema
 from gaze.models.profiles import Profile
-from gaze.schema.strict import strict_schema
+from gaze.schema.strict import closed_schema, strict_schema
 from gaze.schema.walk import map_schema, unwrap
 
 _OWN_FORMATS = ("box", "point", "view-box")
 
 
-def request_body(request: ChatRequest, profile: Profile, effort: str | None) -> Json:
-    """The messages, tools, schema and reasoning effort of a request."""
+def request_body(request: ChatRequest, profile: Profile) -> Json:
+    """The messages, tools and schema of a request, in Chat Completions form."""
     if request.tools and not profile.native_tools:
         request = _enveloped(request)
     messages = request.messages if profile.user_after_tool else list(_bridged(request.messages))
+    if not profile.resends_reasoning:
+        messages = [{k: v for k, v in each.items() if k != "reasoning"} for each in messages]
     body: Json = {"messages": messages}
     callable_now = bool(request.tools) and request.tool_choice != "none"
     if request.tools and (callable_now or (profile.tools_on_last_turn and profile.tool_choice)):
@@ -30,9 +32,6 @@ def request_body(request: ChatRequest, profile: Profile, effort: str | None) -> 
     schema_allowed = profile.schema != "none" and (profile.schema_with_tools or not callable_now)
     if schema_allowed and (wanted := _response_format(request.response_format, profile)):
         body["response_format"] = wanted
-    if effort and profile.effort_field and (profile.effort_with_tools or "tools" not in body):
-        nested = profile.effort_field == "reasoning"
-        body[profile.effort_field] = {"effort": effort} if nested else effort
     return body
 
 
@@ -55,12 +54,23 @@ def _bridged(messages: list[Json]) -> Iterator[Json]:
 def _response_format(wanted: Json | None, profile: Profile) -> Json | None:
     if not wanted or "json_schema" not in wanted:
         return wanted if profile.json_object else None
-    wrapper = dict(wanted["json_schema"])
+    return _fitted_schema(dumps(wanted["json_schema"]), profile.schema)
+
+
+@lru_cache(maxsize=64)
+def _fitted_schema(wanted: bytes, rules: str) -> Json | None:
+    """A server holds a schema that is marked strict to OpenAI's rules, and refuses any other."""
+    wrapper = loads(wanted)
     wrapper["name"] = re.sub(r"[^\w-]", "_", str(wrapper.get("name") or "answer"), flags=re.A)[:64]
     wrapper["schema"] = map_schema(wrapper.get("schema", {}), _without_own_format)
-    if profile.schema == "strict" and wrapper.get("strict"):
+    if rules == "closed":
+        if (closed := closed_schema(wrapper["schema"])) is None:
+            return None
+        wrapper["schema"] = closed
+    elif wrapper.get("strict"):
         strict = strict_schema(wrapper["schema"])
-        wrapper |= {"strict": False} if strict is None else {"schema": strict}
+        usable = strict is not None and (rules == "strict" or strict == wrapper["schema"])
+        wrapper |= {"schema": strict} if usable else {"strict": False}
     return {"type": "json_schema", "json_schema": wrapper}
 
 

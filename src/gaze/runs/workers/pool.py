@@ -27,7 +27,10 @@ from gaze.types import Cause
 
 _TRIES = 3
 """A case's last try has a worker to itself, so it never fails for what a neighbour does."""
-_FORWARDED = ("OPENAI_", "OPENROUTER_", "GEMINI_", "ANTHROPIC_", "LMSTUDIO_", "GAZE_", "HF_TOKEN")
+_FORWARDED = (
+    *("OPENAI_", "OPENROUTER_", "GEMINI_", "ANTHROPIC_", "LMSTUDIO_", "GAZE_", "HF_TOKEN"),
+    *("AZURE_OPENAI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_"),
+)
 
 
 @dataclass(eq=False)

@@ -1,0 +1,123 @@
+"""What the dialects share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gaze._util.parsing import whole_object
+from gaze._util.values import Json, json_text
+from gaze.exceptions import InputError
+from gaze.messages import text_of
+from gaze.models.http.faults import FaultError, Kind
+from gaze.models.http.replies import NATIVE_PARTS, object_in
+
+SYSTEM_ROLES = ("system", "developer")
+OVERFLOWED = "context_overflow"
+"""The finish reason of a reply that ended because the context was full."""
+
+_BUDGETS = {"low": 1024, "medium": 4096, "high": 16384}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The caller's settings. A dialect sends those that its profile allows."""
+
+    model: str
+    max_tokens: int
+    temperature: float
+    seed: int | None
+    effort: str | None
+    caching: bool
+    stream: bool
+
+    def sampling(self, sends_temperature: bool, sends_seed: bool) -> Json:
+        values = {
+            "temperature": self.temperature if sends_temperature else None,
+            "seed": self.seed if sends_seed else None,
+        }
+        return given(values)
+
+    @property
+    def thinking_budget(self) -> int:
+        """The effort in tokens, leaving half of the limit for the answer."""
+        return min(_BUDGETS.get(self.effort or "", 0), self.max_tokens // 2)
+
+
+def given(values: Json) -> Json:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def objects_in(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def bearer(key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def system_text(messages: Sequence[Json]) -> str:
+    return "\n\n".join(text_of(each) for each in messages if each["role"] in SYSTEM_ROLES)
+
+
+def functions_in(fitted: Json) -> list[Json]:
+    """Each tool's name, description and parameters."""
+    functions = (tool.get("function", tool) for tool in fitted.get("tools", ()))
+    return [{"description": "", "parameters": {"type": "object"}} | each for each in functions]
+
+
+def url_of(part: Json) -> str:
+    if part.get("type") != "image_url":
+        raise InputError(f"This API takes text and pictures, and no {part.get('type')!r} part.")
+    source = part["image_url"]
+    return str(source if isinstance(source, str) else source["url"])
+
+
+def base64_in(url: str) -> tuple[str, str] | None:
+    """The media type and the data of a data URL."""
+    header, _, data = url.partition(",")
+    return (header[5:].partition(";")[0], data) if header.startswith("data:") else None
+
+
+def arguments_of(call: Json) -> Json:
+    arguments = call["function"].get("arguments") or {}
+    return (whole_object(arguments) or {}) if isinstance(arguments, str) else dict(arguments)
+
+
+def parts_to_resend(
+    message: Json, api: str, is_call: Callable[[Json], bool], fill: Callable[[Json, Json], Json]
+) -> list[Json]:
+    """An assistant's turn as the API wrote it, with the calls that the history holds.
+
+    The loop may have left out some calls, or given them other ids. So each call's part is kept
+    without its arguments, and `fill` completes it from the history's call at the same position.
+    """
+    calls, parts = list(message.get("tool_calls") or ()), []
+    for part in message.get(NATIVE_PARTS, {}).get(api, ()):
+        if not is_call(part):
+            parts.append(part)
+        elif calls:
+            parts.append(fill(part, calls.pop(0)))
+    return parts + [fill({}, call) for call in calls]
+
+
+def without(part: Json, name: str) -> Json:
+    return {key: value for key, value in part.items() if key != name}
+
+
+def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:
+    text = arguments if isinstance(arguments, str) else json_text(object_in(arguments))
+    return {"id": call_id, "function": {"name": name, "arguments": text}}
+
+
+def completion(model: Any, message: Json, finish: str | None, usage: Json) -> Json:
+    finish = "tool_calls" if finish == "stop" and message.get("tool_calls") else finish
+    choice = {"message": message, "finish_reason": finish}
+    return {"model": model, "choices": [choice], "usage": usage}
+
+
+def no_reply(data: Json) -> FaultError:
+    if data.get("choices"):
+        return FaultError(Kind.FATAL, "it answers in Chat Completions. Use --api chat.", 200)
+    return FaultError(Kind.PASSING, f"HTTP 200 with no reply: {json_text(data)}", 200)

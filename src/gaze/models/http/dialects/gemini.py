@@ -1,0 +1,199 @@
+"""Google's generateContent."""
+
+from __future__ import annotations
+
+import uuid
+from urllib.parse import quote
+
+from gaze._util.values import Json
+from gaze.messages import parts_of, text_of
+from gaze.models.http.dialects.common import (
+    SYSTEM_ROLES,
+    Asked,
+    arguments_of,
+    base64_in,
+    chat_call,
+    completion,
+    functions_in,
+    given,
+    no_reply,
+    objects_in,
+    parts_to_resend,
+    system_text,
+    url_of,
+    without,
+)
+from gaze.models.http.faults import FaultError, Kind
+from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, text_in
+from gaze.models.profiles import Profile
+
+_MODES = {"none": "NONE", "required": "ANY"}
+_FILTERED = (
+    *("SAFETY", "IMAGE_SAFETY", "PROHIBITED_CONTENT", "IMAGE_PROHIBITED_CONTENT", "BLOCKLIST"),
+    *("RECITATION", "IMAGE_RECITATION", "SPII", "LANGUAGE", "MODEL_ARMOR", "ESCALATION"),
+)
+_FINISHES = {"STOP": "stop", "MAX_TOKENS": "length", **dict.fromkeys(_FILTERED, "content_filter")}
+"""Any other reason, such as a malformed call, is the model's mistake, and the loop asks again."""
+_OUR_FAULT = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
+
+
+def path(model: str, stream: bool) -> str:
+    method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+    return f"models/{quote(model.removeprefix('models/'), safe='')}:{method}"
+
+
+def headers(key: str | None, body: Json) -> dict[str, str]:
+    return {"x-goog-api-key": key} if key else {}
+
+
+def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
+    config = {"maxOutputTokens": asked.max_tokens}
+    config |= asked.sampling(profile.sends_temperature, profile.sends_seed)
+    body: Json = {"contents": _contents(fitted["messages"]), "generationConfig": config}
+    if system := system_text(fitted["messages"]):
+        body["systemInstruction"] = {"parts": [{"text": system}]}
+    if functions := functions_in(fitted):
+        body["tools"] = [{"functionDeclarations": list(map(_declaration, functions))}]
+    if mode := _MODES.get(fitted.get("tool_choice", "auto")):
+        body["toolConfig"] = {"functionCallingConfig": {"mode": mode}}
+    # A forced call is no answer, and the API refuses to force one beside a JSON reply.
+    if (wanted := fitted.get("response_format")) and mode != "ANY":
+        schema = wanted.get("json_schema", {}).get("schema")
+        form = {"responseMimeType": "application/json", "responseJsonSchema": schema}
+        body["generationConfig"] |= given(form)
+    if asked.effort and profile.effort_field:
+        budget, level = asked.thinking_budget, asked.effort.upper()
+        wish = {"thinkingBudget": budget} if profile.thinking_budget else {"thinkingLevel": level}
+        body["generationConfig"]["thinkingConfig"] = {**wish, "includeThoughts": True}
+    return body
+
+
+def settings(body: Json) -> Json:
+    config = object_in(body.get("generationConfig"))
+    thinking = object_in(config.get("thinkingConfig"))
+    return {
+        "max_tokens": config.get("maxOutputTokens"),
+        "temperature": config.get("temperature"),
+        "seed": config.get("seed"),
+        "effort": text_in(thinking.get("thinkingLevel")).lower() or thinking.get("thinkingBudget"),
+    }
+
+
+def decode(data: Json) -> Json:
+    parts, reason = _reply_in(data)
+    if not reason:
+        raise no_reply(data)
+    if reason in _OUR_FAULT:
+        raise FaultError(Kind.REFUSED, f"the reply ended with {reason}.", 200)
+    finish = _FINISHES.get(reason, reason.lower())
+    calls = [part["functionCall"] for part in filter(_is_call, parts)]
+    message = {
+        "content": _spoken(parts) or (reason if finish == "content_filter" else ""),
+        "reasoning_content": "".join(text_in(p.get("text")) for p in parts if p.get("thought")),
+        "tool_calls": [
+            chat_call(c.get("id") or f"call_{uuid.uuid4().hex[:12]}", c.get("name"), c.get("args"))
+            for c in calls
+        ],
+        NATIVE_PARTS: {"gemini": list(map(_kept, filter(_can_resend, parts)))},
+    }
+    usage = object_in(data.get("usageMetadata"))
+    thought = count_in(usage, "thoughtsTokenCount")
+    counts = {
+        "prompt_tokens": usage.get("promptTokenCount"),
+        "completion_tokens": count_in(usage, "candidatesTokenCount") + thought,
+        "prompt_tokens_details": {"cached_tokens": usage.get("cachedContentTokenCount")},
+        "completion_tokens_details": {"reasoning_tokens": thought},
+    }
+    return completion(data.get("modelVersion"), message, finish, counts)
+
+
+def streamed(event: Json) -> tuple[str, bool]:
+    parts, reason = _reply_in(event)
+    return _spoken(parts), bool(reason)
+
+
+def _reply_in(data: Json) -> tuple[list[Json], str]:
+    """The parts of the reply, and why it ended. A prompt that was blocked has no candidate."""
+    if object_in(data.get("promptFeedback")).get("blockReason"):
+        return [], "SAFETY"
+    candidate = next(iter(objects_in(data.get("candidates"))), {})
+    parts = objects_in(object_in(candidate.get("content")).get("parts"))
+    return parts, text_in(candidate.get("finishReason"))
+
+
+def _spoken(parts: list[Json]) -> str:
+    return "".join(text_in(part.get("text")) for part in parts if not part.get("thought"))
+
+
+def _declaration(function: Json) -> Json:
+    named = {key: function[key] for key in ("name", "description")}
+    return {**named, "parametersJsonSchema": function["parameters"]}
+
+
+def _contents(messages: list[Json]) -> list[Json]:
+    """The results of one turn's calls form one content, with nothing else in it."""
+    contents: list[Json] = []
+    called: dict[str, Json] = {}
+    previous = None
+    for message in (each for each in messages if each["role"] not in SYSTEM_ROLES):
+        role = message["role"]
+        if role == "assistant":
+            parts = _model_parts(message)
+            ids = (call["id"] for call in message.get("tool_calls") or ())
+            functions = (part["functionCall"] for part in filter(_is_call, parts))
+            called |= zip(ids, functions, strict=True)
+        elif role == "tool":
+            parts = [_result(message, called.get(message["tool_call_id"], {}))]
+        else:
+            parts = _parts(message) or [{"text": "(no text)"}]
+        if role != previous:
+            contents.append({"role": "model" if role == "assistant" else "user", "parts": []})
+        contents[-1]["parts"] += parts
+        previous = role
+    return contents
+
+
+def _model_parts(message: Json) -> list[Json]:
+    parts = parts_to_resend(message, "gemini", _is_call, _call)
+    return parts if _spoken(parts) else _parts(message) + parts
+
+
+def _result(message: Json, call: Json) -> Json:
+    pictures = [part for part in _parts(message) if "text" not in part]
+    result = {"response": {"output": text_of(message)}, "parts": pictures or None}
+    return {"functionResponse": given({"id": call.get("id"), "name": call.get("name"), **result})}
+
+
+def _parts(message: Json) -> list[Json]:
+    return [
+        {"text": part["text"]} if part.get("type") == "text" else _picture(url_of(part))
+        for part in parts_of(message)
+        if part.get("text") != ""
+    ]
+
+
+def _picture(url: str) -> Json:
+    if inline := base64_in(url):
+        return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
+    return {"fileData": {"fileUri": url}}
+
+
+def _is_call(part: Json) -> bool:
+    return isinstance(part.get("functionCall"), dict)
+
+
+def _call(part: Json, call: Json) -> Json:
+    """A call that came with no id goes back with none."""
+    call_id = call["id"] if not part or part["functionCall"].get("id") else None
+    function = {"id": call_id, "name": call["function"]["name"], "args": arguments_of(call)}
+    return {**part, "functionCall": given(function)}
+
+
+def _kept(part: Json) -> Json:
+    return (
+        part | {"functionCall": without(part["functionCall"], "args")} if _is_call(part) else part
+    )
+
+
+def _can_resend(part: Json) -> bool:
+    return _is_call(part) or bool(part.get("text") or part.get("thoughtSignature"))
