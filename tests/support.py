@@ -51,7 +51,7 @@ def _text_and_calls(step, turn):
 
 
 def turn_of(request):
-    return sum(message["role"] == "assistant" for message in request["messages"])
+    return sum(message["role"] == "assistant" for message in request.get("messages", ()))
 
 
 class Scripted:
