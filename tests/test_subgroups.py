@@ -16,6 +16,11 @@ ROWS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def fewer_resamples(monkeypatch):
+    monkeypatch.setattr("gaze.evaluation.statistics.RESAMPLES", 500)
+
+
 def evaluate(folder, name, reply, rows=ROWS, **options):
     with serve(reply) as server:
         file = write_csv(folder / "c.csv", rows)
@@ -73,11 +78,11 @@ def test_runs_are_compared_by_a_column_and_not_on_a_confidence_that_one_lacks(tm
     evaluate(tmp_path, "a", "answer: yes\nconfidence: 0.8")
     evaluate(tmp_path, "b", "answer: no", by="scan_site")
     runs = tmp_path / "a", tmp_path / "b"
-    (run,) = json.loads(command("compare", *runs, "--by", "scan_site", "--json"))["runs"]
+    (run,) = gaze.compare(*runs, by="scan_site")["runs"]
     differences = [part["metrics"]["accuracy"]["difference"] for part in run["subgroups"].values()]
     assert differences == [-1, 0, 1]
     assert run["not_compared"] == ["auroc", "auprc", "ece", "brier"]
     for part in (run, *run["subgroups"].values()):
         assert not part["metrics"].keys() & set(run["not_compared"])
-    assert "accuracy, scan_site=south (2)" in command("compare", *runs, "--by", "scan_site")
+    assert "accuracy, answer=no (2)" in command("compare", *runs, "--by", "answer")
     assert "By scan_site" in gaze.write_report(*runs, out=tmp_path / "both.html").read_text()

@@ -70,7 +70,7 @@ def contrast(
             if math.isclose(low, high) or _mostly_alike(changes):
                 low, high = _with_unseen(difference, low, high, count, least=-1)
             low, high = max(low, -1.0), min(high, 1.0)
-        as_large = int(np.sum(np.abs(swapped[:, at]) >= abs(difference) - _ROUNDING))
+        as_large = len(swapped) - int(np.sum(np.abs(swapped[:, at]) < abs(difference) - _ROUNDING))
         results[name] = {
             "first": float(before[at]),
             "value": float(after[at]),

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Row
@@ -23,35 +24,55 @@ _OUTCOMES = ("tp", "fn", "fp", "tn")
 
 class _Labels:
     def __init__(self, calls: Sequence[Mapping[str, Call]]) -> None:
-        self.names = list(dict.fromkeys(name for each in calls for name in each))
-        self.outcomes = np.array(
-            [[_outcome(each.get(name)) for each in calls] for name in self.names], np.intp
-        )
-        every = [call for each in calls for call in each.values()]
-        self.ranked = any(call.probability is not None for call in every)
-        self._levels = [_levels([each.get(name) for each in calls]) for name in self.names]
-        self._last: tuple[Weights, dict[str, Weights]] | None = None
+        self.names = _names(calls)
+        columns = [[each.get(name) for each in calls] for name in self.names]
+        self.outcomes = np.array([list(map(_outcome, column)) for column in columns], np.intp)
+        self.ranked = any(call.probability is not None for each in calls for call in each.values())
+        bins, levels = zip(*map(_levels, columns), strict=True)
+        # Every label's levels lie end to end, each followed by one for what ranks below them all.
+        self._sizes = np.array(levels) + 1
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._bins = (np.array(bins, np.intp) + 3 * self._starts[:, None]).ravel()
+        self._cells = (self.outcomes + 5 * np.arange(len(self.names))[:, None]).ravel()
+        self._last: tuple[bytes, dict[str, list[float]]] = (b"", {})
 
-    def values(self, weights: Weights) -> dict[str, Weights]:
+    def values(self, weights: Weights) -> dict[str, list[float]]:
         """Each metric's value for each label, NaN where it has none."""
-        if (last := self._last) is None or not np.array_equal(last[0], weights):
-            self._last = last = weights.copy(), self._compute(weights)
+        if (last := self._last)[0] != (key := weights.tobytes()):
+            self._last = last = key, self._compute(np.concatenate([weights] * len(self.names)))
         return last[1]
 
-    def _compute(self, weights: Weights) -> dict[str, Weights]:
-        tp, fn, fp, tn, _ = np.array([np.bincount(each, weights, 5) for each in self.outcomes]).T
+    def _compute(self, weights: Weights) -> dict[str, list[float]]:
+        tp, fn, fp, tn, _ = _sums(self._cells, weights, len(self.names), 5)
+        positives, negatives, both = tp + fn, tn + fp, 2 * tp + fp + fn
         with np.errstate(invalid="ignore", divide="ignore"):
             found = {
-                "sensitivity": tp / (tp + fn),
-                "specificity": tn / (tn + fp),
-                "f1": 2 * tp / (2 * tp + fp + fn),
-                "micro_f1": np.array([2 * tp.sum() / (2 * tp + fp + fn).sum()]),
+                "sensitivity": tp / positives,
+                "specificity": tn / negatives,
+                "f1": 2 * tp / both,
+                "micro_f1": 2 * tp.sum(keepdims=True) / both.sum(),
             }
             if self.ranked:
-                pairs, precisions = np.array([_areas(*each, weights) for each in self._levels]).T
-                found["auroc"] = pairs / ((tp + fn) * (tn + fp))
-                found["auprc"] = precisions / (tp + fn)
-        return found
+                pairs, precisions = self._areas(weights, negatives)
+                found["auroc"] = pairs / (positives * negatives)
+                found["auprc"] = precisions / positives
+        return {kind: each.tolist() for kind, each in found.items()}
+
+    def _areas(self, weights: Weights, negatives: Weights) -> tuple[Weights, Weights]:
+        """The pairs in the right order, with ties as halves, and the sum of the precisions."""
+        starts, sizes = self._starts, self._sizes
+        above, tied, true = _sums(self._bins, weights, int(sizes.sum()), 3)
+        true[starts + sizes - 1] = 0
+
+        def so_far(counts: Weights) -> Weights:
+            total = counts.cumsum()
+            within: Weights = total - (total[starts] - counts[starts]).repeat(sizes)
+            return within
+
+        false, found = so_far(above + tied), so_far(true)
+        pairs = true * (negatives.repeat(sizes) - false + tied / 2)
+        precisions = true * found / np.maximum(found + false, 1)
+        return np.add.reduceat(pairs, starts), np.add.reduceat(precisions, starts)
 
     def metric(self, kind: str, label: int | None = None) -> Metric:
         """Of one label, or the mean over the labels that have a value."""
@@ -62,7 +83,7 @@ class _Labels:
             return mean_of([right.get(each) for each in outcomes[0].tolist()])
 
         def compute(weights: Weights) -> float:
-            found = [v for v in self.values(weights)[kind][labels].tolist() if not math.isnan(v)]
+            found = [v for v in self.values(weights)[kind][labels] if not math.isnan(v)]
             return min(1.0, sum(found) / len(found)) if found else math.nan
 
         positives, negatives = (outcomes < 2).any(0), np.isin(outcomes, (2, 3)).any(0)
@@ -87,10 +108,10 @@ def confusion(rows: Sequence[Row]) -> Json:
     """Each label's four counts and, where a case has just one true label, the whole matrix."""
     if not any(calls := calls_of(rows)):
         return {}
-    counts: dict[str, dict[str, int]] = {}
+    counts = {name: dict.fromkeys(_OUTCOMES, 0) for name in _names(calls)}
     for each in calls:
         for name, call in each.items():
-            counts.setdefault(name, dict.fromkeys(_OUTCOMES, 0))[_OUTCOMES[_outcome(call)]] += 1
+            counts[name][_OUTCOMES[_outcome(call)]] += 1
     if any(row.case.present is not None for row in rows):
         return {"confusion_matrix": {"by_label": counts}}
     names = list(counts)
@@ -109,6 +130,15 @@ def confusion(rows: Sequence[Row]) -> Json:
         "other": [pairs[true, None] for true in names],
     }
     return {"confusion_matrix": matrix | {"by_label": counts}}
+
+
+def _sums(bins: NDArray[np.intp], weights: Weights, rows: int, columns: int) -> list[Weights]:
+    """The columns of a table that holds the weight in each bin."""
+    return list(np.bincount(bins, weights, rows * columns).reshape(rows, columns).T)
+
+
+def _names(calls: Sequence[Mapping[str, Call]]) -> list[str]:
+    return sorted({name for each in calls for name in each}, key=lambda name: (name.lower(), name))
 
 
 def _with_no(yes: Call) -> dict[str, Call]:
@@ -137,13 +167,3 @@ def _levels(calls: Sequence[Call | None]) -> tuple[Weights, int]:
     bins = 3 * np.searchsorted(levels, scores) + np.isin(scores, levels) + true
     bins[[c is None or (c.true and c.probability is None) for c in calls]] = 3 * len(levels) + 2
     return bins, len(levels)
-
-
-def _areas(bins: Weights, levels: int, weights: Weights) -> tuple[float, float]:
-    """The pairs in the right order, with ties as halves, and the sum of positives' precisions."""
-    counts = np.bincount(bins.astype(np.intp, copy=False), weights, 3 * levels + 3)
-    above, tied, positives = counts[:-3].reshape(-1, 3).T
-    false, found = np.cumsum(above + tied), np.cumsum(positives)
-    negatives = counts[-3] + (false[-1] if levels else 0.0)
-    precisions = found / np.maximum(found + false, 1)
-    return float(positives @ (negatives - false + tied / 2)), float(positives @ precisions)

@@ -78,7 +78,8 @@ def said(row: Row) -> str | None:
     if row.case.present is not None:
         stated = prediction.probabilities or {}
         called = (name for name in prediction.diagnoses if stated.get(name, 1) >= THRESHOLD)
-        return _brief("; ".join(called) or "no label")
+        uncertain = set(row.case.classes) - row.case.present.keys()
+        return _brief("; ".join(name for name in called if name not in uncertain) or "no label")
     if row.case.diagnosis:
         return _brief(next(iter(prediction.diagnoses), None))
     return _brief(prediction.answer if row.case.answer else prediction.caption)
