@@ -174,6 +174,9 @@ def test_coco(tmp_path):
     make(tmp_path, **{"annotations/instances_val.json": coco({"bbox": [1, 2]})})
     with pytest.raises(InputError, match=r"instances_val.json is not valid COCO: the bbox"):
         find_layout(tmp_path)
+    make(tmp_path, **{"annotations/instances_val.json": coco({"bbox": [float("nan"), 2, 3, 4]})})
+    with pytest.raises(InputError, match="not all numbers"):
+        find_layout(tmp_path)
 
 
 def test_gazes_own_coco_export_gives_its_truth_back(tmp_path):
@@ -228,6 +231,7 @@ def test_yolo(tmp_path):
     labels = {"a": "1 0.5 0.5 0.2 0.4\r\n", "b": "0 .1 .1 .3 .1 .2 .5", "c": "\n"}
     labels["turned"] = labels["a"]
     make(tmp_path / "train/labels", **{f"{name}.txt": text for name, text in labels.items()})
+    (tmp_path / "train/labels/b.txt").rename(tmp_path / "train/labels/b.TXT")
     found = find_layout(make(tmp_path, **{"data.yaml": "names:\n  0: cyst\n  1: mass"}))
     assert {row["id"]: (row["boxes"], row.get("classes")) for row in found.rows} == {
         "a": ([[80, 30, 120, 70]], ["mass"]),

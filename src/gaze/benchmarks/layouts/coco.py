@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from gaze._util.files import MAX_TEXT_BYTES, read_json_object
 from gaze._util.values import Json, shorten
@@ -65,7 +68,7 @@ def _is_predicted(whole: Json) -> bool:
 def _add_set(
     path: Path, whole: Json, pictures: Callable[[], dict[str, list[Path]]], match: Match
 ) -> None:
-    classes = {str(each["id"]): str(each["name"]) for each in whole.get("categories") or ()}
+    classes = {str(each["id"]): each.get("name") for each in whole.get("categories") or ()}
     true = (each for each in whole["annotations"] if not each.get("stands_for_failure"))
     marks = grouped(true, lambda each: str(each["image_id"]))
     if unlisted := marks.keys() - {str(entry["id"]) for entry in whole["images"]}:
@@ -110,11 +113,18 @@ def _columns(
 def _marked(mark: Json, classes: dict[str, str]) -> Marked:
     name = mark.get("label") or classes.get(str(mark.get("category_id")))
     if not mark.get("bbox") and isinstance(polygons := mark.get("segmentation"), list) and polygons:
-        return around([float(value) for polygon in polygons for value in polygon]), name
+        return around(_numbers([value for polygon in polygons for value in polygon])), name
     if len(box := mark["bbox"]) != 4:
         raise ValueError(f"the bbox {box} is not x, y, width and height")
-    x, y, width, height = map(float, box)
+    x, y, width, height = _numbers(box)
     return (x, y, x + width, y + height), name
+
+
+def _numbers(values: list[Any]) -> list[float]:
+    with suppress(TypeError, ValueError):
+        if all(map(math.isfinite, numbers := [float(value) for value in values])):
+            return numbers
+    raise ValueError(f"the coordinates {values} are not all numbers")
 
 
 def _locate(

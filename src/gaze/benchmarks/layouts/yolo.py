@@ -35,7 +35,7 @@ def find(top: Path, files: Sequence[Path]) -> Match:
             width, height = size = _size(image)
             marked: list[Marked] = [
                 ((x1 * width, y1 * height, x2 * width, y2 * height), name)
-                for (x1, y1, x2, y2), name in _read(labels / f"{stem(image)}.txt", settings)
+                for (x1, y1, x2, y2), name in _read(_label_file(labels, image), settings)
             ]
             match.add(stem(image), [image], **box_columns(marked, size, image, match))
     if match.rows and unlabelled:
@@ -53,13 +53,17 @@ def _label_folder(folder: Path, images: list[Path]) -> Path | None:
     if places := [at for at, part in enumerate(parts) if part.lower() == "images"]:
         name = "Labels" if parts[at := places[-1]] == "Images" else "labels"
         twin = Path(*parts[:at], name, *parts[at + 1 :])
-        if twin.is_dir() and any((twin / f"{stem(image)}.txt").is_file() for image in images):
+        if twin.is_dir() and any(_label_file(twin, image) for image in images):
             return twin
         if twin.is_dir() and not any(twin.iterdir()) and _settings(twin):
             return twin  # a split of normal images
-    beside = (path for image in images if (path := folder / f"{stem(image)}.txt").is_file())
+    beside = (path for image in images if (path := _label_file(folder, image)))
     first = next((lines[0] for path in beside if (lines := _lines(path))), None)
     return folder if first and _box(first[1], with_keypoints=True) else None
+
+
+def _label_file(folder: Path, image: Path) -> Path | None:
+    return next(filter(Path.is_file, (folder / (stem(image) + e) for e in (".txt", ".TXT"))), None)
 
 
 def _settings(labels: Path) -> Json:
@@ -85,12 +89,12 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in numbered if line.strip()]
 
 
-def _read(path: Path, settings: Json) -> list[Marked]:
+def _read(path: Path | None, settings: Json) -> list[Marked]:
     listed = settings.get("names")
     pairs = listed.items() if isinstance(listed, dict) else enumerate(listed or ())
     names = {str(number): name for number, name in pairs if isinstance(name, str)}
     marked: list[Marked] = []
-    for number, line in _lines(path) if path.is_file() else ():
+    for number, line in _lines(path) if path else ():
         if (box := _box(line, "kpt_shape" in settings)) is None:
             raise InputError(
                 f"{path}, line {number}: {shorten(line, 60)!r} is not a class and then a box "
