@@ -16,8 +16,11 @@ STORED = Path(__file__).with_name("stored")
 EDITS = {
     "agent/wording.py": ("Answer with one JSON", "Reply with one JSON"),
     "tools/visual/framing.py": ("Zoomed by {factor:g}.", "The view is magnified."),
-    "geometry.py": ("    patient_mm: tuple", "    added: int = 7\n    patient_mm: tuple"),
     "tools/visual/marking.py": ("(marked, rect, color,", '(marked, rect, "blue",'),
+    "geometry.py": (
+        "    mask: Mask | None = None",
+        "    mask: Mask | None = None\n    added: int = 7",
+    ),
     "tools/visual/__init__.py": (
         "\n_FUNCTIONS = (",
         "\nREVISIONS['annotate_region'] = 99\n_FUNCTIONS = (",
@@ -46,8 +49,6 @@ def later(tmp_path_factory):
         text = (package / name).read_text("utf-8")
         assert old in text, name
         (package / name).write_text(text.replace(old, new, 1), "utf-8")
-    geometry = package / "geometry.py"
-    geometry.write_text(geometry.read_text().replace("size_mm, corners)", "size_mm, 7, corners)"))
     path = os.pathsep.join([str(source), os.environ["PYTHONPATH"]])
     return lambda *arguments: run_gaze(*arguments, env={"PYTHONPATH": path})
 

@@ -46,6 +46,7 @@ _EXPORTS = {
     "models.profiles": ("Profile",),
     "models.protocol": ("AdapterProtocol",),
     "processor": ("AgenticProcessorBase", "SimpleProcessor", "analyze", "analyze_sync"),
+    "processor.lesion": ("Lesion",),
     "prompts": ("AnalysisMode", "combine_prompts", "create_prompt", "load_prompt", "load_template"),
     "report.exports": ("export",),
     "report.pages.notebook": ("show",),

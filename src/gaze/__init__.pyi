@@ -40,6 +40,7 @@ from .processor import AgenticProcessorBase as AgenticProcessorBase
 from .processor import SimpleProcessor as SimpleProcessor
 from .processor import analyze as analyze
 from .processor import analyze_sync as analyze_sync
+from .processor.lesion import Lesion as Lesion
 from .prompts import AnalysisMode as AnalysisMode
 from .prompts import combine_prompts as combine_prompts
 from .prompts import create_prompt as create_prompt

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from gaze.geometry import Place, Rect, Region
+from gaze.geometry import Extent, Place, Rect, Region
+from gaze.mask import Mask
 from gaze.schema.coerce import as_number
 
 
@@ -25,6 +26,9 @@ class Finding:
     parts: tuple[Part, ...]
     label: str | None = None
     score: float | None = None
+    extent: Extent | None = None
+    """In a volume: its slices, its size in three dimensions and its side."""
+    mask: Mask | None = None
 
     @property
     def box(self) -> Rect:
@@ -45,7 +49,11 @@ def finding_of(part: Part, fields: Mapping[str, Any]) -> Finding:
 def findings_in(answer: Mapping[str, Any], regions: Sequence[Region]) -> tuple[Finding, ...]:
     """A finding for each box of an answer, wherever in it the box sits."""
     return tuple(
-        finding_of(Part(region.place, region.box), _holder(answer, region.path))
+        replace(
+            finding_of(Part(region.place, region.box), _holder(answer, region.path)),
+            extent=region.extent,
+            mask=region.mask,
+        )
         for region in regions
     )
 

@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from gaze.exceptions import InputError
+from gaze.mask import Mask
 
 Point: TypeAlias = tuple[float, float]
 Rect: TypeAlias = tuple[float, float, float, float]
@@ -165,6 +166,24 @@ class Panel:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """A box over a range of slices."""
+
+    first_slice: int
+    last_slice: int
+    voxels: Vector
+    """Its width and height in the slice's pixels, and its number of slices."""
+    mm: Vector | None
+    """The same three lengths, if the file gives its position."""
+    corner: Vector
+    """The outer corner of (x1, y1) on the first slice: LPS millimetres, if `mm` is known."""
+    edges: tuple[Vector, Vector, Vector]
+    """From that corner along the width, the height and the slices."""
+    side: Literal["left", "right", "midline"] | None = None
+    """The patient's, if the scan shows a whole head or trunk."""
+
+
+@dataclass(frozen=True)
 class Region:
     """One box of an answer, in source pixels."""
 
@@ -182,6 +201,10 @@ class Region:
     """Width and height, if the file gives its pixel spacing."""
     patient_mm: tuple[Vector, Vector] | None = None
     """The corners (x1, y1) and (x2, y2) in LPS millimetres, if the file gives its position."""
+    extent: Extent | None = None
+    """In a volume: its slices, its size in three dimensions and its side."""
+    mask: Mask | None = None
+    """The outline that its finding cites."""
 
     @property
     def place(self) -> Place:

@@ -16,6 +16,7 @@ from gaze.agent import prose
 from gaze.agent.boxes import BoxMapper
 from gaze.agent.episode import Episode, Move
 from gaze.agent.hooks import Referee
+from gaze.agent.lesions import LesionReader
 from gaze.geometry import Region
 from gaze.messages import ChatReply
 from gaze.schema.check import violations
@@ -25,7 +26,7 @@ from gaze.schema.walk import expand, rewrite
 from gaze.task import Task
 from gaze.trace import Recorder
 from gaze.trace.events import Decision
-from gaze.types import Picture
+from gaze.types import Picture, ToolResult
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def read_answer(
     task: Task,
     episode: Episode,
     views: Sequence[Picture],
+    results: Sequence[ToolResult],
     referee: Referee,
     recorder: Recorder,
 ) -> Reading:
@@ -53,18 +55,23 @@ def read_answer(
     declared = declared_fields(schema)
     spoken = split_thoughts(reply.text)[1]
     finished = bool(spoken.strip()) and reply.log.finish_reason != "length"
+    lesions = LesionReader(recorder.start.images, results, episode.last_turn)
     if task.free_text and finished and whole_object(spoken) is None:
-        return _read_prose(spoken, task, views)
+        reading = _read_prose(spoken, task, views)
+        return replace(reading, regions=lesions.read(reading.regions, {}, {}))
     try:
         response, repairs = _find_object(reply, declared, episode.closing)
     except ValueError as error:
         return Reading(Move.INVALID, problems=[str(error)])
 
     boxes = BoxMapper(views, task.box_format, episode.last_turn)
+    lesions.lift_fields(response, schema)
     boxes.map_to_source(response, schema)
-    if boxes.problems:
-        return Reading(Move.INVALID, response, boxes.problems)
-    repairs += boxes.repairs + drop_optional_nulls(response, schema) + coerce(response, schema)
+    regions = lesions.read(boxes.regions, response, schema)
+    if problems := boxes.problems + lesions.problems:
+        return Reading(Move.INVALID, response, problems)
+    repairs += boxes.repairs + lesions.repairs
+    repairs += drop_optional_nulls(response, schema) + coerce(response, schema)
     repairs += _settle_continue(response, "continue" in declared)
 
     wants_more = bool(referee.should_continue(thaw(response)))
@@ -86,7 +93,7 @@ def read_answer(
     checked = {k: v for k, v in response.items() if k != "continue" or k in declared}
     if problems := violations(checked, schema) or ([objection] if objection else []):
         return Reading(Move.INVALID, response, problems)
-    regions = _remaining_regions(boxes.regions, response, schema) if edited else boxes.regions
+    regions = _remaining_regions(regions, response, schema) if edited else regions
     return Reading(Move.ANSWER, response, repairs=repairs, regions=regions)
 
 

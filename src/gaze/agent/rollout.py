@@ -16,6 +16,7 @@ from gaze.agent.calls import tidy_calls, wire_call, without_deep_values
 from gaze.agent.conversation import Conversation
 from gaze.agent.episode import Episode, Move, Step
 from gaze.agent.hooks import Referee, Toolbox
+from gaze.agent.lesions import asked_of
 from gaze.agent.result import AgenticResult
 from gaze.exceptions import (
     AgenticProcessingError,
@@ -45,7 +46,8 @@ class Rollout:
         recorder: Recorder,
     ) -> None:
         self._task, self._toolbox, self._referee = task, toolbox, referee
-        self._wire = None if task.schema is None else wire_schema(task.schema)
+        asked = task.schema and asked_of(task.schema, task, recorder.start.images)
+        self._wire = None if asked is None else wire_schema(asked)
         self._episode = Episode(task.rules, has_tools=bool(task.tools))
         self._conversation = Conversation(recorder, task.withhold)
         self._turns: list[Turn] = []
@@ -157,7 +159,10 @@ class Rollout:
 
     def _judge(self, reply: ChatReply) -> Ending | None:
         views, episode = self._conversation.views, self._episode
-        reading = read_answer(reply, self._task, episode, views, self._referee, self.recorder)
+        results = [result for turn in self._turns for result in turn.tool_results]
+        reading = read_answer(
+            reply, self._task, episode, views, results, self._referee, self.recorder
+        )
         if reply.calls and reading.response is None:
             reading = replace(reading, problems=["tools cannot be called now; give your answer"])
         # Some servers refuse an assistant message with nothing in it.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.metrics.specs import UNITS, spec_of
 from gaze.exceptions import InputError
 from gaze.tools.tool import Tool
 
@@ -47,10 +49,10 @@ class Benchmark(ABC):
         """The task for a case, which arrives with its truth removed."""
 
     def score(self, case: Case, prediction: Prediction) -> Mapping[str, float]:
-        """Scores from 0 to 1, besides the standard ones.
+        """Scores from 0 to 1, besides the standard ones, or values named with a unit, as `_mm`.
 
         For a failed case this is called with an empty prediction, to learn which scores apply.
-        Each then counts as 0.
+        Each then counts as 0, and a value with a unit is left out of its mean.
         """
         return {}
 
@@ -61,6 +63,9 @@ class Benchmark(ABC):
 
 def checked_scores(benchmark: Benchmark, scores: Mapping[str, float]) -> dict[str, float]:
     for name, value in scores.items():
-        if not 0 <= value <= 1:
-            raise InputError(f"{benchmark.name} scored {name} as {value}; scores run from 0 to 1.")
+        if not (0 <= value <= 1 if spec_of(name).share else math.isfinite(value)):
+            raise InputError(
+                f"{benchmark.name} scored {name} as {value}; scores run from 0 to 1, unless the "
+                f"name ends in a unit: {', '.join(UNITS)}."
+            )
     return {name: float(value) for name, value in scores.items()}

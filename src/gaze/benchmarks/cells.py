@@ -9,7 +9,7 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from gaze._util.values import loads, shorten
@@ -79,6 +79,12 @@ def mapping(row: Cells, column: str) -> dict[str, Any]:
 
 def boxes(row: Cells, column: str, *, flat: bool = False) -> tuple[Rect, ...] | None:
     """Corners in pixels; `None` for an empty cell. With `flat`, a box may have no area."""
+    listed = box_list(row, column)
+    return None if listed is None else tuple(box(each, column, flat) for each in listed)
+
+
+def box_list(row: Cells, column: str) -> Sequence[Any] | None:
+    """The boxes of a cell, each as it was written."""
     if empty(value := row.get(column)):
         return None
     listed = value
@@ -87,11 +93,12 @@ def boxes(row: Cells, column: str, *, flat: bool = False) -> tuple[Rect, ...] | 
         listed = [found for part in parts if (found := re.findall(r"[^\s,()\[\]]+", part))]
         if not listed or value.count("[") != value.count("]"):
             listed = None
+    listed = [listed] if isinstance(listed, dict) and "box" in listed else listed
     if not isinstance(listed, list | tuple):
         raise ValueError(f"{column} is {_shown(value)}. {_BOX_FORM}")
     if listed and not isinstance(listed[0], list | tuple | dict):
         listed = [listed]
-    return tuple(_box(each, column, flat) for each in listed)
+    return list(listed)
 
 
 class Faults(list[str]):
@@ -116,7 +123,7 @@ class Faults(list[str]):
             raise ValueError("; ".join(self))
 
 
-def _box(value: Any, column: str, flat: bool) -> Rect:
+def box(value: Any, column: str, flat: bool) -> Rect:
     try:
         if not isinstance(value, list | tuple):
             raise ValueError

@@ -34,7 +34,8 @@ def find_benchmark(
 ) -> tuple[Benchmark, Path | None]:
     """The benchmark, and the `data` to pass to its `load`.
 
-    `name` is a built-in name, a file of cases, or `package.module:Class` or `file.py:Class`.
+    `name` is a built-in name, a file of cases, a data set's folder, `package.module:Class` or
+    `file.py:Class`.
     An option that is `None` was not given. Every benchmark accepts `check_images`.
     """
     options = {key: value for key, value in options.items() if value is not None}
@@ -51,6 +52,8 @@ def find_benchmark(
             if not data.is_dir():
                 raise InputError(f"--data must be the folder of the images that {path} names.")
             options.setdefault("image_dir", data)
+        return _make(_built_in(OWN_CASES), options), path.absolute()
+    if os.path.isdir(path) and data is None:  # noqa: PTH112
         return _make(_built_in(OWN_CASES), options), path.absolute()
     if re.fullmatch(r"(.+\.py|\w[\w.]*):[^\W\d]\w*", text):
         from gaze.benchmarks.plugins import plug_in
@@ -109,7 +112,7 @@ def _flag(option: str) -> str:
 
 def _unknown(text: str, path: Path) -> str:
     if os.path.isdir(path):  # noqa: PTH112
-        return f"{text} is a folder. Name a file of cases, or a benchmark with --data {text}."
+        return f"{text} is a folder, which holds its own images. Leave out --data."
     if path.suffix == ".py":
         return f"Name the class as well, as in {text}:MyBenchmark."
     if path.suffix or len(path.parts) > 1:

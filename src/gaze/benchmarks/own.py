@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -14,15 +15,32 @@ from gaze._util.values import Json, shorten
 from gaze.benchmarks import cells, labels
 from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.cells import Faults
+from gaze.benchmarks.layouts import find_layout
 from gaze.benchmarks.lookup import OWN_CASES
+from gaze.benchmarks.placed_boxes import placed_boxes
 from gaze.benchmarks.tables import Table, column_name
 from gaze.benchmarks.tasks import TASKS, TRUTH_OF, read_tasks, reading_task, write_tasks
 from gaze.evaluation.case import Case
+from gaze.evaluation.lesions.volumes import LEAST_ML
 from gaze.exceptions import InputError
 from gaze.geometry import Size
 
 _TEXTS = ("id", "question", "answer", "history", "caption", "diagnosis", "group")
-_COLUMNS = (*_TEXTS, "image", "images", "boxes", "width", "height", "choices", "exclude")
+_COLUMNS = (
+    *_TEXTS,
+    "image",
+    "images",
+    "boxes",
+    "width",
+    "height",
+    "choices",
+    "exclude",
+    "labels",
+    "mask",
+    "mask_labels",
+)
+_TARGETS = {"BraTS": "the whole of each tumour, with its oedema and any necrosis"}
+"""What a layout's masks cover, where that is more than a reader might box."""
 _IMAGE_NAME = re.compile(r"\S\.(png|jpe?g|tiff?|bmp|webp|dcm|nii|nii\.gz)\s*$", re.IGNORECASE)
 
 
@@ -37,7 +55,14 @@ class OwnCases(Benchmark):
         check_images: bool = True,
         label_columns: str | Sequence[str] = (),
         uncertain: str = "ignore",
+        mask_labels: str | Sequence[str | int] = (),
+        min_lesion_ml: float | None = None,
+        target: str | None = None,
     ) -> None:
+        if min_lesion_ml is not None and not 0 <= min_lesion_ml < math.inf:
+            raise InputError(f"--min-lesion-ml must be 0 or more, not {min_lesion_ml}.")
+        self.mask_labels = _mask_labels({"given": mask_labels}, "given")
+        self.min_lesion_ml, self.target = min_lesion_ml, target
         self.classifies = task == "classification"
         self.tasks = read_tasks("diagnosis" if self.classifies else task)
         self.with_history, self.uncertain = with_history, uncertain
@@ -52,16 +77,27 @@ class OwnCases(Benchmark):
         options: Json = {"task": task, "with_history": self.with_history}
         if self.label_columns:
             options["label_columns"] = ",".join(self.label_columns)
+        for name in ("mask_labels", "min_lesion_ml", "target"):
+            options |= {} if (value := getattr(self, name)) in (None, ()) else {name: value}
         return options if self.uncertain == "ignore" else options | {"uncertain": self.uncertain}
 
     def load(self, data: Path | None) -> list[Case]:
         if data is None:
             raise InputError("Name the file that holds the cases.")
-        table = Table(data, "id", _COLUMNS)
+        found = find_layout(data) if data.is_dir() else None
+        table = Table(data, "id", _COLUMNS, rows=found.rows if found else None)
         folder = Path(self.image_dir or data.parent).expanduser().absolute()
         reader = _Reader(self, table, str(folder))
         unused = shorten(", ".join(reader.others), 200)
         notes = [unused and f"These columns are not used: {unused}."]
+        if found is not None:
+            notes = [f"Read as {found.layout}.", found.note or ""]
+            reader.target = reader.target or (
+                None if self.mask_labels else _TARGETS.get(found.layout)
+            )
+        if reader.has_masks:
+            least = LEAST_ML if self.min_lesion_ml is None else self.min_lesion_ml
+            notes.append(f"In a volume, a lesion is a connected part of at least {least:g} mL.")
         if reader.label_columns:
             counted = "is left out" if self.uncertain == "ignore" else f"is {self.uncertain}"
             notes.append(f"An uncertain label (-1) {counted}, and an empty one is negative.")
@@ -88,6 +124,8 @@ class _Reader:
         self.pictured = self.image_column in filled
         if not self.pictured and benchmark.check_images:
             _refuse_misnamed_images(table)
+        self.has_masks, self.target = "mask" in filled, benchmark.target
+        filled |= {"boxes"} if self.has_masks else set()
         self._find_classes(table, filled)
         filled |= {"diagnosis"} if self.classes else set()
         used = {"", *_COLUMNS, *map(column_name, self.label_columns)}
@@ -102,7 +140,8 @@ class _Reader:
         if not self.tasks and not filled & {"question", "answer"}:
             raise InputError(
                 f"{table.path} has nothing to ask or score. Fill in question and answer, caption, "
-                f"diagnosis or boxes. Its columns are: {shorten(', '.join(table.columns), 200)}."
+                "diagnosis, boxes or mask. "
+                f"Its columns are: {shorten(', '.join(table.columns), 200)}."
             )
 
     def _find_classes(self, table: Table, filled: set[str]) -> None:
@@ -141,10 +180,19 @@ class _Reader:
         values["present"] = self._present(row, faults) if several and self.classes else None
         values["columns"] = {column: _brief(row, column) for column in self.kept} or None
         values["id"] = faults.identify(values.get("id"), number, self.seen)
-        values["boxes"] = faults.read(cells.boxes, row, "boxes")
+        values["boxes"], values["places"] = faults.read(placed_boxes, row, "boxes") or (None, ())
+        values["labels"] = faults.read(cells.texts, row, "labels") or ()
+        if "localization" in self.tasks:
+            values |= self._mask(row, faults)
+        else:
+            values["places"] = ()
         values["size"] = size = _size(row, faults)
         for box in values["boxes"] or ():
-            if size and (box[0] >= size[0] or box[1] >= size[1] or min(box[2:]) <= 0):
+            if (
+                size
+                and not values["places"]
+                and (box[0] >= size[0] or box[1] >= size[1] or min(box[2:]) <= 0)
+            ):
                 faults.append(f"the box {list(box)} is outside the {size[0]}x{size[1]} image")
         values["choices"] = faults.read(cells.texts, row, "choices") or ()
         values["exclude"] = faults.read(_exclusions, row, "exclude") or ()
@@ -160,7 +208,18 @@ class _Reader:
         values["images"] = self._images(row, values, faults)
         faults.check()
         tasks = tuple(name for name in self.tasks if not (self.classes and name == "diagnosis"))
-        return Case(**values, context={"tasks": tasks} if tasks else None)
+        context = {"tasks": tasks} | ({"target": self.target} if self.target else {})
+        return Case(**values, context=context if tasks else None)
+
+    def _mask(self, row: Json, faults: Faults) -> Json:
+        if (name := faults.read(cells.text, row, "mask")) is None:
+            if self.has_masks and cells.empty(row.get("boxes")):
+                faults.append("it has no mask, unlike other rows. Give one, or [] as its boxes")
+            return {}
+        if not self.exists(path := self._path(name)):
+            faults.append(f"the mask {path} does not exist")
+        chosen = self.benchmark.mask_labels or faults.read(_mask_labels, row, "mask_labels") or ()
+        return {"mask": path, "mask_labels": chosen, "min_lesion_ml": self.benchmark.min_lesion_ml}
 
     def _check_question(self, values: Json, faults: Faults) -> None:
         answer, choices = values.get("answer"), values["choices"]
@@ -219,6 +278,11 @@ def _brief(row: cells.Cells, column: str) -> str:
 
 def _file_names(row: cells.Cells, column: str) -> tuple[str, ...]:
     return cells.texts(row, column, r"[|\n]|(?<=\.\w{3});|(?<=\.\w{4});|(?<=\.gz);")
+
+
+def _mask_labels(row: cells.Cells, column: str) -> tuple[str | int, ...]:
+    names = cells.texts(row, column, r"[,;|\n]")
+    return tuple(int(name) if name.isdecimal() else name for name in names)
 
 
 def _exclusions(row: cells.Cells, column: str) -> tuple[str, ...]:

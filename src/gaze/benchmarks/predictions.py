@@ -12,13 +12,15 @@ from pathlib import Path, PurePosixPath
 from gaze._util.values import Json, shorten
 from gaze.benchmarks import cells, labels
 from gaze.benchmarks.cells import Faults
+from gaze.benchmarks.placed_boxes import placed_boxes
+from gaze.benchmarks.predicted_masks import read_mask_folder
 from gaze.benchmarks.tables import Table
 from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
 
 logger = logging.getLogger(__name__)
 
-_PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer", "probabilities")
+_PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer", "probabilities", "mask")
 _READ = ("id", *_PREDICTED, "scores", "confidence", "regions")
 _LIKE_BOXES = re.compile(r"(^|_)b?box(es)?($|_)|^(findings|detections|x1|x_?min)$")
 
@@ -28,7 +30,9 @@ def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Predi
 
     A row of empty cells is none, nor is one whose `boxes` are empty where they are scored.
     """
-    table = Table(Path(path).expanduser(), "id", _READ)
+    if (path := Path(path).expanduser()).is_dir():
+        return read_mask_folder(path, cases)
+    table = Table(path, "id", _READ)
     names = (name for case in cases for name in case.classes or filter(None, [case.diagnosis]))
     classes = tuple(dict.fromkeys(names))
     columns = labels.probability_columns(table, classes)
@@ -47,11 +51,15 @@ def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Predi
             faults.append(f"no case has this id (the first is {next(iter(known), '')!r})")
         prediction = _prediction(row, case := known.get(name), faults)
         stated = faults.read(read_probabilities, {"probabilities": None, **row}, "probabilities")
+        mask = faults.read(cells.text, row, "mask")
         faults.check()
         if case is None or not (stated or _says_anything(row, case)):
             return name, None
-        localises = case.boxes is None or not cells.empty(row.get("boxes"))
-        if not localises and "boxes" in table.columns:
+        if mask is not None:
+            file = table.path.parent / Path(mask.replace("\\", "/")).expanduser()
+            prediction = replace(prediction, mask=str(file.absolute()))
+        localises = not _is_localised(case) or bool(mask) or not cells.empty(row.get("boxes"))
+        if not localises and {"boxes", "mask"} & set(table.columns):
             no_boxes.append(name)
             return name, None
         return name, replace(prediction, probabilities=stated or None, localises=localises)
@@ -70,11 +78,11 @@ def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Predi
 def _check_columns(table: Table, cases: Sequence[Case], of_labels: Mapping[str, str]) -> None:
     if not of_labels and not set(_PREDICTED) & set(table.columns):
         raise InputError(
-            f"{table.path} has none of the columns boxes, diagnoses, probabilities, caption and "
-            f"answer. It has: {shorten(', '.join(table.columns), 200)}."
+            f"{table.path} has none of the columns boxes, mask, diagnoses, probabilities, "
+            f"caption and answer. It has: {shorten(', '.join(table.columns), 200)}."
         )
     unread = [each for each in table.columns if each not in ("", *_READ, *of_labels.values())]
-    if "boxes" not in table.columns and any(case.boxes is not None for case in cases):
+    if not {"boxes", "mask"} & set(table.columns) and any(map(_is_localised, cases)):
         if meant := next(filter(_LIKE_BOXES.search, unread), None):
             raise InputError(
                 f"{table.path} has {meant!r} but no column 'boxes'. Give them there as "
@@ -84,6 +92,10 @@ def _check_columns(table: Table, cases: Sequence[Case], of_labels: Mapping[str, 
     if unread:
         message = "%s: no standard metric reads these columns: %s."
         logger.warning(message, table.path, shorten(", ".join(unread), 200))
+
+
+def _is_localised(case: Case) -> bool:
+    return case.boxes is not None or case.mask is not None
 
 
 def _says_anything(row: Json, case: Case) -> bool:
@@ -119,7 +131,8 @@ def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None
 
 def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
     before = len(faults)
-    boxes = faults.read(partial(cells.boxes, flat=True), row, "boxes") or ()
+    placed = faults.read(partial(placed_boxes, flat=True), row, "boxes")
+    boxes, places = placed or ((), ())
     scores = faults.read(cells.numbers, row, "scores") or ()
     if scores and len(scores) != len(boxes) and len(faults) == before:
         faults.append(f"it has {len(scores)} scores for {len(boxes)} boxes")
@@ -136,4 +149,4 @@ def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
             only = answer  # the question asks for the diagnosis
         diagnoses = (only,) if only else ()
     caption = faults.read(cells.text, row, "caption")
-    return Prediction(answer, caption, diagnoses, confidence, boxes, scores, raw=row)
+    return Prediction(answer, caption, diagnoses, confidence, boxes, scores, raw=row, places=places)

@@ -34,14 +34,22 @@ class Table:
     """A file's rows, and the problems found in them, which are reported together."""
 
     def __init__(
-        self, path: Path, key: str, columns: Collection[str] = (), extra: str = "nova"
+        self,
+        path: Path,
+        key: str,
+        columns: Collection[str] = (),
+        extra: str = "nova",
+        rows: Sequence[Json] | None = None,
     ) -> None:
-        """`key` is a column that must be there. None of `columns` may appear twice."""
+        """`key` is a column that must be there. None of `columns` may appear twice.
+
+        Given `rows`, the path only names where they came from.
+        """
         self.path, self.key, self._columns = path, key, {key, *columns}
         self._problems: list[tuple[int, str]] = []
         self.rows: list[tuple[int, Json]] = []
         try:
-            for number, row in self._read(extra):
+            for number, row in self._read(extra) if rows is None else enumerate(rows, 1):
                 if row := self._named(number, row):
                     self.rows.append((number, row))
         except OSError as error:

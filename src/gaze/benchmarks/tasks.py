@@ -22,8 +22,9 @@ _REQUESTS = {
     "what is seen.",
     "diagnosis": "Rank up to five diagnoses, the most likely first, each as specific as the "
     "evidence allows.",
-    "localization": "Put a tight box around each abnormal finding, if there is any.",
+    "localization": "Put a tight box around {target}, if there is any.",
 }
+_TARGET = "the whole of each abnormal finding"
 _CLASSIFY = "For each of these labels, give the probability that it applies to this case:"
 _PROBABILITIES = {"description": "From 0 to 1 for every label, as in first: 0.9; second: 0.05."}
 _FIELDS = {
@@ -72,7 +73,7 @@ def reading_task(case: Case, tasks: Sequence[str] = (), opening: str | None = No
         parts.append(_CLASSIFY + "".join(f"\n- {each}" for each in case.classes))
         fields["probabilities"] = record(**dict.fromkeys(case.classes, CONFIDENCE)) | _PROBABILITIES
     for name in tasks:
-        parts.append(_REQUESTS[name])
+        parts.append(_REQUESTS[name].format(target=(case.context or {}).get("target") or _TARGET))
         fields |= _FIELDS[name]
     if case.question or "diagnosis" in tasks:
         about = "first diagnosis" if "diagnosis" in tasks else "answer"

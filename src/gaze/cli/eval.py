@@ -23,7 +23,8 @@ def command(
     benchmark: Annotated[
         str,
         Argument(
-            help="nova, vqa-rad, pubmedqa, gemex, agentclinic, a file of cases or FILE.py:CLASS."
+            help="nova, vqa-rad, pubmedqa, gemex, agentclinic, a file of cases, "
+            "a data set's folder or FILE.py:CLASS."
         ),
     ],
     out: Annotated[

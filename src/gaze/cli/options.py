@@ -134,6 +134,15 @@ class DataOptions:
     uncertain: Annotated[
         str | None, Option(help="What a label of -1 is: ignore (the default), positive, negative.")
     ] = None
+    mask_labels: Annotated[
+        str | None, Option(metavar="A,B", help="The masks' labels or structures that count.")
+    ] = None
+    min_lesion_ml: Annotated[
+        float | None, Option(min=0, help="Smaller parts of a mask are specks; by default 0.05.")
+    ] = None
+    target: Annotated[
+        str | None, Option(help='What the model is to box, such as "each enhancing tumour".')
+    ] = None
 
     def benchmark_options(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if name != "data"}

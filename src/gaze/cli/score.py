@@ -10,11 +10,17 @@ from gaze.cli.options import AsJson, By, DataOptions, JudgeModel, JudgeUrl, with
 
 @with_option_groups
 def command(
-    target: Annotated[
-        str, Argument(help="A run; or, with --predictions, a benchmark or file of cases.")
+    scored: Annotated[
+        str,
+        Argument(
+            metavar="TARGET",
+            help="A run; or, with --predictions, a benchmark, a cases file or a data folder.",
+        ),
     ],
     source: DataOptions,
-    predictions: Annotated[Path | None, Option(help="Another system's predictions.")] = None,
+    predictions: Annotated[
+        Path | None, Option(help="Another system's predictions: a file, or a folder of masks.")
+    ] = None,
     benchmark: Annotated[str | None, Option(help="The plug-in that made the run.")] = None,
     judge_model: JudgeModel = None,
     judge_base_url: JudgeUrl = None,
@@ -26,7 +32,7 @@ def command(
     from gaze.cli.tables import finish_with
 
     summary = score(
-        target,
+        scored,
         predictions=predictions,
         data=source.data,
         benchmark=benchmark,
@@ -35,4 +41,4 @@ def command(
         judge_base_url=judge_base_url,
         by=by or (),
     )
-    finish_with(summary, as_json, None if predictions else Path(target))
+    finish_with(summary, as_json, None if predictions else Path(scored))

@@ -4,22 +4,69 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import zip_longest
 from typing import Any
 
 from gaze._util.values import Json, freeze, json_text
+from gaze.evaluation.lesions.result import Match
 from gaze.exceptions import InputError
 from gaze.findings import Finding, Part
-from gaze.geometry import Affine, Rect, Size
-from gaze.schema.coerce import clamp_confidence
+from gaze.geometry import Affine, Place, Rect, Size
+from gaze.schema.coerce import as_number, clamp_confidence
 from gaze.types import Cause, Usage
 
 VISIBLE = (
     *("id", "images", "question", "history", "choices", "context"),
-    *("closed", "group", "size", "box_frame", "exclude", "classes"),
+    *("closed", "group", "size", "box_frame", "exclude", "classes", "labels"),
 )
 """The fields of a case that a task is given. Any other is hidden, also one that is added later."""
+
+
+@dataclass(frozen=True)
+class BoxPlace:
+    """Where a box lies, as a user writes it."""
+
+    image: int | str = 0
+    """Its number or its label."""
+    plane: str | None = None
+    first_slice: int | None = None
+    last_slice: int | None = None
+
+    @property
+    def is_3d(self) -> bool:
+        return self.first_slice != self.last_slice
+
+    @property
+    def middle(self) -> Place:
+        first, last = self.first_slice, self.last_slice
+        index = None if first is None or last is None else (first + last) // 2
+        return Place(self.image if isinstance(self.image, int) else 0, self.plane, index)
+
+
+def split_box(value: Any) -> tuple[Any, BoxPlace | None]:
+    """The corners and the place of a box given as 4 or 6 numbers, or as an object."""
+    if isinstance(value, list | tuple) and len(value) == 6:
+        x1, y1, first, x2, y2, end = value
+        last = None if (beyond := as_number(end)) is None else beyond - 1
+        value = {
+            "box": (x1, y1, x2, y2),
+            "first_slice": first,
+            "last_slice": end if last is None else last,
+        }
+    if not isinstance(value, Mapping) or "box" not in value:
+        return value, None
+    named = {key: item for key, item in value.items() if key != "box" and item is not None}
+    if unknown := named.keys() - {"image", "plane", "slice", "first_slice", "last_slice", "label"}:
+        raise InputError(f"a box has no {min(unknown)!r}: just image, plane and slice(s)")
+    written = [named.get(key, named.get("slice")) for key in ("first_slice", "last_slice")]
+    first, last = map(as_number, written)
+    image, plane = named.get("image", 0), named.get("plane")
+    if written == [None, None] and plane is None:
+        return value["box"], BoxPlace(image) if "image" in named else None
+    if first is None or last is None or first % 1 or last % 1 or not 0 <= first <= last:
+        raise InputError(f"a box's slices are whole numbers from 0, the first first; not {written}")
+    return value["box"], BoxPlace(image, plane and str(plane).lower(), int(first), int(last))
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +75,7 @@ class Case:
 
     id: str
     images: Sequence[str] = ()
-    """Paths."""
+    """Paths. An `ImageInput` gives its path and its label."""
     question: str | None = None
     history: str | None = None
     choices: Sequence[str] = ()
@@ -61,14 +108,38 @@ class Case:
     """Whether each label holds. One that is left out is uncertain, and is not scored."""
     columns: Mapping[str, str] | None = None
     """Whatever else is known of the case, such as sex or site, to break the scores down by."""
+    labels: Sequence[str] = ()
+    """The images' names, which the model is told."""
+    mask: str | None = None
+    """The path of a file that outlines the true lesions."""
+    mask_labels: Sequence[str | int] = ()
+    """Which of its labels or structures count. By default all that is not zero."""
+    min_lesion_ml: float | None = None
+    places: Sequence[BoxPlace | None] = ()
+    """One for each box. They are taken from `boxes` that are written as in a cases file."""
+    lesions: Sequence[float | None] | None = None
+    """In a volume, the millilitres of each true lesion. The runner reads them."""
+    truth_id: str | None = None
+    """Names the file in which a run keeps the mask or the placed boxes."""
+    several_slices: bool | None = None
+    """Whether it has a volume or several images, once they have been opened."""
 
     def __post_init__(self) -> None:
         images = self.images if isinstance(self.images, list | tuple) else [self.images]
         object.__setattr__(self, "id", str(self.id))
-        object.__setattr__(self, "images", tuple(map(str, images)))
+        object.__setattr__(self, "images", tuple(str(getattr(i, "path", i)) for i in images))
+        if not self.labels and any(named := [getattr(each, "label", None) for each in images]):
+            object.__setattr__(self, "labels", [label or "" for label in named])
+        if self.mask is not None:
+            object.__setattr__(self, "mask", str(self.mask))
+        boxes, places = zip(*map(split_box, self.boxes), strict=True) if self.boxes else ((), ())
+        if any(places):
+            object.__setattr__(self, "boxes", boxes)
+        stored = (BoxPlace(**at) if isinstance(at, Mapping) else at for at in self.places)
+        object.__setattr__(self, "places", places if any(places) else tuple(stored))
         for name in ("choices", "context", "boxes", "truth", "size", "box_frame", "exclude"):
             object.__setattr__(self, name, freeze(getattr(self, name)))
-        for name in ("classes", "present", "columns"):
+        for name in ("classes", "present", "columns", "labels", "mask_labels", "lesions"):
             object.__setattr__(self, name, freeze(getattr(self, name)))
         if self.present and not self.classes:
             raise InputError(f"Case {self.id} has `present`, so it needs `classes`: every label.")
@@ -82,7 +153,15 @@ class Case:
     @property
     def findings(self) -> tuple[Finding, ...]:
         """The true boxes, in the form of a prediction's."""
-        return tuple(Finding((Part(None, box),)) for box in self.boxes or ())
+        pairs = zip_longest(self.boxes or (), self.places)
+        return tuple(Finding((Part(at.middle if at else None, box),)) for box, at in pairs)
+
+    @property
+    def has_unplaced_boxes(self) -> bool:
+        """Whether a true box could be on any of several slices."""
+        placed = (at and (at.first_slice is not None or len(self.images) > 1) for at in self.places)
+        unplaced = self.boxes and self.lesions is None and not (self.places and all(placed))
+        return bool(unplaced and self.several_slices and self.mask is None)
 
     def on_image(self, size: Size | None) -> Case:
         """The case once the size of its image is known, if it is."""
@@ -99,7 +178,9 @@ class Case:
 
     def to_json(self) -> Json:
         values = {item.name: getattr(self, item.name) for item in fields(self)}
-        return {k: v for k, v in values.items() if v is not None and (v != () or k == "boxes")}
+        values["places"] = tuple(place and asdict(place) for place in self.places)
+        may_be_empty = ("boxes", "lesions")
+        return {k: v for k, v in values.items() if v is not None and (v != () or k in may_be_empty)}
 
 
 class _Unset(tuple[Any, ...]):
@@ -130,6 +211,12 @@ class Prediction:
     """For each label of a classification. They rank the `diagnoses`, if none are given."""
     localises: bool = True
     """False for a system that gives no boxes at all, which is not to say that it finds nothing."""
+    mask: str | None = None
+    """The path of a predicted mask."""
+    places: Sequence[BoxPlace | None] = ()
+    """Of boxes read from a file, until they are placed in `findings`."""
+    match: Match | None = None
+    """How it compares with the case's mask or placed boxes. The runner works it out."""
 
     def __post_init__(self) -> None:
         if (stated := self.probabilities) and not self.diagnoses:

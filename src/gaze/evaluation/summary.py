@@ -19,6 +19,11 @@ from gaze.evaluation.subgroups import by_columns, by_rarity
 from gaze.exceptions import InputError
 from gaze.types import INFRASTRUCTURE, Usage
 
+UNPLACED_BOXES = (
+    "Some true boxes name no slice or image, although their case has several. A predicted box is "
+    "scored against them wherever it was drawn, so the box metrics can be far too high."
+)
+
 
 def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
     cases = [row.case for row in rows]
@@ -40,6 +45,7 @@ def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
         "metrics": metrics,
         "revisions": {name: spec_of(name).revision for name in metrics},
         **confusion(rows),
+        "warnings": [UNPLACED_BOXES] if any(case.has_unplaced_boxes for case in cases) else [],
         "subgroups": subgroups,
         "tool_use": tool_use(rows),
         "usage": asdict(usage) | {"total_tokens": usage.total_tokens},
@@ -77,7 +83,7 @@ def pair_up(first: Sequence[Row], second: Sequence[Row]) -> list[tuple[Row, Row]
     if not pairs:
         raise InputError("The runs share no case, so they cannot be compared in pairs.")
     for one, other in pairs:
-        for name in ("question", "answer", "caption", "diagnosis", "boxes", "present"):
+        for name in ("question", "answer", "caption", "diagnosis", "boxes", "present", "lesions"):
             truths = getattr(one.case, name), getattr(other.case, name)
             if None not in truths and truths[0] != truths[1]:
                 raise InputError(f"Case {one.case.id} differs between the runs in its {name}.")

@@ -17,11 +17,13 @@ from gaze.config import ImageProcessingConfig, get_config
 from gaze.exceptions import InputError
 from gaze.geometry import Size
 from gaze.imaging.encoding import encode, render_whole
+from gaze.imaging.position import stacks_of
 from gaze.imaging.readers import read_bytes, read_path
 from gaze.imaging.readers.arrays import from_array, from_pil
 from gaze.imaging.source import Source
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
+from gaze.stacks import Stack
 from gaze.types import EncodedImage
 
 IN_MEMORY = Path("<in-memory>")
@@ -106,6 +108,11 @@ class ImageDescription:
     modality: str | None
     sha256: str
     warnings: tuple[str, ...]
+    stacks: tuple[Stack, ...] = ()
+    """Of a volume: one for each plane, the opening one first."""
+
+    def stack(self, plane: str | None) -> Stack | None:
+        return next((each for each in self.stacks if each.plane == plane), None)
 
 
 class DifferentScanError(InputError):
@@ -119,6 +126,7 @@ def describe_images(images: Sequence[ImageInput]) -> list[ImageDescription]:
             image.label,
             (image.width, image.height),
             *(source.shape, source.modality, source.digest, source.warnings),
+            stacks_of(source),
         )
         for image in images
         if (source := image.source)

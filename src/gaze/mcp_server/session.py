@@ -19,6 +19,7 @@ from typing import Annotated, Any, NoReturn
 from gaze._util.values import Json, json_text
 from gaze.agent.boxes import BoxMapper
 from gaze.agent.harness import Assignment, Harness
+from gaze.agent.lesions import with_extent
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Arm, Setup
 from gaze.config import GazeConfig
@@ -161,7 +162,8 @@ class Session:
         mapper.map_to_source({"box": {"view": view, "box": box}}, _ONE_BOX)
         if mapper.problems:
             raise ToolExecutionError(f"{mapper.problems[0].removeprefix('/box: ')}.")
-        found = {name: value for name, value in vars(mapper.regions[0]).items() if name != "path"}
+        region = with_extent(mapper.regions[0], self._rollout.recorder.start.images)
+        found = {k: v for k, v in vars(region).items() if k not in ("path", "mask")}
         return found | {"repairs": [each.removeprefix("/box: ") for each in mapper.repairs]}
 
 

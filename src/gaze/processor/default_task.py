@@ -8,8 +8,8 @@ SYSTEM = (
     "report only what the images support. If it looks normal, say so."
 )
 PROMPT = (
-    "Describe the image in a caption, rank the likely diagnoses, and put a box around each "
-    "abnormal finding."
+    "Describe the image in a caption, rank the likely diagnoses, and put a tight box around "
+    "the whole of each abnormal finding."
 )
 
 
@@ -33,8 +33,19 @@ DIAGNOSES: Json = {
 }
 BOX: Json = {**numbers_schema(4), "format": "box"}
 CONFIDENCE: Json = {"type": "number", "minimum": 0, "maximum": 1}
+LESION_FIELDS: Json = {
+    "first_slice": {
+        "type": "integer",
+        "description": "In a volume, give each lesion once: draw its box on the slice where it is "
+        "largest, in any plane and image. This is the first slice of that plane and image on "
+        "which the lesion shows.",
+    },
+    "last_slice": {"type": "integer", "description": "The last such slice."},
+    "outline": {"type": "integer", "description": "The number of a tool's outline that fits it."},
+}
+_FINDING = record(label={"type": "string"}, box=BOX, confidence=CONFIDENCE)
 FINDINGS: Json = {
     "type": "array",
-    "items": record(label={"type": "string"}, box=BOX, confidence=CONFIDENCE),
+    "items": _FINDING | {"format": "lesion", "properties": _FINDING["properties"] | LESION_FIELDS},
 }
 SCHEMA = record(caption=CAPTION, diagnoses=DIAGNOSES, findings=FINDINGS, confidence=CONFIDENCE)

@@ -140,7 +140,11 @@ def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
             return f"it is of the model {model} in the arm {arm}, and the run is not"
         if start.edition != run.stored.settings.get("edition"):
             return "GAZE's wording in it differs from the run's"
-    traced = loads(dumps(ResultLine.of(row_of(row.case, row.repeat, start, outcome or NOT_RUN))))
+    try:
+        again = run.matched(row_of(row.case, row.repeat, start, outcome or NOT_RUN))
+    except (InputError, OSError) as error:
+        return str(error)
+    traced = loads(dumps(ResultLine.of(again)))
     for name in ("prediction", "usage", "cause", "error", "tools"):
         if not holds(line[name], traced[name]):
             return f"results.jsonl differs from this trace in its {name}"

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Case
@@ -15,6 +18,7 @@ from gaze.runs.run import FORMAT, VERSION, SettingsFile
 from gaze.runs.runner import Caps, Progress, run_jobs, unfinished
 from gaze.runs.scoring import score_run
 from gaze.runs.selection import fingerprint, image_hashes
+from gaze.runs.studies import store_truths
 from gaze.runs.workers.placement import Placement
 from gaze.trace.events import Message
 from gaze.version import __version__
@@ -34,12 +38,13 @@ async def run_plan(
     by: Sequence[str] = (),
 ) -> Json:
     """Run or resume, and score. `cases` is emptied before scoring, which reads its own."""
-    settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats)
     for harness in (plan.harness, *([harness_of(judge.grader())] if judge else [])):
         assert harness.model is not None
         harness.model.check_key()
-    with folder.locked():
-        run = folder.claim(settings, cases, hashes)
+    with TemporaryDirectory() as truths, ExitStack() as held:
+        settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats, Path(truths))
+        held.enter_context(folder.locked())
+        run = folder.claim(settings, cases, hashes, Path(truths))
         jobs, progress = unfinished(run, cases, repeats)
         async with placement.executor(plan, len(jobs)) as (executor, in_flight):
             for stale in _MADE_FROM_TRACES if jobs else ():
@@ -52,7 +57,8 @@ async def run_plan(
 
 async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunFolder) -> Json:
     """What a dry run shows. It sends and writes nothing."""
-    settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats)
+    with TemporaryDirectory() as truths:
+        settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats, Path(truths))
     folder.resumes(settings, cases, hashes)
     first = (await plan.begin(cases[0])).recorder.trace.record
     return {
@@ -63,9 +69,13 @@ async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunF
     }
 
 
-def _identify(plan: Plan, cases: list[Case], repeats: int) -> tuple[SettingsFile, dict[str, str]]:
-    """A run resumes only where its settings and the hashes of its images are the same."""
+def _identify(
+    plan: Plan, cases: list[Case], repeats: int, truths: Path
+) -> tuple[SettingsFile, dict[str, str]]:
+    """What must be the same for a run to resume. `cases` gain their lesions, kept in `truths`."""
     benchmark, setup = plan.benchmark, plan.harness.setup
+    cases[:] = store_truths(cases, setup.image, truths)
+    version = VERSION if any(case.truth_id for case in cases) else 1
     settings = {
         "benchmark": benchmark.name,
         "options": benchmark.options(),
@@ -77,4 +87,4 @@ def _identify(plan: Plan, cases: list[Case], repeats: int) -> tuple[SettingsFile
     }
     plug_in = not type(benchmark).__module__.startswith("gaze.benchmarks.")
     notes = __version__, benchmark.note, plug_in, setup.digest
-    return SettingsFile(FORMAT, VERSION, settings, *notes), image_hashes(cases)
+    return SettingsFile(FORMAT, version, settings, *notes), image_hashes(cases)

@@ -22,7 +22,7 @@ from gaze.exceptions import InputError
 from gaze.runs.attempts import RETRIED
 from gaze.runs.run import Run, SettingsFile
 
-_OWN_FILES = (".lock", "cases.jsonl", DRAFT_NAME)
+_OWN_FILES = (".lock", "cases.jsonl", "truth", DRAFT_NAME)
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,15 @@ class RunFolder:
                     )
         return True
 
-    def claim(self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str]) -> Run:
+    def claim(
+        self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str], truths: Path
+    ) -> Run:
         """Start a run here, or resume the one that is here, whose settings stay as they are."""
         if not (resumed := self.resumes(new, cases, hashes)):
             for stale in (*self.path.glob("traces/*.jsonl"), *self.path.glob(f"{RETRIED}/*.jsonl")):
                 stale.unlink()
+        for file in truths.iterdir():
+            _replace_file(self.path / "truth" / file.name, [file.read_bytes()])
         lines = (c.to_json() | {"sha256": [hashes[each] for each in c.images]} for c in cases)
         self.write_lines("cases.jsonl", lines)
         if not resumed:

@@ -19,7 +19,7 @@ _NO_CALLS = (
 )
 
 
-def observations(run: Run, rows: Sequence[Row]) -> Json:
+def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
     """The summary's `usage`, `answered_by` and `warnings`."""
     usage, offered = retried_usage(run.path), False
     models, warnings = Counter[str](), dict[str, None]()
@@ -32,7 +32,7 @@ def observations(run: Run, rows: Sequence[Row]) -> Json:
         offered |= bool(outcome.turns and start.task and start.task.tools)
         models.update(outcome.models or ())
         warnings |= dict.fromkeys(outcome.warnings or ())
-    notes = list(warnings)
+    notes = [*earlier, *warnings]
     notes += [
         f"Replies in {count:,} episode(s) came from {name}, and not from {run.settings.model}."
         for name, count in models.most_common()

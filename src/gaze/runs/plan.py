@@ -70,6 +70,7 @@ class Plan:
             list(map(Path.resolve, map(Path, case.images))),
             lambda _: (task.system, task.user),
             task.schema,
+            labels=case.labels or None,
             exclude=case.exclude,
             tools=task.tools,
             case=CaseName(case.id, repeat, self.harness.setup.arm.name),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,6 +12,7 @@ from gaze._util.values import freeze
 from gaze.benchmarks.base import Benchmark, checked_scores
 from gaze.config import get_config
 from gaze.evaluation.case import Case, Prediction, Row, prediction_of
+from gaze.evaluation.metrics import spec_of
 from gaze.exceptions import InputError
 from gaze.findings import findings_in
 from gaze.geometry import Size
@@ -47,6 +49,8 @@ class ResultLine:
 def row_of(case: Case, repeat: int, start: Start, outcome: Outcome) -> Row:
     """Without the benchmark's own scores."""
     case = case.on_image(start.images[0].size if start.images else None)
+    if case.boxes and has_several_slices(start):
+        case = replace(case, several_slices=True)
     if isinstance(outcome, Answered):
         said = prediction_of(outcome.answer, findings_in(outcome.answer, outcome.regions))
         return Row(case, said, {}, repeat, None, None, outcome.tools, outcome.usage)
@@ -57,18 +61,35 @@ def scored(benchmark: Benchmark, row: Row) -> Row:
     case, said = row.case, row.prediction
     scores = checked_scores(benchmark, benchmark.score(case, said or Prediction(raw={})))
     if case.boxes is not None and case.size is None:
-        case = case.on_image(_size_of(case.images) or case.box_frame)
-    return replace(row, case=case, scores=scores if said else dict.fromkeys(scores, 0.0))
+        size, is_stack = _size_of(case.images)
+        several = is_stack or len(case.images) > 1
+        case = replace(case.on_image(size or case.box_frame), several_slices=several or None)
+    if said is None:
+        scores = {name: 0.0 for name in scores if spec_of(name).share}
+    return replace(row, case=case, scores=scores)
 
 
-def _size_of(images: Sequence[str]) -> Size | None:
+def has_several_slices(start: Start) -> bool:
+    """The first release recorded no stacks, only a shape, which may count colour channels."""
+    deep = (
+        each.stacks or math.prod(each.shape) > 4 * math.prod(each.size) for each in start.images
+    )
+    return len(start.images) > 1 or any(deep)
+
+
+def _size_of(images: Sequence[str]) -> tuple[Size | None, bool]:
     try:
-        return _size_at(Path(images[0]), Path(images[0]).stat().st_mtime_ns) if images else None
+        return (
+            _size_at(Path(images[0]), Path(images[0]).stat().st_mtime_ns)
+            if images
+            else (None, False)
+        )
     except (InputError, OSError):
-        return None
+        return None, False
 
 
 @lru_cache(maxsize=4096)
-def _size_at(path: Path, _changed: int) -> Size:
+def _size_at(path: Path, _changed: int) -> tuple[Size, bool]:
     """Many cases may share an image."""
-    return read_path(path, get_config().image)[0].slice().grid.size
+    first, *others = read_path(path, get_config().image)
+    return first.slice().grid.size, first.is_stack or bool(others)

@@ -4,6 +4,7 @@ settings.json      what was run, with the format's version
 cases.jsonl        the cases with their truth, so that scoring needs no data set,
                    and the hashes of their images
 traces/            one for each episode; these alone say what is finished
+truth/             for each case with a mask or placed boxes, those and pictures of its lesions
 results.jsonl      each episode's prediction and own scores, made from the traces
 summary.json       the metrics
 retried/           the traces of failed attempts that spent tokens
@@ -25,6 +26,7 @@ from gaze._util.typed import parse_as
 from gaze._util.values import Json, dumps
 from gaze.benchmarks import restore_benchmark
 from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.truth import StudyTruth
 from gaze.evaluation.case import Case, Row
 from gaze.evaluation.summary import summarise
 from gaze.exceptions import InputError
@@ -36,7 +38,8 @@ from gaze.trace.events import Answered, Outcome, Start
 from gaze.types import INFRASTRUCTURE
 
 FORMAT = "gaze-run"
-VERSION = 1
+VERSION = 2
+"""Only a run with masks or placed boxes needs it. Any other is written as version 1."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,19 @@ class Run:
         return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
 
     def row_from_trace(self, case: Case, repeat: int) -> Row:
-        return row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN))
+        return self.matched(row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN)))
+
+    def truth_of(self, case: Case) -> StudyTruth | None:
+        if case.truth_id is None:
+            return None
+        file = self.path / "truth" / f"{Path(case.truth_id).name}.json"
+        return parse_as(StudyTruth, read_json_object(file), str(file))
+
+    def matched(self, row: Row) -> Row:
+        """A row whose findings have been compared with its case's lesions."""
+        if row.prediction is None or (truth := self.truth_of(row.case)) is None:
+            return row
+        return replace(row, prediction=truth.matched(row.case, row.prediction))
 
     def trace_path(self, case_id: str, repeat: int = 0) -> Path:
         """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""

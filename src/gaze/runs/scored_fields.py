@@ -17,7 +17,7 @@ _READ_FROM = {
 
 def truths_of(case: Case) -> list[str]:
     return [name for name in _READ_FROM if getattr(case, name)] + ["boxes"] * (
-        case.boxes is not None
+        case.boxes is not None or case.mask is not None
     )
 
 
@@ -30,7 +30,7 @@ def missing_fields(case: Case, schema: Json) -> tuple[str, bool] | None:
         for truth, names in _READ_FROM.items()
         if truth in truths_of(case)
     }
-    if case.boxes is not None:
+    if "boxes" in truths_of(case):
         asked['an array marked "format": "box"'] = '"format":"box"' in json_text(schema)
     if not fields or all(asked.values()):  # a schema that names no field leaves them to the prompt
         return None

@@ -10,6 +10,7 @@ from gaze._util.values import Json
 from gaze.benchmarks import read_predictions
 from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.labels import with_classes
+from gaze.config import get_config
 from gaze.evaluation.case import Row
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
@@ -20,6 +21,7 @@ from gaze.runs.observations import observations
 from gaze.runs.rows import ResultLine, scored
 from gaze.runs.run import Run
 from gaze.runs.selection import select
+from gaze.runs.studies import match_predictions
 from gaze.tools.search import create_search_tools, outage_in
 from gaze.trace import Trace
 from gaze.trace.events import ToolRan
@@ -60,8 +62,8 @@ async def score_run(
     rows, verdicts = _judged(rows, judge or Judge.last_in(file))
     facts = {name: value for name, value in vars(run.settings).items() if name != "options"}
     notes = {"note": run.stored.note, "stopped": stopped, "judge": verdicts}
-    summary = facts | notes | summarise(rows, by) | {"searches": _count_searches(run, rows)}
-    summary |= observations(run, rows)
+    summary: Json = facts | notes | summarise(rows, by) | {"searches": _count_searches(run, rows)}
+    summary |= observations(run, rows, summary["warnings"])
     folder = RunFolder(run.path)
     (run.path / "report.html").unlink(missing_ok=True)
     folder.write_lines("results.jsonl", map(ResultLine.of, rows))
@@ -81,8 +83,10 @@ async def score_predictions(
     given = read_predictions(path, cases)
     if any(each.probabilities for each in given.values()) and not any(c.classes for c in cases):
         cases = with_classes(cases) if any(case.diagnosis for case in cases) else cases
-    causes = {case.id: Cause.NO_PREDICTION for case in cases if case.id not in given}
-    rows = [scored(benchmark, Row(c, given.get(c.id), cause=causes.get(c.id))) for c in cases]
+    rows = [
+        scored(benchmark, Row(case, said, cause=None if said else Cause.NO_PREDICTION))
+        for case, said in match_predictions(cases, given, get_config().image)
+    ]
     if judge is not None:
         judge = replace(judge, file=path.with_name(f"{path.stem}.{_VERDICTS}"))
         await judge.decide(rows)

@@ -59,6 +59,7 @@ def fingerprint(cases: Sequence[Case]) -> str:
     digest = hashlib.sha256()
     for case in cases:
         values = case.to_json() | {"images": [Path(each).name for each in case.images]}
+        values.pop("mask", None)  # `truth_id` is a digest of its voxels
         values.pop("columns", None)  # they change no answer, so one may be added to a finished run
         digest.update(dumps(values))
     return digest.hexdigest()

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import BoxPlace, Case, Prediction, Row
 from gaze.evaluation.metrics.coco import Detections, coco_ap
 from gaze.evaluation.metrics.metric import Metric, mean_of
 from gaze.exceptions import InputError
-from gaze.geometry import Size, compute_iou
+from gaze.geometry import Place, Size, compute_iou
 
 _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
 
@@ -40,7 +40,7 @@ class _Overlaps:
                 "Give one score for each box, or none."
             )
         order = sorted(range(len(boxes)), key=lambda index: -scores[index])
-        ious = [[compute_iou(boxes[index], truth) for truth in truths] for index in order]
+        ious = [_ious(case, prediction, index) for index in order]
         return cls(len(truths), [scores[index] for index in order], ious)
 
     def hits(self, threshold: float) -> list[bool]:
@@ -80,6 +80,24 @@ class _Overlaps:
 
     def detections(self, threshold: float) -> Detections:
         return Detections(self.truths, self.scores, self.hits(threshold))
+
+
+def _ious(case: Case, prediction: Prediction, index: int) -> Sequence[float]:
+    """Of one predicted box with each true one. A true box that has a place counts only there."""
+    if prediction.match and prediction.match.ious:
+        return prediction.match.ious[index]
+    at = prediction.findings[index].place or Place()
+    return [
+        compute_iou(prediction.boxes[index], truth) if _is_at(place, at) else 0.0
+        for truth, place in zip_longest(case.boxes or (), case.places)
+    ]
+
+
+def _is_at(true: BoxPlace | None, at: Place) -> bool:
+    if true is None or true.first_slice is None or true.last_slice is None:
+        return true is None or true.image == at.image
+    same_stack = true.image == at.image and true.plane in (None, at.plane)
+    return same_stack and at.slice in range(true.first_slice, true.last_slice + 1)
 
 
 def box_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:

@@ -22,7 +22,7 @@ class MetricSpec:
     headline: bool = False
     """One or two of each task, for wherever there is no room for all."""
     rewardable: bool = False
-    """Whether each case has its own value, and a higher one is better."""
+    """Whether each case has its own value. One that is better lower is rewarded as 1 / (1 + it)."""
     default_reward: bool = False
     """One of each task that cannot be raised by saying more, as `map50` and `top5` can."""
     revision: int = 1
@@ -71,7 +71,71 @@ _FP = [
         **_COUNT,
     )
 ]
+UNITS = ("_mm", "_mm2", "_mm3", "_cm", "_ml", "_px", "_hu", "_deg")
+"""A benchmark's own score whose name ends in one of these may have any finite value."""
+_ERROR = {"share": False, "lower_is_better": True}
+_LESIONS = [
+    _mean(
+        "lesion_f1",
+        "Lesion F1",
+        "F1 of each scan's lesions, as in ISLES 2022",
+        headline=True,
+        default_reward=True,
+    ),
+    _mean(
+        "lesion_sensitivity",
+        "Lesion sensitivity",
+        "The share of each scan's lesions that is found",
+        headline=True,
+    ),
+    *(
+        MetricSpec(
+            f"lesion_sensitivity_{size}",
+            f"Sensitivity, {size} lesions",
+            f"Of all lesions {range_ml}",
+        )
+        for size, range_ml in {
+            "small": "under 0.5 mL",
+            "medium": "of 0.5 to 5 mL",
+            "large": "of 5 mL or more",
+        }.items()
+    ),
+    _mean(
+        "lesion_precision", "Lesion precision", "The share of each scan's findings that are lesions"
+    ),
+    _mean(
+        "false_per_scan", "False per scan", "Findings that are no lesion; lower is better", **_ERROR
+    ),
+    _mean("froc", "FROC", "Mean sensitivity at 1/8 to 8 false findings a scan, as in LUNA16"),
+    _mean(
+        "box_iou_3d",
+        "3D box IoU",
+        "Of each lesion's box with its finding's, weighted by volume",
+        headline=True,
+        default_reward=True,
+    ),
+    _mean(
+        "volume_error",
+        "Volume error",
+        "Error of the lesions' volume, as a share of it; lower is better",
+        **_ERROR,
+    ),
+    _mean(
+        "volume_error_ml",
+        "Volume error, mL",
+        "Absolute volume difference, as in ISLES 2022; lower is better",
+        **_ERROR,
+    ),
+    _mean("dice", "Dice", "Overlap of the predicted and the true mask", headline=True),
+    _mean(
+        "hd95_mm",
+        "HD95, mm",
+        "95th-percentile Hausdorff distance, as in BraTS 2023; lower is better",
+        **_ERROR,
+    ),
+]
 _ALL = [
+    *_LESIONS,
     *_MAP,
     _mean("map50_95", "mAP@0.5:0.95", "Per-image average precision, averaged over IoU 0.5 to 0.95"),
     *(*_COCO, *_HIT),
@@ -152,4 +216,10 @@ def spec_of(name: str) -> MetricSpec:
     if spec := SPECS.get(name.removesuffix("_judged")):
         definition = "Also counts what a judge, itself a model, accepts"
         return replace(spec, name=name, title=f"{spec.title}, judged", definition=definition)
+    if name.endswith(UNITS):
+        lower = any(word in name for word in ("error", "distance"))
+        definition = "The benchmark's own value, over the cases that were answered"
+        return MetricSpec(
+            name, name, definition, share=False, lower_is_better=lower, rewardable=lower
+        )
     return MetricSpec(name, name, "The benchmark's own score", rewardable=True)

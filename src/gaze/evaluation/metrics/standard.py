@@ -12,14 +12,15 @@ from gaze.evaluation.metrics.captions import caption_metrics, caption_scores
 from gaze.evaluation.metrics.classification import classification_metrics
 from gaze.evaluation.metrics.diagnoses import diagnosis_metrics, diagnosis_scores
 from gaze.evaluation.metrics.labels import label_scores
+from gaze.evaluation.metrics.lesions import has_outlines, lesion_metrics, lesion_scores
 from gaze.evaluation.metrics.metric import Metric, mean_of
-from gaze.evaluation.metrics.specs import SPECS, label_in
+from gaze.evaluation.metrics.specs import SPECS, label_in, spec_of
 from gaze.evaluation.metrics.text import given
 
 
 def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
     """One case's value for each metric that is a mean. `None` is a failure."""
-    scores: dict[str, float] = {}
+    scores = lesion_scores(case, prediction) if case.truth_id or case.lesions == () else {}
     if case.boxes is not None:
         scores |= box_scores(case, prediction)
     if given(case.diagnosis):
@@ -38,10 +39,14 @@ def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
 def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
     scores = [case_scores(row.case, row.prediction) for row in rows]
-    means = set().union(*scores)
-    found = {name: mean_of([own.get(name) for own in scores]) for name in SPECS if name in means}
+    means = set().union(*scores) - (set() if has_outlines(rows) else {"dice", "hd95_mm"})
+    found = {
+        n: mean_of([own.get(n) for own in scores], share=SPECS[n].share)
+        for n in SPECS
+        if n in means
+    }
     found |= box_metrics(rows) | diagnosis_metrics(rows) | caption_metrics(rows)
-    found |= classification_metrics(rows)
+    found |= classification_metrics(rows) | lesion_metrics(rows)
     if "accuracy" in found:
         found["macro_f1"] = macro_f1(rows)
     if (error := calibration_error(rows, [outcome(own) for own in scores])) is None:
@@ -53,7 +58,8 @@ def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     for name in dict.fromkeys(name for row in rows for name in row.scores):
         # Falling back on the standard value keeps every case in a total whose name is reused.
         metrics[name] = mean_of(
-            [_own(row, name, own.get(name)) for row, own in zip(rows, scores, strict=True)]
+            [_own(row, name, own.get(name)) for row, own in zip(rows, scores, strict=True)],
+            share=spec_of(name).share,
         )
     return metrics
 

@@ -17,7 +17,7 @@ Files: TypeAlias = Iterable[tuple[Path, Iterable[bytes]]]
 """Each file's path and its pieces, which are made as they are written."""
 
 _RUN_OWNS = (
-    *("traces", "settings.json", "cases.jsonl", "results.jsonl", "summary.json"),
+    *("traces", "truth", "settings.json", "cases.jsonl", "results.jsonl", "summary.json"),
     *("judgements.jsonl", ".lock"),
 )
 _TRACE = re.compile(rb'"format": ?"gaze-trace"')

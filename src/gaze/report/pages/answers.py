@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gaze._util.values import Json
-from gaze.geometry import Rect, Region, compute_iou
+from gaze.evaluation.case import Case
+from gaze.evaluation.lesions.result import Match
+from gaze.geometry import Region, compute_iou
 from gaze.imaging.inputs import ImageDescription
 from gaze.report.pages.figures import name_of
 from gaze.report.pages.steps import text_of
@@ -16,11 +18,12 @@ def outline(
     answer: Json,
     regions: Sequence[Region],
     images: Sequence[ImageDescription],
-    truth: Sequence[Rect],
+    case: Case | None,
+    match: Match | None,
 ) -> Json:
     """Each node has a `kind`: `fields`, `list`, `finding`, `share` or `text`."""
     boxes = {
-        region.path: _finding(number, region, images, truth)
+        region.path: _finding(number, region, images) | _verdict(number, region, case, match)
         for number, region in enumerate(regions, 1)
     }
 
@@ -43,17 +46,25 @@ def outline(
     return node({key: value for key, value in answer.items() if key != "continue"}, "")
 
 
-def _finding(
-    number: int, region: Region, images: Sequence[ImageDescription], truth: Sequence[Rect]
-) -> Json:
+def _finding(number: int, region: Region, images: Sequence[ImageDescription]) -> Json:
     return {
         "kind": "finding",
         "number": number,
         "box": [round(each) for each in region.box],
         "size_mm": region.size_mm,
         "place": name_of(region.place, images),
-        "iou": max((compute_iou(region.box, box) for box in truth), default=None),
+        "extent": region.extent,
+        "volume_ml": region.mask and region.mask.volume_ml,
     }
+
+
+def _verdict(number: int, region: Region, case: Case | None, match: Match | None) -> Json:
+    """How a finding compares with the truth, where that means something."""
+    if case and case.lesions is not None and match and number <= len(match.claims):
+        return {"claim": match.claims[number - 1], "iou": None}
+    truth = () if case is None or case.has_unplaced_boxes else case.findings
+    here = (each.box for each in truth if each.place in (None, region.place))
+    return {"iou": max((compute_iou(region.box, box) for box in here), default=None)}
 
 
 def _as_finding(fields: list[Json]) -> Json | None:
@@ -63,6 +74,8 @@ def _as_finding(fields: list[Json]) -> Json | None:
         return None
     title = next((each for each in fields if each["node"]["kind"] == "text"), None)
     rest = [each for each in fields if each is not title and each is not boxes[0]]
+    if boxes[0]["node"]["extent"]:  # which says the same
+        rest = [each for each in rest if each["name"] not in ("first slice", "last slice")]
     return {**boxes[0]["node"], "title": title and title["node"]["text"], "fields": rest}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from gaze._util.values import Json, shorten
@@ -28,7 +29,10 @@ def truth_of(row: Row) -> Truth:
         for name, value in standard.items()
         if spec_of(name).headline or name == "best_iou"
     }
-    return Truth(row.case, scores | dict(row.scores))
+    match = row.prediction.match if row.prediction else None
+    if not match or match.dice is None:
+        scores.pop("dice", None)
+    return Truth(row.case, scores | dict(row.scores), match)
 
 
 def truth_beside(trace: Trace) -> Truth | None:
@@ -37,10 +41,11 @@ def truth_beside(trace: Trace) -> Truth | None:
         return None
     with suppress(OSError, InputError):
         start, outcome = trace.record.start, trace.record.outcome
-        for case in Run.open(traces.parent).cases():
+        for case in (run := Run.open(traces.parent)).cases():
             if start.case and case.id == start.case.id:
-                row = row_of(case, start.case.repeat, start, outcome or NOT_RUN)
-                return truth_of(row) if outcome else Truth(row.case)
+                row = run.matched(row_of(case, start.case.repeat, start, outcome or NOT_RUN))
+                truth = truth_of(row) if outcome else Truth(row.case)
+                return replace(truth, study=run.truth_of(case))
     return None
 
 

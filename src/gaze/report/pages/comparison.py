@@ -136,7 +136,7 @@ def _changed(
             "withheld": ARMS[runs[at].settings.arm].withhold == "scan",
             "link": links.get(trace),
             "scores": change.scores[at],
-            "figure": _scan(trace, row, pictures) if pictured else None,
+            "figure": _scan(runs[at], row, pictures) if pictured else None,
         }
 
     def card(change: _Change) -> Json:
@@ -166,10 +166,11 @@ def _changed(
     }
 
 
-def _scan(path: Path, row: Row, pictures: dict[str, Json]) -> Figure | None:
+def _scan(run: Run, row: Row, pictures: dict[str, Json]) -> Figure | None:
     """An episode's first slice with its boxes, if its trace has one."""
     with suppress(OSError, InputError):
-        gallery = Gallery(Trace.read(path).record, row.case.boxes or ())
+        record = Trace.read(run.trace_path(row.case.id, row.repeat)).record
+        gallery = Gallery(record, row.case, run.truth_of(row.case))
         for figure in map(gallery.whole_slice, gallery.places()[:1]):
             pictures[figure.picture] = gallery.pictures.get(figure.picture, {})
             return replace(figure, marks=[m for m in figure.marks if m.kind != "footprint"])

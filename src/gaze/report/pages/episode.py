@@ -7,13 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gaze._util.values import Json
+from gaze.benchmarks.truth import StudyTruth
 from gaze.evaluation.case import Case
+from gaze.evaluation.lesions.result import Match
+from gaze.evaluation.summary import UNPLACED_BOXES
 from gaze.exceptions import InputError
 from gaze.geometry import Region
 from gaze.report.pages.answers import outline
 from gaze.report.pages.figures import Gallery, name_of
 from gaze.report.pages.rendering import render
 from gaze.report.pages.steps import PageStep, steps_of, words_of
+from gaze.runs.rows import has_several_slices
 from gaze.trace import Record, Trace
 from gaze.trace.chain import hash_of
 from gaze.trace.events import Answered, Message, Start
@@ -25,6 +29,8 @@ class Truth:
 
     case: Case
     scores: dict[str, float] = field(default_factory=dict)
+    match: Match | None = None
+    study: StudyTruth | None = None
 
 
 def episode_page(
@@ -51,8 +57,9 @@ def episode_page(
 
 def _context(record: Record, truth: Truth | None) -> Json:
     start, outcome, regions = record.start, record.outcome, record.regions
-    true_boxes = (truth and truth.case.boxes) or ()
-    gallery = Gallery(record, true_boxes)
+    case = replace(truth.case, several_slices=has_several_slices(start)) if truth else None
+    study, match = (truth.study, truth.match) if truth else (None, None)
+    gallery = Gallery(record, case, study)
     plates = [
         {
             "name": name_of(at, start.images),
@@ -68,11 +75,16 @@ def _context(record: Record, truth: Truth | None) -> Json:
         "start": replace(start, task=None),
         "withhold": start.task and start.task.withhold,
         "outcome": replace(answered, answer={}) if answered else outcome,
-        "answer": answered and outline(answered.answer, regions, start.images, true_boxes),
+        "answer": answered and outline(answered.answer, regions, start.images, case, match),
         "truth": truth and truth.case.to_json() | {"scores": truth.scores},
         "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages},
         "steps": _illustrated(steps_of(record.steps, gallery.opening), gallery, regions),
         "plates": plates,
+        "lesions": [gallery.lesion_slice(each, start.images) for each in study.pictures]
+        if study
+        else (),
+        "unplaced": case and case.has_unplaced_boxes and UNPLACED_BOXES,
+        "found": match.found if match else (),
         "pictures": gallery.pictures,
         "usage": record.usage,
         "seconds": record.seconds,

@@ -10,15 +10,21 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 
 import minijinja
 
 from gaze._util.values import Json
+from gaze.benchmarks.truth import StudyTruth
+from gaze.evaluation.case import Case
 from gaze.geometry import Affine, Grid, Panel, Place, Point, Rect, Size, area, clip, intersect
 from gaze.imaging.inputs import ImageDescription
+from gaze.mask import Mask
+from gaze.report.pages.outlines import mask_of_box, svg_path
 from gaze.trace import Record
+from gaze.trace.chain import picture_hash
 from gaze.trace.events import Shown
+from gaze.types import Picture
 
 _CANVAS = 1000
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=\s]*", re.ASCII)
@@ -52,6 +58,8 @@ class Figure:
     """The patient's directions at the left, right, top and bottom."""
     ruler: tuple[float, str] | None = None
     """A length on the canvas, and what it measures."""
+    outlines: dict[str, str] = field(default_factory=dict)
+    """SVG paths on the canvas, by kind: `true` and `predicted`."""
 
 
 @dataclass(frozen=True)
@@ -69,14 +77,26 @@ class _View:
 
 
 class Gallery:
-    def __init__(self, record: Record, truth: Sequence[Rect] = ()) -> None:
+    def __init__(
+        self, record: Record, case: Case | None = None, study: StudyTruth | None = None
+    ) -> None:
         self.pictures: dict[str, Json] = {}
         self.views: dict[int, _View] = {}
-        self._regions, self._truth = record.regions, truth
+        self._regions = record.regions
+        self._truth = case.findings if case and case.lesions is None else ()
+        self._true_masks = (
+            []
+            if study is None
+            else [study.mask]
+            if study.mask
+            else list(map(mask_of_box, study.boxes))
+        )
         self._boxed = [region.place for region in record.regions]
         for shown in record.all(Shown):
             self._add(shown)
         self.opening = [number for number in self.views if number < record.start.scans]
+        first = (panel.grid.place[:2] for n in self.opening for panel in self.views[n].panels)
+        self._first_stack = next(first, None)
         self._opening_places = list(filter(None, (self.views[n].place for n in self.opening)))
 
     def view(self, number: int, *, boxed: bool = False) -> Figure:
@@ -108,40 +128,65 @@ class Gallery:
         """A whole slice with its boxes, and the footprint of each view of it."""
         shown = list(self._panels_of(place))
         number, panel = max(shown, key=lambda each: self._suitability(*each))
-        grid, to_source = panel.grid, panel.to_source
+        footprints = [
+            Mark("footprint", _footprint(each), view)
+            for view, each in shown
+            if view not in self.opening and self.views[view].place
+        ]
+        return self._upright(number, self.views[number].picture, panel, footprints)
+
+    def lesion_slice(self, picture: Picture, images: Sequence[ImageDescription]) -> Figure:
+        """A slice through a true lesion, which the model need not have seen."""
+        panel, digest = picture.panels[0], picture_hash(picture.image)
+        name = self._store(digest, picture.image.to_data_url(), picture.size)
+        where = name_of(panel.grid.place, images) if panel.grid.image < len(images) else ""
+        caption = ", ".join(filter(None, (picture.label, where)))
+        return replace(self._upright(0, name, panel, ()), caption=caption)
+
+    def _upright(self, view: int, picture: str, panel: Panel, footprints: Sequence[Mark]) -> Figure:
+        grid, to_source, place = panel.grid, panel.to_source, panel.grid.place
         across, down = (
             1 / math.hypot(to_source.a, to_source.b),
             1 / math.hypot(to_source.d, to_source.e),
         )
         scale = _CANVAS / max(grid.size[0] * across, grid.size[1] * down)
         to_canvas = Affine(a=across * scale, e=down * scale)
-        footprints = [
-            Mark("footprint", _footprint(each), view)
-            for view, each in shown
-            if view not in self.opening and self.views[view].place
-        ]
         marks = [
             Mark(mark.kind, _rounded(to_canvas.rect(mark.box)), mark.number)
             for mark in (*footprints, *self._boxes(place))
         ]
         return Figure(
-            number,
+            view,
             _dimensions(grid.size),
-            self.views[number].picture,
+            picture,
             panel.rect,
             _svg(to_canvas @ to_source),
             to_canvas.point(*grid.size),
             marks,
             _sides(grid),
             _ruler(grid, to_canvas.a),
+            {
+                "true": svg_path(self._true_masks, grid, to_canvas),
+                "predicted": svg_path(self._predicted_masks(place), grid, to_canvas),
+            },
         )
 
+    def _predicted_masks(self, place: Place) -> list[Mask]:
+        """Each finding's outline or, away from the slice that has its box, its 3D box."""
+        boxed = (r.extent for r in self._regions if not r.mask and r.place != place)
+        outlined = [region.mask for region in self._regions if region.mask]
+        return outlined + [mask_of_box(extent) for extent in boxed if extent]
+
     def _add(self, shown: Shown) -> None:
-        name, (width, height) = f"p{shown.sha256[:16]}", shown.size
-        url = f"data:{shown.mime_type};base64,{shown.data}"
-        if shown.data and _DATA_URL.fullmatch(url):  # so there is nothing in it to escape
-            self.pictures[name] = {"url": minijinja.safe(url), "width": width, "height": height}
+        url = f"data:{shown.mime_type};base64,{shown.data}" if shown.data else ""
+        name = self._store(shown.sha256, url, shown.size)
         self.views[shown.view] = _View(name, shown.size, shown.label, shown.panels)
+
+    def _store(self, digest: str, url: str, size: Size) -> str:
+        name = f"p{digest[:16]}"
+        if _DATA_URL.fullmatch(url):  # so there is nothing in it to escape
+            self.pictures[name] = {"url": minijinja.safe(url), "width": size[0], "height": size[1]}
+        return name
 
     def _panels_of(self, place: Place) -> Iterator[tuple[int, Panel]]:
         for number, view in self.views.items():
@@ -153,9 +198,11 @@ class Gallery:
         return round(share, 1), self.views[number].place is not None
 
     def _boxes(self, place: Place) -> Iterator[Mark]:
-        """In source pixels. True boxes name no slice, so they lie on all of the first stack."""
-        if any(place[:2] == first[:2] for first in self._opening_places[:1]):
-            yield from (Mark("true", box) for box in self._truth)
+        """In source pixels. A true box with no place lies on all of the first stack."""
+        in_first = place[:2] == self._first_stack
+        for finding in self._truth:
+            if finding.place == place or (finding.place is None and in_first):
+                yield Mark("true", finding.box)
         for number, region in enumerate(self._regions, 1):
             if region.place == place:
                 yield Mark("predicted", region.box, number)

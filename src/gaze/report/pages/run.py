@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -38,7 +39,7 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     pages, lines, by = {}, [], cases.scored_by(run)
     for row, truth in zip(rows, truths, strict=True):
         trace = run.trace_path(row.case.id, row.repeat)
-        if page := _write_episode(trace, truth, out):
+        if page := _write_episode(run, trace, truth, out):
             pages[trace] = page
         cells = (
             (cases.label_of(row), link(page, out) if page else None),
@@ -68,7 +69,7 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     return pages
 
 
-def _write_episode(trace: Path, truth: Truth, run_page: Path) -> Path | None:
+def _write_episode(run: Run, trace: Path, truth: Truth, run_page: Path) -> Path | None:
     """A page that was made from the same things is left as it is."""
     page = folder_beside(run_page) / f"{trace.stem}.html"
     back = f"../{link(run_page, run_page)}"
@@ -78,6 +79,7 @@ def _write_episode(trace: Path, truth: Truth, run_page: Path) -> Path | None:
         stamp = stamp_of(hashlib.file_digest(file, "sha256").hexdigest(), truth, back)
     if not begins_with(page, OPENING + stamp):
         try:
+            truth = replace(truth, study=run.truth_of(truth.case))
             save(page, episode_page(Trace.read(trace), truth, run_link=back, stamp=stamp))
         except InputError:  # a crash can leave a trace without even its first line
             return None
@@ -99,6 +101,7 @@ def _columns(scores: Sequence[str]) -> list[Json]:
 def _tags(row: Row, truth: Truth, by: Sequence[str]) -> list[str]:
     outcome = ["answered"] if row.prediction else ["failed", f"failed: {row.cause}"]
     errors = {"map30": "lesion missed", "top1": "wrong diagnosis", "accuracy": "wrong answer"}
+    errors["lesion_sensitivity"] = "lesion missed"
     if not row.case.boxes:
         errors["map30"] = "false alarm"
     wrong = [tag for name, tag in errors.items() if row.prediction and truth.scores.get(name) == 0]

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from gaze._util.parsing import object_spans, split_thoughts, whole_object
-from gaze._util.values import Json
+from gaze._util.values import Json, dumps, loads
 from gaze.benchmarks.base import Benchmark, checked_scores
+from gaze.benchmarks.truth import StudyTruth, needs_reading, open_study
+from gaze.config import get_config
 from gaze.evaluation.case import Case, Prediction, prediction_of
 from gaze.evaluation.metrics import SPECS, case_scores, spec_of
 from gaze.exceptions import InputError
@@ -23,7 +27,8 @@ _DEFAULTS = [name for name, spec in SPECS.items() if spec.default_reward]
 class BenchmarkReward(BaseRewardFunction):
     """The weighted mean of those `metrics` that the case has a truth for.
 
-    By default they are `box_f1`, `top1`, `accuracy`, `rouge_l` and the benchmark's own scores.
+    By default they are `lesion_f1`, `box_iou_3d`, `box_f1`,
+    `top1`, `accuracy`, `rouge_l` and the benchmark's own scores.
     """
 
     def __init__(
@@ -41,7 +46,9 @@ class BenchmarkReward(BaseRewardFunction):
         scores_more = benchmark is not None and type(benchmark).score is not Benchmark.score
         for name in sorted(self.metrics):  # a name that is not standard may be the benchmark's own
             spec = spec_of(name)
-            if spec.lower_is_better or not (scores_more or (name in SPECS and spec.rewardable)):
+            if not (
+                spec.rewardable or (scores_more and spec.share and not spec.lower_is_better)
+            ) or not (name in SPECS or scores_more):
                 known = ", ".join(sorted(n for n, spec in SPECS.items() if spec.rewardable))
                 raise InputError(f"{name!r} cannot be rewarded. Choose from {known}.")
 
@@ -51,14 +58,24 @@ class BenchmarkReward(BaseRewardFunction):
         in_episode = isinstance(completion, EpisodeCompletion)
         size = completion.image_size if in_episode else first_of(info, "image_size")
         case = Case.from_json({"id": "", **(info or {})}).on_image(size)
+        if needs_reading(case):
+            case, truth = _with_truth(dumps(case.to_json()))
+            if not in_episode and case.lesions is not None:
+                self._warn(
+                    "boxes in a volume earn 0 outside an environment, as they have no slice."
+                )
+                return 0.0
+            prediction = truth.matched(case, prediction)
         own = self._own_scores(case, prediction)
         scores = case_scores(case, prediction) | own
-        weights = self.metrics or dict.fromkeys((*_DEFAULTS, *own), 1.0)
+        weights = self.metrics or dict.fromkeys(
+            (*_DEFAULTS, *(n for n in own if spec_of(n).share)), 1.0
+        )
         counted = {name: weight for name, weight in weights.items() if name in scores}
         if not counted:
             self._warn(f"a case earns 0 unless it has a truth for one of {', '.join(weights)}.")
             return 0.0
-        total = sum(weight * scores[name] for name, weight in counted.items())
+        total = sum(weight * _as_reward(name, scores[name]) for name, weight in counted.items())
         return min(1.0, total / sum(counted.values()))
 
     def _own_scores(self, case: Case, prediction: Prediction) -> dict[str, float]:
@@ -68,8 +85,20 @@ class BenchmarkReward(BaseRewardFunction):
         try:
             scores = self.benchmark.score(case, prediction)
         except InputError:
-            return dict.fromkeys(self.benchmark.score(case, Prediction(raw={})), 0.0)
+            names = self.benchmark.score(case, Prediction(raw={}))
+            return {name: 0.0 if spec_of(name).share else math.inf for name in names}
         return checked_scores(self.benchmark, scores)
+
+
+def _as_reward(name: str, value: float) -> float:
+    return 1 / (1 + abs(value)) if spec_of(name).lower_is_better else value
+
+
+@lru_cache(maxsize=64)
+def _with_truth(case: bytes) -> tuple[Case, StudyTruth]:
+    """The rollouts of a group share a case."""
+    study = open_study(Case.from_json(loads(case)), get_config().image, every_image=False)
+    return study.case, study.truth
 
 
 def _prediction(completion: Any) -> Prediction | None:

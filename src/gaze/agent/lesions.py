@@ -1,0 +1,133 @@
+"""Findings as lesions: a box, the slices that it spans, and perhaps an outline that a tool made.
+
+A schema marks such an object with `"format": "lesion"`. The model is asked only for the fields that
+its episode gives a meaning to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gaze._util.typed import parse_as
+from gaze._util.values import Json, json_text, shorten, thaw
+from gaze.geometry import Region
+from gaze.imaging.inputs import ImageDescription
+from gaze.mask import Mask
+from gaze.schema.coerce import as_number
+from gaze.schema.walk import Node, map_schema, rewrite
+from gaze.task import Task
+from gaze.types import ToolResult
+
+_SLICES = ("first_slice", "last_slice")
+_OUTLINE = "outline"
+_OUTLINING_TOOLS = ("segment_region", "segment_volume")
+
+
+def asked_of(schema: Json, task: Task, images: Sequence[ImageDescription]) -> Json:
+    """The schema without the mark, and without the lesions' fields that do not apply."""
+    offered = (tool.get("function", {}).get("name") for tool in task.tools)
+    unused: tuple[str, ...] = () if any(image.stacks for image in images) else _SLICES
+    unused += () if any(name in _OUTLINING_TOOLS for name in offered) else (_OUTLINE,)
+
+    def narrow(node: Json) -> Json:
+        if _is_lesion(node):
+            del node["format"]
+            kept = (
+                n for n in node["properties"] if n not in unused or n in node.get("required", ())
+            )
+            node["properties"] = {name: node["properties"][name] for name in kept}
+        return node
+
+    narrowed: Json = map_schema(schema, narrow)
+    return narrowed
+
+
+def with_extent(
+    region: Region, images: Sequence[ImageDescription], span: Sequence[int] | None = None
+) -> Region:
+    """A region on a volume, over a range of slices or else over its own."""
+    stack = images[region.image].stack(region.plane) if region.image < len(images) else None
+    if stack is None or region.slice is None:
+        return region
+    first, last = span or (region.slice, region.slice)
+    return replace(region, extent=stack.extent(region.box, first, last))
+
+
+@dataclass
+class LesionReader:
+    """Adds to each region what the fields beside its box say, and keeps what it mended."""
+
+    images: Sequence[ImageDescription]
+    results: Sequence[ToolResult]
+    last_turn: bool
+    repairs: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def lift_fields(self, answer: Json, schema: Json) -> None:
+        """Models also write a lesion's slices inside its box, next to the view."""
+        for path, lesion in _lesions(answer, schema).items():
+            box = lesion.get("box")
+            for name in (*_SLICES, _OUTLINE) if isinstance(box, dict) else ():
+                if name in lesion["box"] and lesion.get(name) is None:
+                    lesion[name] = lesion["box"].pop(name)
+                    self.repairs.append(f"{path}/{name}: took it from inside the box")
+
+    def read(self, regions: Sequence[Region], answer: Json, schema: Json) -> list[Region]:
+        lesions, read = _lesions(answer, schema), []
+        for region in regions:
+            path = region.path.removesuffix("/box")
+            lesion = lesions.get(path, {})
+            extended = with_extent(region, self.images, self._span(region, lesion, path))
+            read.append(replace(extended, mask=self._outline(lesion, path)))
+        return read
+
+    def _span(self, region: Region, lesion: Json, path: str) -> list[int] | None:
+        stack = self.images[region.image].stack(region.plane) if lesion else None
+        if stack is None or (own := region.slice) is None:
+            return None
+        given = [own if lesion.get(name) is None else as_number(lesion[name]) for name in _SLICES]
+        written = [int(number) for number in given if number is not None]
+        if len(written) < 2:
+            return None  # the schema's check says what is wrong
+        if not (min(written) <= own <= max(written) or self.last_turn):
+            self.problems.append(
+                f"{path}: the box is on {region.plane or 'stored'} slice {own} of its image, so "
+                f"first_slice and last_slice must enclose {own}, in that plane and image"
+            )
+        span = [max(0, min(own, *written)), min(stack.count - 1, max(own, *written))]
+        if span != written:
+            lesion.update(zip(_SLICES, span, strict=True))
+            self.repairs.append(f"{path}: read the slices {written} as {span}")
+        return span
+
+    def _outline(self, lesion: Json, path: str) -> Mask | None:
+        if (cited := lesion.get(_OUTLINE)) is None:
+            return None
+        for made in (result.metadata for result in self.results if "mask" in result.metadata):
+            if (number := as_number(cited)) is not None and made.get(_OUTLINE) == number:
+                return parse_as(Mask, thaw(made["mask"]), f"Outline {number:g}")
+        fault = f"{path}/{_OUTLINE}: no tool has made an outline {shorten(json_text(cited), 20)}"
+        if self.last_turn:
+            del lesion[_OUTLINE]
+            self.repairs.append(f"{fault}, so it was left out")
+        else:
+            self.problems.append(f"{fault}; cite one that was made, or leave it out")
+        return None
+
+
+def _lesions(answer: Json, schema: Json) -> dict[str, Json]:
+    found = {}
+
+    def visit(value: Any, nodes: Sequence[Node], path: str) -> Any:
+        if isinstance(value, dict) and any(map(_is_lesion, nodes)):
+            found[path] = value
+        return value
+
+    rewrite(answer, schema, visit)
+    return found
+
+
+def _is_lesion(node: Mapping[str, Any]) -> bool:
+    return node.get("format") == "lesion" and "box" in node.get("properties", ())

@@ -1,0 +1,33 @@
+"""A folder of predicted masks, each named by its case, as segmentation networks write them."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gaze.evaluation.case import Case, Prediction
+from gaze.exceptions import InputError
+
+_log = logging.getLogger(__name__)
+
+_SUFFIX = re.compile(r"(\.seg)?\.(nii(\.gz)?|nrrd|nhdr|mha|mhd|png|tiff?|dcm)$", re.IGNORECASE)
+_ENDING = re.compile(r"[-_](seg|mask|msk|pred|prediction)$", re.IGNORECASE)
+
+
+def read_mask_folder(folder: Path, cases: Sequence[Case]) -> dict[str, Prediction]:
+    known, found, strays = {case.id for case in cases}, dict[str, Path](), []
+    for path in sorted(each for each in folder.glob("[!.]*") if _SUFFIX.search(each.name)):
+        stem = _SUFFIX.sub("", path.name)
+        name = stem if stem in known else _ENDING.sub("", stem)
+        if name not in known:
+            strays.append(path.name)
+        elif found.setdefault(name, path) != path:
+            raise InputError(f"{folder} has two masks for {name}: {found[name].name}, {path.name}.")
+    if not found:
+        raise InputError(f"{folder} holds no mask named by a case, such as {cases[0].id}.nii.gz.")
+    if strays:
+        message = "%s: left out %d file(s) named by no case, the first being %s."
+        _log.warning(message, folder, len(strays), strays[0])
+    return {name: Prediction(raw={}, mask=str(path.absolute())) for name, path in found.items()}
