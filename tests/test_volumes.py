@@ -86,6 +86,9 @@ async def test_study_tools_are_offered_only_where_needed(volume):
         "go_to_slice",
         "show_montage",
         "project_slab",
+        "segment_volume",
+        "correct_outline",
+        "find_candidates",
     }
 
 

@@ -36,6 +36,8 @@ _EXPORTS = {
     "geometry": ("Box", "Region"),
     "imaging.encoding": ("encode_image",),
     "imaging.inputs": ("ImageInput",),
+    "imaging.segmentation.protocol": ("Hints", "Segmenter"),
+    "imaging.segmentation.slices": ("Slices",),
     "models.embedded": ("HuggingFaceAdapter", "HuggingFaceVLMAdapter"),
     "models.http": (
         "LMStudioAdapter",

@@ -28,6 +28,9 @@ from .geometry import Box as Box
 from .geometry import Region as Region
 from .imaging.encoding import encode_image as encode_image
 from .imaging.inputs import ImageInput as ImageInput
+from .imaging.segmentation.protocol import Hints as Hints
+from .imaging.segmentation.protocol import Segmenter as Segmenter
+from .imaging.segmentation.slices import Slices as Slices
 from .models.embedded import HuggingFaceAdapter as HuggingFaceAdapter
 from .models.embedded import HuggingFaceVLMAdapter as HuggingFaceVLMAdapter
 from .models.http import LMStudioAdapter as LMStudioAdapter

@@ -15,6 +15,8 @@ from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Setup
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import ImageDescription, ImageInput, Images, describe_images, load_images
+from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
+from gaze.imaging.segmentation.protocol import Segmenter
 from gaze.models.choice import ModelHandle
 from gaze.models.profiles import Profile
 from gaze.retrieval import Literature
@@ -58,6 +60,8 @@ class Harness:
     model: ModelHandle | None = None
     """`None` where a trainer or a client supplies the replies."""
     on_event: Listener | None = field(default=None, compare=False)
+    segmenter: Segmenter = field(default=DEFAULT_SEGMENTER, compare=False)
+    """The one that the setup names."""
 
     async def begin(self, assignment: Assignment, trace_to: Path | Sink | None = None) -> Rollout:
         """Everything up to the first request."""
@@ -131,6 +135,7 @@ class Harness:
         config, display = self.setup.image, self.setup.display
         loaded = load_images(assignment.images, assignment.labels, config, display)
         viewer = Viewer(loaded, config, display, self.setup.box_format or profile.box_format)
+        viewer.segmenter = self.segmenter
         return viewer, viewer.opening_pictures(), describe_images(loaded)
 
     def _registry(self, assignment: Assignment, images: list[ImageInput]) -> ToolRegistry:

@@ -11,6 +11,7 @@ from gaze._util.values import Json, dumps, loads
 from gaze.agent.edition import edition
 from gaze.config import AgenticConfig, ImageProcessingConfig, SearchConfig
 from gaze.geometry import BoxFormat
+from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.view import Display
 from gaze.models.profiles import PRICES, Profile
 from gaze.task import Rules, Withheld
@@ -51,6 +52,7 @@ class Setup:
     min_tool_calls: int = 0
     tools: tuple[ToolSpec, ...] = ()
     disabled_tools: frozenset[str] = frozenset()
+    segmenter: str = DEFAULT_SEGMENTER.name
     profile: Profile | None = None
     pictures_in_tool_messages: bool = False
     search: SearchConfig

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from gaze.cli.options import Toolset
+from gaze.cli.options import SegmenterName, Toolset
 from gaze.cli.output import say
 
 
@@ -21,6 +21,7 @@ def command(
     ] = "xyxy-px",
     max_image_dim: Annotated[int, Option(min=64, help="The longest side of a picture.")] = 1024,
     toolset: Toolset = None,
+    segmenter: SegmenterName = None,
 ) -> None:
     """Give an MCP client the viewer and the searches, over standard input and output."""
     from gaze.agent.setup import Arm
@@ -36,6 +37,6 @@ def command(
     config = GazeConfig(search=SearchConfig(index=index, cache_dir=cache_dir, offline=offline))
     scans, traces = Root(root), out.expanduser().absolute()
     arm = Arm(tools=True, search=not no_search, toolset=toolset or "tools")
-    session = Session(scans, traces, config, BoxFormat(box_format), max_image_dim, arm)
+    session = Session(scans, traces, config, BoxFormat(box_format), max_image_dim, arm, segmenter)
     say(f"Serving {scans.path} over MCP. Traces: {traces}")
     serve(session)

@@ -23,6 +23,10 @@ Toolset = Annotated[
     Literal["tools", "viewer"] | None,
     Option(help="tools (the paper's, and the default) or viewer (a few that do more)."),
 ]
+SegmenterName = Annotated[
+    str | None,
+    Option(help="What outlines lesions: weightless (the default), sam2 or file.py:Class."),
+]
 JudgeModel = Annotated[str | None, Option(help="A model to judge what the text match rejects.")]
 JudgeUrl = Annotated[str | None, Option(help="The judge's server, if not the default one.")]
 
@@ -68,6 +72,7 @@ class ModelOptions:
     max_image_dim: Annotated[
         int | None, Option(help="The longest side of a picture; by default 1024.")
     ] = None
+    segmenter: SegmenterName = None
 
     def processor_options(self) -> dict[str, Any]:
         from gaze._util.files import read_json_object
@@ -97,6 +102,7 @@ class ModelOptions:
             "use_web_search": self.search or self.index is not None,
             "box_format": self.box_format,
             "max_encode_dimension": self.max_image_dim,
+            "segmenter": self.segmenter,
         }
 
     def config(self) -> GazeConfig:

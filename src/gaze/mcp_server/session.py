@@ -26,6 +26,7 @@ from gaze.config import GazeConfig
 from gaze.exceptions import GazeError, InputError, ToolExecutionError
 from gaze.geometry import Affine, Box, BoxFormat
 from gaze.imaging.inputs import ImageInput, load_images
+from gaze.imaging.segmentation.choice import load_segmenter
 from gaze.mcp_server import wording
 from gaze.mcp_server.root import Root
 from gaze.messages import ChatReply, parts_of
@@ -57,6 +58,7 @@ class Session:
         box_format: BoxFormat,
         picture_size: int,
         arm: Arm,
+        segmenter: str | None = None,
     ) -> None:
         traces.mkdir(parents=True, exist_ok=True)
         if not os.access(traces, os.W_OK):
@@ -64,19 +66,21 @@ class Session:
         name = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
         self._trace_paths = (traces / f"{name}-{number}.jsonl" for number in count())
         self._root, self._config, self._box_format = root, config, box_format
+        outlining = load_segmenter(segmenter)
         setup = Setup(
             arm=arm,
             model="MCP client",
             max_turns=10**9,
             box_format=box_format,
             max_encode_dimension=picture_size,
+            segmenter=outlining.name,
             pictures_in_tool_messages=True,
             search=config.search,
             image=config.image,
             loop=config.agentic,
         )
         literature = Literature(config.search, config.cache)
-        self._harness = Harness(setup, Catalogue(config.image), literature)
+        self._harness = Harness(setup, Catalogue(config.image), literature, segmenter=outlining)
         own = (self.list_studies, self.open_study, self.locate_box)
         self.tools = [tool_from_function(each, config.image) for each in own]
         self.tools += built_in_tools(config.image, arm.search, arm.toolset)

@@ -23,6 +23,8 @@ from gaze.config import AgenticConfig, get_config
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput, Images
+from gaze.imaging.segmentation.choice import load_segmenter
+from gaze.imaging.segmentation.protocol import Segmenter
 from gaze.models.choice import DEFAULT_MODEL, ModelHandle, adapter_for
 from gaze.models.names import FORMER_DEFAULT, DefaultName
 from gaze.models.profiles import ProfileLike, profile_for
@@ -68,6 +70,7 @@ class AgenticProcessorBase(ABC):
         api_key: str | None = None,
         profile: ProfileLike = None,
         api: str | None = None,
+        segmenter: Segmenter | str | None = None,
         trace_dir: Path | str | None = None,
         on_event: Listener | None = None,
     ) -> None:
@@ -95,6 +98,7 @@ class AgenticProcessorBase(ABC):
         self.trace_dir = None if trace_dir is None else Path(trace_dir)
         self._config = replace(config, agentic=loop)
         self._on_event = on_event
+        self._segmenter = load_segmenter(segmenter)
         self._literature = Literature(config.search, config.cache)
         custom_registry = type(self)._create_tool_registry is not _BUILT_IN_REGISTRY
         self._catalogue, self._disabled = Catalogue(config.image, tools), as_names(disabled_tools)
@@ -195,13 +199,21 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         min_tool_calls=processor.min_tool_calls,
         tools=processor._catalogue.specs(arm.tools, arm.search, arm.toolset),
         disabled_tools=processor._disabled,
+        segmenter=processor._segmenter.name,
         profile=profile,
         pictures_in_tool_messages=profile.pictures_in_results if profile else bool(inline),
         search=config.search,
         image=config.image,
         loop=config.agentic,
     )
-    return Harness(setup, processor._catalogue, processor._literature, model, processor._on_event)
+    return Harness(
+        setup,
+        processor._catalogue,
+        processor._literature,
+        model,
+        processor._on_event,
+        processor._segmenter,
+    )
 
 
 def assignment_of(

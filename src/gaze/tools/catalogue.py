@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import ImageInput
+from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.source import READERS_REVISION
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.search import create_search_tools
@@ -22,6 +23,8 @@ ToolLike: TypeAlias = Tool | Callable[..., Any]
 
 OPENING, READERS, MARKS = "the opening views", "the readers", "the marks"
 """What has a revision besides the tools. No tool can have these names."""
+_SEGMENTING = ("segment_region", "segment_volume", "correct_outline")
+"""Replay has only the default segmenter, so with another these are answered from the record."""
 
 
 def built_in_tools(
@@ -33,10 +36,12 @@ def built_in_tools(
 def viewer_tools(registry: ToolRegistry) -> list[str]:
     """The names of a registry's tools that do what the built-in ones do, however described."""
     viewer = registry.get_image_manager()
+    recorded = () if viewer.segmenter is DEFAULT_SEGMENTER else _SEGMENTING
     return [
         name
         for name in (() if viewer.edits else registry.get_tool_names())
-        if (tool := registry.get_tool(name))
+        if name not in recorded
+        and (tool := registry.get_tool(name))
         and (ours := tool_taking(viewer.config, name, frozenset(tool.parameters)))
         and (tool.execute, tool.requires_image, tool.schema) == (ours.execute, True, ours.schema)
     ]

@@ -28,6 +28,10 @@ from gaze.imaging.linking import (
 from gaze.imaging.marks import BoxMark, Ruler, draw_mask, mask_on
 from gaze.imaging.montages import Stack
 from gaze.imaging.readers.arrays import from_array, from_pil
+from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
+from gaze.imaging.segmentation.outline import Outline
+from gaze.imaging.segmentation.protocol import Hints, Segmenter
+from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.source import Slice, Source
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
@@ -57,8 +61,11 @@ class Viewer:
         """The picture, if the model has seen the current view only as one of its tiles."""
         self.marks: tuple[BoxMark | Ruler, ...] = ()
         self.keeps_marks = True
-        self.outlines: dict[int, Any] = {}
-        self._hidden: dict[int, object] = {}
+        self.segmenter: Segmenter = DEFAULT_SEGMENTER
+        self.outlines: dict[int, Outline] = {}
+        self.candidates: list[tuple[Slices, Hints]] = []
+        """What `find_candidates` listed last."""
+        self.hidden_outlines: set[int] = set()
         self._cursor: Pixels | None = None
         self._inputs = len(images)
         self._view: View | None = None
@@ -207,7 +214,7 @@ class Viewer:
         masks = {
             str(number): inside
             for number, outline in self.outlines.items()
-            if self._hidden.get(number) is not outline
+            if number not in self.hidden_outlines
             and (outline.image == grid.image or self.are_linked(outline.image, grid.image))
             and (inside := mask_on(view, outline.mask)) is not None
         }
@@ -225,8 +232,8 @@ class Viewer:
             self.marks += (mark,)
 
     def clear_marks(self) -> None:
-        """Outlines keep their numbers, and show again once they are corrected."""
-        self.marks, self._hidden = (), dict(self.outlines)
+        """Outlines keep their numbers, so they can still be cited and corrected."""
+        self.marks, self.hidden_outlines = (), set(self.outlines)
 
     def are_linked(self, image: int, other: int) -> bool:
         """Whether two images are stacks that a cursor can pass between."""

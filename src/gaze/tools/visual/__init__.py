@@ -8,9 +8,19 @@ from functools import cache
 from gaze.config import ImageProcessingConfig, get_config
 from gaze.tools.tool import Tool
 from gaze.tools.typed import tool_from_function
-from gaze.tools.visual import enhance, framing, marking, measuring, segmenting, studies, windowing
+from gaze.tools.visual import (
+    candidates,
+    enhance,
+    framing,
+    marking,
+    measuring,
+    segmenting,
+    studies,
+    windowing,
+)
 
 REVISIONS: dict[str, int] = {
+    "segment_region": 2,
     "window_level": 2,
     "select_image": 2,
     "compare_images": 2,
@@ -48,7 +58,14 @@ _FUNCTIONS = (
     marking.show_grid,
 )
 _FOR_SEVERAL_IMAGES = (studies.select_image, studies.compare_images)
-_FOR_STACKS = (studies.go_to_slice, studies.show_montage, studies.project_slab)
+_FOR_STACKS = (
+    studies.go_to_slice,
+    studies.show_montage,
+    studies.project_slab,
+    segmenting.segment_volume,
+    segmenting.correct_outline,
+    candidates.find_candidates,
+)
 
 
 def create_visual_tools(

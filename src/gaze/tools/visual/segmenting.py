@@ -1,64 +1,228 @@
-"""A tool that outlines a structure. It reads the source, whatever the view has done to it."""
+"""Tools that outline a lesion. They read the source, whatever the view has done to it."""
 
-from typing import Annotated, Any
+from dataclasses import asdict, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from gaze._util.values import json_text
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Position, area, intersect
-from gaze.imaging.drawing import canvas, draw_outline
-from gaze.imaging.encoding import picture_of
-from gaze.imaging.segmentation import Outline, outline_around, outline_near
+from gaze.imaging.segmentation.blocks import bounds
+from gaze.imaging.segmentation.outline import Outline
+from gaze.imaging.segmentation.protocol import Hints, Voxel
+from gaze.imaging.segmentation.slices import Slices
+from gaze.imaging.view import View
 from gaze.tools.viewer import Viewer
+from gaze.tools.visual.outline_pictures import box_on, flat_picture, solid_picture
 from gaze.types import ToolResult
+
+_MOST_POINTS, _MOST_STEPS = 40, 5
 
 
 def segment_region(
-    viewer: Viewer,
-    box: Annotated[Box | None, "A rough box around the structure."] = None,
-    point: Annotated[Position | None, "A point inside the structure."] = None,
+    viewer: Viewer, box: Box | None = None, point: Position | None = None
 ) -> ToolResult:
-    """Outline one structure from a rough box or a point; get its tight box, area and long axis."""
-    view = viewer.view
-    values, spacing = view.slice.values, view.slice.grid.spacing_mm
-    pixel = spacing or (1.0, 1.0)  # only its proportions matter
-    inside = view.to_source.point(*viewer.point(point)) if point else None
-    if box:
-        outline = outline_near(values, view.source_rect(viewer.box(box)), pixel, inside)
-    elif inside:
-        outline = outline_around(values, inside, view.rect, pixel)
-    else:
-        raise ToolExecutionError("Give a rough box around the structure, or a point inside it.")
-    if outline is None or area(visible := intersect(outline.box, view.rect)) == 0:
-        text = "No clear boundary was found there, so there is no outline. Judge it by eye."
-        return ToolResult("", text, metadata={"found": False})
+    """Outline and measure a structure on this slice, from a box or point."""
+    stack = Slices(viewer.source(viewer.index), viewer.view.slice, False)
+    return _outlined(viewer, stack, _hints(viewer, stack, box, point))
 
-    to_view = view.to_source.inverse()
-    marked = canvas(view.render())
-    draw_outline(marked, np.array([to_view.point(x, y) for x, y in outline.points]), "red")
-    tight = viewer.box_format.write(to_view.rect(visible), view.size)
-    numbers = {"box": tight, **_sizes(outline, spacing)}
-    notes = ["Check that the red outline fits before you use its box."]
-    if visible != outline.box:
-        notes.append("It runs beyond this view: the box is of the visible part, the sizes of all.")
-    notes.append("Sizes are in source pixels" + ("." if spacing else "; the spacing is unknown."))
-    return ToolResult(
-        "",
-        f"Outlined: {json_text(numbers)}. {' '.join(notes)}",
-        metadata={"found": True, **numbers, "source_box": list(outline.box)},
-        pictures=(picture_of(view, marked),),
+
+def segment_volume(
+    viewer: Viewer,
+    box: Box | None = None,
+    point: Position | None = None,
+    candidate: int | None = None,
+) -> ToolResult:
+    """Outline and measure a lesion in 3D, best from a tight box on its largest slice."""
+    if candidate is None:
+        source = viewer.source(viewer.index)
+        if source.is_stack and source.count(viewer.view.slice.grid.plane) == 1:
+            return segment_region(viewer, box, point)  # one slice at several times
+        stack = whole_stack(viewer)
+        return _outlined(viewer, stack, _hints(viewer, stack, box, point))
+    if box or point:
+        raise ToolExecutionError("Give a candidate, or else a box or point, but not both.")
+    if not 1 <= candidate <= len(viewer.candidates):
+        listed = len(viewer.candidates)
+        raise ToolExecutionError(f"find_candidates has listed {listed}, so there is no such one.")
+    return _outlined(viewer, *viewer.candidates[candidate - 1])
+
+
+def correct_outline(
+    viewer: Viewer,
+    outline: int,
+    include: list[Position] | None = None,
+    exclude: list[Position] | None = None,
+    level: Literal["tighter", "looser"] | None = None,
+    first_slice: int | None = None,
+    last_slice: int | None = None,
+) -> ToolResult:
+    """Redo an outline with corrections."""
+    if (old := viewer.outlines.get(outline)) is None:
+        made = f"1 to {len(viewer.outlines)}" if viewer.outlines else "none yet"
+        raise ToolExecutionError(f"There is no outline {outline}. Outlines: {made}.")
+    added, dropped = (
+        tuple(_voxel(viewer, old.stack, point) for point in points or ())
+        for points in (include, exclude)
+    )
+    hints = replace(
+        old.hints,
+        include=(*(each for each in old.hints.include if each not in dropped), *added),
+        exclude=(*(each for each in old.hints.exclude if each not in added), *dropped),
+        level=old.hints.level + {"tighter": -1, "looser": 1, None: 0}[level],
+        slices=_range(old, first_slice, last_slice),
+    )
+    if hints == old.hints:
+        raise ToolExecutionError("Give new points, a level, or a first or last slice.")
+    if len(hints.include + hints.exclude) > _MOST_POINTS or abs(hints.level) > _MOST_STEPS:
+        limits = f"{_MOST_POINTS} points and {_MOST_STEPS} steps of level"
+        raise ToolExecutionError(f"An outline takes at most {limits}. Start again from a box.")
+    return _outlined(viewer, old.stack, hints, outline)
+
+
+def whole_stack(viewer: Viewer) -> Slices:
+    """Every slice of the current view's plane."""
+    if not viewer.view.slice.located:
+        raise ToolExecutionError("This view has been edited by a tool. Go to a slice first.")
+    stack = Slices(viewer.source(viewer.index), viewer.view.slice, True)
+    if stack.shape[0] == 1:
+        raise ToolExecutionError("This image is a single slice. Select one that is a volume.")
+    return stack
+
+
+def _hints(viewer: Viewer, stack: Slices, box: Box | None, point: Position | None) -> Hints:
+    if not (box or point):
+        raise ToolExecutionError("Give a rough box around the structure, or a point inside it.")
+    view = viewer.view
+    return Hints(
+        (view.slice.grid.slice or 0) - stack.first,
+        view.source_rect(viewer.box(box)) if box else None,
+        _voxel(viewer, stack, point) if point else None,
+        visible=view.rect,
     )
 
 
-def _sizes(outline: Outline, spacing: tuple[float, float] | None) -> dict[str, Any]:
-    sizes = {"area_pixels": round(outline.area), "long_axis_pixels": round(outline.long_axis(), 1)}
-    if spacing:
-        sizes["area_mm2"] = _rounded(outline.area * spacing[0] * spacing[1])
-        sizes["long_axis_mm"] = _rounded(outline.long_axis(spacing))
+def _voxel(viewer: Viewer, stack: Slices, point: Position) -> Voxel:
+    view = viewer.view
+    voxel = stack.locate(view.slice.grid, *view.to_source.point(*viewer.point(point)))
+    if voxel is None or view.slice.located != stack.located:
+        raise ToolExecutionError(f"{point} on this view is not on the outline's slices.")
+    return voxel
+
+
+def _range(old: Outline, first: int | None, last: int | None) -> tuple[int, int] | None:
+    if first is None and last is None:
+        return old.hints.slices
+    if (count := old.stack.shape[0]) == 1:
+        raise ToolExecutionError("That outline is of one slice. For more, use segment_volume.")
+    first = old.block[0].start if first is None else first
+    last = old.block[0].stop - 1 if last is None else last
+    if not 0 <= first <= last < count:
+        raise ToolExecutionError(f"Slices {first} to {last} are not a range in 0-{count - 1}.")
+    return first, last
+
+
+def _outlined(
+    viewer: Viewer, stack: Slices, hints: Hints, corrects: int | None = None
+) -> ToolResult:
+    outline = _segment(viewer, stack, hints)
+    view, flat = _view_of(viewer, stack), stack.shape[0] == 1
+    if outline is None or (flat and area(intersect(outline.box(0), view.rect)) == 0):
+        text = "No clear boundary was found there, so there is no outline. Judge it by eye."
+        if corrects:
+            text = f"Nothing would be left, so outline {corrects} stays as it is."
+        return ToolResult("", text, metadata={"found": False})
+
+    index, number = outline.largest, len(viewer.outlines) + 1
+    viewer.hidden_outlines |= {corrects} if corrects else set()
+    picture = (
+        flat_picture(view, outline, number)
+        if flat
+        else solid_picture(viewer, view, outline, number)
+    )
+    numbers = {"box": box_on(viewer, view, picture, outline.box(index))}
+    numbers |= _areas(outline) if flat else _volumes(outline)
+    facts = {"found": True, **numbers, "source_box": list(outline.box(index))}
+    notes = _notes(outline, view)
+    if leaks := outline.leaks():
+        notes.append(f"Warning, it may leak: {'; '.join(leaks)}.")
+    name = "Outlined"
+    if stack.located:
+        viewer.outlines[number], name = outline, f"Outline {number}"
+        name += f", in place of {corrects}" if corrects else ""
+        facts |= {"outline": number, "mask": asdict(outline.mask), "leaks": bool(leaks)}
+        notes.append(f"If the red line fits, you may cite {number} as `outline` in a finding.")
+    text = f"{name}: {json_text(numbers)}. {' '.join(notes)}"
+    return ToolResult("", text, metadata=facts, pictures=(picture,))
+
+
+def _segment(viewer: Viewer, stack: Slices, hints: Hints) -> Outline | None:
+    voxels = np.asarray(viewer.segmenter.segment(stack, hints))
+    if voxels.shape != stack.shape or voxels.dtype != np.bool_:
+        raise ToolExecutionError(
+            f"The segmenter {viewer.segmenter.name} returned {voxels.dtype} of shape "
+            f"{voxels.shape}, not bool of shape {stack.shape}."
+        )
+    first, last = hints.slices or (0, len(voxels) - 1)
+    if (block := bounds(voxels[first : last + 1])) is None:
+        return None
+    block = slice(block[0].start + first, block[0].stop + first), block[1], block[2]
+    kept = voxels[block].copy()
+    return Outline(stack.mask(kept, block), stack, hints, block, kept)
+
+
+def _view_of(viewer: Viewer, stack: Slices) -> View:
+    """The current view if it is of these slices, and otherwise a new one."""
+    now, then = viewer.view.slice.grid.place, stack.grid.place
+    if now == then or (stack.shape[0] > 1 and now._replace(slice=then.slice) == then):
+        return viewer.view
+    view = viewer.view_of(then.image, then.plane, then.slice, then.frame or 0)
+    return replace(view, window=viewer.latest_view_of(then.image).window)
+
+
+def _areas(outline: Outline) -> dict[str, Any]:
+    pixels = int(outline.voxels.sum())
+    sizes = {"area_pixels": pixels, "long_axis_pixels": round(outline.long_axis(0), 1)}
+    if spacing := outline.stack.grid.spacing_mm:
+        sizes["area_mm2"] = _rounded(pixels * spacing[0] * spacing[1])
+        sizes["long_axis_mm"] = _rounded(outline.long_axis(0, spacing))
     return sizes
 
 
+def _volumes(outline: Outline) -> dict[str, Any]:
+    stack, mask, slices = outline.stack, outline.mask, outline.block[0]
+    sizes: dict[str, Any] = {
+        "volume_ml": None,
+        "first_slice": slices.start,
+        "last_slice": slices.stop - 1,
+        "largest_slice": outline.largest,
+    }
+    if not stack.in_millimetres:
+        return sizes | {"voxels": mask.count, "diameters_voxels": list(mask.shape[::-1])}
+    steps = np.linalg.norm(mask.matrix[:, :3], axis=0) if mask.in_patient else stack.spacing
+    return sizes | {
+        "volume_ml": _rounded(mask.volume_ml or mask.count * float(np.prod(steps)) / 1000),
+        "diameters_mm": list(map(_rounded, np.multiply(mask.shape, steps)[::-1].tolist())),
+        "long_axis_mm": _rounded(outline.long_axis(outline.largest, stack.spacing[:0:-1])),
+    }
+
+
+def _notes(outline: Outline, view: View) -> list[str]:
+    stack, slices = outline.stack, outline.block[0]
+    if stack.shape[0] > 1:
+        notes = [
+            f"The box is on {stack.grid.plane or 'the'} slice {outline.largest} in this picture.",
+            "Diameters are width, height and depth through the slices.",
+        ]
+        cut = slices.start == 0 or slices.stop == stack.shape[0]
+        return notes + ["It reaches the end of the scan, so it may be larger."] * cut
+    notes = [] if stack.grid.spacing_mm else ["Sizes are in source pixels; the spacing is unknown."]
+    if intersect(outline.box(0), view.rect) != outline.box(0):
+        notes.append("It runs beyond this view: the box is of the visible part, the sizes of all.")
+    return notes
+
+
 def _rounded(number: float) -> float:
-    """One decimal, or three significant digits for what is microscopic."""
+    """One decimal, or three significant digits for what is small."""
     return round(number, 1) if number >= 10 else float(f"{number:.3g}")

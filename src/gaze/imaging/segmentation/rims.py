@@ -20,7 +20,6 @@ The coefficients of the scores were chosen on the development half of `perf/segm
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -28,6 +27,7 @@ import numpy as np
 from gaze.geometry import Point
 from gaze.imaging.view import PixelRect, resized
 from gaze.imaging.window import Pixels
+from gaze.mask import Voxels
 
 _SIDE = 128
 """Pixels along each side of a patch."""
@@ -46,43 +46,28 @@ _CLEAR = 1.25
 """How many times steeper than the texture around it a boundary is. White noise gives about 1."""
 
 
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """A region without holes, in source pixels."""
-
-    points: Pixels
-    """The (x, y) corners of a polygon through the middles of the outermost pixel edges."""
-    box: PixelRect
-    area: float
-
-    def long_axis(self, spacing: Point = (1.0, 1.0)) -> float:
-        """The greatest distance between two points of the outline."""
-        hull = cv2.convexHull(self.points.astype(np.float32))[:, 0] * spacing
-        return float(np.linalg.norm(hull[:, None] - hull, axis=2).max())
-
-
 def outline_near(
     values: Pixels, box: PixelRect, spacing: Point, inside: Point | None = None
-) -> Outline | None:
+) -> Voxels | None:
     """The structure that a rough box most likely means, if it has a clear boundary."""
     patch = _Patch(values, np.array(box, float), spacing)
     shapes = patch.proposals(_CENTRES, inside)
     if not len(shapes):
         return None
     boxes = patch.boxes(shapes)
-    scores = patch.merit(shapes) + _plausibility(boxes, patch.box, spacing)
+    # A box is either rough, or within about an eighth of its size of the truth on every side.
+    errors = (boxes - patch.box) / np.tile(patch.box[2:] - patch.box[:2], 2) / 0.12
+    close = 3 - (errors**2).sum(axis=1) / 2
+    scores = patch.merit(shapes) + np.logaddexp(_plausibility(boxes, patch.box, spacing), close)
     best = _elect(boxes, scores)
     return patch.snap(shapes[best]) if patch.clarity(shapes)[best] >= _CLEAR else None
 
 
-def outline_around(
-    values: Pixels, point: Point, visible: PixelRect, spacing: Point
-) -> Outline | None:
-    """The structure at a point. Its size is sought from a 32nd to a half of what is visible."""
-    longest = (np.subtract(visible[2:], visible[:2]) * spacing).max()
+def box_around(values: Pixels, point: Point, span: float, spacing: Point) -> PixelRect | None:
+    """The box of the structure at a point. Its size is sought from a 32nd to a half of `span`."""
     boxes, scores = [], []
     for share in (32, 16, 8, 4, 2):
-        half = np.maximum(longest / share / np.array(spacing), 8) / 2
+        half = np.maximum(span / share / np.array(spacing), 8) / 2
         patch = _Patch(values, np.concatenate([point - half, point + half]), spacing)
         if len(shapes := patch.proposals(np.zeros((1, 2)), point)):
             clear, found = patch.clarity(shapes) >= _CLEAR, patch.boxes(shapes)
@@ -90,12 +75,12 @@ def outline_around(
             # Without a prior on size, the outline of the whole head or body would often win.
             sizes = np.sqrt(((found[:, 2:] - found[:, :2]) * spacing).prod(axis=1))
             prior = _plausibility(found, patch.box, spacing)
-            prior -= 1.5 * np.log(np.maximum(sizes, 1e-6) / (longest / 9)) ** 2
+            prior -= 1.5 * np.log(np.maximum(sizes, 1e-6) / (span / 9)) ** 2
             scores += list((patch.merit(shapes) + prior)[clear])
     if not boxes:
         return None
     x1, y1, x2, y2 = map(round, boxes[_elect(np.array(boxes), np.array(scores))])
-    return outline_near(values, (x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)), spacing, point)
+    return x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)
 
 
 class _Patch:
@@ -170,7 +155,7 @@ class _Patch:
         length = np.linalg.norm(np.diff(places / self.stride, axis=1), axis=2).sum(axis=1)
         return np.where(count >= 0.4 * _VERTICES, -middle / texture * length / (length + 12), 0)
 
-    def snap(self, shape: Pixels) -> Outline | None:
+    def snap(self, shape: Pixels) -> Voxels | None:
         """Give each sample near the shape to the side whose nearby values it is more like."""
         scale = self.step / self.stride
         mask = np.zeros(self.samples.shape, np.uint8)
@@ -190,21 +175,16 @@ class _Patch:
             belongs = np.abs(grey - within) < np.abs(grey - beyond)
             mask = core | (reach & np.where(distinct, belongs, mask))
         contours = cv2.findContours(mask & self.known, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-        return self._measure(max(contours, key=cv2.contourArea)) if contours else None
-
-    def _measure(self, contour: Pixels) -> Outline:
-        x, y, width, height = cv2.boundingRect(contour)
-        mask = np.zeros((height, width), np.uint8)
-        cv2.drawContours(mask, [contour], 0, 1, cv2.FILLED, offset=(-x, -y))
-        # On a lattice of half pixels, the half-way level of the mask runs along pixel edges.
-        lattice, tent = np.zeros((2 * height + 1, 2 * width + 1), np.uint8), np.array([1.0, 2, 1])
-        lattice[1::2, 1::2] = mask
-        covered = cv2.sepFilter2D(lattice, -1, tent, tent, borderType=cv2.BORDER_CONSTANT) >= 2
-        rims = cv2.findContours(covered.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        points = (rims[0][0][:, 0] / 2 + (x, y)) * self.stride + self.origin
-        points = np.clip(points, 0, self.limits)
-        x1, y1, x2, y2 = (round(edge) for edge in (*points.min(axis=0), *points.max(axis=0)))
-        return Outline(points, (x1, y1, x2, y2), float(mask.sum() * self.stride.prod()))
+        if not contours:
+            return None
+        mask[:] = 0
+        cv2.drawContours(mask, [max(contours, key=cv2.contourArea)], 0, 1, cv2.FILLED)
+        pixels = mask.view(np.bool_).repeat(self.stride[1], axis=0).repeat(self.stride[0], axis=1)
+        (x, y), (left, top) = np.maximum(self.origin, 0), np.maximum(-self.origin, 0)
+        whole = np.zeros(self.limits[::-1], np.bool_)
+        part = pixels[top:, left:][: self.limits[1] - y, : self.limits[0] - x]
+        whole[y : y + part.shape[0], x : x + part.shape[1]] = part
+        return whole
 
 
 def _surroundings(

@@ -1,0 +1,1 @@
+"""Outlining and measuring lesions, and searching a volume for small ones."""

@@ -1,0 +1,54 @@
+"""Rectangular parts of a stack, and the values in them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from gaze.imaging.view import resized
+from gaze.imaging.window import Pixels
+from gaze.mask import Voxels
+
+Block: TypeAlias = tuple[slice, slice, slice]
+"""A range of slices, of rows and of columns."""
+
+
+def bounds(voxels: Voxels) -> Block | None:
+    """The smallest block that holds all that is set."""
+    slices = np.flatnonzero(voxels.any(axis=(1, 2)))
+    if not slices.size:
+        return None
+    flat = np.asarray(voxels[slices[0] : slices[-1] + 1].any(axis=0))
+    spans = slices, np.flatnonzero(flat.any(axis=1)), np.flatnonzero(flat.any(axis=0))
+    z, y, x = (slice(int(at[0]), int(at[-1]) + 1) for at in spans)
+    return z, y, x
+
+
+def around(low: Pixels, high: Pixels, shape: Sequence[int]) -> Block:
+    """The block from one voxel to another, both included, as far as it lies within `shape`."""
+    starts, stops = np.maximum(np.floor(low), 0), np.minimum(np.ceil(high) + 1, shape)
+    z, y, x = (slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
+    return z, y, x
+
+
+def ends(block: Block) -> tuple[Pixels, Pixels]:
+    """A block's first and last voxel."""
+    return np.array([each.start for each in block]), np.array([each.stop - 1 for each in block])
+
+
+def grey(values: Pixels) -> Pixels:
+    """One channel of finite floats. NaN is shown black, so it is taken for the lowest value."""
+    floats: Pixels = values.astype(np.float32)
+    floats = floats.mean(axis=3) if floats.ndim == 4 else floats
+    if not (finite := np.isfinite(floats)).all():
+        floats[~finite] = np.min(floats, where=finite, initial=0)
+    return floats
+
+
+def resampled(values: Pixels, shape: Sequence[int]) -> Pixels:
+    """The same block with another number of voxels along each axis."""
+    count, height, width = map(int, shape)
+    flat = np.stack([resized(each, (width, height)) for each in values])
+    return resized(flat.reshape(len(flat), -1), (height * width, count)).reshape(count, height, -1)

@@ -1,0 +1,100 @@
+"""A numbered outline, and what is measured of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from gaze.geometry import Point
+from gaze.imaging.segmentation.blocks import Block, around, ends, grey
+from gaze.imaging.segmentation.protocol import Hints
+from gaze.imaging.segmentation.slices import Slices
+from gaze.imaging.view import PixelRect
+from gaze.imaging.window import Pixels
+from gaze.mask import Mask, Voxels
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    mask: Mask
+    stack: Slices
+    hints: Hints
+    block: Block
+    """The smallest that holds it."""
+    voxels: Voxels
+    """Those of the block."""
+
+    @property
+    def image(self) -> int:
+        return self.stack.grid.image
+
+    @property
+    def largest(self) -> int:
+        """The slice on which it has the most area. Of several, the middle one."""
+        areas = self.voxels.sum(axis=(1, 2))
+        best = np.flatnonzero(areas == areas.max())
+        return int(self.block[0].start + best[len(best) // 2])
+
+    def on(self, index: int) -> Voxels:
+        pixels: Voxels = self.voxels[index - self.block[0].start]
+        return pixels
+
+    def box(self, index: int) -> PixelRect:
+        x, y, width, height = cv2.boundingRect(self.on(index).astype(np.uint8))
+        x, y = x + self.block[2].start, y + self.block[1].start
+        return x, y, x + width, y + height
+
+    def long_axis(self, index: int, spacing: Point = (1.0, 1.0)) -> float:
+        """The greatest distance on a slice between the middles of two outermost pixel edges."""
+        rims = cv2.findContours(
+            self.on(index).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+        )[0]
+        hull = cv2.convexHull(np.vstack(rims))
+        edges = (hull + np.array([(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)])).reshape(-1, 2)
+        edges *= spacing
+        return float(np.linalg.norm(edges[:, None] - edges, axis=2).max())
+
+    def leaks(self) -> list[str]:
+        """Each sign that the outline has run into other tissue."""
+        signs, areas = [], self.voxels.sum(axis=(1, 2))
+        if (box := self.hints.box) and not self.hints.include:
+            low, high = (each[:0:-1] for each in ends(self.block))
+            beyond = np.maximum(box[:2] - low, high + 1 - box[2:]) - 2
+            if (beyond > 0.4 * np.subtract(box[2:], box[:2])).any():
+                signs.append("it runs far beyond your box")
+        before, after = (np.maximum.accumulate(areas[::way])[::way] for way in (1, -1))
+        sides = np.minimum(before, after)
+        if (necks := (areas < sides / 2) & (sides > areas.max() / 4)).any():
+            neck = self.block[0].start + np.where(necks, areas, np.inf).argmin()
+            signs.append(f"it narrows at slice {neck} and widens again")
+        if (share := self._share_without_edge()) > 0.25:
+            signs.append(f"{share:.0%} of its rim has no edge, and is a guess from its shape")
+        return signs
+
+    def _share_without_edge(self) -> float:
+        """How much of the rim, within the slices, has like values on both sides."""
+        from scipy import ndimage
+
+        low, high = ends(self.block)
+        stride = max(1, int((high - low)[1:].max()) // 128)
+        margin = np.array([0, 4, 4]) * stride
+        block = around(low - margin, high + margin, self.stack.shape)
+        inside = np.pad(self.voxels, np.transpose([low - ends(block)[0], ends(block)[1] - high]))
+        thinned = np.s_[:: max(1, len(inside) // 24), ::stride, ::stride]
+        inside, values = inside[thinned], grey(self.stack.read(block)[thinned])
+        rim = inside & ndimage.maximum_filter(~inside, (1, 3, 3))
+        if not rim.any():
+            return 0.0
+
+        def mean_near_rim(side: Voxels) -> Pixels:
+            total, weight = (
+                ndimage.uniform_filter(each, (1, 7, 7))[rim]
+                for each in (values * side, side.astype(np.float32))
+            )
+            return total / weight  # type: ignore[no-any-return]
+
+        steps = np.abs(mean_near_rim(inside) - mean_near_rim(~inside))
+        noise = np.median(np.abs(np.diff(values, axis=2))) if values.shape[2] > 1 else 0
+        return float(np.mean(steps <= max(np.percentile(steps, 75) / 5, noise / 2)))

@@ -1,0 +1,42 @@
+"""The default segmenter. It needs no weights, and the same hints always give the same mask."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gaze.imaging.segmentation.protocol import Hints
+from gaze.imaging.segmentation.rims import box_around, outline_near
+from gaze.imaging.segmentation.slices import Slices
+from gaze.imaging.view import PixelRect
+from gaze.mask import Voxels
+
+
+class WeightlessSegmenter:
+    name = "weightless"
+
+    def segment(self, stack: Slices, hints: Hints) -> Voxels:
+        # These import SciPy, which would slow every start.
+        from gaze.imaging.segmentation.corrections import corrected
+        from gaze.imaging.segmentation.mixture import outline_through
+
+        mask, box = None, hints.box or _box_at_point(stack, hints)
+        if box and stack.shape[0] > 1:
+            mask = outline_through(stack, hints.slice, box, hints.slices)
+        elif box:
+            inside = (hints.point[2] + 0.5, hints.point[1] + 0.5) if hints.point else None
+            flat = outline_near(stack.read()[0], box, stack.spacing[:0:-1], inside)
+            mask = None if flat is None else flat[None]
+        return np.zeros(stack.shape, np.bool_) if mask is None else corrected(stack, mask, hints)
+
+
+def _box_at_point(stack: Slices, hints: Hints) -> PixelRect | None:
+    from gaze.imaging.segmentation.spots import spot_at
+
+    assert hints.point is not None
+    (index, row, column), spacing = hints.point, stack.spacing[:0:-1]
+    if stack.shape[0] > 1 and (small := spot_at(stack, hints.point)):
+        return small
+    x1, y1, x2, y2 = hints.visible or (0, 0, *stack.grid.size)
+    span = max((x2 - x1) * spacing[0], (y2 - y1) * spacing[1])
+    values = stack.read((slice(index, index + 1), slice(None), slice(None)))[0]
+    return box_around(values, (column + 0.5, row + 0.5), span, spacing)

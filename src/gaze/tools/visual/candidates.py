@@ -1,0 +1,58 @@
+"""A tool that lists small spots for the model to accept or reject."""
+
+from typing import Annotated, Literal
+
+from gaze.geometry import Box
+from gaze.imaging.segmentation.protocol import Hints
+from gaze.tools.typed import Range
+from gaze.tools.viewer import Viewer
+from gaze.tools.visual.outline_pictures import box_on, contact_sheet
+from gaze.tools.visual.segmenting import whole_stack
+from gaze.types import ToolResult
+
+
+def find_candidates(
+    viewer: Viewer,
+    kind: Literal["bright", "dark"] = "bright",
+    box: Box | None = None,
+    count: Annotated[int, Range(1, 64)] = 60,
+) -> ToolResult:
+    """List small spots that may be lesions, on all slices."""
+    from gaze.imaging.segmentation.spots import find_spots  # SciPy would slow every start
+
+    stack, view, source = whole_stack(viewer), viewer.view, viewer.source(viewer.index)
+    within = view.source_rect(viewer.box(box)) if box else None
+    # Bright means bright as the image opens, and some files show low values as white.
+    dark = (kind == "dark") != source.window.inverted
+    spots = find_spots(stack, count, dark, within, source.units == "HU")
+    viewer.candidates = [(stack, Hints(spot.voxel[0], spot.box, spot.voxel)) for spot in spots]
+    if not spots:
+        return ToolResult("", f"No {kind} spot stands out.", metadata={"candidates": []})
+    picture = contact_sheet(viewer, stack, [(spot.voxel[0], spot.box) for spot in spots])
+    listed = [
+        {
+            "candidate": number,
+            "slice": spot.voxel[0],
+            "box": box_on(viewer, view, picture, spot.box, number - 1),
+            "source_box": list(spot.box),
+            "first_slice": spot.slices[0],
+            "last_slice": spot.slices[1],
+            "patient_mm": stack.grid_at(spot.voxel[0]).patient_mm(
+                spot.voxel[2] + 0.5, spot.voxel[1] + 0.5
+            ),
+            "score": spot.score,
+        }
+        for number, spot in enumerate(spots, 1)
+    ]
+    lines = [
+        "{candidate}: {slice} ({first_slice}-{last_slice}) {box} {score}".format(**each)
+        for each in listed
+    ]
+    text = (
+        f"{len(spots)} {kind} spots, the most distinct first. Many are normal tissue, so judge "
+        "each. To report one, use its box on this picture, or give its number to segment_volume "
+        "as `candidate`.\nNumber: slice (first-last) box score\n"
+    )
+    return ToolResult(
+        "", text + "\n".join(lines), metadata={"candidates": listed}, pictures=(picture,)
+    )

@@ -1,0 +1,115 @@
+"""The pictures that show an outline, or a list of candidates."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gaze.geometry import Point, Rect, intersect
+from gaze.imaging.drawing import canvas, draw_outline
+from gaze.imaging.encoding import orientation, picture_of
+from gaze.imaging.linking import nearest_slice, to_pixels
+from gaze.imaging.marks import draw_mask, mask_on
+from gaze.imaging.segmentation.outline import Outline
+from gaze.imaging.segmentation.slices import Slices
+from gaze.imaging.sheets import in_rows, packed
+from gaze.imaging.view import PixelRect, View
+from gaze.imaging.window import Pixels
+from gaze.tools.viewer import Viewer
+from gaze.tools.visual.places import slice_name
+from gaze.types import Picture
+
+_LEAST_FIELD = 64.0
+"""The side of a tile in millimetres, or in pixels if their size is unknown."""
+
+
+def flat_picture(view: View, outline: Outline, number: int) -> Picture:
+    return picture_of(view, _with_outline(outline, number, view))
+
+
+def solid_picture(viewer: Viewer, like: View, outline: Outline, number: int) -> Picture:
+    """The largest slice first. Then the other two planes or, if there are none, both ends."""
+    stack, index = outline.stack, outline.largest
+    x1, y1, x2, y2 = outline.box(index)
+    field = max(_LEAST_FIELD, 1.6 * max(np.multiply(outline.voxels.shape, stack.spacing)))
+    middle, grid, source = ((x1 + x2) / 2, (y1 + y2) / 2), stack.grid, viewer.source(outline.image)
+    views = [_near(viewer, like, grid.plane, index, middle, field)]
+    points = outline.mask.points()
+    centre = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
+    for plane in sorted(set(source.planes) - {grid.plane}):
+        at = nearest_slice(source, plane, centre)
+        x, y = to_pixels(source.slice(plane, at).grid, centre)
+        views.append(_near(viewer, like, plane, at, (x, y), field))
+    if len(views) == 1:
+        ends = sorted({outline.block[0].start, outline.block[0].stop - 1} - {index})
+        views += [_near(viewer, like, grid.plane, at, middle, field) for at in ends]
+    tiles = [(slice_name(view), view) for view in views]
+    parts = [f"{name} ({side})" if (side := orientation(view)) else name for name, view in tiles]
+    label = ", ".join(filter(None, (viewer.name(grid.image), f"outline {number} in red", *parts)))
+    return packed([tiles], viewer.display, label, partial(_with_outline, outline, number))
+
+
+def contact_sheet(viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, PixelRect]]) -> Picture:
+    """A tile for each slice and box."""
+    tiles, boxes = [], {}
+    for number, (index, box) in enumerate(spots, 1):
+        middle = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+        view = _near(viewer, viewer.view, stack.grid.plane, index, middle, _LEAST_FIELD, 200)
+        tiles.append((str(number), view))
+        boxes[view.slice] = box
+
+    def with_ring(view: View) -> Pixels:
+        _ring(boxes[view.slice], pixels := canvas(view.render()), view)
+        return pixels
+
+    contents = f"numbered candidates on {stack.grid.plane or 'their'} slices, each in a yellow ring"
+    facts = (viewer.name(stack.grid.image), contents, orientation(tiles[0][1]))
+    rows = in_rows(tiles, math.ceil(math.sqrt(len(tiles))))
+    return packed(rows, viewer.display, ", ".join(filter(None, facts)), with_ring)
+
+
+def box_on(viewer: Viewer, view: View, picture: Picture, box: Rect, tile: int = 0) -> list[int]:
+    """A box in source pixels, as the model would write it on a picture. It is cut to its tile."""
+    to_source, rect = view.to_source, (0.0, 0.0, *map(float, view.size))
+    if picture.panels:
+        to_source, rect = picture.panels[tile].to_source, picture.panels[tile].rect
+    return viewer.box_format.write(intersect(to_source.inverse().rect(box), rect), picture.size)
+
+
+def _near(
+    viewer: Viewer,
+    like: View,
+    plane: str | None,
+    index: int,
+    middle: Point,
+    field: float,
+    side: int = 340,
+) -> View:
+    """A square of a slice about a point, moved to lie within the slice, at `side` pixels."""
+    grid = like.slice.grid
+    view = viewer.view_of(grid.image, plane, index, grid.frame or 0)
+    size, spacing = view.slice.grid.size, view.slice.grid.spacing_mm or (1.0, 1.0)
+    sides = np.minimum(np.ceil(field / np.array(spacing)), size)
+    corner = np.clip(np.rint(middle - sides / 2), 0, size - sides)
+    x1, y1, x2, y2 = map(int, (*corner, *(corner + sides)))
+    scale = side * min(spacing) / field
+    return replace(view.showing((x1, y1, x2, y2)), window=like.window, scale=scale)
+
+
+def _with_outline(outline: Outline, number: int, view: View) -> Pixels:
+    """Earlier outlines are left out, as they could be taken for this one."""
+    pixels = canvas(view.render())
+    if (inside := mask_on(view, outline.mask)) is not None:
+        draw_mask(pixels, inside, str(number))
+    return pixels
+
+
+def _ring(box: PixelRect, pixels: Pixels, view: View) -> None:
+    """It keeps clear of the spot, whose edge is what the model must judge."""
+    x1, y1, x2, y2 = view.to_source.inverse().rect(box)
+    radius = np.hypot(x2 - x1, y2 - y1) / 2 + max(view.size) / 16
+    turns = np.linspace(0, 2 * np.pi, 32, endpoint=False)[:, None]
+    circle = radius * np.hstack([np.cos(turns), np.sin(turns)])
+    draw_outline(pixels, circle + np.array([x1 + x2, y1 + y2]) / 2, "yellow")
