@@ -30,6 +30,8 @@ class ChatRequest:
     response_format: Json | None
     views: Mapping[int, Size] = field(default_factory=dict)
     """The size of each view, by its number, that takes a box anywhere on it."""
+    montages: Mapping[int, Picture] = field(default_factory=dict)
+    """The views that the episode opened with, by their numbers, that take a box within a tile."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ class Conversation:
         kept = range(len(self.views)) if self._withhold == "scan" else self._present
         return {n: self.views[n].size for n in kept if len(self.views[n].panels) == 1}
 
+    @property
+    def opening_montages(self) -> dict[int, Picture]:
+        return {n: view for n, view in enumerate(self.views[: self._scans]) if view.panels[1:]}
+
     def open(self, system: str, user: str | None, scans: Sequence[Picture]) -> None:
         self._scans = len(scans)
         self.add("system", system)

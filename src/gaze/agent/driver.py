@@ -72,6 +72,8 @@ async def _ask(
     offer: dict[str, Any] = {"tools": request.tools, "response_format": request.response_format}
     if "views" in keywords:
         offer["views"] = request.views
+    if "montages" in keywords:
+        offer["montages"] = request.montages
     if "tool_choice" in keywords:
         offer["tool_choice"] = request.tool_choice
     else:

@@ -121,8 +121,9 @@ class Rollout:
         form = {"type": "json_schema", "json_schema": wire} if self._wire else ANY_OBJECT
         response_format = None if task.free_text else form
         messages, views = self._conversation.messages, self._conversation.boxable_views
+        montages = self._conversation.opening_montages
         return ChatRequest(
-            messages, task.tools or None, episode.tool_choice, response_format, views
+            messages, task.tools or None, episode.tool_choice, response_format, views, montages
         )
 
     async def _run_calls(self, reply: ChatReply) -> None:

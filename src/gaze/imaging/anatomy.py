@@ -36,8 +36,8 @@ def anatomy_in(shown: Slice, *windows: Window) -> PixelRect | None:
     columns, rows = (np.flatnonzero(seen.any(axis=axis)) for axis in (0, 1))
     if columns.size == 0:
         return None
-    x1, x2 = _widened(columns[0], columns[-1] + 1, seen.shape[1], width)
-    y1, y2 = _widened(rows[0], rows[-1] + 1, seen.shape[0], height)
+    x1, x2 = _in_pixels(columns[0], columns[-1] + 1, seen.shape[1], width)
+    y1, y2 = _in_pixels(rows[0], rows[-1] + 1, seen.shape[0], height)
     return x1, y1, x2, y2
 
 
@@ -57,7 +57,6 @@ def with_context(rect: PixelRect, size: Size) -> PixelRect:
     return x1, y1, x2, y2
 
 
-def _widened(start: int, end: int, cells: int, pixels: int) -> tuple[int, int]:
-    """A span of cells and one more at each end, in pixels."""
-    first, last = (start - 1) * pixels / cells, (end + 1) * pixels / cells
-    return max(0, math.floor(first)), min(pixels, math.ceil(last))
+def _in_pixels(start: int, end: int, cells: int, pixels: int) -> tuple[int, int]:
+    """The pixels that a span of cells touches."""
+    return math.floor(start * pixels / cells), math.ceil(end * pixels / cells)

@@ -17,7 +17,7 @@ from gaze.types import Picture
 _OVERVIEW_TILES = (30, 24, 20, 16)
 _OVERVIEW_SCALE = 1.15
 """An overview has more than 16 tiles only if each is still magnified this much."""
-_SPECK = 0.1
+_SPECK = 0.15
 """A share of the box around the middle slice's anatomy."""
 
 

@@ -32,7 +32,7 @@ from gaze.models.envelope import envelope_messages, open_envelope
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
 from gaze.schema.walk import Node, unwrap
-from gaze.types import GenerationLog
+from gaze.types import GenerationLog, Picture
 
 _READS_LONG_LISTINGS = 2.5e9
 """The parameter count from which a model is given each tool's whole description."""
@@ -119,11 +119,14 @@ class EmbeddedAdapter:
         seed: int | None = None,
         tool_choice: ToolChoice = "auto",
         views: Mapping[int, Size] | None = None,
+        montages: Mapping[int, Picture] | None = None,
     ) -> Generation | AsyncIterator[str]:
         """Continue a conversation. A stream gives the text as written, envelope and all."""
         if max_tokens < 1:
             raise InputError(f"max_tokens must be at least 1, not {max_tokens}.")
-        request = ChatRequest(list(messages), tools, tool_choice, response_format, views or {})
+        request = ChatRequest(
+            list(messages), tools, tool_choice, response_format, views or {}, montages or {}
+        )
         sampling = Sampling(max_tokens, temperature, seed, threading.Event())
         if stream:
             return self._stream(request, sampling)
@@ -203,6 +206,7 @@ class EmbeddedAdapter:
             _answer_schema(request.response_format),
             request.tool_choice,
             views=dict(request.views),
+            montages=request.montages,
             box_format=BoxFormat(self.profile.box_format),
             bounds=bounds,
         )

@@ -12,8 +12,9 @@ from functools import partial
 from typing import Any
 
 from gaze._util.values import Json
-from gaze.geometry import BoxFormat, Size
+from gaze.geometry import BoxFormat, Rect, Size
 from gaze.schema.walk import Node, map_schema, resolve, types_of
+from gaze.types import Picture
 
 _MIN_TOOL_BOX = 10
 """In view pixels: the least that `crop` takes."""
@@ -74,11 +75,16 @@ def bound(schema: Node, bounds: Bounds) -> Json:
     return narrow
 
 
-def place_boxes(schema: Node, views: Mapping[int, Size], box_format: BoxFormat) -> Json:
+def place_boxes(
+    schema: Node, views: Mapping[int, Size], montages: Mapping[int, Picture], box_format: BoxFormat
+) -> Json:
     """Tie each box and point to a real view: a tool's to the latest, an answer's to its own."""
 
     def on_view(number: int) -> Json:
-        box = _box(views[number], box_format, _MIN_ANSWER_BOX)
+        if montage := montages.get(number):
+            box = {"anyOf": [_tile_box(p.rect, montage.size, box_format) for p in montage.panels]}
+        else:
+            box = _box(views[number], box_format, _MIN_ANSWER_BOX)
         return {
             "type": "object",
             "properties": {"view": {"const": number}, "box": box},
@@ -90,10 +96,10 @@ def place_boxes(schema: Node, views: Mapping[int, Size], box_format: BoxFormat) 
         shape = node.get("format")
         if shape not in ("box", "point", "view-box"):
             return node
-        if not views:
+        if not (views or (montages and shape == "view-box")):
             return {key: value for key, value in node.items() if key != "format"}
         if shape == "view-box":
-            placed: Json = {"anyOf": [on_view(number) for number in views]}
+            placed: Json = {"anyOf": [on_view(number) for number in (*montages, *views)]}
         elif shape == "box":
             placed = _box(views[max(views)], box_format, _MIN_TOOL_BOX)
         else:
@@ -117,6 +123,20 @@ def _box(size: Size, box_format: BoxFormat, least: int) -> Json:
     sides = _extent(size, box_format)
     starts = [(0, max(side - least, 0)) for side in sides]
     return _integers(*starts, *((min(least, side), side) for side in sides))
+
+
+def _tile_box(tile: Rect, size: Size, box_format: BoxFormat) -> Json:
+    """A box that starts in a tile. As a width and height it may still run over onto the next."""
+    least, sizes = _MIN_ANSWER_BOX, box_format is BoxFormat.XYWH_PX
+    x1, y1, x2, y2 = (BoxFormat.XYXY_PX if sizes else box_format).write(tile, size)
+    spans = (x1, x2), (y1, y2)
+    starts = [(low, max(low, high - least)) for low, high in spans]
+    ends = [(min(low + least, high), high) for low, high in spans]
+    if sizes:
+        ends = [
+            (first - low, last - low) for (first, last), (low, _) in zip(ends, spans, strict=True)
+        ]
+    return _integers(*starts, *ends)
 
 
 def _integers(*ranges: tuple[int, int]) -> Json:

@@ -10,6 +10,7 @@ from gaze.geometry import BoxFormat, Size
 from gaze.models.embedded.bounds import Bounds, bound, place_boxes
 from gaze.models.envelope import envelope_schema
 from gaze.schema.walk import Node, map_schema
+from gaze.types import Picture
 
 # If whitespace were allowed, a model could write it without end.
 _OPTIONS = {
@@ -32,13 +33,14 @@ def reply_grammar(
     tool_choice: str,
     *,
     views: Mapping[int, Size],
+    montages: Mapping[int, Picture],
     box_format: BoxFormat,
     bounds: Bounds,
 ) -> str | None:
     """The grammar of this turn's reply, or `None` for free text."""
 
     def fit(schema: Node) -> Json:
-        placed = place_boxes(thaw(schema), views, box_format)
+        placed = place_boxes(thaw(schema), views, montages, box_format)
         return next(filter(_compiles, _loosening(placed, bounds)))
 
     fitted = []
