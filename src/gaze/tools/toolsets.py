@@ -47,7 +47,8 @@ def tools_for(
         "frame": images is None or any(source.frames > 1 for source in sources),
     }
     applies["show"] = several or applies["plane"]
-    looking = _only(_on_any_view(config, "look"), {k for k, v in applies.items() if not v})
+    arguments = _on_any_view(config, "look").parameters
+    looking = _look(config, frozenset(name for name in arguments if applies.get(name, True)))
     if toolset == "tools":
         return [*tools, looking] if stacks else tools
     if images is not None and all(source.is_stack for source in sources):
@@ -59,8 +60,9 @@ def tool_taking(config: ImageProcessingConfig, name: str, taken: frozenset[str])
     """The built-in viewer tool of this name, in the form that has just these parameters."""
     if (tool := _plain(config).get(name)) is None:
         return None
-    tool = _on_any_view(config, name) if "view" in taken else tool
-    return _only(tool, set(tool.parameters) - taken) if name == "look" else tool
+    if name == "look":
+        return _look(config, taken)
+    return _on_any_view(config, name) if "view" in taken else tool
 
 
 @cache
@@ -71,9 +73,10 @@ def _plain(config: ImageProcessingConfig) -> dict[str, Tool]:
 
 @cache
 def _on_any_view(config: ImageProcessingConfig, name: str) -> Tool:
-    return on_any_view(_plain(config)[name])
+    return on_any_view(_plain(config)[name], name in ("look", "get_intensity_stats"))
 
 
-def _only(tool: Tool, without: set[str]) -> Tool:
-    kept = {name: schema for name, schema in tool.parameters.items() if name not in without}
-    return replace(tool, parameters=kept) if without else tool
+@cache
+def _look(config: ImageProcessingConfig, taken: frozenset[str]) -> Tool:
+    tool = _on_any_view(config, "look")
+    return replace(tool, parameters={k: v for k, v in tool.parameters.items() if k in taken})

@@ -186,7 +186,8 @@ class Viewer:
         """Make a view the current one. A new crop takes the cursor to its middle."""
         before, grid = self.view, view.slice.grid
         recropped = grid == before.slice.grid and view.rect != before.rect and not view.is_whole
-        self._cursor = (None if recropped else self.cursor) if cursor is None else cursor
+        linked = before.slice.located and self.are_linked(self.index, grid.image)
+        self._cursor = self.cursor if cursor is None and linked and not recropped else cursor
         self._last_shown[self.index] = before
         self._view = self._last_shown[grid.image] = view
         self.tiled = None

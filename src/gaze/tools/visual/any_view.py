@@ -22,8 +22,8 @@ from gaze.tools.visual.places import view_at, whole_pixels
 from gaze.types import Picture, ToolResult
 
 
-def on_any_view(tool: Tool) -> Tool:
-    """The tool with one more argument, `view`."""
+def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
+    """The tool with one more argument, `view`. Unless it `needs_slice`, a montage will do."""
 
     async def execute(
         registry: ToolRegistry, /, view: int | None = None, **given: Any
@@ -33,7 +33,8 @@ def on_any_view(tool: Tool) -> Tool:
         picture = _numbered(viewer, view) if view is not None else viewer.tiled if shapes else None
         if picture is None or picture.panels == viewer.view.panels:
             return await tool.execute(registry, **given)
-        if not shapes and len(picture.panels) > 1:
+        meant = {each.grid.place if needs_slice else each.grid.image for each in picture.panels}
+        if not shapes and len(meant) > 1:
             raise ToolExecutionError(f"View {view} has several tiles. Give a box or point on one.")
         with viewer.trying() as undo:
             _move(viewer, picture, shapes)

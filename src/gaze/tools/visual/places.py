@@ -45,6 +45,11 @@ def view_at(
     return view.showing(rect) if rect else view.uncropped()
 
 
+def view_beside(viewer: Viewer, image: int) -> View:
+    """Another image at the current place, or the current view itself."""
+    return viewer.view if image == viewer.index else view_at(viewer, image)
+
+
 def is_at_cursor(viewer: Viewer, image: int) -> bool:
     """Whether an image has the place that the current view shows."""
     linked = viewer.view.slice.located and viewer.are_linked(viewer.index, image)

@@ -12,7 +12,7 @@ from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
-from gaze.tools.visual.places import slice_name, unlinked_note, view_at
+from gaze.tools.visual.places import slice_name, unlinked_note, view_at, view_beside
 from gaze.tools.visual.tiles import montage
 from gaze.types import ToolResult
 
@@ -25,12 +25,12 @@ _UNCHANGED = "Tools still act on the view from before this picture."
 def select_image(viewer: Viewer, image: Index) -> ToolResult:
     """Work on another of the images, by its number. A volume opens at the current place."""
     text = f"Tools now act on {viewer.name(image)}.{unlinked_note(viewer, image)}"
-    return viewer.show(view_at(viewer, image), text)
+    return viewer.show(view_beside(viewer, image), text)
 
 
 def compare_images(viewer: Viewer, first: Index, second: Index) -> ToolResult:
     """See two of the images side by side. Volumes are shown at the current place."""
-    views = [view_at(viewer, image) for image in (first, second)]
+    views = [view_beside(viewer, image) for image in (first, second)]
     tiles = [(f"image {view.slice.grid.image}", view) for view in views]
     label = f"left half: {label_of(views[0])}; right half: {label_of(views[1])}"
     text = _UNCHANGED + unlinked_note(viewer, first, second)
