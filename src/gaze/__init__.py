@@ -54,7 +54,7 @@ _EXPORTS = {
     "report.pages.notebook": ("show",),
     "report.pages.writing": ("write_report",),
     "runs.auditing": ("replay",),
-    "runs.scoring": ("compare",),
+    "runs.comparing": ("compare",),
     "schema.coerce": ("coerce_json_types",),
     "tools.registry": ("ToolRegistry",),
     "tools.search": ("create_search_tools",),

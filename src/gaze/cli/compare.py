@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Compare runs case by case: differences, intervals, p values and tool use."""
     from gaze.cli.tables import print_comparison
-    from gaze.runs.scoring import compare
+    from gaze.runs.comparing import compare
 
     comparison = compare(*runs, by=by or ())
     (emit_json if as_json else print_comparison)(comparison)

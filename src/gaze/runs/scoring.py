@@ -13,9 +13,8 @@ from gaze.benchmarks.labels import with_classes
 from gaze.config import get_config
 from gaze.evaluation.case import Row
 from gaze.evaluation.subgroups import checked_columns
-from gaze.evaluation.summary import compare_rows, summarise, tally, tool_use
-from gaze.exceptions import InputError
-from gaze.runs.folder import RunFolder, differences
+from gaze.evaluation.summary import summarise
+from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
 from gaze.runs.observations import observations
 from gaze.runs.rows import ResultLine, scored
@@ -27,23 +26,7 @@ from gaze.trace import Trace
 from gaze.trace.events import ToolRan
 from gaze.types import Cause
 
-_VERDICTS = "judgements.jsonl"
-
-
-def compare(first: Path | str, *others: Path | str, by: str | Sequence[str] = ()) -> Json:
-    """Each further run minus the first, case by case, and for each value of the columns `by`."""
-    if not others:
-        raise InputError("Name at least two runs to compare.")
-    baseline, *runs = map(Run.open, (first, *others))
-    return {
-        "baseline": _title(baseline) | tally(baseline.rows) | {"tool_use": tool_use(baseline.rows)},
-        "runs": [
-            _title(run)
-            | {"changes": differences(_conditions(baseline), _conditions(run))}
-            | compare_rows(baseline.rows, run.rows, _checked(by, [*baseline.rows, *run.rows]))
-            for run in runs
-        ],
-    }
+VERDICTS = "judgements.jsonl"
 
 
 async def score_run(
@@ -54,7 +37,7 @@ async def score_run(
     by: str | Sequence[str] = (),
 ) -> Json:
     """Write a run's results and summary. With no judge named, its kept verdicts still count."""
-    rows, file = run.rows_from_traces(benchmark), run.path / _VERDICTS
+    rows, file = run.rows_from_traces(benchmark), run.path / VERDICTS
     by = _checked(by, rows)
     if judge is not None:
         judge = replace(judge, file=file)
@@ -88,7 +71,7 @@ async def score_predictions(
         for case, said in match_predictions(cases, given, get_config().image)
     ]
     if judge is not None:
-        judge = replace(judge, file=path.with_name(f"{path.stem}.{_VERDICTS}"))
+        judge = replace(judge, file=path.with_name(f"{path.stem}.{VERDICTS}"))
         await judge.decide(rows)
     rows, verdicts = _judged(rows, judge)
     facts = {"benchmark": benchmark.name, "note": benchmark.note, "judge": verdicts}
@@ -118,12 +101,3 @@ def _count_searches(run: Run, rows: Sequence[Row]) -> Json:
     ]
     failed = list(filter(None, outages))
     return {"calls": len(outages), "failed": len(failed), "error": next(iter(failed), None)}
-
-
-def _conditions(run: Run) -> Json:
-    judge = Judge.last_in(run.path / _VERDICTS)
-    return {"edition": None, **run.stored.settings, "judge": judge and judge.model}
-
-
-def _title(run: Run) -> Json:
-    return {"run": str(run.path), "model": run.settings.model, "arm": run.settings.arm}
