@@ -177,17 +177,14 @@ class EmbeddedAdapter:
         if shown and self._sees is False:
             advice = "Use HuggingFaceVLMAdapter with an image-text model."
             raise ModelError(f"HuggingFaceAdapter cannot take pictures. {advice}", name)
-        model = self._model = load(self._source)
+        model = self._model = self._model or load(self._source)
         if (shown or self._sees) and not model.sees:
             advice = "Choose an image-text model."
             raise ModelSetupError(f"{name} is text-only and cannot take pictures. {advice}", name)
         return model
 
     def _reply(self, model: Loaded, request: ChatRequest, sampling: Sampling) -> Generation:
-        detailed = model.parameters >= _READS_LONG_LISTINGS
-        inputs = encode(
-            model, envelope_messages(request.messages, request.tools, detailed=detailed)
-        )
+        inputs = prompt_of(model, request.messages, request.tools)
         length = inputs["input_ids"].shape[1]
         limits = [self.max_input_length, model.context and model.context - 1]
         if length > (limit := min(filter(None, limits), default=length)):
@@ -239,6 +236,12 @@ class HuggingFaceVLMAdapter(EmbeddedAdapter):
 def embedded_adapter(model_name: str, **options: Any) -> EmbeddedAdapter:
     """The adapter for `hf:ORG/NAME` or `hf:FOLDER`, whichever kind of model that is."""
     return EmbeddedAdapter(model_name.removeprefix("hf:"), **options)
+
+
+def prompt_of(model: Loaded, messages: list[Json], tools: list[Json] | None) -> Any:
+    """All that the model reads before it replies, as its input tensors."""
+    detailed = model.parameters >= _READS_LONG_LISTINGS
+    return encode(model, envelope_messages(messages, tools, detailed=detailed))
 
 
 def _answer_schema(response_format: Json | None) -> Node | None:

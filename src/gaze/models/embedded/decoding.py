@@ -32,13 +32,13 @@ def decode(model: Loaded, inputs: Any, writer: Writer, reuse: bool) -> int:
     with import_extra("torch", "local").inference_mode():
         pixel_type = {"dtype": model.network.dtype} if model.sees else {}
         inputs = inputs.to(model.network.device, **pixel_type)
-        if _is_plain(model):
+        if is_plain(model):
             return _step(model.network, inputs, writer, model.memory if reuse else Memory())
         _generate(model.network, inputs, writer)
         return 0
 
 
-def _is_plain(model: Loaded) -> bool:
+def is_plain(model: Loaded) -> bool:
     config = model.network.config
     text = config.get_text_config()
     positions = (getattr(text, "rope_parameters", None) or {}).get("rope_type", "default")
@@ -64,7 +64,7 @@ def _step(network: Any, inputs: Any, writer: Writer, memory: Memory) -> int:
         return network(inputs_embeds=vectors, use_cache=True, **options).logits[0, -1]
 
     tokens = inputs["input_ids"][0].tolist()
-    tiles = _tiles(network, inputs, tokens)
+    tiles = tiles_of(network, inputs, tokens)
     pictured: dict[int, Mark] = {at: digest for digest, places, _ in tiles for at in places}
     marks = [pictured.get(at, token) for at, token in enumerate(tokens)]
     cached = memory.recall(marks, cache)
@@ -90,7 +90,7 @@ def _step(network: Any, inputs: Any, writer: Writer, memory: Memory) -> int:
     return cached
 
 
-def _tiles(network: Any, inputs: Any, tokens: list[int]) -> list[tuple[bytes, list[int], Any]]:
+def tiles_of(network: Any, inputs: Any, tokens: list[int]) -> list[tuple[bytes, list[int], Any]]:
     """Each tile's digest, its places in the prompt, and a function that encodes it."""
     if (pixels := inputs.get("pixel_values")) is None:
         return []

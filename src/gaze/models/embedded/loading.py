@@ -49,12 +49,17 @@ _LOADED: weakref.WeakValueDictionary[ModelSpec, Loaded] = weakref.WeakValueDicti
 def load(spec: ModelSpec) -> Loaded:
     """The model, which stays in memory for as long as some adapter holds it."""
     if (model := _LOADED.get(spec)) is None:
-        folder = _folder_named(spec.name)  # before the imports, which take seconds
-        for module in ("torch", "transformers", "llguidance"):
-            import_extra(module, "local")
-        with quiet(), _download_bars_only():
-            model = _LOADED[spec] = _find(spec, folder)
+        model = _LOADED[spec] = load_unshared(spec)
     return model
+
+
+def load_unshared(spec: ModelSpec) -> Loaded:
+    """A copy whose weights may be changed."""
+    folder = _folder_named(spec.name)  # before the imports, which take seconds
+    for module in ("torch", "transformers", "llguidance"):
+        import_extra(module, "local")
+    with quiet(), _download_bars_only():
+        return _find(spec, folder)
 
 
 @contextmanager

@@ -49,6 +49,10 @@ class Memory:
         self._conversations.append(_Conversation(marks, prompt_length, cache))
         del self._conversations[:-_CONVERSATIONS]
 
+    def forget_conversations(self) -> None:
+        """They are stale once the language model's weights change."""
+        self._conversations.clear()
+
     def tile(self, digest: bytes, encode: Callable[[], Any]) -> Any:
         """A tile's features, encoded only if they are not already known."""
         self._tiles[digest] = self._tiles.pop(digest) if digest in self._tiles else encode()

@@ -36,6 +36,12 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
+class Choice:
+    logits: NDArray[np.float32]
+    allowed: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
 class Sampling:
     """How one reply is drawn, with the callbacks that stream or cancel it."""
 
@@ -44,6 +50,8 @@ class Sampling:
     seed: int | None
     stop: threading.Event
     on_text: Callable[[str], object] | None = None
+    on_token: Callable[[int, Choice | None], object] | None = None
+    """Given each token, with the choice that it came from unless the grammar forced it."""
 
 
 class Writer:
@@ -79,12 +87,12 @@ class Writer:
         if self._sampling.temperature > 0:
             # The largest score under Gumbel noise is a draw from the softmax.
             scores += self._sampling.temperature * self._random.gumbel(size=scores.size)
-        if self._matcher is None:
-            token = int(scores.argmax())
-        else:
-            allowed = np.flatnonzero(self._allowed(self._matcher)[: scores.size])
-            token = int(allowed[scores[allowed].argmax()])
-        self._write(token)
+        allowed = np.ones(scores.size, bool)
+        if self._matcher is not None:
+            allowed = self._allowed(self._matcher)[: scores.size]
+        candidates = np.flatnonzero(allowed)
+        token = int(candidates[scores[candidates].argmax()])
+        self._write(token, Choice(logits, allowed))
         return token
 
     def forced(self) -> list[int]:
@@ -110,8 +118,10 @@ class Writer:
                     return rest
         return allowed
 
-    def _write(self, token: int) -> None:
+    def _write(self, token: int, choice: Choice | None = None) -> None:
         self.count += 1
+        if self._sampling.on_token:
+            self._sampling.on_token(token, choice)
         if token in self._vocabulary.ends:
             self.complete = True
             return
