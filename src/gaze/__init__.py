@@ -61,6 +61,7 @@ _EXPORTS = {
     "tools.tool": ("Tool",),
     "tools.visual": ("create_visual_tools",),
     "trace": ("Trace",),
+    "training.trainer": ("train",),
     "types": (
         "EncodedImage",
         "GenerationLog",

@@ -60,6 +60,7 @@ from .tools.search import create_search_tools as create_search_tools
 from .tools.tool import Tool as Tool
 from .tools.visual import create_visual_tools as create_visual_tools
 from .trace import Trace as Trace
+from .training.trainer import train as train
 from .types import EncodedImage as EncodedImage
 from .types import GenerationLog as GenerationLog
 from .types import RunConfig as RunConfig

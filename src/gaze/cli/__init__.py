@@ -25,6 +25,7 @@ COMMANDS = (
     "replay",
     "report",
     "export",
+    "train",
     "mcp",
     "tools",
     "info",

@@ -14,6 +14,7 @@ _EXTRAS = {
     "mcp": ("mcp",),
     "sr": ("highdicom",),
     "ray": ("ray",),
+    "train": ("torch", "llguidance", "trl", "peft", "matplotlib"),
     "verifiers": ("verifiers",),
 }
 _KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "GOOGLE", "ANTHROPIC", "AZURE_OPENAI", "GAZE", "NCBI")

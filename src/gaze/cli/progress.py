@@ -1,10 +1,11 @@
-"""A run's progress, on standard error."""
+"""The progress of a run or a training, on standard error."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
@@ -12,41 +13,61 @@ from rich.console import Console
 from gaze.cli.output import say
 from gaze.runs.runner import Progress
 
+if TYPE_CHECKING:
+    from gaze.training.trainer import TrainingProgress
+
 _SECONDS_BETWEEN_LINES = 10
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    """A bar at a terminal, and a line now and then in a log."""
+    def update(progress: Progress) -> None:
+        usage = progress.usage
+        cost = "" if usage.cost is None else f", ${usage.cost:.2f}"
+        text = f"{progress.failed} failed, {usage.total_tokens:,} tokens{cost}"
+        show("", progress.done, progress.total, text)
+
+    with _bars("Finished cases") as show:
+        yield update
+
+
+@contextmanager
+def training_bar() -> Iterator[Callable[[TrainingProgress], None]]:
+    def update(progress: TrainingProgress) -> None:
+        what = "GRPO, reward" if progress.stage == "grpo" else "fine-tuning, loss"
+        show(progress.stage, progress.step, progress.steps, f"{what} {progress.value:.3f}")
+
+    with _bars("Checkpoints") as show:
+        yield update
+
+
+@contextmanager
+def _bars(kept: str) -> Iterator[Callable[[str, int, int, str], None]]:
+    """A bar for each name at a terminal, and a line now and then in a log."""
     console = Console(stderr=True)
     columns = bars.BarColumn(), bars.MofNCompleteColumn(), "{task.description}"
     bar = bars.Progress(
         *columns, bars.TimeRemainingColumn(), console=console, disable=not console.is_terminal
     )
+    tasks: dict[str, bars.TaskID] = {}
     last_line = 0.0
 
-    def update(progress: Progress) -> None:
+    def show(name: str, done: int, total: int, text: str) -> None:
         nonlocal last_line
-        usage = progress.usage
-        cost = "" if usage.cost is None else f", ${usage.cost:.2f}"
-        text = f"{progress.failed} failed, {usage.total_tokens:,} tokens{cost}"
-        if not bar.tasks:
-            bar.add_task(text, total=progress.total, completed=progress.done)
+        if name not in tasks:
+            tasks[name] = bar.add_task(text, total=total, completed=done)
             bar.start()
-        bar.update(bar.task_ids[0], description=text, completed=progress.done)
+        bar.update(tasks[name], description=text, completed=done)
         due = time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
-        if bar.disable and (due or progress.done == progress.total):
-            left, last_line = bar.tasks[0].time_remaining, time.monotonic()
-            say(
-                f"{progress.done}/{progress.total}: {text}"
-                + (f", {left:.0f} s left" if left else "")
-            )
+        if bar.disable and (due or done == total):
+            left, last_line = bar.tasks[-1].time_remaining, time.monotonic()
+            say(f"{done}/{total}: {text}" + (f", {left:.0f} s left" if left else ""))
 
     try:
-        yield update
+        yield show
     except KeyboardInterrupt:
-        if bar.tasks:
-            say("Interrupted. Finished cases are kept: run the same command to resume.")
+        if tasks:
+            say(f"Interrupted. {kept} are kept: run the same command to resume.")
         raise
     finally:
         if not bar.disable:

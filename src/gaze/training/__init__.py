@@ -1,1 +1,1 @@
-"""Environments and rewards for reinforcement learning, free of any RL library."""
+"""Environments and rewards, which need no RL library, and in `trainer` the binding to TRL."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
@@ -14,7 +15,7 @@ from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import InputError
 from gaze.geometry import Size
-from gaze.messages import ChatReply, ChatRequest
+from gaze.messages import ChatReply, ChatRequest, text_of
 from gaze.models.http.faults import FaultError
 from gaze.models.http.replies import choice_in, read_reply
 from gaze.models.profiles import Profile
@@ -32,6 +33,9 @@ class Feedback:
 
     messages: list[Json]
     reward: float | None = None
+    sequence_broken: bool = False
+    """Whether the reply was tidied on entering the history, so that the next prompt does not
+    extend the tokens that were sampled."""
 
     @property
     def done(self) -> bool:
@@ -65,6 +69,11 @@ class Attempt:
         return list(thaw(self._rollout.request.tools or ()))
 
     @property
+    def request(self) -> ChatRequest:
+        """What a server would be asked next, for a policy that holds its reply to the schema."""
+        return copy.deepcopy(self._rollout.request)
+
+    @property
     def done(self) -> bool:
         return self._rollout.recorder.sealed
 
@@ -87,14 +96,15 @@ class Attempt:
     async def step(self, reply: Any) -> Feedback:
         """Take the policy's text, its assistant message or a whole chat completion."""
         request = self._rollout.request
-        said = _read(reply, request)
+        said, written = _read(reply, request)
         try:
             outcome = await self._rollout.step(said)
         except BaseException as error:  # half a turn cannot be taken up again
             self.abandon(error)
             raise
         if isinstance(outcome, ChatRequest):
-            return Feedback(thaw(outcome.messages[len(request.messages) + 1 :]))
+            kept, *new = outcome.messages[len(request.messages) :]
+            return Feedback(thaw(new), sequence_broken=_wording(kept) != _wording(written))
         self._last = [{"role": "assistant", "content": said.text, **said.log.echo}]
         self.reward = 0.0
         if isinstance(outcome, AgenticResult):
@@ -121,8 +131,21 @@ def _facts_of_image(size: Size | None) -> Json:
     return {"image_size": list(size), "image_area": math.prod(size)} if size else {}
 
 
-def _read(reply: Any, request: ChatRequest) -> ChatReply:
-    """A reply is read just as a server's is, so calls written as text count here too."""
+def _wording(message: Mapping[str, Any]) -> list[Any]:
+    """All of a message that a chat template writes."""
+    wording: list[Any] = [text_of(message)]
+    for call in message.get("tool_calls") or ():
+        function = call.get("function", call)
+        arguments = function.get("arguments")
+        arguments = arguments if isinstance(arguments, str) else json_text(arguments)
+        wording.append((call.get("id"), function.get("name"), arguments))
+    return wording
+
+
+def _read(reply: Any, request: ChatRequest) -> tuple[ChatReply, Json]:
+    """The reply read as a server's is, so that calls in its text count, and as it was written."""
+    if isinstance(reply, ChatReply):
+        return reply, {"content": reply.text, "tool_calls": reply.calls}
     reply = {"content": reply} if isinstance(reply, str) else _plain(reply, "text or a message")
     if "choices" not in reply and not reply.get("error"):
         # verifiers writes a call without the `function` around it.
@@ -138,7 +161,7 @@ def _read(reply: Any, request: ChatRequest) -> ChatReply:
     # Without its reasoning, a turn in the history is not the one whose tokens the trainer holds.
     message = choice_in(reply).get("message") or {}
     kept = {name: message[name] for name in ("reasoning", "reasoning_content") if message.get(name)}
-    return ChatReply(text, calls_made or (), replace(log, echo={**log.echo, **kept}))
+    return ChatReply(text, calls_made or (), replace(log, echo={**log.echo, **kept})), message
 
 
 def _plain(value: Any, wanted: str) -> Json:

@@ -58,7 +58,7 @@ def load_unshared(spec: ModelSpec) -> Loaded:
     folder = _folder_named(spec.name)  # before the imports, which take seconds
     for module in ("torch", "transformers", "llguidance"):
         import_extra(module, "local")
-    with quiet(), _download_bars_only():
+    with quiet(), download_bars_only():
         return _find(spec, folder)
 
 
@@ -75,7 +75,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _download_bars_only() -> Iterator[None]:
+def download_bars_only() -> Iterator[None]:
     logging = import_extra("transformers.utils.logging", "local")
     hub = import_extra("huggingface_hub.utils", "local")
     shown = logging.is_progress_bar_enabled() and not hub.are_progress_bars_disabled()

@@ -78,6 +78,12 @@ class BenchmarkReward(BaseRewardFunction):
         total = sum(weight * _as_reward(name, scores[name]) for name, weight in counted.items())
         return min(1.0, total / sum(counted.values()))
 
+    def applies_to(self, case: Case) -> bool:
+        """Whether the case has a truth for any metric that is rewarded."""
+        own = self._own_scores(case, nothing := Prediction(raw={}))
+        scores = case_scores(case, nothing) | own
+        return any(name in scores for name in self.metrics or (*_DEFAULTS, *own))
+
     def _own_scores(self, case: Case, prediction: Prediction) -> dict[str, float]:
         """Checked as in an evaluation. An answer that the scorer refuses earns none of them."""
         if self.benchmark is None:

@@ -1,0 +1,6 @@
+"""The binding to TRL and PEFT. They are imported only once `train` has checked its input."""
+
+from gaze.training.trainer.job import train
+from gaze.training.trainer.recipe import TrainingProgress
+
+__all__ = ["TrainingProgress", "train"]

@@ -1,0 +1,76 @@
+"""The folder of a training, and whether the one that is there may be resumed."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from gaze._util.atomic_write import DRAFT_NAME
+from gaze._util.files import read_json_object
+from gaze._util.values import Json, dumps, loads
+from gaze.exceptions import InputError
+from gaze.runs.folder import RunFolder, differences
+from gaze.training.trainer.recipe import StageName
+
+_SETTINGS = "training.json"
+_WHOLE = "whole"
+"""An empty file, written last. A crash can leave a checkpoint half written."""
+
+
+@dataclass(frozen=True)
+class TrainingFolder:
+    path: Path
+
+    @property
+    def examples(self) -> Path:
+        return self.path / "examples.jsonl"
+
+    @property
+    def plot(self) -> Path:
+        return self.path / "reward.png"
+
+    def traces(self, step: int) -> Path:
+        return self.path / "traces" / f"step-{step:05}"
+
+    def checkpoints(self, stage: StageName) -> Path:
+        return self.path / "checkpoints" / stage
+
+    def mark_whole(self, stage: StageName, step: int) -> None:
+        (self.checkpoints(stage) / f"checkpoint-{step}" / _WHOLE).touch()
+
+    def last_checkpoint(self, stage: StageName) -> tuple[int, Path | None]:
+        found = (each.parent for each in self.checkpoints(stage).glob(f"checkpoint-*/{_WHOLE}"))
+        return max(((int(each.name.split("-")[-1]), each) for each in found), default=(0, None))
+
+    def check(self, settings: Json, steps: int) -> None:
+        """Refuses a folder that holds anything but this very training."""
+        advice = "choose another --out."
+        if not (self.path / _SETTINGS).is_file():
+            held = [self.path] if self.path.is_file() else self.path.glob("*")
+            if any(not (each.match(".lock") or each.match(DRAFT_NAME)) for each in held):
+                raise InputError(f"{self.path} holds other files and is not a training: {advice}")
+            return
+        done = self.last_checkpoint("grpo")[0]
+        before, now = read_json_object(self.path / _SETTINGS), loads(dumps(settings))
+        if not done:
+            before.pop("grpo", None)
+        if (done or self.last_checkpoint("fine-tuning")[0]) and (how := differences(before, now)):
+            raise InputError(
+                f"{self.path} was trained with other settings: {'; '.join(how)}. "
+                f"Use the same ones to resume it, or {advice}"
+            )
+        if done > steps:
+            raise InputError(
+                f"{self.path} is at step {done}. Ask for at least as many, or {advice}"
+            )
+
+    def write_settings(self, settings: Json) -> None:
+        RunFolder(self.path).write_json(_SETTINGS, settings)
+
+    def write_summary(self, summary: Json) -> None:
+        RunFolder(self.path).write_json("summary.json", summary)
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(dumps(value)).hexdigest()

@@ -1,0 +1,59 @@
+"""From the base model to the trained one. This is where the heavy libraries come in."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+
+from gaze._util.values import Json
+from gaze.messages import ChatRequest
+from gaze.models.embedded.loading import download_bars_only, quiet
+from gaze.training.environment import Environment
+from gaze.training.trainer.fine_tuning import fine_tune
+from gaze.training.trainer.folder import TrainingFolder
+from gaze.training.trainer.grpo import reinforce
+from gaze.training.trainer.policy import Policy
+from gaze.training.trainer.recipe import Recipe, TrainingProgress
+from gaze.training.trainer.stage import Stage, with_lora
+
+
+def run_stages(
+    policy: Policy,
+    environment: Environment,
+    first: ChatRequest,
+    recipe: Recipe,
+    folder: TrainingFolder,
+    on_progress: Callable[[TrainingProgress], object],
+) -> Json:
+    processes = PartialState(cpu=not torch.accelerator.is_available())
+    model = policy.load(processes.device.type, first)
+    processes.wait_for_everyone()  # the first process has written the examples
+    with quiet(), download_bars_only():
+        network = with_lora(model, recipe)
+        stage = partial(Stage, model=model, network=network, recipe=recipe, folder=folder)
+        stage = partial(stage, on_progress=on_progress)
+        summary = {
+            "fine_tuning": fine_tune(stage("fine-tuning")) if folder.examples.exists() else None,
+            "grpo": reinforce(stage("grpo"), policy, environment) if recipe.steps else None,
+        }
+        if processes.is_main_process:
+            _save(network, model.processor, folder.path)
+    processes.wait_for_everyone()
+    return summary
+
+
+def _save(network: Any, processor: Any, out: Path) -> None:
+    """The LoRA weights alone, and the whole model with them merged in."""
+    network.save_pretrained(out / "lora", save_embedding_layers=False)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".saving-") as draft:
+        network.merge_and_unload().save_pretrained(draft)
+        processor.save_pretrained(draft)
+        # A folder is taken for a model once it has a config.json, so that comes last.
+        for file in sorted(Path(draft).iterdir(), key=lambda each: each.name == "config.json"):
+            file.replace(out / file.name)
