@@ -27,7 +27,7 @@ MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 DIGITS = ["2", "4", "5", "7"]
 SIDE, SHOWN = 1024, 256
 SHRINK = SIDE // SHOWN
-CASES = {"taught": 32, "practice": 32, "unseen": 48}
+CASES = {"taught": 32, "practice": 32, "unseen": 32}
 TOOLS = built_in_tools(gaze.ImageProcessingConfig(), search=False)
 VIEWER = {
     "max_turns": 2,
@@ -145,32 +145,32 @@ def stages(folder, steps):
     return {
         "prepare": prepare,
         "fine-tune": lambda: train(0),
-        "score fine-tuned": lambda: evaluate("fine-tuned", model=f"hf:{trained}"),
-        "GRPO": lambda: train(steps),
-        "score GRPO": lambda: evaluate("grpo", model=f"hf:{trained}"),
-        "score untrained": lambda: evaluate("untrained", model=base),
+        "score-fine-tuned": lambda: evaluate("fine-tuned", model=f"hf:{trained}"),
+        "grpo": lambda: train(steps),
+        "score-grpo": lambda: evaluate("grpo", model=f"hf:{trained}"),
+        "score-untrained": lambda: evaluate("untrained", model=base),
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=24, help="of GRPO")
-    parser.add_argument("--until", help="stop after this stage")
+    parser.add_argument("--steps", type=int, default=20, help="of GRPO")
+    parser.add_argument("--only", action="append", help="run just this stage; repeatable")
     arguments = parser.parse_args()
     configure_process()
     folder = arguments.folder.absolute()
-    record = folder / "times.json"
-    times = json.loads(record.read_text()) if record.exists() else {}
     for name, stage in stages(folder, arguments.steps).items():
-        if name not in times:
+        if name not in (arguments.only or [name]):
+            continue
+        if not (record := folder / f"{name}.txt").exists():
             cpu, wall = time.process_time(), time.monotonic()
             stage()
-            times[name] = {"cpu": time.process_time() - cpu, "wall": time.monotonic() - wall}
-            record.write_text(json.dumps(times, indent=2))
-        print(f"{name}: {times[name]['cpu']:.0f} CPU s, {times[name]['wall']:.0f} s", flush=True)
-        if name == arguments.until:
-            return
+            cpu, wall = time.process_time() - cpu, time.monotonic() - wall
+            record.write_text(f"{name}: {cpu:.0f} s of CPU in {wall:.0f} s")
+        print(record.read_text(), flush=True)
+    if arguments.only:
+        return
     for runs in (["untrained", "fine-tuned", "grpo"], ["fine-tuned", "grpo"]):
         subprocess.run([sys.executable, "-m", "gaze", "compare", *runs], cwd=folder, check=True)
 
