@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from dicoms import write_series
 from pydantic import BaseModel
-from studies import LESION, block, boxing, save_volume, write_study
-from support import Scripted, blob
+from studies import LESION, block, boxing, head, last_view, save_volume, write_study
+from support import Call, Scripted, blob, bright_box
 
 import gaze
 from gaze.processor.default_task import FINDINGS, SCHEMA, record
@@ -109,3 +109,24 @@ def test_unevenly_spaced_slices_give_their_true_depth(tmp_path):
     folder = write_series(tmp_path, volume, [(0, 0, z) for z in (0, 2, 4, 10, 16)])
     script = boxing(index=3, first_slice=3, last_slice=4)
     assert read(folder, script[0][1:], *script[1:]).regions[0].extent.mm[2] == 12
+
+
+def test_a_cited_outline_reaches_the_result_and_an_unknown_one_is_sent_back(tmp_path):
+    scan = save_volume(tmp_path / "scan.nii.gz", head(block(*LESION)))
+    look = boxing()[0][1:]
+    box = {}
+
+    def outline(request):
+        view, pixels = last_view(request)
+        box.update(view=view, box=bright_box(pixels, 0.6 * pixels.max()))
+        return Call("segment_volume", box=box["box"])
+
+    def citing(number):
+        return lambda _: {
+            "findings": [{"label": "a", "box": box, "confidence": 1, "outline": number}]
+        }
+
+    result = read(scan, look, outline, citing(7), citing(1))
+    assert "no tool has made an outline 7" in result.trace.of_type("nudge")[0]["problems"][0]
+    assert result.regions[0].mask.volume_ml == pytest.approx(24 * 20 * 18 / 1000, rel=0.1)
+    assert gaze.replay(result.trace)["identical"]

@@ -178,7 +178,9 @@ def _has_3d_outline(finding: Finding) -> bool:
 
 
 def _block_of(finding: Finding) -> Block | None:
-    if finding.mask and _has_3d_outline(finding):
+    """The box over the slices that it states or, if it states none, around its outline."""
+    is_flat = finding.extent is None or finding.extent.voxels[2] == 1
+    if is_flat and finding.mask and _has_3d_outline(finding):
         return Block.around(finding.mask)
     block = finding.extent and Block.of(finding.extent)
     return block if block and block.volume > 0 else None

@@ -75,7 +75,9 @@ def _as_finding(fields: list[Json]) -> Json | None:
     title = next((each for each in fields if each["node"]["kind"] == "text"), None)
     rest = [each for each in fields if each is not title and each is not boxes[0]]
     if boxes[0]["node"]["extent"]:  # which says the same
-        rest = [each for each in rest if each["name"] not in ("first slice", "last slice")]
+        rest = [
+            each for each in rest if each["name"] not in ("first slice", "last slice", "outline")
+        ]
     return {**boxes[0]["node"], "title": title and title["node"]["text"], "fields": rest}
 
 
