@@ -1,10 +1,19 @@
 """Made-up DICOM files with known geometry."""
 
+from pathlib import Path
+
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
+import gaze
+from gaze.imaging.readers import read_path
+
 IDENTITY = {"PatientName": "Testpatient^Zed", "PatientID": "ZX81QQ", "PatientBirthDate": "19570314"}
+
+
+def sources_at(path, **limits):
+    return read_path(Path(path), gaze.ImageProcessingConfig(**limits))
 
 
 def write_dicom(path, pixels, **tags):

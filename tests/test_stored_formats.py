@@ -55,6 +55,13 @@ def test_each_kind_of_episode_of_version_1_is_drawn_again(name, holds, revised, 
     assert gaze.write_report(path, out=stored / "page.html").exists()
 
 
+@pytest.mark.parametrize("scan", ["with-seg", "slide", "uids", "labels.png", "lesion.png"])
+def test_a_scan_whose_reading_was_corrected_replays_from_its_record(scan, stored):
+    found = gaze.replay((stored / "corrected-1" / scan).with_suffix(".jsonl"), images=stored)
+    assert (found["difference"], found["rendered"]) == (None, 0)
+    assert [Path(path).name for path in found["not_run_again"]["readers"]] == [scan]
+
+
 def test_the_tools_after_a_revised_one_are_still_checked(stored):
     def forge(event):
         if event.get("view") == 6:  # the flip that follows a montage, a new slice and a box

@@ -188,6 +188,7 @@ def _channel(source: Source, frame: int) -> Source:
         rescale=None if source.rescale is None else source.rescale[only],
         own_window=source.frame_windows[frame] if source.frame_windows else None,
         frame_windows=(),
+        slice_windows={(0, at): w for (of, at), w in source.slice_windows.items() if of == frame},
         warnings=source.warnings if frame == 0 else (),
     )
 

@@ -77,8 +77,7 @@ class Lattice:
     def step_mm(self) -> float | None:
         """The distance between slices, if there is just one such distance."""
         gaps = np.diff(self.depths)
-        even = gaps.size > 0 and np.ptp(gaps) <= 0.01 + 0.02 * gaps.mean()
-        return float(gaps.mean()) if even else None
+        return float(gaps.mean()) if is_even(gaps) else None
 
     @cached_property
     def shifts(self) -> Pixels:
@@ -122,6 +121,11 @@ class Lattice:
         middle = len(self.origins) // 2
         origin = self.origins[middle] - self.normal * self.depths[middle] + fixed * at
         return Cut(values, origin, along, self.normal * step)
+
+
+def is_even(gaps: Pixels) -> bool:
+    """Whether distances between slices are all the same, but for rounding."""
+    return bool(gaps.size > 0 and np.ptp(gaps) <= 0.01 + 0.02 * gaps.mean())
 
 
 def _straighten(lines: Pixels, at: int, shifts: Pixels) -> Pixels:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -46,6 +47,8 @@ class Slice:
     title: str = ""
     located: bool = True
     """False for a picture whose place among the inputs is unknown."""
+    pixel_shape: Point | None = None
+    """The relative width and height of a pixel, where the grid has no spacing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,10 @@ class Source:
     A window that is chosen from the values is left to `changed_since`."""
     frame_windows: tuple[Window | None, ...] = ()
     """Each frame's own window, in a file that gives several."""
+    slice_windows: Mapping[tuple[int, int], Window] = field(default_factory=dict)
+    """By frame and stored slice, for a volume whose slices no one window suits."""
+    pixel_shape: Point | None = None
+    """The relative width and height of a pixel whose size is unknown."""
     _windows: dict[int, Window] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -124,13 +131,14 @@ class Source:
             shown = self._as_stored(self._real(frame, self.voxels[frame, index], index))
         if not self.is_stack:
             return shown
-        shown = replace(shown, window=self.window_of(frame))
+        window = self._slice_window(plane, index, frame)
         title = f"{plane or ''} slice {index} (0-{count - 1})".lstrip()
         title += f", frame {frame} (0-{self.frames - 1})" if self.frames > 1 else ""
+        title += "" if window is self.window_of(frame) else ", opening in its own window"
         grid = replace(
             shown.grid, plane=plane, slice=index, frame=frame if self.frames > 1 else None
         )
-        return replace(shown, grid=grid, title=title)
+        return replace(shown, grid=grid, title=title, window=window)
 
     @property
     def window(self) -> Window:
@@ -187,6 +195,13 @@ class Source:
         real += pairs[..., 1].reshape(shape)
         return real
 
+    def _slice_window(self, plane: str | None, index: int, frame: int) -> Window:
+        if plane and self.lattice:
+            if plane != self.lattice.planes[0]:
+                return self.window_of(frame)
+            index = self.lattice.stored_index(plane, index, self.count(plane))
+        return self.slice_windows.get((frame, index)) or self.window_of(frame)
+
     def _choose_window(self, frame: int) -> Window:
         """The file's own window where it shows something, else one from the anatomy."""
         if self.voxels.ndim == 5:
@@ -203,7 +218,7 @@ class Source:
         plain = window.is_identity and stored.dtype == np.uint8 and self.rescale is None
         if plain and (peak := int(stored.max())) <= _MOST_LABELS and stored.min() < peak:
             window = Window(0, peak)
-        return replace(window, inverted=self.inverted)
+        return replace(window, inverted=self.inverted, is_opening=True)
 
     def _sample(self, frame: int) -> Pixels:
         """Some of a frame's values, chosen alike however its axes are ordered."""
@@ -223,7 +238,8 @@ class Source:
             lattice = self.lattice
             return self._positioned(Cut(values, lattice.origins[0], lattice.across, lattice.down))
         grid = Grid((values.shape[1], values.shape[0]), spacing_mm=self.pixel_mm)
-        return Slice(values, grid, self.window, self.units, self.directions)
+        shape = self.pixel_shape
+        return Slice(values, grid, self.window, self.units, self.directions, pixel_shape=shape)
 
     def _positioned(self, cut: Cut) -> Slice:
         corner = _vector(cut.origin - (cut.across + cut.down) / 2)

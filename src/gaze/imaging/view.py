@@ -82,6 +82,8 @@ class View:
 
     def __post_init__(self) -> None:
         """Filters hold what they measured, so for another slice or window they are made again."""
+        if self.window.is_opening:
+            object.__setattr__(self, "window", self.slice.window)
         made_on = self.filters[0].framing if self.filters else self
         if made_on.slice is self.slice and made_on.window is self.window:
             return
@@ -205,7 +207,7 @@ class View:
 
     def _extent(self, rect: PixelRect) -> Point:
         """A rectangle's true width and height, in units of the finer pixel side."""
-        across, down = self.slice.grid.spacing_mm or (1.0, 1.0)
+        across, down = self.slice.grid.spacing_mm or self.slice.pixel_shape or (1.0, 1.0)
         finer = min(across, down)
         return (rect[2] - rect[0]) * across / finer, (rect[3] - rect[1]) * down / finer
 

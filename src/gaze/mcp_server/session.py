@@ -144,7 +144,7 @@ class Session:
 
     def open_study(
         self,
-        path: Annotated[str, "A DICOM file, folder or zip, a NIfTI or a picture, within the root."],
+        path: Annotated[str, "A DICOM file, folder or zip, a volume or a picture, in the root."],
     ) -> str:
         """Open a scan in the viewer, in place of any other. Views are numbered from 0 again."""
         with self._root.unnamed():

@@ -1,7 +1,7 @@
 """Readers. Each turns a file into a `Source`, or says in one sentence why it cannot.
 
-A file is recognised by its first bytes, never by its name, and its size is checked from its
-header before any pixel is decoded. Each format's library is imported when it is first needed.
+A file is recognised by its first bytes, and its size is checked from its header before any pixel
+is decoded. Each format's library is imported when it is first needed.
 """
 
 from __future__ import annotations
@@ -9,13 +9,16 @@ from __future__ import annotations
 import io
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.readers.checks import Opener, format_of, opener, reading
+from gaze.imaging.readers.checks import Opener, opener, partner, reading, recognise
+from gaze.imaging.readers.unsupported import why_unsupported
 from gaze.imaging.source import Source
 
-_SUPPORTED = "DICOM (a file, folder or zip), NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF, WebP and BMP"
+_HEADERS = {".img": (".hdr", ".hdr.gz"), ".rec": (".par",), ".raw": (".mhd", ".nhdr")}
+"""Bare voxels have no first bytes to know them by, so their header is found by its name."""
 
 
 def read_path(path: Path, config: ImageProcessingConfig) -> list[Source]:
@@ -29,6 +32,7 @@ def read_path(path: Path, config: ImageProcessingConfig) -> list[Source]:
             return read_folder(path, config)
         if not path.is_file():
             raise InputError("it is not a regular file.")
+        path = _header_of(path)
         return _read(opener(path), path, config)
 
 
@@ -37,11 +41,25 @@ def read_bytes(data: bytes, config: ImageProcessingConfig) -> Source:
         return _read(partial(io.BytesIO, data), None, config)[0]
 
 
+def _header_of(path: Path) -> Path:
+    suffixes = _HEADERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    if suffixes is None or not (header := partner(path, *suffixes)).is_file():
+        return path
+    if header.resolve().parent != path.resolve().parent:
+        raise InputError(f"its header, {header.name}, lies outside its folder.")
+    return header
+
+
 def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -> list[Source]:
+    kind, head, open_file = recognise(open_file, config)
+    if kind is None:
+        raise InputError(why_unsupported(head))
+    if kind == "dicom":
+        from gaze.imaging.readers.study import read_file
+
+        return read_file(open_file, config)
     with open_file() as file:
-        head = file.read(512)
-        file.seek(0)
-        match format_of(head):
+        match kind:
             case "raster":
                 from gaze.imaging.readers.raster import read_raster
 
@@ -50,24 +68,38 @@ def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -
                 from gaze.imaging.readers.tiff import read_tiff
 
                 return [read_tiff(file, config)]
-            case "nifti" | "gzip":
-                from gaze.imaging.readers.nifti import read_nifti
-
-                return [read_nifti(file, path, config)]
-            case "nrrd":
-                from gaze.imaging.readers.nrrd import read_nrrd
-
-                return [read_nrrd(file, path, config)]
-            case "metaimage":
-                from gaze.imaging.readers.metaimage import read_metaimage
-
-                return [read_metaimage(file, path, config)]
-            case "dicom":
-                from gaze.imaging.readers.study import read_file
-
-                return read_file(open_file, config)
             case "zip":
                 from gaze.imaging.readers.study import read_zip
 
                 return read_zip(file, config)
-    raise InputError(f"unsupported format. GAZE reads {_SUPPORTED}." if head else "it is empty.")
+        return [_read_volume(kind, file, path, config)]
+
+
+def _read_volume(
+    kind: str, file: IO[bytes], path: Path | None, config: ImageProcessingConfig
+) -> Source:
+    match kind:
+        case "nifti":
+            from gaze.imaging.readers.nifti import read_nifti
+
+            return read_nifti(file, path, config)
+        case "nrrd":
+            from gaze.imaging.readers.nrrd import read_nrrd
+
+            return read_nrrd(file, path, config)
+        case "metaimage":
+            from gaze.imaging.readers.metaimage import read_metaimage
+
+            return read_metaimage(file, path, config)
+        case "mgh":
+            from gaze.imaging.readers.mgh import read_mgh
+
+            return read_mgh(file, config)
+        case "parrec":
+            from gaze.imaging.readers.parrec import read_parrec
+
+            return read_parrec(file, path, config)
+        case _:
+            from gaze.imaging.readers.npy import read_npy
+
+            return read_npy(file, config)

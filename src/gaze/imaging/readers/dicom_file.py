@@ -66,6 +66,12 @@ class DicomFile:
             if not kind or "Image Storage" in kind.name:
                 raise InputError("it is truncated or corrupt: its header ends before the image.")
             raise NotAnImageError(f"it has no pixel data: it is a DICOM {kind.name} object.")
+        whole = header.get("TotalPixelMatrixColumns") or 0, header.get("TotalPixelMatrixRows") or 0
+        if whole[0] > header.Columns or whole[1] > header.Rows:
+            raise InputError(
+                f"it is a slide of {whole[0]}x{whole[1]} pixels in tiles, which is unsupported. "
+                "Save the region that you need as PNG or TIFF, for example with QuPath."
+            )
         found = cls(name, open_file, header)
         check_size(header.Columns, header.Rows, found.pixel_bytes, config)
         found._check_length()

@@ -1,52 +1,33 @@
-"""Putting DICOM frames in order and stacking them."""
+"""Stacking DICOM frames into a source."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
-from typing import TypeAlias
+from dataclasses import replace
 
 import numpy as np
 
 from gaze.imaging.lattice import Lattice
 from gaze.imaging.readers.checks import reading
-from gaze.imaging.readers.dicom_file import DicomFile
+from gaze.imaging.readers.dicom_description import description_of
+from gaze.imaging.readers.dicom_file import DicomFile, interpretation_in
 from gaze.imaging.readers.dicom_tags import Frame
+from gaze.imaging.readers.dicom_volumes import Layout, Stack
 from gaze.imaging.source import Source
 from gaze.imaging.window import Pixels, Window
 
-Layout: TypeAlias = list[list[Frame]]
-"""The frame behind each time point and stored slice of a source."""
-
-_SAME_PLACE_MM = 0.01
-_SAME_AXES = 0.01
-_PROJECTIONS = ("CR", "DX", "MG", "XA", "RF", "US", "XC", "IO", "PX")
-"""Each file of these modalities is a picture or a clip of its own, not a slice."""
+_UNLIKE_WIDTHS: dict[str | None, float] = {"PT": 1.1, "NM": 1.1}
+"""How far the widths may differ, if less than twofold. There the hottest spot is the finding."""
+_OWN_WINDOWS = "Each slice opens in the window that the file gives it, so their greys differ."
+_BURNED_IN = "The file declares burned-in annotation: its pixels may identify the patient."
 
 
-def group_frames(files: Sequence[DicomFile]) -> list[list[Frame]]:
-    """Sort frames into the stacks that they form, in the order of their series numbers."""
-    series: dict[Hashable, list[list[Frame]]] = defaultdict(list)
-    for file in sorted(files, key=_file_order):
-        for index in range(file.frame_count):
-            frame = Frame(file, index)
-            stacks = series[_series_key(frame)]
-            stack = next((each for each in stacks if _parallel(each[0], frame)), None)
-            if stack is None:
-                stacks.append(stack := [])
-            stack.append(frame)
-    return [stack for stacks in series.values() for stack in stacks]
-
-
-def layout_of(frames: list[Frame]) -> Layout:
-    return _arrange(frames)[0]
-
-
-def stack_frames(frames: list[Frame]) -> Source:
-    table, lattice, notes = _arrange(frames)
-    middle = table[0][len(table[0]) // 2]
+def stack_frames(stack: Stack) -> Source:
+    table = stack.table
+    frames, middle = [frame for row in table for frame in row], table[0][len(table[0]) // 2]
     header = middle.file.header
+    lattice = _lattice(table[0]) if stack.positioned else None
     voxels = _decode(table)
     rescale = np.array([[frame.rescale for frame in row] for row in table])
     plain = bool((rescale == (1, 0)).all())
@@ -54,13 +35,17 @@ def stack_frames(frames: list[Frame]) -> Source:
     if middle.pixel_mm:
         steps = (lattice.step_mm if lattice else None,) if len(table[0]) > 1 else ()
         spacing = (*steps, *middle.pixel_mm[::-1])
+    notes = [*stack.notes, *_geometry_notes(lattice), *middle.scale_notes]
     if any(frame.file.header.get("BurnedInAnnotation") == "YES" for frame in frames):
-        notes.append("The file declares burned-in annotation: its pixels may identify the patient.")
-    return Source(
+        notes.append(_BURNED_IN)
+    if kind := interpretation_in(header):
+        notes.append(f"This file is a {kind}, not a scan: it may give the answer away.")
+    source = Source(
         voxels,
         shape=tuple(n for axis, n in enumerate(voxels.shape) if axis > 1 or n > 1),
         spacing_mm=spacing,
         pixel_mm=middle.pixel_mm,
+        pixel_shape=middle.pixel_shape,
         lattice=lattice,
         directions=middle.directions,
         rescale=None if plain else rescale,
@@ -70,77 +55,75 @@ def stack_frames(frames: list[Frame]) -> Source:
         padding=middle.padding,
         units=middle.units,
         modality=str(header.get("Modality") or "") or None,
-        description=middle.description,
+        description=description_of(header),
         warnings=tuple(notes),
+        revision=max(stack.revision, middle.revision),
     )
+    return source if middle.file.is_colour or len(frames) == 1 else _with_windows(source, table)
 
 
-def _file_order(file: DicomFile) -> tuple[list[float], str, list[float], str]:
-    frame, series = Frame(file, 0), str(file.header.get("SeriesInstanceUID"))
-    return frame.numbers("", "SeriesNumber"), series, frame.numbers("", "InstanceNumber"), file.name
+def _lattice(row: list[Frame]) -> Lattice | None:
+    axes, spacing = row[0].axes, row[0].pixel_mm
+    if axes is None or spacing is None:
+        return None
+    origins = np.array([frame.position for frame in row])
+    return Lattice(origins, axes[0] * spacing[0], axes[1] * spacing[1])
 
 
-def _series_key(frame: Frame) -> Hashable:
-    file, header = frame.file, frame.file.header
-    alone = frame.position is None and (
-        file.frame_count > 1 or header.get("Modality") in _PROJECTIONS
-    )
-    spacing = tuple(round(step, 3) for step in frame.pixel_mm or ())
-    size = header.Rows, header.Columns, header.get("PhotometricInterpretation")
-    return file if alone else header.get("SeriesInstanceUID"), size, spacing
-
-
-def _parallel(one: Frame, other: Frame) -> bool:
-    first, second = one.axes, other.axes
-    if first is None or second is None:
-        return first is second
-    return bool(np.abs(first - second).max() < _SAME_AXES)
-
-
-def _arrange(frames: list[Frame]) -> tuple[Layout, Lattice | None, list[str]]:
-    """Lay frames out by time point and position. A position that recurs is another time point."""
-    axes, spacing = frames[0].axes, frames[0].pixel_mm
-    positions = [position for frame in frames if (position := frame.position) is not None]
-    if axes is None or len(positions) < len(frames):
-        return [frames], None, []
-    depths = np.array(positions) @ np.cross(*axes)
-    order = np.argsort(depths, kind="stable")
-    starts = np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE_MM) + 1
-    places = [sorted(place) for place in np.split(order, starts)]
-    if len({len(place) for place in places}) > 1:
-        note = "Some positions hold more slices than others, so this is not read as a volume."
-        return [[frames[index] for place in places for index in place]], None, [note]
-    table = [[frames[index] for index in row] for row in zip(*places, strict=True)]
-    if spacing is None:
-        return table, None, []
-    origins = np.array([positions[place[0]] for place in places])
-    lattice = Lattice(origins, axes[0] * spacing[0], axes[1] * spacing[1])
+def _geometry_notes(lattice: Lattice | None) -> list[str]:
     notes = []
-    if len(places) > 1 and lattice.step_mm is None:
+    if lattice is not None and len(lattice.origins) > 1 and lattice.step_mm is None:
         gaps = np.diff(lattice.depths)
         notes.append(
             f"Slices lie {gaps.min():.2f} to {gaps.max():.2f} mm apart; some may be missing. "
             "Other planes are interpolated from their true positions."
         )
-    if lattice.shifts.any():
+    if lattice is not None and lattice.shifts.any():
         notes.append("The gantry was tilted. Other planes are straightened.")
-    return table, lattice, notes
+    return notes
+
+
+def _with_windows(source: Source, table: Layout) -> Source:
+    """A volume takes its middle slice's window, unless that would hide other slices."""
+    as_stored = Window() if source.rescale is None and source.voxels.dtype == np.uint8 else None
+    of_volumes, of_slices = [], {}
+    for time, row in enumerate(table):
+        middle = row[len(row) // 2].window
+        own = [] if source.units == "HU" else [each for frame in row if (each := frame.window)]
+        if middle and len(own) == len(row) and _differ(own, middle, source.modality):
+            middle = Window(min(each.low for each in own), max(each.high for each in own))
+            for at, window in enumerate(own):
+                of_slices[time, at] = replace(window, inverted=source.inverted, is_opening=True)
+        of_volumes.append(middle or as_stored)
+    source = replace(source, frame_windows=tuple(of_volumes))
+    if not of_slices:
+        return source
+    notes = (*source.warnings, _OWN_WINDOWS)
+    return replace(source, slice_windows=of_slices, warnings=notes, revision=2)
+
+
+def _differ(windows: list[Window], middle: Window, modality: str | None) -> bool:
+    """MR narrows the window on its empty outer slices, which are better left dark."""
+    widths = [each.high - each.low for each in windows]
+    least = middle.high - middle.low if modality == "MR" else min(widths)
+    return max(widths) > _UNLIKE_WIDTHS.get(modality, 2) * least
 
 
 def _decode(table: Layout) -> Pixels:
     """Decode each file once, straight into its places in one array."""
-    places: dict[DicomFile, dict[int, tuple[int, int]]] = defaultdict(dict)
+    places: dict[DicomFile, dict[int, list[tuple[int, int]]]] = defaultdict(dict)
     for time, row in enumerate(table):
         for depth, frame in enumerate(row):
-            places[frame.file][frame.index] = time, depth
+            places[frame.file].setdefault(frame.index, []).append((time, depth))
     voxels = np.empty(0)
     for file, wanted in places.items():
         with reading(file.name) if file.name else nullcontext():
-            for index, pixels in enumerate(file.frames()):
-                kind = pixels.dtype.newbyteorder("=")
-                if voxels.size == 0:
-                    voxels = np.empty((len(table), len(table[0]), *pixels.shape), kind)
-                if index in wanted:
+            for index, whole in enumerate(file.frames()):
+                kind = whole.dtype.newbyteorder("=")
+                for time, depth in wanted.get(index, ()):
+                    pixels = table[time][depth].part_of(whole)
+                    if voxels.size == 0:
+                        voxels = np.empty((len(table), len(table[0]), *pixels.shape), kind)
                     voxels = voxels.astype(np.result_type(voxels, kind), copy=False)
-                    voxels[wanted[index]] = pixels
+                    voxels[time, depth] = pixels
     return voxels

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
 
 from gaze.geometry import Point, Vector
@@ -22,15 +23,20 @@ _LETTERS: dict[str, Vector] = {
     "H": (0, 0, 1),
     "F": (0, 0, -1),
 }
-_IDENTITY = (
-    "PatientName",
-    "PatientID",
-    "PatientBirthDate",
-    "OtherPatientIDs",
-    "OtherPatientNames",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-)
+_USUAL_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing")
+_OTHER_SPACINGS = ("NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
+_CENTIMETRES = 3
+_TWO_DIMENSIONAL = 1
+
+
+class Tile(NamedTuple):
+    """Where a slice lies in a mosaic, and in the patient."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    position: Pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,25 +45,60 @@ class Frame:
 
     file: DicomFile
     index: int
+    tile: Tile | None = None
 
     def numbers(self, group: str, keyword: str) -> list[float]:
         """A tag's values, or none if any of them is not a finite number."""
         try:
-            value = self.file.tag(self.index, group, keyword)
-            values = [float(each) for each in _listed(value)]
+            return _floats(self.file.tag(self.index, group, keyword))
         except (TypeError, ValueError):
             return []
-        return values if all(map(math.isfinite, values)) else []
+
+    def private(self, group: int, element: int, creator: str) -> tuple[float, ...]:
+        """The numbers in a maker's own tag."""
+        try:
+            value = self.file.header.get_private_item(group, element, creator).value
+        except (KeyError, ValueError, BytesLengthException):
+            return ()
+        return tuple(_floats(value) or (value if isinstance(value, bytes) else ()))
 
     @property
+    def size(self) -> tuple[int, int]:
+        header = self.file.header
+        return (self.tile.width, self.tile.height) if self.tile else (header.Columns, header.Rows)
+
+    def part_of(self, pixels: Pixels) -> Pixels:
+        """This frame's share of a decoded picture."""
+        if self.tile is None:
+            return pixels
+        x, y, width, height, _ = self.tile
+        return pixels[y : y + height, x : x + width]
+
+    @cached_property
+    def image_type(self) -> tuple[str, ...]:
+        groups = ("MRImageFrameTypeSequence", "CTImageFrameTypeSequence")
+        own = next(filter(None, (self.file.tag(self.index, g, "FrameType") for g in groups)), None)
+        return tuple(map(str, _listed(own or self.file.header.get("ImageType"))))
+
+    @cached_property
     def position(self) -> Pixels | None:
+        if self.tile is not None:
+            return self.tile.position
         values = self.numbers("PlanePositionSequence", "ImagePositionPatient")
-        return np.array(values) if len(values) == 3 else None
+        if not values and (self._offset_mm is not None or self.file.frame_count == 1):
+            values = self._geometry("ImagePositionPatient")
+        if len(values) != 3:
+            return None
+        if self._offset_mm is None or self.axes is None:
+            return np.array(values)
+        position: Pixels = values + np.cross(*self.axes) * self._offset_mm
+        return position
 
-    @property
+    @cached_property
     def axes(self) -> Pixels | None:
         """Unit vectors along a row and down a column."""
         values = self.numbers("PlaneOrientationSequence", "ImageOrientationPatient")
+        values = values or self._geometry("ImageOrientationPatient")
         if len(values) != 6 or np.linalg.norm(np.cross(values[:3], values[3:])) < 0.5:
             return None
         axes = np.reshape(values, (2, 3))
@@ -75,24 +116,40 @@ class Frame:
             return _LETTERS[letters[0]], _LETTERS[letters[1]]
         return None
 
-    @property
+    @cached_property
     def pixel_mm(self) -> Point | None:
-        for keyword in ("PixelSpacing", "ImagerPixelSpacing"):
-            values = self.numbers("PixelMeasuresSequence", keyword)
-            if len(values) == 2 and min(values) > 0:
-                return values[1], values[0]
-        return None
+        if spacing := self._spacing(_USUAL_SPACINGS + _OTHER_SPACINGS):
+            return spacing
+        scales = self._region_scales - {None}
+        return scales.pop() if len(scales) == 1 else None
+
+    @property
+    def pixel_shape(self) -> Point | None:
+        """The width and height of a pixel that is not square, and whose size is unknown."""
+        shape = None if self.pixel_mm else self._spacing(("PixelAspectRatio",))
+        return shape if shape and shape[0] != shape[1] else None
+
+    @property
+    def scale_notes(self) -> tuple[str, ...]:
+        if self._spacing(_USUAL_SPACINGS) or len(self._region_scales) < 2:
+            return ()
+        if self.pixel_mm:
+            return ("Millimetres hold in the ultrasound picture, not in the trace beside it.",)
+        return ("The ultrasound regions differ in scale, so nothing is given in millimetres.",)
 
     @property
     def rescale(self) -> tuple[float, float]:
         if self.file.is_colour or self.file.header.get("ModalityLUTSequence"):
             return 1.0, 0.0
         slope = self.numbers("PixelValueTransformationSequence", "RescaleSlope")
+        slope = self.numbers("", "DoseGridScaling") or slope
         intercept = self.numbers("PixelValueTransformationSequence", "RescaleIntercept")
         return (slope[0] if slope and slope[0] else 1.0), (intercept[0] if intercept else 0.0)
 
     @property
     def units(self) -> str | None:
+        if self.file.header.get("DoseUnits") == "GY":
+            return "Gy"
         kind = self.file.tag(self.index, "PixelValueTransformationSequence", "RescaleType")
         is_ct = self.file.header.get("Modality") == "CT" and not self.file.is_colour
         return "HU" if kind == "HU" or (is_ct and kind in (None, "", "US")) else None
@@ -108,7 +165,10 @@ class Frame:
     def window(self) -> Window | None:
         """The first VOI LUT or window that the file suggests."""
         if tables := self.file.tag(self.index, "FrameVOILUTSequence", "VOILUTSequence"):
-            return _table_window(tables[0], self.file.header.original_encoding[1] is not False)
+            if len(curve := self._curve(tables[0])) < 2:
+                return None
+            first, white = tables[0].LUTDescriptor[1], 2 ** _depth(curve, tables[0]) - 1
+            return Window(first, first + len(curve) - 1, curve * 255 / max(white, curve.max()))
         centers = self.numbers("FrameVOILUTSequence", "WindowCenter")
         widths = self.numbers("FrameVOILUTSequence", "WindowWidth")
         if not centers or not widths or widths[0] <= 0:
@@ -123,28 +183,83 @@ class Frame:
         return Window(center - width / 2, center + width / 2)
 
     @property
-    def description(self) -> str | None:
-        """The series' description. It is free text, so the patient's identity is taken out."""
+    def revision(self) -> int:
+        """2 if this frame is of a kind that revision 1 misread."""
+        tables = self.file.tag(self.index, "FrameVOILUTSequence", "VOILUTSequence")
+        narrow = tables and _depth(self._curve(tables[0]), tables[0]) < tables[0].LUTDescriptor[2]
+        measured = self.pixel_shape or self.pixel_mm != self._spacing(_USUAL_SPACINGS)
+        placed = (
+            self.tile or self._offset_mm is not None or self._geometry("ImageOrientationPatient")
+        )
+        scaled = "DoseGridScaling" in self.file.header
+        return 2 if narrow or measured or placed or scaled else 1
+
+    def _geometry(self, keyword: str) -> list[float]:
+        """A reconstructed SPECT volume keeps its position and orientation with its detector."""
+        detectors = self.file.header.get("DetectorInformationSequence")
+        return _floats(detectors[0].get(keyword)) if detectors and self._is_tomogram else []
+
+    @property
+    def _is_tomogram(self) -> bool:
+        return "SliceVector" in self.file.header or any("RECON" in each for each in self.image_type)
+
+    @cached_property
+    def _offset_mm(self) -> float | None:
+        """How far this frame lies from the first, in a file that gives just one position."""
         header = self.file.header
-        text = str(header.get("SeriesDescription") or "")
-        identity = " ".join(str(header.get(keyword) or "") for keyword in _IDENTITY)
-        for word in sorted(re.findall(r"[^\W_]{2,}", identity), key=len, reverse=True):
-            alone = rf"(?<![^\W_]){word}(?![^\W_])"
-            text = re.sub(word if len(word) > 3 else alone, " ", text, flags=re.IGNORECASE)
-        text = re.sub(r"\d{5,}|\d+[-./]\d+[-./]\d+|[\^\x00-\x1f]", " ", text)
-        return " ".join(text.split()).strip(" _-,")[:64] or None
+        if self.file.frame_count == 1 or "PerFrameFunctionalGroupsSequence" in header:
+            return None
+        for keyword in ("GridFrameOffsetVector", "SliceLocationVector"):
+            if len(offsets := self.numbers("", keyword)) == self.file.frame_count:
+                return offsets[self.index] - offsets[0]
+        step = self.numbers("", "SpacingBetweenSlices")
+        in_time = "FrameTime" in header or "FrameTimeVector" in header
+        if not step or in_time or (header.get("Modality") == "NM" and not self._is_tomogram):
+            return None
+        numbers = self.numbers("", "SliceVector")
+        return step[0] * (numbers[self.index] - 1 if self.index < len(numbers) else self.index)
 
-
-def _table_window(table: Any, little_endian: bool) -> Window | None:
-    _, first, bits = table.LUTDescriptor
-    data = table.LUTData
-    if isinstance(data, bytes):
-        packed = len(data) == table.LUTDescriptor[0]
-        data = np.frombuffer(data, "u1" if packed else "<u2" if little_endian else ">u2")
-    curve = np.array(data, np.float64).ravel()
-    if len(curve) < 2:
+    def _spacing(self, keywords: tuple[str, ...]) -> Point | None:
+        for keyword in keywords:
+            values = self.numbers("PixelMeasuresSequence", keyword)
+            if len(values) == 2 and min(values) > 0:
+                return values[1], values[0]
         return None
-    return Window(first, first + len(curve) - 1, curve * 255 / max(2**bits - 1, curve.max()))
+
+    @property
+    def _region_scales(self) -> set[Point | None]:
+        """The pixel size in each region of an ultrasound picture; `None` in a trace over time."""
+        header, scales = self.file.header, set[Point | None]()
+        for region in header.get("SequenceOfUltrasoundRegions") or ():
+            right, bottom = (region.get(f"RegionLocationMax{at}") or 0 for at in ("X1", "Y1"))
+            if right > header.Columns or bottom > header.Rows:  # it has been resized since
+                return set()
+            units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "XY"}
+            x, y = (round(abs(region.get(f"PhysicalDelta{axis}") or 0) * 10, 9) for axis in "XY")
+            flat = region.get("RegionSpatialFormat", _TWO_DIMENSIONAL) == _TWO_DIMENSIONAL
+            scales.add((x, y) if flat and units == {_CENTIMETRES} and x > 0 and y > 0 else None)
+        return scales
+
+    def _curve(self, table: Any) -> Pixels:
+        data = table.LUTData
+        if isinstance(data, bytes):
+            packed = len(data) == table.LUTDescriptor[0]
+            little_endian = self.file.header.original_encoding[1] is not False
+            data = np.frombuffer(data, "u1" if packed else "<u2" if little_endian else ">u2")
+        return np.array(data, np.float64).ravel()
+
+
+def _depth(curve: Pixels, table: Any) -> int:
+    """The bits that a table's entries use. Many declare 16 and use 12."""
+    return min(int(table.LUTDescriptor[2]), max(int(curve.max(initial=0)).bit_length(), 1))
+
+
+def _floats(value: Any) -> list[float]:
+    try:
+        values = [float(each) for each in _listed(value)]
+    except (TypeError, ValueError):
+        return []
+    return values if all(map(math.isfinite, values)) else []
 
 
 def _listed(value: Any) -> list[Any]:

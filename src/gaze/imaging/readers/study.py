@@ -1,21 +1,34 @@
-"""Finding the DICOM images in a file, a folder or a zip."""
+"""Finding the images in a DICOM file, a folder or a zip."""
 
 from __future__ import annotations
 
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from gzip import BadGzipFile
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import IO
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.readers.checks import Opener, check_bytes, format_of, opener, reading
+from gaze.imaging.readers.checks import (
+    Opener,
+    check_bytes,
+    format_of,
+    head_of,
+    opener,
+    reading,
+    recognise,
+)
 from gaze.imaging.readers.dicom_file import DicomFile, NotAnImageError
-from gaze.imaging.readers.dicom_series import Layout, group_frames, layout_of, stack_frames
+from gaze.imaging.readers.dicom_grouping import stacks_of
+from gaze.imaging.readers.dicom_series import stack_frames
+from gaze.imaging.readers.dicom_volumes import Layout
+from gaze.imaging.readers.npy import is_npz, read_npz
 from gaze.imaging.source import Source
 
 MAX_FILES = 20_000
@@ -25,40 +38,45 @@ MAX_FILES = 20_000
 @dataclass
 class _Contents:
     files: list[DicomFile] = field(default_factory=list)
-    left_out: list[NotAnImageError] = field(default_factory=list)
+    pictures: dict[str, Opener] = field(default_factory=dict)
+    has_other_scans: bool = False
+    left_out: Counter[str] = field(default_factory=Counter)
+    revision: int = 1
 
     @property
     def notes(self) -> tuple[str, ...]:
-        counts = Counter(each.kind for each in self.left_out if each.kind)
-        kinds = ", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in sorted(counts.items()))
+        kinds = ", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in sorted(self.left_out.items()))
         return (f"Left out, as the model must not see them: {kinds}.",) if kinds else ()
 
 
 def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Source]:
-    return _stack(_Contents([DicomFile.read("", open_file, config)]), config)
+    return _sources(_Contents([DicomFile.read("", open_file, config)]), config)
 
 
 def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Source]:
-    return _stack(_in_folder(folder, config), config)
+    return _sources(_in_folder(folder, config), config)
 
 
 def read_zip(file: IO[bytes], config: ImageProcessingConfig) -> list[Source]:
     with zipfile.ZipFile(file) as archive:
-        return _stack(_in_zip(archive, config), config)
+        if is_npz(archive):
+            return [read_npz(archive, config)]
+        return _sources(_in_zip(archive, config), config)
 
 
 def read_layouts(path: Path, config: ImageProcessingConfig) -> list[Layout]:
     """Where the slices of each source at a path come from. Empty if it is not DICOM."""
     with reading(str(path)):
-        files = []
-        if path.is_dir():
-            files = _in_folder(path, config).files
-        elif (kind := _format(opener(path))) == "dicom":
-            files = [DicomFile.read("", opener(path), config)]
-        elif kind == "zip":
-            with zipfile.ZipFile(path) as archive:
-                files = _in_zip(archive, config).files
-        return [layout_of(frames) for frames in group_frames(files)]
+        files = _in_folder(path, config).files if path.is_dir() else _in_file(path, config)
+        return [stack.table for stack in stacks_of(files)]
+
+
+def _in_file(path: Path, config: ImageProcessingConfig) -> list[DicomFile]:
+    kind, _, open_file = recognise(opener(path), config)
+    if kind != "zip":
+        return [DicomFile.read("", open_file, config)] if kind == "dicom" else []
+    with open_file() as file, zipfile.ZipFile(file) as archive:
+        return _in_zip(archive, config).files
 
 
 def _in_folder(folder: Path, config: ImageProcessingConfig) -> _Contents:
@@ -79,49 +97,65 @@ def _read_members(members: Mapping[str, Opener], config: ImageProcessingConfig) 
     """Files that are no images are skipped. A damaged image is refused: it would leave a gap."""
     if len(members) > MAX_FILES:
         raise InputError(f"it holds more than {MAX_FILES:,} files. Name one study's folder.")
-    files: dict[tuple[str, str], DicomFile] = {}
-    left_out = []
+    contents = _Contents()
     for name, open_file in sorted(members.items()):
-        with reading(name):
-            try:
-                file = _read_member(name, open_file, config)
-            except NotAnImageError as error:
-                left_out.append(error)
-                continue
-            if file is not None:
-                header = file.header  # exports often hold the same instance twice
-                identity = str(header.get("SOPInstanceUID") or name)
-                place = [header.get(tag) for tag in ("ImagePositionPatient", "InstanceNumber")]
-                files.setdefault((identity, f"{header.get('SeriesInstanceUID')}{place}"), file)
-    contents = _Contents(list(files.values()), left_out)
-    if not files:
-        advice = contents.notes or ("Name files of other formats one by one.",)
-        raise InputError(f"it holds no DICOM image. {advice[0]}")
-    return contents
+        if not PurePath(name).name.startswith("._"):  # macOS keeps a file's attributes beside it
+            with reading(name):
+                _add_member(contents, name, open_file, config)
+    files: dict[tuple[str, str], DicomFile] = {}
+    for file in contents.files:
+        header = file.header  # exports often hold the same instance twice
+        identity = str(header.get("SOPInstanceUID") or file.name)
+        place = [
+            header.get(tag)
+            for tag in ("SeriesInstanceUID", "ImagePositionPatient", "InstanceNumber")
+        ]
+        files.setdefault((identity, str(place)), file)
+    return replace(contents, files=list(files.values()))
 
 
-def _read_member(name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile | None:
-    if PurePath(name).name.startswith("._"):  # macOS keeps a file's attributes beside it
-        return None
-    if _format(open_file) != "dicom":
-        if name.lower().endswith(".dcm"):
-            raise InputError("it is empty, truncated or not DICOM. Remove it to read the rest.")
-        return None
-    return DicomFile.read(name, open_file, config)
+def _add_member(
+    contents: _Contents, name: str, open_file: Opener, config: ImageProcessingConfig
+) -> None:
+    try:
+        head, gzipped = head_of(open_file)
+    except (BadGzipFile, EOFError, zlib.error):
+        head, gzipped = b"", True
+    if (kind := format_of(head)) == "dicom":
+        open_file = recognise(open_file, config)[2] if gzipped else open_file
+        try:
+            contents.files.append(DicomFile.read(name, open_file, config))
+            revised = gzipped
+        except NotAnImageError as error:
+            contents.left_out.update([error.kind] if error.kind else [])
+            revised = error.has_pixels
+        contents.revision = 2 if revised else contents.revision
+    elif name.lower().endswith((".dcm", ".dcm.gz")):
+        raise InputError("it is empty, truncated or not DICOM. Remove it to read the rest.")
+    elif (kind in ("raster", "tiff") and not gzipped) or name.lower().endswith(".png"):
+        contents.pictures[name] = open_file
+    elif kind not in (None, "zip"):
+        contents.has_other_scans = True
 
 
-def _format(open_file: Opener) -> str | None:
-    with open_file() as file:
-        return format_of(file.read(512))
-
-
-def _stack(contents: _Contents, config: ImageProcessingConfig) -> list[Source]:
-    files = contents.files
+def _sources(contents: _Contents, config: ImageProcessingConfig) -> list[Source]:
+    if not (files := contents.files):
+        return [_from_pictures(contents, config)]
     check_bytes(sum(file.pixel_bytes for file in files), config)
     if (frames := sum(file.frame_count for file in files)) > MAX_FILES:
         raise InputError(f"it claims {frames:,} frames, over the limit of {MAX_FILES:,}.")
-    sources = [stack_frames(frames) for frames in group_frames(files)]
-    sources[0] = replace(sources[0], warnings=(*sources[0].warnings, *contents.notes))
-    if any(each.has_pixels for each in contents.left_out):
-        return [replace(source, revision=2) for source in sources]
-    return sources
+    first, *others = (
+        stack_frames(replace(stack, revision=max(stack.revision, contents.revision)))
+        for stack in stacks_of(files)
+    )
+    return [replace(first, warnings=(*first.warnings, *contents.notes)), *others]
+
+
+def _from_pictures(contents: _Contents, config: ImageProcessingConfig) -> Source:
+    from gaze.imaging.readers.slices import read_slices
+
+    are_previews = contents.has_other_scans or contents.left_out
+    if are_previews or (source := read_slices(contents.pictures, config)) is None:
+        advice = contents.notes or ("Name files of other formats one by one.",)
+        raise InputError(f"it holds no DICOM image. {advice[0]}")
+    return source

@@ -1,4 +1,4 @@
-"""TIFF, at any depth. Pages of one size form a stack."""
+"""TIFF, at any depth. Pages of one size form a stack, along the axes that ImageJ or OME names."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers.arrays import EXIF_ORIENTATION, from_pages
 from gaze.imaging.readers.checks import check_size
+from gaze.imaging.readers.tiff_axes import along_axes, named_series
 from gaze.imaging.source import Source
 from gaze.imaging.window import Pixels
 
@@ -20,23 +21,33 @@ _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 
 def read_tiff(file: IO[bytes], config: ImageProcessingConfig) -> Source:
-    with tifffile.TiffFile(file) as tiff:
+    with tifffile.TiffFile(file, _multifile=False) as tiff:  # OME may name any other file
         pages = [page.aspage() for page in tiff.pages]
         pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
         if not pages:
             raise InputError("it is truncated: no page can be found in it.")
         first = pages[0]
         check_size(first.imagewidth, first.imagelength, first.nbytes * len(pages), config)
+        if series := named_series(tiff, config):
+            pages = [page.aspage() for page in series.pages]
         if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
             raise InputError("its pages differ in size or type. Save each as a file of its own.")
         _check_whole(tiff, pages)
-        top = _pixels(first)
-        stack = np.empty((len(pages), *top.shape), top.dtype)
-        for index, page in enumerate(pages):
-            stack[index] = _pixels(page) if index else top
-        stack = stack.reshape(-1, *top.shape[1:])
+        if series and series.is_truncated:  # ImageJ describes just the first page of a large stack
+            stack = series.asarray().reshape(-1, *first.shape)
+        else:
+            stack = _stacked(pages)
         orientation = int(first.tags.valueof(EXIF_ORIENTATION, 1))
-    return from_pages(stack, orientation, first.photometric == PHOTOMETRIC.MINISWHITE)
+        source = from_pages(stack, orientation, first.photometric == PHOTOMETRIC.MINISWHITE)
+        return along_axes(source, tiff, series, turned=orientation > 4) if series else source
+
+
+def _stacked(pages: list[Any]) -> Pixels:
+    top = _pixels(pages[0])
+    stack = np.empty((len(pages), *top.shape), top.dtype)
+    for index, page in enumerate(pages):
+        stack[index] = _pixels(page) if index else top
+    return stack.reshape(-1, *top.shape[1:])
 
 
 def _check_whole(tiff: tifffile.TiffFile, pages: list[Any]) -> None:

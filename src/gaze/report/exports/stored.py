@@ -18,8 +18,8 @@ from gaze.exceptions import InputError
 from gaze.geometry import Grid, Point, Region
 from gaze.imaging.inputs import reopen_images
 from gaze.imaging.readers import read_path
-from gaze.imaging.readers.dicom_series import Layout
 from gaze.imaging.readers.dicom_tags import Frame
+from gaze.imaging.readers.dicom_volumes import Layout
 from gaze.imaging.readers.study import read_layouts
 from gaze.imaging.source import Source
 from gaze.imaging.view import Display
@@ -61,6 +61,8 @@ class Scan:
             to_stored = np.linalg.pinv([lattice.across, lattice.down])
             points = ((points - lattice.origins[index]) @ to_stored + 0.5).round(2)
         frame = self.layout[time][index]
+        if frame.tile is not None:
+            points = points + np.array([frame.tile.x, frame.tile.y])
         size_mm = None
         if frame.pixel_mm:
             width, height = (np.ptp(points, axis=0) * frame.pixel_mm).round(2).tolist()

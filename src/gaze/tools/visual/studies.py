@@ -84,7 +84,8 @@ def project_slab(
     flat = flat / np.maximum(seen, 1)
     contents = f"{mode} projection of {grid.plane or 'stored'} slices {first}-{last}"
     title = ", ".join(filter(None, (viewer.caption(grid.image, grid), contents)))
-    view = replace(middle, slice=replace(middle.slice, values=flat, title=title))
+    window = source.window_of(grid.frame or 0)
+    view = replace(middle, slice=replace(middle.slice, values=flat, title=title, window=window))
     return viewer.show(view, f"Showing the {contents}.")
 
 

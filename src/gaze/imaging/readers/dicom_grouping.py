@@ -1,0 +1,132 @@
+"""Sorting the frames of a study into images."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+
+from gaze.imaging.readers.checks import reading
+from gaze.imaging.readers.dicom_file import DicomFile
+from gaze.imaging.readers.dicom_mosaic import frames_of
+from gaze.imaging.readers.dicom_tags import Frame
+from gaze.imaging.readers.dicom_volumes import Stack, grouped, volumes_in
+
+_SAME_AXES = 0.01
+_FEWEST_SLICES = 3
+_FEWEST_NUMBERED_APART = 8
+_PROJECTIONS = ("CR", "DX", "MG", "XA", "RF", "US", "XC", "IO", "PX")
+"""Each file of these modalities is a picture or a clip of its own, not a slice."""
+_IDENTIFIERS = ("SeriesInstanceUID", "SeriesNumber", "StudyInstanceUID", "FrameOfReferenceUID")
+_DESCRIPTIVE = ("PatientID", "StudyDate", "Modality", "SeriesDescription", "ProtocolName")
+_LOCALISER = re.compile(
+    r"locali[sz]er|scout|survey|surview|topogram|scanogram|(\b|_)loc(\b|_)", re.I
+)
+
+
+def stacks_of(files: Sequence[DicomFile]) -> list[Stack]:
+    """In the order of their series numbers, with localisers last."""
+    frames = []
+    for file in sorted(files, key=_file_order):
+        with reading(file.name) if file.name else nullcontext():
+            frames += frames_of(file)
+    uses = Counter((tag, _value(file, tag)) for file in files for tag in _IDENTIFIERS)
+    counts = Counter(frame.file for frame in frames)
+    names = {file: _series_name(file, counts[file], uses) for file in files}
+    groups = [
+        group
+        for series in grouped(frames, lambda frame: (names[frame.file], _format(frame)))
+        for parallel in _parallel_groups(series)
+        for group in _unless_too_few(parallel)
+    ]
+    by_uid = Counter(_uid_and_format(group[0]) for group in _by_uid_alone(frames))
+    now = Counter(key for group in groups for key in set(map(_uid_and_format, group)))
+    stacks = []
+    for group in groups:
+        keys = set(map(_uid_and_format, group))
+        regrouped = len(keys) > 1 or any(now[key] != by_uid[key] for key in keys)
+        group = sorted(group, key=_instance) if len(keys) > 1 else group
+        stacks += [replace(s, revision=2) if regrouped else s for s in volumes_in(group)]
+    in_volumes = {names[each.table[0][0].file] for each in stacks if len(each.table[0]) > 2}
+    return sorted(stacks, key=lambda s: _is_localiser(s, names[s.table[0][0].file] in in_volumes))
+
+
+def _value(file: DicomFile, tag: str) -> str:
+    return str(value) if (value := file.header.get(tag)) is not None else ""
+
+
+def _instance(frame: Frame) -> list[float]:
+    return frame.numbers("", "InstanceNumber")
+
+
+def _file_order(file: DicomFile) -> tuple[list[float], str, list[float], str]:
+    frame, series = Frame(file, 0), _value(file, "SeriesInstanceUID")
+    return frame.numbers("", "SeriesNumber"), series, _instance(frame), file.name
+
+
+def _series_name(file: DicomFile, frames: int, uses: Counter[tuple[str, str]]) -> Hashable:
+    """Anonymisers remove UIDs, or give each file its own. One that no other file has is ignored."""
+    values = {tag: _value(file, tag) for tag in _IDENTIFIERS}
+    series, number, *others = (v if uses[tag, v] > 1 else "" for tag, v in values.items())
+    uid = values["SeriesInstanceUID"]
+    if series or (uid and (frames > 1 or "ImagePositionPatient" not in file.header)):
+        return uid, number
+    folder = None if uid else PurePath(file.name).parent
+    return number, *others, folder, *(_value(file, tag) for tag in _DESCRIPTIVE)
+
+
+def _format(frame: Frame) -> Hashable:
+    file, header = frame.file, frame.file.header
+    alone = frame.position is None and (
+        file.frame_count > 1 or header.get("Modality") in _PROJECTIONS
+    )
+    spacing = tuple(round(step, 3) for step in frame.pixel_mm or ())
+    return file if alone else None, frame.size, header.get("PhotometricInterpretation"), spacing
+
+
+def _uid_and_format(frame: Frame) -> Hashable:
+    return _value(frame.file, "SeriesInstanceUID"), _format(frame)
+
+
+def _by_uid_alone(frames: list[Frame]) -> list[list[Frame]]:
+    """The groups of revision 1, which trusted the UID."""
+    return [each for one in grouped(frames, _uid_and_format) for each in _parallel_groups(one)]
+
+
+def _parallel_groups(frames: list[Frame]) -> list[list[Frame]]:
+    groups: list[list[Frame]] = []
+    for frame in frames:
+        group = next((each for each in groups if _parallel(each[0], frame)), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(frame)
+    return groups
+
+
+def _parallel(one: Frame, other: Frame) -> bool:
+    first, second = one.axes, other.axes
+    if first is None or second is None:
+        return first is second
+    return bool(np.abs(first - second).max() < _SAME_AXES)
+
+
+def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
+    """Files with different UIDs stay together only if they make a volume."""
+    series = grouped(frames, lambda frame: _value(frame.file, "SeriesInstanceUID"))
+    if len(series) == 1:
+        return series
+    numbers = {_value(frame.file, "SeriesNumber") for frame in frames}
+    fewest = _FEWEST_SLICES if len(numbers) == 1 else _FEWEST_NUMBERED_APART
+    return series if len({str(frame.position) for frame in frames}) < fewest else [frames]
+
+
+def _is_localiser(stack: Stack, series_has_volume: bool) -> bool:
+    """One that says so, or a lone picture in the series of a volume."""
+    first = stack.table[0][0]
+    said = " ".join([*first.image_type, _value(first.file, "SeriesDescription")])
+    return bool(_LOCALISER.search(said)) or (series_has_volume and len(stack.table[0]) == 1)
