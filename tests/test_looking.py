@@ -258,6 +258,7 @@ def test_a_window_is_a_preset_values_percentiles_or_automatic(window, low, high,
         ({"image": 2}, "from 0 to 1"),
         ({"minus": 0}, "current one"),
         ({"minus": 1, "show": "planes"}, "only one of"),
+        ({"box": [1, 2, 3]}, "Bad arguments"),
         ({"view": 9}, "views 0 to 1"),
         ({"view": 0, "box": [2000, 0, 2100, 9]}, "off the image"),
         ({"view": 0, "box": None}, "several tiles"),
@@ -291,6 +292,25 @@ def test_boxes_and_rulers_stay_on_their_slice_until_a_reset(study):
         assert marked == [True, True, False, False, True, True, False]
 
 
+def test_an_outline_made_on_a_tile_shows_on_later_slices_planes_and_images(study):
+    opening = Episode(study)
+    tile = [place[2] for place in opening.places(1)].index(15)
+    calls = [
+        Call("look", slice=5, marks=False),
+        Call("look", slice=30, box=AROUND_LESION),
+        Call("look", plane="coronal"),
+        Call("look", image=1),
+        Call("look", plane="axial", slice=5),
+    ]
+    outline = Call("segment_volume", view=1, box=opening.lesion_on(1, tile))
+    seen = Episode(study, outline, calls, Call("find_candidates", view=1, count=2))
+    assert seen.results[0].metadata["volume_ml"] == pytest.approx(0.9, abs=0.2)
+    assert seen.places(2)[0][0] == seen.places(8)[0][0] == 1
+    red = [coloured(pixels, RED) for pixels in seen.pixels]
+    assert [bool(each.any()) for each in red[3:8]] == [False, True, True, True, False]
+    assert bright_box(red[6], 0) == pytest.approx(seen.lesion_on(6), abs=16)
+
+
 def test_the_lean_set_is_small_and_offers_only_what_applies(study):
     def offered(images):
         tools = Episode(images).request["tools"]
@@ -305,6 +325,7 @@ def test_the_lean_set_is_small_and_offers_only_what_applies(study):
     assert volume["look"] - flat["look"] == {"plane", "slice", "last_slice", "show"}
     assert offered([*study, blob()])["look"] - volume["look"] == {"image", "minus"}
     assert set(flat) - set(volume) == {"segment_region"}
+    assert set(volume) - set(flat) == {"segment_volume", "find_candidates"}
     system = text_in(Episode(study).request["messages"][0])
     assert ("`view`" in system, "reset" in system) == (True, False)
 

@@ -172,6 +172,9 @@ async def test_the_lean_set_is_served_and_replays(root):
         await client.call_tool("open_study", {"path": "head.nii"})
         looked = await client.call_tool("look", {"view": 0, "point": [40, 40], "show": "planes"})
         assert "axial slice 2 " in text_of(looked)
+        outlined = await client.call_tool("segment_volume", {"box": [5, 5, 60, 60], "view": 0})
+        assert not outlined.is_error
+        assert not (await client.call_tool("find_candidates", {"view": 0})).is_error
         assert "Give a tool `view`" in client.instructions
     assert {"look", "open_study"} <= {tool.name for tool in listed}
     assert "zoom" not in {tool.name for tool in listed}

@@ -14,12 +14,15 @@ from gaze._util.values import Json, thaw
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Affine, Panel, Point, area, intersect, ordered
 from gaze.imaging.view import View
-from gaze.schema.walk import Node, rewrite
+from gaze.schema.check import violations
+from gaze.schema.walk import Node, map_schema, rewrite
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual.places import view_at, whole_pixels
 from gaze.types import Picture, ToolResult
+
+_SHAPES = ("box", "point")
 
 
 def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
@@ -29,6 +32,8 @@ def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
         registry: ToolRegistry, /, view: int | None = None, **given: Any
     ) -> ToolResult:
         viewer, arguments = registry.get_image_manager(), thaw(given)
+        if wrong := violations(arguments, tool.schema):
+            raise ToolExecutionError(f"Bad arguments for {tool.name}: {'; '.join(wrong)}")
         shapes = _boxes_and_points(arguments, tool.schema)
         picture = _numbered(viewer, view) if view is not None else viewer.tiled if shapes else None
         if picture is None or picture.panels == viewer.view.panels:
@@ -45,15 +50,22 @@ def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
             undo()
         return result
 
-    parameters = {**tool.parameters, "view": {"type": "integer", "default": None}}
+    parameters = {name: map_schema(thaw(each), _brief) for name, each in tool.parameters.items()}
+    parameters["view"] = {"type": "integer", "default": None}
     return replace(tool, parameters=parameters, execute=execute)
+
+
+def _brief(node: Json) -> Json:
+    """The prompt says how many numbers a box or point has, so each tool need not."""
+    said = ("minItems", "maxItems") if node.get("format") in _SHAPES else ()
+    return {key: value for key, value in node.items() if key not in said}
 
 
 def _boxes_and_points(arguments: Json, schema: Json) -> list[list[float]]:
     found = []
 
     def visit(value: Any, nodes: Sequence[Node], _path: str) -> Any:
-        if any(node.get("format") in ("box", "point") for node in nodes):
+        if any(node.get("format") in _SHAPES for node in nodes):
             found.append(value)
         return value
 

@@ -21,9 +21,9 @@ _INTO_PIXEL = 1e-4
 
 
 def get_intensity_stats(
-    viewer: Viewer, box: Annotated[Box | None, "The region, if not the whole view."] = None
+    viewer: Viewer, box: Annotated[Box | None, "If not the whole view."] = None
 ) -> ToolResult:
-    """Statistics of the source's own values (Hounsfield units for CT) in a region."""
+    """Statistics of the source's own values (HU for CT) in a box."""
     view = viewer.view
     x1, y1, x2, y2 = view.source_rect(viewer.box(box)) if box else view.rect
     region = view.slice.values[y1:y2, x1:x2]
@@ -54,7 +54,7 @@ def intensity_profile(viewer: Viewer, point1: Position, point2: Position) -> Too
 
 
 def measure(viewer: Viewer, point1: Position, point2: Position) -> ToolResult:
-    """The distance between two points, in source pixels and, where known, millimetres."""
+    """The distance between two points, in source pixels and, if known, mm."""
     shown, (start, end) = viewer.view.slice, _in_source(viewer, point1, point2)
     numbers = _distance(shown, start, end)
     known = "distance_mm" in numbers
