@@ -47,7 +47,7 @@ def study(tmp_path_factory):
     return [head(folder / "fine.nii"), head(folder / "thick.nii", (1, 1, 4))]
 
 
-class Episode:
+class Looks:
     """Runs turns of calls, and checks that they replay."""
 
     def __init__(self, images, *turns, toolset="viewer", **options):
@@ -86,7 +86,7 @@ AROUND_LESION = [0.5, 0.33, 0.65, 0.53]
 
 
 def test_a_study_opens_with_one_cropped_overview_for_each_sequence(study):
-    seen = Episode([study[0], study[0], study[1], blob()])
+    seen = Looks([study[0], study[0], study[1], blob()])
     assert len(seen.views) == 4
     slices = [[place[2] for place in seen.places(view)] for view in range(3)]
     assert slices[0] == slices[1]
@@ -103,13 +103,13 @@ def test_a_study_opens_with_one_cropped_overview_for_each_sequence(study):
 def test_an_overview_is_small_however_few_the_slices(count):
     before = {2: 0.75, 6: 0.91, 12: 1.0}.get(count, 1.24) * 1024**2  # a montage and a slice
     noise = np.random.default_rng(0).integers(0, 255, (count, 300, 300), np.uint8)
-    (overview,) = Episode(noise).views
+    (overview,) = Looks(noise).views
     assert np.prod(overview.size) <= 0.6 * before
 
 
 def test_a_real_study_opens_on_its_anatomy(data):
     scans = sorted(data.glob("studies/isles22_bids/rawdata/*/*/*.nii.gz"))
-    for view, pixels in zip((seen := Episode(scans)).views, seen.pixels, strict=True):
+    for view, pixels in zip((seen := Looks(scans)).views, seen.pixels, strict=True):
         tiles = [tuple(map(int, panel.rect)) for panel in view.panels]
         anatomy = sum((pixels[y1:y2, x1:x2] > 20).sum() for x1, y1, x2, y2 in tiles)
         assert anatomy >= 0.45 * pixels.size
@@ -124,7 +124,7 @@ def test_a_box_on_a_tile_of_any_picture_comes_home(study):
         Call("look", slice=30, last_slice=32),
         Call("look", slice=31, whole=True, show="images"),
     ]
-    seen = Episode(study, calls)
+    seen = Looks(study, calls)
     on_overview = [place[2] for place in seen.places(0)].index(31)
     tiles = [(0, on_overview), (2, 0), (3, 0), (3, 1), (3, 2), (4, 1), (5, 1), (6, 0), (6, 1)]
     for view, tile in tiles:
@@ -142,7 +142,7 @@ def test_a_box_on_a_tile_of_any_picture_comes_home(study):
 
 @pytest.mark.parametrize("box_format", ["xyxy-px", "yxyx-1000", "xywh-px"])
 def test_tools_take_their_boxes_and_points_on_a_tile(box_format, study):
-    opening = Episode(study)
+    opening = Looks(study)
     tile = [place[2] for place in opening.places(1)].index(15)
     x1, y1, x2, y2 = opening.lesion_on(1, tile)
 
@@ -157,7 +157,7 @@ def test_tools_take_their_boxes_and_points_on_a_tile(box_format, study):
         Call("look"),
         Call("look", view=1, point=middle, image=0, plane="sagittal"),
     ]
-    seen = Episode(study, calls, box_format=box_format)
+    seen = Looks(study, calls, box_format=box_format)
     assert seen.results[0].metadata["mean"] == 1000
     assert seen.results[1].metadata["distance_mm"] == pytest.approx(11, abs=1.5)
     assert seen.places(2) == [(0, "axial", 25)]  # measuring there moved nothing
@@ -167,8 +167,8 @@ def test_tools_take_their_boxes_and_points_on_a_tile(box_format, study):
 
 def test_after_a_tiled_look_a_box_is_read_on_that_picture(study):
     first = Call("look", slice=31, show="images")
-    x1, y1, x2, y2 = Episode(study, first).lesion_on(tile=1)
-    seen = Episode(study, first, Call("look", box=[x1 - 30, y1 - 30, x2 + 30, y2 + 30]))
+    x1, y1, x2, y2 = Looks(study, first).lesion_on(tile=1)
+    seen = Looks(study, first, Call("look", box=[x1 - 30, y1 - 30, x2 + 30, y2 + 30]))
     assert seen.places() == [(1, "axial", 16)]
     assert seen.lesion_mm() == pytest.approx(LESION, abs=2.1)
 
@@ -186,7 +186,7 @@ def test_images_and_planes_keep_the_place(study):
         Call("select_image", image=1),
         Call("go_to_slice", plane="coronal"),
     ]
-    seen = Episode(study, calls, toolset="tools")
+    seen = Looks(study, calls, toolset="tools")
     assert seen.places(4) == [(0, "axial", 30)]
     assert seen.places(6) == [(0, "axial", 31), (1, "axial", 16)]
     assert seen.places(8) == [(0, "axial", 31)]  # not 32, which is nearest to the thick slice
@@ -198,7 +198,7 @@ def test_an_image_of_another_place_is_shown_as_it_was_left(study, tmp_path):
     far = write_series(
         tmp_path, np.ones((3, 20, 20), np.int16), [(0, 0, 900 + z) for z in range(3)]
     )
-    seen = Episode([study[0], far], [Call("look", slice=5, show="images"), Call("look", minus=1)])
+    seen = Looks([study[0], far], [Call("look", slice=5, show="images"), Call("look", minus=1)])
     assert seen.places() == [(0, "axial", 5), (1, "axial", 1)]
     assert "Image 1 does not cover" in seen.results[0].description
     assert "does not cover this slice" in seen.results[1].error
@@ -207,7 +207,7 @@ def test_an_image_of_another_place_is_shown_as_it_was_left(study, tmp_path):
 def test_a_difference_shows_only_what_changed(study, tmp_path):
     prior = head(tmp_path / "prior.nii", (1, 1, 2), lesion=300, gain=3)
     moved = head(tmp_path / "moved.nii", shift=20)
-    seen = Episode([study[0], prior, moved], [Call("look", slice=31, minus=n) for n in (1, 2)])
+    seen = Looks([study[0], prior, moved], [Call("look", slice=31, minus=n) for n in (1, 2)])
     assert seen.results[0].metadata["gain"] == pytest.approx(1 / 3, abs=0.01)
     assert np.median(seen.pixels[3]) == pytest.approx(128, abs=1)
     assert seen.lesion_mm(3) == pytest.approx(LESION, abs=1.1)
@@ -215,7 +215,7 @@ def test_a_difference_shows_only_what_changed(study, tmp_path):
 
 
 def test_two_pictures_of_one_size_can_be_subtracted():
-    seen = Episode(
+    seen = Looks(
         [blob(), np.full_like(blob(), 20), blob(200)], [Call("look", minus=n) for n in (1, 2)]
     )
     assert bright_box(seen.pixels[-1], 200) == [60, 40, 120, 90]
@@ -239,7 +239,7 @@ def test_a_window_is_a_preset_values_percentiles_or_automatic(window, low, high,
     ramp = np.broadcast_to(np.arange(400, dtype=np.int16), (2, 40, 400)).copy()
     scan = write_series(tmp_path, ramp, [(0, 0, 0), (0, 0, 1)], RescaleSlope=1, RescaleIntercept=0)
     calls = [Call("look", box=[0.25, 0, 0.3, 1], window=window), Call("look", slice=0)]
-    seen = Episode(scan, calls)
+    seen = Looks(scan, calls)
     for result in seen.results:
         assert f"window {low} to {high} HU" in result.description
     expected = np.clip((109.5 - low) / (high - low), 0, 1) * 255
@@ -266,7 +266,7 @@ def test_a_window_is_a_preset_values_percentiles_or_automatic(window, low, high,
 )
 def test_a_bad_look_says_why_and_changes_nothing(arguments, complaint, study):
     bad = Call("look", **{"box": AROUND_LESION, "slice": 3, **arguments})
-    seen = Episode(study, [Call("look"), bad, Call("look")])
+    seen = Looks(study, [Call("look"), bad, Call("look")])
     assert complaint in seen.results[1].error
     assert seen.views[-1] == seen.views[-2]
 
@@ -283,7 +283,7 @@ def test_boxes_and_rulers_stay_on_their_slice_until_a_reset(study):
         Call("go_to_slice", index=25),
         Call("reset"),
     ]
-    seen = Episode(study[0], calls, toolset="tools")
+    seen = Looks(study[0], calls, toolset="tools")
     assert bright_box(coloured(seen.pixels[2], GREEN), 0)[:3] == pytest.approx(
         [144, 144, 344], abs=4
     )
@@ -293,7 +293,7 @@ def test_boxes_and_rulers_stay_on_their_slice_until_a_reset(study):
 
 
 def test_an_outline_made_on_a_tile_shows_on_later_slices_planes_and_images(study):
-    opening = Episode(study)
+    opening = Looks(study)
     tile = [place[2] for place in opening.places(1)].index(15)
     calls = [
         Call("look", slice=5, marks=False),
@@ -303,17 +303,19 @@ def test_an_outline_made_on_a_tile_shows_on_later_slices_planes_and_images(study
         Call("look", plane="axial", slice=5),
     ]
     outline = Call("segment_volume", view=1, box=opening.lesion_on(1, tile))
-    seen = Episode(study, outline, calls, Call("find_candidates", view=1, count=2))
+    seen = Looks(study, outline, calls, Call("find_candidates", view=1, count=2))
     assert seen.results[0].metadata["volume_ml"] == pytest.approx(0.9, abs=0.2)
     assert seen.places(2)[0][0] == seen.places(8)[0][0] == 1
     red = [coloured(pixels, RED) for pixels in seen.pixels]
     assert [bool(each.any()) for each in red[3:8]] == [False, True, True, True, False]
-    assert bright_box(red[6], 0) == pytest.approx(seen.lesion_on(6), abs=16)
+    drawn = seen.views[6].panels[0].region(bright_box(red[6], 0), 6)
+    assert np.mean(drawn.patient_mm, axis=0) * (-1, -1, 1) == pytest.approx(LESION, abs=1.5)
+    assert drawn.size_mm == pytest.approx((11, 8), abs=1)  # two slices of 4 mm
 
 
-def test_the_lean_set_is_small_and_offers_only_what_applies(study):
+def test_the_lean_set_is_small_and_offers_only_what_applies(study, tmp_path):
     def offered(images):
-        tools = Episode(images).request["tools"]
+        tools = Looks(images).request["tools"]
         assert len(tools) <= 8
         assert len(json.dumps(tools, separators=(",", ":"))) <= 3500
         return {
@@ -323,10 +325,14 @@ def test_the_lean_set_is_small_and_offers_only_what_applies(study):
     flat, volume = offered(blob()), offered(study[0])
     assert flat["look"] == {"box", "point", "whole", "window", "marks", "view"}
     assert volume["look"] - flat["look"] == {"plane", "slice", "last_slice", "show"}
+    timed = nibabel.Nifti1Image(np.ones((12, 12, 12, 2), np.int16), np.eye(4))
+    timed.to_filename(tmp_path / "timed.nii")
+    assert "frame" in offered([tmp_path / "timed.nii", blob()])["look"]
     assert offered([*study, blob()])["look"] - volume["look"] == {"image", "minus"}
     assert set(flat) - set(volume) == {"segment_region"}
     assert set(volume) - set(flat) == {"segment_volume", "find_candidates"}
-    system = text_in(Episode(study).request["messages"][0])
+    assert flat["correct_outline"] == volume["correct_outline"] - {"first_slice", "last_slice"}
+    system = text_in(Looks(study).request["messages"][0])
     assert ("`view`" in system, "reset" in system) == (True, False)
 
 

@@ -84,7 +84,7 @@ def _how_tools_act(names: Set[str]) -> str:
     if "look" in names and "reset" not in names:
         return f"{LEAN_TOOLS} Several calls may share a turn."
     text = f"{PAPER_TOOLS} They also take fractions of the view: [x1, y1, x2, y2]."
-    tiles = " A montage is not the current view: to work on a tile, give look its `view` and a box."
+    tiles = " A montage is not the current view: only tools that take `view` can work on a tile."
     return text + tiles * ("look" in names)
 
 

@@ -11,9 +11,10 @@ import pybase64
 
 from gaze.config import get_config
 from gaze.exceptions import InputError
-from gaze.geometry import Panel, Size
+from gaze.geometry import Grid, Panel, Size
+from gaze.imaging.linking import slice_step
 from gaze.imaging.readers.arrays import from_pil
-from gaze.imaging.source import Slice
+from gaze.imaging.source import Slice, Source
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
 from gaze.types import EncodedImage, Picture
@@ -70,6 +71,15 @@ def picture_of(view: View, drawn_on: Pixels | None = None) -> Picture:
 
 def label_of(view: View) -> str:
     return ", ".join(filter(None, (view.slice.title, orientation(view))))
+
+
+def voxel_size(source: Source, grid: Grid) -> str:
+    """Across, down and through a slice, as far as the file says."""
+    if grid.spacing_mm is None:
+        return ""
+    step = slice_step(source, grid.plane)
+    sides = "x".join(f"{side:.3g}" for side in (*grid.spacing_mm, step) if side)
+    return f"{sides} mm {'voxels' if step else 'pixels'}"
 
 
 def orientation(view: View) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from gaze.geometry import Place, Point, Rect, area, clip
-from gaze.imaging.drawing import draw_box, draw_line, draw_outline, draw_text
+from gaze.imaging.drawing import canvas, draw_box, draw_line, draw_outline, draw_text
 from gaze.imaging.linking import to_pixels, to_world
 from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
@@ -44,6 +45,19 @@ class Ruler:
             draw_line(picture, first, last, "cyan")
             x, y = max(first, last)
             draw_text(picture, (x + 4, y + 4), self.label, "cyan", _TYPE_SIZE)
+
+
+def with_marks(view: View, marks: Sequence[BoxMark | Ruler], masks: Mapping[str, Mask]) -> Pixels:
+    """A view's picture. It is in colour only if something is drawn on it."""
+    cuts = {name: cut for name, mask in masks.items() if (cut := mask_on(view, mask)) is not None}
+    if not (marks or cuts):
+        return view.render()
+    pixels = canvas(view.render())
+    for name, inside in cuts.items():
+        draw_mask(pixels, inside, name)
+    for mark in marks:
+        mark.draw(pixels, view)
+    return pixels
 
 
 def mask_on(view: View, mask: Mask) -> Pixels | None:

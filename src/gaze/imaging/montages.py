@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from gaze.geometry import Rect, area, intersect
+from gaze.geometry import Grid, Rect, area, intersect
 from gaze.imaging.anatomy import anatomy_in, around, with_context
 from gaze.imaging.encoding import orientation
 from gaze.imaging.sheets import Render, Tile, best_columns, in_rows, packed, spread
@@ -21,11 +22,12 @@ _SPECK = 0.15
 """A share of the box around the middle slice's anatomy."""
 
 
-class Stack:
+class MontageMaker:
     """The slices of one plane of an image, in the window and crop of the view `like`."""
 
     def __init__(self, like: View, count: int, slice_at: Callable[[int], View]) -> None:
         self._like, self.count = like, count
+        self.grid = replace(like.slice.grid, image=0, frame=None)
         self._slice_at, self._anatomy = slice_at, cache(self._find_anatomy)
 
     def occupied(self, first: int, last: int) -> tuple[int, int]:
@@ -97,3 +99,11 @@ class Stack:
 
     def _find_anatomy(self, index: int) -> PixelRect | None:
         return anatomy_in(self._slice_at(index).slice, self._like.window)
+
+
+def shared_spans(stacks: Mapping[int, MontageMaker]) -> dict[int, tuple[int, int]]:
+    """The range of each stack's overview. Sequences on one grid show the same slices."""
+    ends: dict[Grid, list[int]] = defaultdict(list)
+    for stack in stacks.values():
+        ends[stack.grid] += stack.bulk()
+    return {key: (min(ends[each.grid]), max(ends[each.grid])) for key, each in stacks.items()}

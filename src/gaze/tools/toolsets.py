@@ -19,10 +19,7 @@ from gaze.tools.visual import create_visual_tools, study_tools
 from gaze.tools.visual.any_view import on_any_view
 from gaze.tools.visual.looking import look
 
-_LEAN = (
-    *("look", "measure", "get_intensity_stats"),
-    *("segment_region", "segment_volume", "correct_outline", "find_candidates"),
-)
+_OUTLINING = ("segment_volume", "correct_outline", "find_candidates")
 
 
 def checked_toolset(name: str) -> str:
@@ -38,31 +35,34 @@ def tools_for(
     sources = [image.source for image in images or () if image.source]
     several = images is None or len(images) > 1
     stacks = images is None or any(source.is_stack for source in sources)
-    tools = [*create_visual_tools(config=config), *study_tools(config, several, stacks)]
-    names = {tool.name for tool in tools} | {"look"}
+    flat = images is None or not all(source.is_stack for source in sources)
+    planes = images is None or any(source.planes[1:] for source in sources)
     applies = {
         **dict.fromkeys(("image", "minus"), several),
-        **dict.fromkeys(("slice", "last_slice"), stacks),
-        "plane": images is None or any(source.planes[1:] for source in sources),
+        **dict.fromkeys(("slice", "first_slice", "last_slice"), stacks),
+        **dict.fromkeys(("segment_volume", "find_candidates"), stacks),
+        "segment_region": flat,
+        "plane": planes,
+        "show": several or planes,
         "frame": images is None or any(source.frames > 1 for source in sources),
     }
-    applies["show"] = several or applies["plane"]
-    arguments = _on_any_view(config, "look").parameters
-    looking = _look(config, frozenset(name for name in arguments if applies.get(name, True)))
-    if toolset == "tools":
-        return [*tools, looking] if stacks else tools
-    if images is not None and all(source.is_stack for source in sources):
-        names.discard("segment_region")
-    return [looking, *(_on_any_view(config, name) for name in _LEAN[1:] if name in names)]
+
+    def fitted(name: str) -> Tool:
+        taken = (each for each in _on_any_view(config, name).parameters if applies.get(each, True))
+        return _taking(config, name, frozenset(taken))
+
+    if toolset == "viewer":
+        lean = ("look", "measure", "get_intensity_stats", "segment_region", *_OUTLINING)
+        return [fitted(name) for name in lean if applies.get(name, True)]
+    tools = [*create_visual_tools(config=config), *study_tools(config, several, stacks)]
+    tools = [fitted(tool.name) if tool.name in _OUTLINING else tool for tool in tools]
+    return [*tools, fitted("look")] if stacks else tools
 
 
 def tool_taking(config: ImageProcessingConfig, name: str, taken: frozenset[str]) -> Tool | None:
-    """The built-in viewer tool of this name, in the form that has just these parameters."""
-    if (tool := _plain(config).get(name)) is None:
-        return None
-    if name == "look":
-        return _look(config, taken)
-    return _on_any_view(config, name) if "view" in taken else tool
+    """The built-in viewer tool of this name, in the form that has these parameters."""
+    tool = _plain(config).get(name)
+    return _taking(config, name, taken) if tool and "view" in taken else tool
 
 
 @cache
@@ -77,6 +77,6 @@ def _on_any_view(config: ImageProcessingConfig, name: str) -> Tool:
 
 
 @cache
-def _look(config: ImageProcessingConfig, taken: frozenset[str]) -> Tool:
-    tool = _on_any_view(config, "look")
+def _taking(config: ImageProcessingConfig, name: str, taken: frozenset[str]) -> Tool:
+    tool = _on_any_view(config, name)
     return replace(tool, parameters={k: v for k, v in tool.parameters.items() if k in taken})

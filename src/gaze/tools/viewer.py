@@ -14,19 +14,17 @@ from PIL import Image
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, area, clip, ordered
-from gaze.imaging.drawing import canvas
-from gaze.imaging.encoding import label_of, picture_of
+from gaze.imaging.encoding import label_of, picture_of, voxel_size
 from gaze.imaging.inputs import ImageInput, load_images
 from gaze.imaging.linking import (
     middle_of,
     nearest_slice,
     share_a_world,
-    slice_step,
     to_pixels,
     to_world,
 )
-from gaze.imaging.marks import BoxMark, Ruler, draw_mask, mask_on
-from gaze.imaging.montages import Stack
+from gaze.imaging.marks import BoxMark, Ruler, with_marks
+from gaze.imaging.montages import MontageMaker, shared_spans
 from gaze.imaging.readers.arrays import from_array, from_pil
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.segmentation.outline import Outline
@@ -117,11 +115,7 @@ class Viewer:
     def caption(self, image: int, grid: Grid) -> str:
         """An image's name, modality and voxel size."""
         source = self.source(image)
-        facts = [self.name(image), source.modality]
-        if grid.spacing_mm:
-            step = slice_step(source, grid.plane)
-            sides = "x".join(f"{side:.3g}" for side in (*grid.spacing_mm, step) if side)
-            facts.append(f"{sides} mm {'voxels' if step else 'pixels'}")
+        facts = self.name(image), source.modality, voxel_size(source, grid)
         return ", ".join(filter(None, facts))
 
     def latest_view_of(self, image: int) -> View:
@@ -141,16 +135,18 @@ class Viewer:
     def opening_pictures(self) -> list[Picture]:
         """Each image as the model first meets it: a stack as an overview, and any other whole."""
         views = [self.view_of(image) for image in range(len(self.images))]
-        stacks = {n: self.stack(view) for n, view in enumerate(views) if self._opens_as_overview(n)}
-        # Sequences on one grid show the same slices.
-        grids = [replace(view.slice.grid, image=0, frame=None) for view in views]
-        spans = {n: stack.bulk() for n, stack in stacks.items()}
+        stacks = {
+            n: self.montage_maker(view)
+            for n, view in enumerate(views)
+            if self._opens_as_overview(n)
+        }
+        spans = shared_spans(stacks)
         pictures = []
         for image, view in enumerate(views):
             if image in stacks:
-                ends = [end for n in spans if grids[n] == grids[image] for end in spans[n]]
-                facts = self.caption(image, view.slice.grid)
-                picture = stacks[image].overview(min(ends), max(ends), facts)
+                picture = stacks[image].overview(
+                    *spans[image], self.caption(image, view.slice.grid)
+                )
                 start = f", tools start on slice {view.slice.grid.slice} of this image"
                 pictures.append(replace(picture, label=picture.label + start * (image == 0)))
                 continue
@@ -164,11 +160,11 @@ class Viewer:
         source = self.source(image)
         return source.count(source.plane()) > 1
 
-    def stack(self, like: View) -> Stack:
+    def montage_maker(self, like: View) -> MontageMaker:
         """The slices that lie parallel to a view."""
         image, plane, _, frame = like.slice.grid.place
         count = self.source(image).count(plane)
-        return Stack(like, count, lambda at: self.view_of(image, plane, at, frame or 0))
+        return MontageMaker(like, count, lambda at: self.view_of(image, plane, at, frame or 0))
 
     @property
     def cursor(self) -> Pixels:
@@ -213,20 +209,12 @@ class Viewer:
         grid = view.slice.grid
         marks = [mark for mark in self.marks if mark.place == grid.place]
         masks = {
-            str(number): inside
+            str(number): outline.mask
             for number, outline in self.outlines.items()
             if number not in self.hidden_outlines
             and (outline.image == grid.image or self.are_linked(outline.image, grid.image))
-            and (inside := mask_on(view, outline.mask)) is not None
         }
-        if not (marks or masks):
-            return view.render()
-        pixels = canvas(view.render())
-        for number, inside in masks.items():
-            draw_mask(pixels, inside, number)
-        for mark in marks:
-            mark.draw(pixels, view)
-        return pixels
+        return with_marks(view, marks, masks)
 
     def mark(self, mark: BoxMark | Ruler) -> None:
         if self.keeps_marks and self.view.slice.located and mark not in self.marks:

@@ -122,8 +122,9 @@ def _windowed(view: View, wanted: str) -> View:
     if found[3]:
         x1, y1, x2, y2 = view.rect
         values = luminance(shown.values[y1:y2, x1:x2])
-        # Around a whole slice there is air, which would take most of the grey levels.
-        tissue = is_anatomy(values, shown.window) & view.is_whole
+        # Air would take most of the grey levels. But in a crop, what is dark may be the lung.
+        tissue = is_anatomy(values, shown.window)
+        tissue = tissue if view.is_whole else values > np.fmin.reduce(shown.values, axis=None)
         values = values[tissue] if tissue.any() and np.ptp(values[tissue]) else values
         if (values := values[np.isfinite(values)]).size == 0:
             return view

@@ -26,7 +26,7 @@ def montage(
 ) -> Picture:
     facts = viewer.caption(like.slice.grid.image, like.slice.grid)
     ends = min(first, last), max(first, last)
-    return viewer.stack(like).montage(*ends, count, facts, render or viewer.render)
+    return viewer.montage_maker(like).montage(*ends, count, facts, render or viewer.render)
 
 
 def views_of_all_images(viewer: Viewer) -> list[View]:
