@@ -80,7 +80,7 @@ async def test_a_client_reads_a_volume_and_leaves_traces_that_replay(root):
         assert ("tools start on slice 6" in text_of(opened), len(pictures_of(opened))) == (True, 1)
         (whole,) = pictures_of(await call("go_to_slice", {"index": 3}))
         assert bright_box(whole) == [128, 64, 256, 160]  # enlarged from 80 to 512 px
-        line = {"point1": [128, 64], "point2": [256, 64]}
+        line = {"point1": [128, 300], "point2": [256, 300]}
         assert '"distance_mm":40.0' in text_of(await call("measure", line))
         await call("flip_horizontal")
         cropped = await call("crop", {"box": [200, 30, 450, 220]})
@@ -88,7 +88,7 @@ async def test_a_client_reads_a_volume_and_leaves_traces_that_replay(root):
         assert "view 3: " in text_of(cropped)
 
         height, width = close.shape[:2]
-        block = bright_box(close.min(axis=2))  # the ruler is still there, in cyan
+        block = bright_box(close)
         for box in (block, np.divide(block, [width, height] * 2).tolist()):
             found = json.loads(text_of(await call("locate_box", {"view": 3, "box": box})))
             assert found["box"] == pytest.approx([20, 10, 40, 25], abs=0.3)
