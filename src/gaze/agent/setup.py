@@ -69,7 +69,8 @@ class Setup:
     def display(self) -> Display:
         multiple = self.profile.size_multiple if self.profile else 1
         size = self.max_encode_dimension or Display.size
-        return Display(size, multiple, self.image.default_jpeg_quality)
+        square = bool(self.profile and self.profile.square_pictures)
+        return Display(size, multiple, self.image.default_jpeg_quality, square)
 
     def sampling(self, repeat: int = 0) -> RunConfig:
         seed = None if self.seed is None else self.seed + repeat

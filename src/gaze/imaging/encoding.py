@@ -59,7 +59,10 @@ def render_whole(slice: Slice) -> Pixels:
 
 
 def picture(pixels: Pixels, display: Display, label: str, panels: tuple[Panel, ...]) -> Picture:
-    size = pixels.shape[1], pixels.shape[0]
+    height, width = pixels.shape[:2]
+    if (size := display.padded((width, height))) != (width, height):
+        margins = 0, size[1] - height, 0, size[0] - width
+        pixels = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT)
     return Picture(encode(pixels, quality=display.quality), size, label, panels)
 
 

@@ -46,6 +46,11 @@ class Display:
     size: int = 1024
     multiple: int = 1
     quality: int = 85
+    square: bool = False
+
+    def padded(self, size: Size) -> Size:
+        """The size of a view's picture. Padding goes right or below, so no pixel moves."""
+        return (max(size), max(size)) if self.square else size
 
     def fit(self, width: float, height: float) -> Size:
         """The nearest size that has these proportions and fits."""

@@ -65,6 +65,6 @@ def is_same_model(named: str, answered: str) -> bool:
 
 def _split(name: str) -> tuple[str, str]:
     """A model's bare name, and its snapshot if the name gives one."""
-    name = _ROUTING.sub("", name.lower().rpartition("/")[2])
+    name = _ROUTING.sub("", name.lower().removeprefix("hf:").rstrip("/").rpartition("/")[2])
     bare = _VERSION.sub("", name)
     return bare.replace(".", "-"), re.sub(r"\D", "", name[len(bare) :])

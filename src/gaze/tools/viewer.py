@@ -13,7 +13,7 @@ from PIL import Image
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, area, clip, ordered
+from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, Size, area, clip, ordered
 from gaze.imaging.encoding import label_of, picture_of, voxel_size
 from gaze.imaging.inputs import ImageInput, load_images
 from gaze.imaging.linking import (
@@ -152,7 +152,8 @@ class Viewer:
                 continue
             encoded = self.images[image].encoded
             assert encoded is not None  # loading rendered this very view
-            pictures.append(Picture(encoded, view.size, label_of(view), view.panels))
+            whole = Picture(encoded, view.size, label_of(view), view.panels)
+            pictures.append(picture_of(view) if self.display.square else whole)
             self._openings[view.slice.grid] = pictures[-1]
         return pictures
 
@@ -252,19 +253,25 @@ class Viewer:
         self._untouched = self.view_of(grid.image, grid.plane, grid.slice, grid.frame or 0)
         return self._untouched
 
+    @property
+    def shown_size(self) -> Size:
+        """The view's size with any padding, which is what a model's coordinates are shares of."""
+        return self.display.padded(self.view.size)
+
     def point(self, values: Sequence[float]) -> Point:
         """A tool's point, in pixels of the view."""
-        width, height = self.view.size
+        (width, height), shown = self.view.size, self.shown_size
         if max(values) < 2:
-            return min(max(values[0], 0), 1) * width, min(max(values[1], 0), 1) * height
-        x, y = self.box_format.read_point(values, (width, height))
+            x, y = max(values[0], 0) * shown[0], max(values[1], 0) * shown[1]
+            return min(x, width), min(y, height)
+        x, y = self.box_format.read_point(values, shown)
         if not (0 <= x <= width and 0 <= y <= height):
             raise ToolExecutionError(f"{list(values)} lies outside the {width}x{height} px view.")
         return x, y
 
     def points(self, first: Sequence[float], second: Sequence[float]) -> tuple[Point, Point]:
         """Two points that share a convention, so that [1, 1] beside [90, 40] is a pixel."""
-        size = self.view.size
+        size = self.shown_size
         in_pixels = max(*first, *second) >= 2
         start, end = (
             self.box_format.read_point(each, size)
@@ -278,9 +285,9 @@ class Viewer:
         """A tool's box, in pixels of the view and within it."""
         width, height = size = self.view.size
         if max(values) < 2:
-            box = Affine(a=width, e=height).rect(values)
+            box = Affine(a=self.shown_size[0], e=self.shown_size[1]).rect(values)
         else:
-            box = ordered(self.box_format.read(values, size))
+            box = ordered(self.box_format.read(values, self.shown_size))
         if area(box := clip(box, size)) == 0:
             raise ToolExecutionError(
                 f"The box {list(values)} is empty or lies outside the {width}x{height} px view."

@@ -24,6 +24,7 @@ from gaze.geometry import BoxFormat, Size
 from gaze.messages import ChatRequest, ToolChoice, parts_of
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
+from gaze.models.embedded.family import embedded_profile
 from gaze.models.embedded.grammar import reply_grammar
 from gaze.models.embedded.loading import Loaded, ModelSpec, load, quiet
 from gaze.models.embedded.prompt import encode
@@ -104,6 +105,8 @@ class EmbeddedAdapter:
             split_images=split_images,
         )
         self._model: Loaded | None = None
+        if self.profile is EmbeddedAdapter.profile:  # a subclass may have its own
+            self.profile = embedded_profile(self.model_name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_model": None}
@@ -215,6 +218,8 @@ class EmbeddedAdapter:
             repairs.append(f"ended a string at max_string_length ({bounds.max_string_length})")
         reason = "stop" if writer.complete else "length"
         log = GenerationLog(length, writer.count, reason, cached_tokens=cached, repairs=repairs)
+        sent = {name: getattr(sampling, name) for name in ("max_tokens", "temperature", "seed")}
+        log = replace(log, model=self.model_name, sent=sent)
         if not request.tools:
             return writer.text, None, log
         turn = sum(message["role"] == "assistant" for message in request.messages)

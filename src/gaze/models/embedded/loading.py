@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -120,7 +121,7 @@ def _read(spec: ModelSpec, where: str, offline: bool) -> Loaded:
     config = transformers.AutoConfig.from_pretrained(where, **options)
     custom = "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
     sees = custom or type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-    reader = transformers.AutoProcessor if sees else transformers.AutoTokenizer
+    reader = _processor_class(transformers, config) if sees else transformers.AutoTokenizer
     processor = reader.from_pretrained(where, **options)
     if not getattr(processor, "chat_template", None):
         advice = "Choose an instruction-tuned model."
@@ -139,6 +140,18 @@ def _read(spec: ModelSpec, where: str, offline: bool) -> Loaded:
     context = getattr(text, "max_position_embeddings", None)
     parameters = network.num_parameters()
     return Loaded(spec.name, network, processor, sees, vocabulary, parameters, context)
+
+
+def _processor_class(transformers: Any, config: Any) -> Any:
+    """Qwen-VL's and others need torchvision only for video, so that part is left out without it."""
+    mapping = transformers.PROCESSOR_MAPPING
+    if find_spec("torchvision") or type(config) not in mapping:
+        return transformers.AutoProcessor
+    kind = mapping[type(config)]
+    parts = [name for name in kind.get_attributes() if name != "video_processor"]
+    if parts == kind.get_attributes():
+        return transformers.AutoProcessor
+    return type(kind.__name__, (kind,), {"get_attributes": classmethod(lambda _: parts)})
 
 
 def _keep_whole(images: Any) -> None:

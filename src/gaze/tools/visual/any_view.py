@@ -91,7 +91,8 @@ def _move(viewer: Viewer, picture: Picture, shapes: list[list[float]]) -> None:
         raise ToolExecutionError("The points lie on different tiles. Give those of one at a time.")
     (panel,) = panels
     view = _view_of(viewer, panel, alone=len(picture.panels) == 1)
-    to_fractions = Affine(1 / view.size[0], e=1 / view.size[1]) @ view.to_source.inverse()
+    width, height = viewer.display.padded(view.size)
+    to_fractions = Affine(1 / width, e=1 / height) @ view.to_source.inverse()
     for shape, corners in zip(shapes, read, strict=True):
         within = np.clip(corners, panel.rect[:2], panel.rect[2:]).tolist()
         moved = [

@@ -36,7 +36,7 @@ def show_grid(
 ) -> ToolResult:
     """Draw a grid of named cells on the view, to help with positions."""
     marked = canvas(viewer.render(viewer.view))
-    width, height = size = viewer.view.size
+    width, height = viewer.view.size
     across, down = width / divisions, height / divisions
     for line in range(1, divisions):
         draw_line(marked, (line * across, 0), (line * across, height), "green")
@@ -49,6 +49,6 @@ def show_grid(
                 name = (letter if row == 0 else "") + (str(row + 1) if column == 0 else "")
             if name:
                 draw_text(marked, (column * across + 2, row * down + 2), name, "yellow")
-    first = viewer.box_format.write((0, 0, across, down), size)
+    first = viewer.box_format.write((0, 0, across, down), viewer.shown_size)
     text = f"Columns are lettered and rows numbered. Cell A1 is the box {first}."
     return ToolResult("", text, pictures=(picture_of(viewer.view, marked),))

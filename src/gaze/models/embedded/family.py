@@ -1,0 +1,33 @@
+"""The profile of a model that runs in this process, which is known before it is loaded."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from gaze._util.files import read_json_object
+from gaze.exceptions import InputError
+from gaze.geometry import BoxFormat
+from gaze.models.profiles import Profile, profile_for
+
+_WRITES_XYWH = re.compile(r"smolvlm|smollm|idefics3", re.IGNORECASE)
+
+
+def embedded_profile(model_name: str) -> Profile:
+    """A folder may have any name, so what its files say of its family counts too."""
+    base = _field(model_name, "adapter_config.json", "base_model_name_or_path") or model_name
+    names = f"{base} {_field(base, 'config.json', 'model_type')}"
+    family = profile_for(names)
+    return Profile(
+        name="embedded",
+        box_format=BoxFormat.XYWH_PX if _WRITES_XYWH.search(names) else family.box_format,
+        size_multiple=family.size_multiple,
+        square_pictures=family.square_pictures,
+    )
+
+
+def _field(folder: str, file: str, name: str) -> str:
+    with suppress(InputError, OSError):  # an id on the hub, or a fault that loading will name
+        return str(read_json_object(Path(folder).expanduser() / file).get(name) or "")
+    return ""
