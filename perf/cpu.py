@@ -17,6 +17,8 @@ PEERS = {
     "pydantic-ai": ("with_pydantic_ai", ["pydantic-ai-slim[openai]", "opencv-python-headless"]),
     "inspect-ai": ("with_inspect_ai", ["inspect-ai", "openai", "opencv-python-headless"]),
 }
+APIS = ("responses", "anthropic", "gemini")
+"""GAZE again, speaking these in place of Chat Completions."""
 EPISODES = 10
 
 
@@ -30,11 +32,11 @@ def python_with(name, packages):
     return folder / "bin/python"
 
 
-def start(python, module, url, image):
+def start(url, image, python, module, *arguments):
     variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "SCRIPTED_API_KEY": "none"}
     quiet = {"INSPECT_DISPLAY": "none", "LOGURU_LEVEL": "ERROR", "PYDANTIC_AI_NO_BANNER": "1"}
     return subprocess.Popen(
-        [python, "-m", f"episode.{module}", url, image],
+        [python, "-m", f"episode.{module}", url, image, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -50,7 +52,7 @@ def one_round(client, episodes):
 
 def measure(programs, image, rounds):
     with server.running() as url, ExitStack() as stack:
-        clients = {n: stack.enter_context(start(*each, url, image)) for n, each in programs.items()}
+        clients = {n: stack.enter_context(start(url, image, *each)) for n, each in programs.items()}
         times, sent = {name: [] for name in clients}, {}
         for name, client in clients.items():
             one_round(client, 2)  # imports and caches
@@ -61,7 +63,7 @@ def measure(programs, image, rounds):
     for name, each in times.items():
         print(
             f"  {name:12} {median(each):6.1f} ms ({min(each):.0f} to {max(each):.0f}), "
-            f"{median(each) / median(times['GAZE']):4.1f} times GAZE; its last request had "
+            f"{median(each) / median(times['GAZE']):5.2f} times GAZE; its last request had "
             f"{sent[name]['pictures']} pictures in {sent[name]['bytes'] // 1000} kB"
         )
 
@@ -70,8 +72,10 @@ def main():
     parser = parser_with_image(__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--apis", nargs="*", choices=APIS, default=APIS)
     options = parser.parse_args()
     programs = {"GAZE": (sys.executable, "with_gaze"), "floor": (sys.executable, "with_nothing")}
+    programs |= {api: (sys.executable, "with_gaze", api) for api in options.apis}
     programs |= {
         name: (python_with(name, PEERS[name][1]), PEERS[name][0]) for name in options.peers
     }

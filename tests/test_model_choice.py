@@ -1,4 +1,4 @@
-"""From a name and keys to a server and an API. Providers' addresses are chosen, but never called."""
+"""From a name and keys to a server and an API. Providers' addresses are never called."""
 
 import re
 from pathlib import Path

@@ -44,13 +44,17 @@ async def test_medgemma_gets_square_pictures_and_its_boxes_come_home(size, look)
             return {"tool": look, "arguments": arguments}
         return {"answer": {"box": {"view": seen - 1, "box": thousandths(request)}}}
 
-    options = {"toolset": "lean"} if look == "crop on an earlier view" else {"toolset": "paper"}
+    options = {"toolset": "viewer"} if look == "crop on an earlier view" else {}
     with serve(play) as server:
         scan = blob(*size, (100, 130, 220, 200))
         result = await episode(server, model=MEDGEMMA, images=scan, schema=BOX_SCHEMA, **options)
     assert all(each.success for turn in result.turns for each in turn.tool_results)
     assert result.final_response["box"] == pytest.approx((100, 130, 220, 200), abs=1)
     assert gaze.replay(result.trace)["identical"]
+    if "crop" in str(look):
+        (panel,) = result.trace.views[-1].panels
+        x1, y1, x2, y2 = panel.to_source.rect(panel.rect)
+        assert ((x1 + x2) / 2, (y1 + y2) / 2) == pytest.approx((160, 165), abs=1)
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,34 @@ def completion(turn):
     }
 
 
+def in_each_api(turn):
+    """The reply, by the end of its API's path. Each maker's own has a signed thought too."""
+    text, (name, arguments) = json.dumps(ANSWER), CALLS[min(turn, len(CALLS) - 1)]
+    item = {"type": "message", "content": [{"type": "output_text", "text": text}]}
+    block, part, call_id = {"type": "text", "text": text}, {"text": text}, f"step-{turn}"
+    if turn < len(CALLS):
+        item = {"type": "function_call", "call_id": call_id, "name": name}
+        item["arguments"] = json.dumps(arguments)
+        block = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+        part = {"functionCall": {"id": call_id, "name": name, "args": arguments}}
+    signature, usage = "s" * 1000, {"input_tokens": 10, "output_tokens": 5}
+    reasoning = {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": signature}
+    thinking = {"type": "thinking", "thinking": "", "signature": signature}
+    content = {"parts": [part | {"thoughtSignature": signature}]}
+    return {
+        "chat/completions": completion(turn),
+        "responses": {"output": [reasoning, item], "usage": usage},
+        "messages": {"content": [thinking, block], "stop_reason": "end_turn", "usage": usage},
+        "models/scripted:generateContent": {
+            "candidates": [{"content": content, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5},
+        },
+    }
+
+
 def application(latency):
-    replies, last = [json.dumps(completion(turn)) for turn in range(len(CALLS) + 1)], [b""]
+    turns, last = map(in_each_api, range(len(CALLS) + 1)), [b""]
+    replies = [{path: json.dumps(body) for path, body in each.items()} for each in turns]
 
     async def complete(request):
         due = asyncio.get_running_loop().time() + latency
@@ -40,13 +66,14 @@ def application(latency):
         turn = 0 if at < 0 else int(body[at + 6 : body.index(b'"', at + 6)]) + 1
         last[0] = body
         await asyncio.sleep(due - asyncio.get_running_loop().time())
-        return web.Response(text=replies[turn], content_type="application/json")
+        reply = replies[turn][request.match_info["path"]]
+        return web.Response(text=reply, content_type="application/json")
 
     async def describe(_request):
-        return web.json_response({"pictures": last[0].count(b";base64,"), "bytes": len(last[0])})
+        return web.json_response({"pictures": last[0].count(b"image/"), "bytes": len(last[0])})
 
     app = web.Application(client_max_size=2**28)
-    app.add_routes([web.post("/v1/chat/completions", complete), web.get("/v1/last", describe)])
+    app.add_routes([web.post("/v1/{path:.+}", complete), web.get("/v1/last", describe)])
     return app
 
 

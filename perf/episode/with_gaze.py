@@ -10,7 +10,7 @@ from episode.script import SCHEMA, SYSTEM, TURNS, USER, time_rounds
 from gaze._util.process import configure_process
 
 
-def make_processor(url, traces):
+def make_processor(url, traces, **server):
     traced = "trace_dir" in signature(gaze.AgenticProcessorBase).parameters
     wrapped = {"name": "report", "strict": True, "schema": SCHEMA}
     return gaze.SimpleProcessor(
@@ -18,7 +18,7 @@ def make_processor(url, traces):
         user_message=USER,
         response_schema={"type": "json_schema", "json_schema": wrapped},
         max_turns=TURNS,
-        adapter=gaze.OpenAIAdapter("scripted", base_url=url if traced else None),
+        adapter=gaze.OpenAIAdapter("scripted", base_url=url if traced else None, **server),
         **{"trace_dir": traces} if traced else {},
     )
 
@@ -32,5 +32,6 @@ async def play(count):
 if __name__ == "__main__":
     configure_process()
     with tempfile.TemporaryDirectory() as folder:
-        processor, image = make_processor(sys.argv[1], folder), Path(sys.argv[2])
+        api = {"api": sys.argv[3]} if sys.argv[3:] else {}
+        processor, image = make_processor(sys.argv[1], folder, **api), Path(sys.argv[2])
         time_rounds(play)

@@ -159,7 +159,11 @@ FAMILIES: tuple[tuple[str, str, Json], ...] = (
     (r"medgemma", "", {"square_pictures": True}),
     (r"gemma-?3|medgemma", "^(?!lmstudio|openrouter)", {"native_tools": False}),
     (r"qwen-?2[._]5[-_]?vl", "", {"size_multiple": 28}),
-    (r"qwen-?[23][-_]?vl|qwen-?3[._][5-9]\b|gpt-[5-9]", "", {"box_format": "xyxy-1000"}),
+    (
+        r"qwen-?[23][-_]?vl|qwen-?3\.[5-9]|qwen3_[5-9](?!b)|gpt-[5-9]",
+        "",
+        {"box_format": "xyxy-1000"},
+    ),
     (r"glm-?[\d._]*v|intern-?vl|minicpm-?[vo]", "", {"box_format": "xyxy-1000"}),
     (r"mistral|pixtral|ministral|magistral", ":chat", {"user_after_tool": False}),
     (r"(^|/)(o\d|gpt-[5-9])", f"^openrouter|{_TO_OPENAI}", {"sends_temperature": False}),
