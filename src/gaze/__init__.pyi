@@ -52,8 +52,8 @@ from .prompts import load_template as load_template
 from .report.exports import export as export
 from .report.pages.notebook import show as show
 from .report.pages.writing import write_report as write_report
+from .report.paper import compare as compare
 from .runs.auditing import replay as replay
-from .runs.comparing import compare as compare
 from .schema.coerce import coerce_json_types as coerce_json_types
 from .tools.registry import ToolRegistry as ToolRegistry
 from .tools.search import create_search_tools as create_search_tools

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from gaze.cli.options import AsJson, By
 from gaze.cli.output import emit_json, say
@@ -12,14 +12,21 @@ from gaze.cli.output import emit_json, say
 def command(
     runs: Annotated[list[Path], Argument(help="Two or more runs. The first is the baseline.")],
     by: By = None,
+    metric: Annotated[
+        list[str] | None, Option(help="A metric for the table, in place of the headline ones.")
+    ] = None,
+    table: Annotated[Path | None, Option(help="Write the table: .tex, .md or .csv.")] = None,
+    figure: Annotated[Path | None, Option(help="Draw a figure: .pdf, .svg or .png.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare runs case by case: differences, intervals, p values and tool use."""
     from gaze.cli.tables import print_comparison
-    from gaze.runs.comparing import compare
+    from gaze.report.paper import compare
 
-    comparison = compare(*runs, by=by or ())
+    comparison = compare(*runs, by=by or (), metrics=metric or (), table=table, figure=figure)
     (emit_json if as_json else print_comparison)(comparison)
+    for path in filter(None, (table, figure)):
+        say(f"Wrote {path}")
     for run in (comparison["baseline"], *comparison["runs"]):
         if count := run["infrastructure_failures"]:
             say(

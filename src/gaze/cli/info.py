@@ -12,6 +12,7 @@ _EXTRAS = {
     "local": ("torch", "transformers", "llguidance"),
     **dict.fromkeys(("nova", "vqa-rad", "pubmedqa", "gemex"), ("huggingface_hub", "pyarrow")),
     "mcp": ("mcp",),
+    "figures": ("matplotlib",),
     "sr": ("highdicom",),
     "ray": ("ray",),
     "train": ("torch", "llguidance", "trl", "peft", "matplotlib"),

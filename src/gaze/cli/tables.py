@@ -12,6 +12,7 @@ from gaze.api import REPORTED_EPISODES
 from gaze.cli.output import emit, emit_json, say
 from gaze.evaluation.metrics.specs import PER_LABEL, label_in, of_label
 from gaze.messages import parts_of
+from gaze.report.paper.tables import cautions, one_line, p_values
 
 _LIMITS = ("profile", "image", "loop", "search", "tool_definitions", "pictures_in_tool_messages")
 """Settings that are long and seldom changed. They are in the JSON."""
@@ -61,6 +62,10 @@ def print_dry_run(plan: Json) -> None:
 
 
 def print_comparison(comparison: Json) -> None:
+    """Two runs on every metric, or more in one table."""
+    if len(comparison["runs"]) > 1:
+        _print_runs(comparison)
+        return
     baseline = comparison["baseline"]
     emit(f"Baseline {_title(baseline)}\n{_tool_use(baseline['tool_use'])}")
     for run in comparison["runs"]:
@@ -78,6 +83,34 @@ def print_comparison(comparison: Json) -> None:
         _print_table(rows)
         if run["not_compared"]:
             emit(f"\nOnly one of the two runs has {', '.join(run['not_compared'])}.")
+
+
+def _print_runs(comparison: Json) -> None:
+    baseline, names = comparison["baseline"], comparison["table_metrics"]
+
+    def lines(run: Json, scores: Json, tests: Json) -> list[list[str]]:
+        values = [f"{scores[n]['value']:.3f}" if n in scores else "-" for n in names]
+        changes = (f" {tests[n]['difference']:+.3f}" if n in tests else " " * 7 for n in names)
+        first = [one_line(run["name"]), *map(str.__add__, values, changes)]
+        return [first, ["  p (Holm)", *(p_values(tests.get(n)) for n in names)]][: 1 + bool(tests)]
+
+    rows = [["run", *names], *lines(baseline, baseline["scores"], {})]
+    for run in comparison["runs"]:
+        rows += lines(run, run["scores"], run["metrics"])
+    parts = (item for run in comparison["runs"] for item in run["subgroups"].items())
+    for name in dict.fromkeys(name for name, part in parts if "column" in part):
+        found = [(run, run["subgroups"].get(name)) for run in comparison["runs"]]
+        tests = [(run, part["metrics"]) for run, part in found if part]
+        first = {n: {"value": each["first"]} for _, own in tests for n, each in own.items()}
+        rows += [[""] * len(rows[0]), [name, *names], *lines(baseline, first, {})]
+        rows += [line for run, own in tests for line in lines(run, own, own)]
+    _print_table(rows)
+    emit(
+        f"\nEach score is followed by its difference from {baseline['name']}. Holm's correction "
+        "is over the runs, for each metric.\nFor every metric with its interval, compare two runs."
+    )
+    for caution in cautions(comparison):
+        emit(caution)
 
 
 def _print_summary(summary: Json) -> None:

@@ -83,6 +83,13 @@ def contrast(
     return results
 
 
+def holm(ps: Sequence[float]) -> list[float]:
+    """Holm's step-down correction of a family of p values, in the order given."""
+    order = np.argsort(ps)
+    stepped = np.maximum.accumulate(np.take(ps, order) * np.arange(len(ps), 0, -1))
+    return list(map(float, np.minimum(stepped, 1)[np.argsort(order)]))
+
+
 def _groups(rows: Sequence[Row]) -> Weights:
     """A number for each row's group, which does not depend on the order of the rows."""
     names = [f"group {r.case.group}" if r.case.group else f"case {r.case.id}" for r in rows]

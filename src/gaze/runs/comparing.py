@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from gaze._util.values import Json
+from gaze.evaluation.metrics import SPECS, metrics_of, spec_of
+from gaze.evaluation.statistics import estimate, holm
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import compare_rows, tally, tool_use
 from gaze.exceptions import InputError
@@ -13,22 +15,53 @@ from gaze.runs.folder import differences
 from gaze.runs.judge import Judge
 from gaze.runs.run import Run
 from gaze.runs.scoring import VERDICTS
+from gaze.types import Usage
 
 
-def compare(first: Path | str, *others: Path | str, by: str | Sequence[str] = ()) -> Json:
-    """Each further run minus the first, case by case, and for each value of the columns `by`."""
-    if not others:
-        raise InputError("Name at least two runs to compare.")
-    baseline, *runs = map(Run.open, (first, *others))
-    return {
-        "baseline": _title(baseline) | tally(baseline.rows) | {"tool_use": tool_use(baseline.rows)},
-        "runs": [
-            _title(run)
-            | {"changes": differences(_conditions(baseline), _conditions(run))}
-            | compare_rows(baseline.rows, run.rows, _checked(by, baseline, run))
-            for run in runs
-        ],
-    }
+def compare_runs(
+    runs: Sequence[Run], by: str | Sequence[str] = (), shown: Sequence[str] = ()
+) -> Json:
+    """Each further run minus the first. `shown` are the metrics of the table."""
+    baseline, *others = runs
+    metrics = [metrics_of(run.rows) for run in runs]
+    known = list(dict.fromkeys(name for each in metrics for name in each))
+    if not known:
+        raise InputError("These runs have no scores to compare, as their cases have no truth.")
+    if unknown := [name for name in shown if name not in known]:
+        raise InputError(f"No run has the metric {unknown[0]!r}. Choose from {', '.join(known)}.")
+    shown = list(dict.fromkeys(shown)) or headlines(known)
+    facts = [
+        _facts(run, name) | {"scores": estimate({n: own[n] for n in shown if n in own}, run.rows)}
+        for run, name, own in zip(runs, _names(runs), metrics, strict=True)
+    ]
+    contrasts = [
+        own
+        | {"changes": differences(_conditions(baseline), _conditions(run))}
+        | compare_rows(baseline.rows, run.rows, _checked(by, baseline, run))
+        for run, own in zip(others, facts[1:], strict=True)
+    ]
+    _correct(contrasts)
+    first = facts[0] | tally(baseline.rows) | {"tool_use": tool_use(baseline.rows)}
+    return {"baseline": first, "runs": contrasts, "table_metrics": shown}
+
+
+def headlines(metrics: Iterable[str]) -> list[str]:
+    """The few to show first: up to four of a benchmark's own scores, then the headline ones."""
+    names = list(metrics)
+    own = [n for n in names if n.removesuffix("_judged").partition(":")[0] not in SPECS]
+    return own[:4] + [name for name in names if spec_of(name).headline] or names[:4]
+
+
+def _correct(contrasts: Sequence[Json]) -> None:
+    """Adds `p_holm`. A family is the runs' tests of one metric, on all cases or in one subgroup."""
+    families = defaultdict[tuple[str | None, str], list[Json]](list)
+    for run in contrasts:
+        for subgroup, part in [(None, run), *run["subgroups"].items()]:
+            for name, test in part["metrics"].items():
+                families[subgroup, name].append(test)
+    for tests in families.values():
+        for test, corrected in zip(tests, holm([each["p"] for each in tests]), strict=True):
+            test["p_holm"] = corrected
 
 
 def _checked(by: str | Sequence[str], *runs: Run) -> list[str]:
@@ -40,5 +73,17 @@ def _conditions(run: Run) -> Json:
     return {"edition": None, **run.stored.settings, "judge": judge and judge.model}
 
 
-def _title(run: Run) -> Json:
-    return {"run": str(run.path), "model": run.settings.model, "arm": run.settings.arm}
+def _names(runs: Sequence[Run]) -> list[str]:
+    names = [run.name for run in runs]
+    if len(set(names)) == len(names):
+        return names
+    paths = (run.path.resolve() for run in runs)
+    return [f"{at}. {path.parent.name}/{path.name}" for at, path in enumerate(paths, 1)]
+
+
+def _facts(run: Run, name: str) -> Json:
+    usage, count = sum((row.usage for row in run.rows), Usage()), len(run.rows)
+    cost = None if usage.cost is None else usage.cost / count
+    names = {"run": str(run.path), "name": name, "model": run.settings.model}
+    per_case = {"tokens": usage.total_tokens / count, "cost": cost}
+    return names | {"arm": run.settings.arm, "per_case": per_case}

@@ -100,6 +100,10 @@ def _is_at(true: BoxPlace | None, at: Place) -> bool:
     return same_stack and at.slice in range(true.first_slice, true.last_slice + 1)
 
 
+def detections_of(row: Row, threshold: float) -> Detections:
+    return _Overlaps.of(row.case, row.prediction).detections(threshold)
+
+
 def box_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
     overlaps = _Overlaps.of(case, prediction)
     precisions = [overlaps.average_precision(threshold) for threshold in _THRESHOLDS]

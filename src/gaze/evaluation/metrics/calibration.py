@@ -27,6 +27,10 @@ def confidence_of(prediction: Prediction | None) -> float | None:
     return confidence if confidence is not None and 0 <= confidence <= 1 else None
 
 
+def bin_of(confidence: float) -> int:
+    return min(int(confidence * _BINS), _BINS - 1)
+
+
 def brier(confidence: float | None, right: float) -> float:
     return 1.0 if confidence is None else (confidence - right) ** 2
 
@@ -42,7 +46,7 @@ def calibration_error(rows: Sequence[Row], outcomes: Sequence[float | None]) -> 
         answered |= row.prediction is not None
         applies[index] = gaps[index] = 1.0
         if (confidence := confidence_of(row.prediction)) is not None:
-            bins[index], gaps[index] = min(int(confidence * _BINS), _BINS - 1), confidence - right
+            bins[index], gaps[index] = bin_of(confidence), confidence - right
     if not applies.any() or (answered and (bins == _BINS).all()):
         return None
 

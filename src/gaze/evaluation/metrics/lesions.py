@@ -19,7 +19,7 @@ _FALSE_PER_SCAN = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8])
 
 def lesion_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
     prediction = prediction if prediction and prediction.localises else None
-    match = _match_of(prediction)
+    match = match_of(prediction)
     scores = {} if case.lesions is None else _detection_scores(case, prediction, match)
     if case.mask is None:
         return scores
@@ -43,7 +43,7 @@ def lesion_scores(case: Case, prediction: Prediction | None) -> dict[str, float]
 
 def lesion_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
     """Those that pool lesions across cases."""
-    cases = [(row.case.lesions or (), _match_of(row.prediction)) for row in rows]
+    cases = [(row.case.lesions or (), match_of(row.prediction)) for row in rows]
     if not any(sizes for sizes, _ in cases):
         return {}
     metrics = {
@@ -67,12 +67,20 @@ def has_outlines(rows: Sequence[Row]) -> bool:
     return any(match and match.dice is not None for match in matches)
 
 
-def _match_of(prediction: Prediction | None) -> Match:
+def match_of(prediction: Prediction | None) -> Match:
     """Only a case with no lesion has none, so its findings are all false."""
     if prediction is None:
         return Match()
     scores = prediction.scores or [1.0] * len(prediction.boxes)
     return prediction.match or Match([Claim("false", score) for score in scores])
+
+
+def ranked_claims(match: Match) -> list[tuple[float, int, bool]]:
+    """Each claim's score, the lesions that it finds, and whether it is false."""
+    marks = [(c.score, int(c.kind == "hit"), c.kind == "false") for c in match.claims]
+    # One component of a mask may join several lesions.
+    joined = len(match.found) - sum(hits for _, hits, _ in marks)
+    return [*marks, (1.0, joined, False)] if joined else marks
 
 
 def _detection_scores(case: Case, prediction: Prediction | None, match: Match) -> dict[str, float]:
@@ -104,13 +112,11 @@ def _ratio(above: Sequence[int], below: Sequence[int]) -> Metric:
 
 def _froc(cases: Sequence[tuple[int, Match] | None]) -> Metric:
     """The mean of the sensitivities that LUNA16's seven rates of false positives allow."""
-    marks: list[tuple[float, int, int, bool]] = []  # score, row, lesions found, whether false
-    for row, case in enumerate(cases):
-        claims = case[1].claims if case else ()
-        marks += [(c.score, row, c.kind == "hit", c.kind == "false") for c in claims]
-        # One component of a mask may join several lesions.
-        if case and (joined := len(case[1].found) - sum(c.kind == "hit" for c in claims)):
-            marks.append((1.0, row, joined, False))
+    marks = [
+        (score, row, hits, false)
+        for row, case in enumerate(cases)
+        for score, hits, false in (ranked_claims(case[1]) if case else ())
+    ]
     scores, rows, hits, false = np.array(sorted(marks, reverse=True), np.float64).reshape(-1, 4).T
     thresholds = np.flatnonzero(np.diff(scores, append=-math.inf))
     scans = np.array([case is not None for case in cases], np.float64)

@@ -16,6 +16,8 @@ from gaze.runs.run import Run
 Files: TypeAlias = Iterable[tuple[Path, Iterable[bytes]]]
 """Each file's path and its pieces, which are made as they are written."""
 
+MADE_BY = "Made by GAZE"
+"""In the header of a picture or a mask, which could otherwise be taken for a scan."""
 _RUN_OWNS = (
     *("traces", "truth", "settings.json", "cases.jsonl", "results.jsonl", "summary.json"),
     *("judgements.jsonl", ".lock"),
@@ -68,8 +70,8 @@ def _what_is_at(path: Path) -> str | None:
         head = file.read(512)
     if _TRACE.search(head):
         return "a trace"
-    earlier_report = _REPORT_CLASS in head
-    return "a scan or an archive" if format_of(head) and not earlier_report else None
+    earlier_export = _REPORT_CLASS in head or MADE_BY.encode() in head
+    return "a scan or an archive" if format_of(head) and not earlier_export else None
 
 
 def _is_run(folder: Path) -> bool:

@@ -1,31 +1,16 @@
-"""CSV with a row for each episode, written for a spreadsheet.
-
-A spreadsheet runs text that looks like a formula, and models and data sets write the text. An
-apostrophe before it keeps it text. Numbers are written bare, so that they stay numbers.
-"""
+"""CSV with a row for each episode."""
 
 from __future__ import annotations
 
-import csv
-import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from gaze._util.values import Json, json_text, shorten
+from gaze._util.values import Json
 from gaze.evaluation.case import Prediction
 from gaze.report.exports.destination import Files
 from gaze.report.exports.job import Job
 from gaze.report.exports.selection import score_names
+from gaze.report.exports.spreadsheet import BYTE_ORDER_MARK, csv_line
 from gaze.runs.episodes import StoredEpisode
-
-_CELL_BYTES = 2 * 32_767
-"""Excel's limit, which counts UTF-16."""
-_FORMULA = re.compile(
-    r"\A(?=[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20])"
-    # Where the list separator is not a comma, a new cell starts after any of these.
-    r'|(?<=[;\t\r\n])(?=[ "]*(?:=|[-+@][^;\t\r\n]*[(|!]))'
-)
-_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def files(job: Job) -> Files:
@@ -34,10 +19,10 @@ def files(job: Job) -> Files:
 
 def _lines(episodes: Sequence[StoredEpisode]) -> Iterator[bytes]:
     names, columns = score_names(episodes), _facts(episodes[0])
-    yield "\ufeff".encode()  # without the mark, Excel does not read UTF-8
-    yield _line([*columns, *(f"score_{name}" if name in columns else name for name in names)])
+    yield BYTE_ORDER_MARK
+    yield csv_line([*columns, *(f"score_{name}" if name in columns else name for name in names)])
     for episode in episodes:
-        yield _line([*_facts(episode).values(), *map(episode.scores.get, names)])
+        yield csv_line([*_facts(episode).values(), *map(episode.scores.get, names)])
 
 
 def _facts(episode: StoredEpisode) -> Json:
@@ -69,18 +54,3 @@ def _facts(episode: StoredEpisode) -> Json:
         "cost": row.usage.cost,
         "trace": episode.path.name if episode.path and row.cause != "not_run" else None,
     }
-
-
-def _line(values: Iterable[object]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerow(map(_cell, values))
-    return text.getvalue().encode()
-
-
-def _cell(value: object) -> object:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = _UNWRITABLE.sub("\ufffd", value if isinstance(value, str) else json_text(value))
-    text = _FORMULA.sub("'", text)
-    fits = text.encode("utf-16-le")[:_CELL_BYTES].decode("utf-16-le", "ignore")
-    return shorten(text, len(fits))

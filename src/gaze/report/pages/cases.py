@@ -49,12 +49,6 @@ def truth_beside(trace: Trace) -> Truth | None:
     return None
 
 
-def headlines(metrics: Iterable[str]) -> list[str]:
-    """The few to show first. A benchmark with only scores of its own has those."""
-    names = list(metrics)
-    return [name for name in names if spec_of(name).headline] or names[:4]
-
-
 def label_of(row: Row) -> str:
     return f"{row.case.id}, repeat {row.repeat + 1}" if row.repeat else row.case.id
 

@@ -12,13 +12,15 @@ from gaze._util.values import Json
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import spec_of
 from gaze.evaluation.subgroups import SUBGROUPS
-from gaze.evaluation.summary import compare_rows, pair_up
+from gaze.evaluation.summary import pair_up
 from gaze.exceptions import InputError
 from gaze.report.pages import cases
 from gaze.report.pages.figures import Figure, Gallery
 from gaze.report.pages.rendering import render, save
 from gaze.report.pages.run import folder_beside, link, write_run
+from gaze.report.paper.tables import all_runs
 from gaze.runs.arms import ARMS
+from gaze.runs.comparing import compare_runs, headlines
 from gaze.runs.run import Run
 from gaze.trace import Trace
 
@@ -49,13 +51,12 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
     """Also writes each run's own page. Returns all the pages that this one leads to."""
     baseline, *others = runs
     # Runs that cannot be paired are refused here, before anything is written.
-    contrasts = [
-        compare_rows(baseline.rows, run.rows, cases.scored_by(baseline, run)) for run in others
-    ]
+    comparison = compare_runs(runs, cases.scored_by(*runs))
+    contrasts = comparison["runs"]
     own_pages = [folder_beside(out) / f"run-{at}.html" for at in range(1, len(runs) + 1)]
     episodes = [write_run(run, page, limit) for run, page in zip(runs, own_pages, strict=True)]
     links = {trace: link(page, out) for pages in episodes for trace, page in pages.items()}
-    names, pictures = _names(runs), dict[str, Json]()
+    names, pictures = [each["name"] for each in all_runs(comparison)], dict[str, Json]()
     metrics = list(dict.fromkeys(name for each in contrasts for name in each["metrics"]))
     html = render(
         "comparison",
@@ -65,13 +66,12 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
             for name, page, run in zip(names, own_pages, runs, strict=True)
         ],
         contrasts=[
-            {"name": name, **contrast}
-            | _changed((baseline, run), (names[0], name), links, pictures, limit)
+            contrast | _changed((baseline, run), (names[0], name), links, pictures, limit)
             for name, run, contrast in zip(names[1:], others, contrasts, strict=True)
         ],
         # The blind baselines depend on the truth alone, so they never differ.
         metrics=[name for name in metrics if not name.startswith("blind_")],
-        headlines=cases.headlines(metrics),
+        headlines=headlines(metrics),
         subgroups=[name for name in SUBGROUPS if any(name in c["subgroups"] for c in contrasts)],
         by=cases.scored_by(*runs),
         reach=_reach(contrasts),
@@ -80,14 +80,6 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
     )
     save(out, html)
     return [*own_pages, *(page for pages in episodes for page in pages.values())]
-
-
-def _names(runs: Sequence[Run]) -> list[str]:
-    names = [run.name for run in runs]
-    if len(set(names)) == len(names):
-        return names
-    paths = (run.path.resolve() for run in runs)
-    return [f"{at}. {path.parent.name}/{path.name}" for at, path in enumerate(paths, 1)]
 
 
 def _reach(contrasts: Sequence[Json]) -> float:

@@ -17,6 +17,7 @@ from gaze.report.pages import cases
 from gaze.report.pages.episode import Truth, episode_page
 from gaze.report.pages.rendering import OPENING, begins_with, render, save, stamp_of
 from gaze.report.pages.steps import text_of
+from gaze.runs.comparing import headlines
 from gaze.runs.run import Run
 from gaze.trace import Trace
 from gaze.types import INFRASTRUCTURE
@@ -56,7 +57,7 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
         "run",
         title=run.name,
         summary=run.summary,
-        headlines=cases.headlines(run.summary["metrics"]),
+        headlines=headlines(run.summary["metrics"]),
         settings={name: text_of(each) for name, each in run.stored.settings.items()},
         revised=[n for n in run.summary["metrics"] if revisions.get(n, 1) != spec_of(n).revision],
         cases=cases.table(_columns(names), lines),
