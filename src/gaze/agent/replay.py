@@ -141,6 +141,7 @@ class _Playback:
                 self.viewer = None
             return recorded
         view, marks, outlines = viewer.view, viewer.marks, dict(viewer.outlines)
+        candidates = viewer.candidates
         (now,) = await self._registry.answer([call])
         if self.is_current(call.name):
             marked = viewer.keeps_marks and (viewer.marks or viewer.outlines)
@@ -152,7 +153,8 @@ class _Playback:
         if now.pictures and _facts(now.pictures) == _facts(recorded.pictures):
             return recorded
         outlined = viewer.keeps_marks and viewer.outlines != outlines
-        if viewer.view is not view or outlined or now.success != recorded.success:
+        moved = viewer.view is not view or viewer.candidates is not candidates
+        if moved or outlined or now.success != recorded.success:
             self.viewer = None
         self._marks_differ |= viewer.marks != marks
         return recorded
