@@ -228,3 +228,13 @@ def test_real_files_get_reports(report_of, data, name):
     assert [each[2:] for each in report.get_evidence()] == [
         (header.SOPInstanceUID, header.SOPClassUID)
     ]
+
+
+def test_a_box_on_a_mosaic_is_placed_on_its_tile(data, report_of, tmp_path):
+    mosaic = pydicom.dcmread(data / "imaging/reported/mosaic/a_siemens_axial.dcm")
+    pixels = np.zeros((384, 384), np.uint16)
+    pixels[140:160, 330:360] = 1000  # on the 18th of 35 tiles
+    mosaic.update({"PixelData": pixels.tobytes(), **WINDOW})
+    mosaic.save_as(tmp_path / "mosaic")
+    trace = read(tmp_path / "mosaic", [Call("go_to_slice", index=17)])
+    assert_outlines_the_block(report_of(trace), [tmp_path / "mosaic"])

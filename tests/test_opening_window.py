@@ -125,3 +125,11 @@ def test_window_level_narrows_a_window_on_small_values(top, center, width, open_
     assert_levels(bench("window_level", center=center, width=width), expected)
     with pytest.raises(gaze.ToolExecutionError, match="too narrow"):
         bench("window_level", center=center, width=0)
+
+
+async def test_a_slab_of_slices_with_their_own_windows_keeps_the_hottest_apart(data):
+    scan = data / "imaging/reported/one_window/b_pet_per_slice"
+    calls = [Call("project_slab", first=0, last=4)]
+    slab = (await gaze.analyze(scan, adapter=Scripted(calls, DONE))).trace.views[-1]
+    greys = np.asarray(decode(slab.image.data))
+    assert (np.median(greys[greys > 60]), greys.max()) == pytest.approx((128, 255), abs=3)

@@ -296,6 +296,12 @@ def test_pictures_that_are_not_one_whole_stack_are_named(tmp_path):
         sources_at(tmp_path)
 
 
+def test_pictures_with_scattered_ids_are_no_stack(tmp_path):
+    write_pictures(tmp_path, "{}.png", (3, 17, 18, 90, 201))
+    with pytest.raises(ValueError, match="not numbered as one stack"):
+        sources_at(tmp_path)
+
+
 HYPERSTACK = np.arange(2 * 5 * 3 * 6 * 7, dtype=np.uint16).reshape(2, 5, 3, 6, 7)
 
 

@@ -6,12 +6,16 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, Any
 
 import pydicom
 from pydicom import uid
+from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException
 from pydicom.filereader import _read_file_meta_info, read_preamble
 from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, iter_pixels
 
@@ -88,7 +92,7 @@ class DicomFile:
 
     @property
     def frame_count(self) -> int:
-        return max(1, int(self.header.get("NumberOfFrames") or 1))
+        return max(1, int(self.value("NumberOfFrames") or 1))
 
     @property
     def pixel_bytes(self) -> int:
@@ -104,12 +108,31 @@ class DicomFile:
 
     def tag(self, frame: int, group: str, keyword: str) -> Any:
         """A frame's value, from its own functional group, the shared one or the header."""
-        own = self.header.get("PerFrameFunctionalGroupsSequence") or ()
-        shared = self.header.get("SharedFunctionalGroupsSequence") or ()
-        for holder in (*own[frame : frame + 1], *shared[:1]):
+        own = self.value("PerFrameFunctionalGroupsSequence") or ()
+        shared = self.value("SharedFunctionalGroupsSequence") or ()
+        for holder in (*own[frame : frame + 1], *shared[:1]) if group else ():
             if (items := holder.get(group)) and keyword in items[0]:
                 return items[0].get(keyword)
-        return self.header.get(keyword)
+        return self.value(keyword)
+
+    def value(self, keyword: str) -> Any:
+        """As `header.get`, which is slow for the many tags that a file lacks."""
+        return self.header.get(keyword) if tag_for_keyword(keyword) in self._tags else None
+
+    def private(self, group: int, element: int, creator: str) -> Any:
+        """The value of a maker's own tag, or `None`."""
+        if group in self._groups:
+            with suppress(KeyError, ValueError, BytesLengthException):
+                return self.header.get_private_item(group, element, creator).value
+        return None
+
+    @cached_property
+    def _tags(self) -> frozenset[int]:
+        return frozenset(map(int, self.header.keys()))
+
+    @cached_property
+    def _groups(self) -> frozenset[int]:
+        return frozenset(tag >> 16 for tag in self._tags)
 
     def frames(self) -> Iterator[Pixels]:
         """Each frame: RGB if it has colour, and through the modality LUT if it has one."""

@@ -38,18 +38,22 @@ def stacks_of(files: Sequence[DicomFile]) -> list[Stack]:
     uses = Counter((tag, _value(file, tag)) for file in files for tag in _IDENTIFIERS)
     counts = Counter(frame.file for frame in frames)
     names = {file: _series_name(file, counts[file], uses) for file in files}
+    formats = {frame: _format(frame) for frame in frames}
     groups = [
         group
-        for series in grouped(frames, lambda frame: (names[frame.file], _format(frame)))
+        for series in grouped(frames, lambda frame: (names[frame.file], formats[frame]))
         for parallel in _parallel_groups(series)
         for group in _unless_too_few(parallel)
     ]
-    by_uid = Counter(_uid_and_format(group[0]) for group in _by_uid_alone(frames))
-    now = Counter(key for group in groups for key in set(map(_uid_and_format, group)))
+    # Revision 1 trusted the UID. A group that it would have made otherwise is marked.
+    trusting = {each: (_value(each.file, "SeriesInstanceUID"), formats[each]) for each in frames}
+    by_uid = grouped(frames, trusting.__getitem__)
+    before = {trusting[series[0]]: len(_parallel_groups(series)) for series in by_uid}
+    now = Counter(key for group in groups for key in {trusting[frame] for frame in group})
     stacks = []
     for group in groups:
-        keys = set(map(_uid_and_format, group))
-        regrouped = len(keys) > 1 or any(now[key] != by_uid[key] for key in keys)
+        keys = {trusting[frame] for frame in group}
+        regrouped = len(keys) > 1 or any(now[key] != before[key] for key in keys)
         group = sorted(group, key=_instance) if len(keys) > 1 else group
         stacks += [replace(s, revision=2) if regrouped else s for s in volumes_in(group)]
     in_volumes = {names[each.table[0][0].file] for each in stacks if len(each.table[0]) > 2}
@@ -57,7 +61,7 @@ def stacks_of(files: Sequence[DicomFile]) -> list[Stack]:
 
 
 def _value(file: DicomFile, tag: str) -> str:
-    return str(value) if (value := file.header.get(tag)) is not None else ""
+    return str(value) if (value := file.value(tag)) is not None else ""
 
 
 def _instance(frame: Frame) -> list[float]:
@@ -87,15 +91,6 @@ def _format(frame: Frame) -> Hashable:
     )
     spacing = tuple(round(step, 3) for step in frame.pixel_mm or ())
     return file if alone else None, frame.size, header.get("PhotometricInterpretation"), spacing
-
-
-def _uid_and_format(frame: Frame) -> Hashable:
-    return _value(frame.file, "SeriesInstanceUID"), _format(frame)
-
-
-def _by_uid_alone(frames: list[Frame]) -> list[list[Frame]]:
-    """The groups of revision 1, which trusted the UID."""
-    return [each for one in grouped(frames, _uid_and_format) for each in _parallel_groups(one)]
 
 
 def _parallel_groups(frames: list[Frame]) -> list[list[Frame]]:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 import struct
-from typing import Any
 
 import numpy as np
-from pydicom.dataset import Dataset
 from pydicom.values import convert_SQ
 
 from gaze.exceptions import InputError
@@ -25,7 +23,7 @@ _MOST_TILES = 1024
 def frames_of(file: DicomFile) -> list[Frame]:
     """A file's frames or, for a mosaic, its tiles."""
     whole = Frame(file, 0)
-    uih = _private(file.header, 0x0065, 0x51, "Image Private Header")
+    uih = file.private(0x0065, 0x51, "Image Private Header")
     if isinstance(uih, bytes):  # with implicit VR, nothing says that it is a sequence
         uih = convert_SQ(uih, True, True)
     if file.frame_count == 1 and len(uih or ()) > 1:
@@ -40,7 +38,7 @@ def frames_of(file: DicomFile) -> list[Frame]:
 def _siemens_tiles(whole: Frame) -> list[Frame]:
     """The position is that of the whole picture, as if it were centred on the first slice."""
     header = whole.file.header
-    csa = _private(header, 0x0029, 0x10, "SIEMENS CSA HEADER") or b""
+    csa = whole.file.private(0x0029, 0x10, "SIEMENS CSA HEADER") or b""
     count, normal = _csa(csa, b"NumberOfImagesInMosaic", 1), _csa(csa, b"SliceNormalVector", 3)
     step = whole.numbers("", "SpacingBetweenSlices") or whole.numbers("", "SliceThickness")
     position, axes, spacing = whole.position, whole.axes, whole.pixel_mm
@@ -62,13 +60,6 @@ def _tiles(file: DicomFile, positions: Pixels, across: int, down: int) -> list[F
         Frame(file, 0, Tile(at % across * width, at // across * height, width, height, position))
         for at, position in enumerate(positions)
     ]
-
-
-def _private(header: Dataset, group: int, element: int, creator: str) -> Any:
-    try:
-        return header.get_private_item(group, element, creator).value
-    except KeyError:
-        return None
 
 
 def _csa(block: bytes, name: bytes, count: int) -> list[float]:

@@ -36,7 +36,7 @@ def stack_frames(stack: Stack) -> Source:
         steps = (lattice.step_mm if lattice else None,) if len(table[0]) > 1 else ()
         spacing = (*steps, *middle.pixel_mm[::-1])
     notes = [*stack.notes, *_geometry_notes(lattice), *middle.scale_notes]
-    if any(frame.file.header.get("BurnedInAnnotation") == "YES" for frame in frames):
+    if any(frame.file.value("BurnedInAnnotation") == "YES" for frame in frames):
         notes.append(_BURNED_IN)
     if kind := interpretation_in(header):
         notes.append(f"This file is a {kind}, not a scan: it may give the answer away.")

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
 
 from gaze.geometry import Point, Vector
@@ -56,10 +55,7 @@ class Frame:
 
     def private(self, group: int, element: int, creator: str) -> tuple[float, ...]:
         """The numbers in a maker's own tag."""
-        try:
-            value = self.file.header.get_private_item(group, element, creator).value
-        except (KeyError, ValueError, BytesLengthException):
-            return ()
+        value = self.file.private(group, element, creator)
         return tuple(_floats(value) or (value if isinstance(value, bytes) else ()))
 
     @property
@@ -78,7 +74,7 @@ class Frame:
     def image_type(self) -> tuple[str, ...]:
         groups = ("MRImageFrameTypeSequence", "CTImageFrameTypeSequence")
         own = next(filter(None, (self.file.tag(self.index, g, "FrameType") for g in groups)), None)
-        return tuple(map(str, _listed(own or self.file.header.get("ImageType"))))
+        return tuple(map(str, _listed(own or self.file.value("ImageType"))))
 
     @cached_property
     def position(self) -> Pixels | None:
@@ -139,7 +135,7 @@ class Frame:
 
     @property
     def rescale(self) -> tuple[float, float]:
-        if self.file.is_colour or self.file.header.get("ModalityLUTSequence"):
+        if self.file.is_colour or self.file.value("ModalityLUTSequence"):
             return 1.0, 0.0
         slope = self.numbers("PixelValueTransformationSequence", "RescaleSlope")
         slope = self.numbers("", "DoseGridScaling") or slope
@@ -148,16 +144,16 @@ class Frame:
 
     @property
     def units(self) -> str | None:
-        if self.file.header.get("DoseUnits") == "GY":
+        if self.file.value("DoseUnits") == "GY":
             return "Gy"
         kind = self.file.tag(self.index, "PixelValueTransformationSequence", "RescaleType")
-        is_ct = self.file.header.get("Modality") == "CT" and not self.file.is_colour
+        is_ct = self.file.value("Modality") == "CT" and not self.file.is_colour
         return "HU" if kind == "HU" or (is_ct and kind in (None, "", "US")) else None
 
     @property
     def padding(self) -> tuple[float, float] | None:
         values = self.numbers("", "PixelPaddingValue") + self.numbers("", "PixelPaddingRangeLimit")
-        if self.file.header.get("PixelRepresentation") == 1:  # often written as unsigned
+        if self.file.value("PixelRepresentation") == 1:  # often written as unsigned
             values = [value - 65536 if value > 32767 else value for value in values]
         return (min(values), max(values)) if values else None
 
@@ -178,7 +174,7 @@ class Frame:
         if shape == "SIGMOID":
             curve = 255 / (1 + np.exp(-np.linspace(-8, 8, 1024)))
             return Window(center - 2 * width, center + 2 * width, curve)
-        if shape != "LINEAR_EXACT" and width >= 2 and self.file.header.get("BitsStored"):
+        if shape != "LINEAR_EXACT" and width >= 2 and self.file.value("BitsStored"):
             center, width = center - 0.5, width - 1  # PS3.3 C.11.2.1.2.1
         return Window(center - width / 2, center + width / 2)
 
@@ -196,7 +192,7 @@ class Frame:
 
     def _geometry(self, keyword: str) -> list[float]:
         """A reconstructed SPECT volume keeps its position and orientation with its detector."""
-        detectors = self.file.header.get("DetectorInformationSequence")
+        detectors = self.file.value("DetectorInformationSequence")
         return _floats(detectors[0].get(keyword)) if detectors and self._is_tomogram else []
 
     @property

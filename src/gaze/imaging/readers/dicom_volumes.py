@@ -47,7 +47,7 @@ def _numbers(*places: tuple[str, str]) -> Key:
 
 
 def _text(*keywords: str) -> Key:
-    return lambda frame: tuple(str(frame.file.header.get(each) or "") for each in keywords)
+    return lambda frame: tuple(str(frame.file.value(each) or "") for each in keywords)
 
 
 def _kind(frame: Frame) -> Hashable:
@@ -67,7 +67,8 @@ def _b_value(frame: Frame) -> Hashable:
 
 def _gradient(frame: Frame) -> Hashable:
     held = frame.file.tag(frame.index, "MRDiffusionSequence", "DiffusionGradientDirectionSequence")
-    direction = (held[0] if held else frame.file.header).get("DiffusionGradientOrientation")
+    keyword = "DiffusionGradientOrientation"
+    direction = held[0].get(keyword) if held else frame.file.value(keyword)
     return str(direction), frame.private(0x0019, 0x0E, "SIEMENS MR HEADER")
 
 
@@ -195,7 +196,7 @@ def _partitions(
 ) -> Iterator[tuple[Key, list[list[Frame]]]]:
     """Each way to divide the frames by a tag into volumes that cover the same stretch."""
     keys = [_kind, *_TIME_AND_ECHO, *_CONTRAST, _ACQUISITION]
-    weak: list[Key] = [_acquired_at] if frames[0].file.header.get("Modality") == "CT" else []
+    weak: list[Key] = [_acquired_at] if frames[0].file.value("Modality") == "CT" else []
     if not regular:
         weak = [*_CIRCUMSTANCE, _acquired_at, _passes(frames, depth).__getitem__]
     for key in (*keys, *weak):
@@ -231,4 +232,4 @@ def _is_one_mr_volume(places: list[list[Frame]]) -> bool:
     """MR often takes the odd slices and then the even ones, and numbers them by position."""
     numbers = [_INSTANCE(place[0]) for place in places]
     in_order = sorted(set(numbers)) in (numbers, numbers[::-1])
-    return in_order and places[0][0].file.header.get("Modality") == "MR"
+    return in_order and places[0][0].file.value("Modality") == "MR"

@@ -33,13 +33,15 @@ def read_slices(pictures: Mapping[str, Opener], config: ImageProcessingConfig) -
         return None
     names = sorted(next(iter(scans.values())), key=_numbers)
     counters = [each for each in zip(*map(_numbers, names), strict=True) if len(set(each)) > 1]
-    if len(scans) > 1 or len(set(counters)) != 1 or len(set(counters[0])) < len(names):
+    steps = np.diff(counters[0]) if len(set(counters)) == 1 else np.zeros(1)
+    # Scattered numbers are a data set's ids, and its pictures are of different patients.
+    if len(scans) > 1 or steps.min() == 0 or (steps == steps.min()).mean() < 0.5:
         raise InputError(
             "its pictures are not numbered as one stack. Put each stack in a folder of its own, "
             "or name the files one by one."
         )
     notes = []
-    if len(set(np.diff(counters[0]))) > 1:
+    if np.ptp(steps) > 0:
         notes.append("The pictures' numbers have gaps, so some slices may be missing.")
     if others := len(pictures) - len(names):
         notes.append(f"Left out, as masks or as no slices of the stack: {others} of the pictures.")
