@@ -123,3 +123,7 @@ def _mentioned(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int]:
 
 def _spelled(text: str) -> str:
     return "".join(f" {'~' * denied}{word} " for word, denied in signed_terms(text))
+
+
+def without_thinking(text):
+    return text

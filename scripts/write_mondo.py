@@ -1,0 +1,89 @@
+"""Builds the table of Mondo's names and links that the diagnosis matcher ships.
+
+    python scripts/write_mondo.py mondo.obo
+
+The source is the release that `ontology.RELEASE` names, from
+https://github.com/monarch-initiative/mondo/releases: its `mondo.obo`, or gzipped JSON Lines with
+each term's `id`, `label`, exact `synonyms` and `parents`.
+"""
+
+import gzip
+import json
+import lzma
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from gaze.evaluation.metrics.matching import ontology
+from gaze.evaluation.metrics.matching.lexicon import key_of, standard_words
+
+CREDIT = f"""\
+# Mondo Disease Ontology {ontology.RELEASE}, by the Monarch Initiative: https://mondo.monarchinitiative.org
+# Licensed under CC BY 4.0: https://creativecommons.org/licenses/by/4.0/
+# Changed: only ids, labels, parents and exact synonyms are kept, and names are normalised.
+# Columns: id, label, the parents' rows (from 0), and a key for each name.
+"""
+
+
+def read_terms(source):
+    if source.suffix != ".obo":
+        return [json.loads(line) for line in gzip.decompress(source.read_bytes()).splitlines()]
+    header, *stanzas = source.read_text(encoding="utf-8").split("\n\n")
+    if ontology.RELEASE.removeprefix("v") not in header:
+        sys.exit(f"{source} is not release {ontology.RELEASE}.")
+    return [
+        {
+            "id": re.search(r"^id: (\S+)", stanza, re.M)[1],
+            "label": re.search(r"^name: (.+)", stanza, re.M)[1],
+            "synonyms": re.findall(r'^synonym: "(.+?)" EXACT', stanza, re.M),
+            "parents": re.findall(r"^is_a: (\S+)", stanza, re.M),
+        }
+        for stanza in stanzas
+        if stanza.startswith("[Term]\nid: MONDO:") and "\nis_obsolete: true" not in stanza
+    ]
+
+
+def owners(terms):
+    """The term that each key names: the one that it labels, else the broadest that has it."""
+    parents = {term["id"]: term["parents"] for term in terms}
+
+    def above(name):
+        return {name}.union(*map(above, parents.get(name, ())))
+
+    labelled, named = defaultdict(set), defaultdict(set)
+    for term in terms:
+        labelled[key_of(standard_words(term["label"]))].add(term["id"])
+        for name in term["synonyms"]:
+            # An abbreviation of two letters means too many things.
+            if len(name) > 2:
+                named[key_of(standard_words(name))].add(term["id"])
+    for key, claims in (named | labelled).items():
+        shared = claims.intersection(*map(above, claims)) if len(claims) > 1 else claims
+        if key and (shared or key in labelled):
+            yield key, min(shared or claims)
+
+
+def table(terms):
+    terms = sorted(terms, key=lambda term: term["id"])
+    rows = {term["id"]: row for row, term in enumerate(terms)}
+    keys = defaultdict(list)
+    for key, owner in owners(terms):
+        keys[owner].append(key)
+    lines = (
+        [
+            term["id"].removeprefix("MONDO:").lstrip("0"),
+            term["label"],
+            " ".join(str(rows[parent]) for parent in sorted(term["parents"]) if parent in rows),
+            *sorted(keys[term["id"]]),
+        ]
+        for term in terms
+    )
+    return CREDIT + "".join("\t".join(line) + "\n" for line in lines)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    packed = lzma.compress(table(read_terms(Path(sys.argv[1]))).encode())
+    Path(ontology.__file__).with_name(ontology.TABLE).write_bytes(packed)

@@ -1,0 +1,158 @@
+"""Places in the body: their names, and which lies in which."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from gaze.evaluation.metrics.text import terms
+
+# Each line is "name, other names < the places that it lies in or on".
+_TABLE = """
+cns, central nervous system, neuraxis
+brain, cerebral, cerebrum, intracranial, intracerebral, encephalic, intraaxial, intra axial < cns
+supratentorial < brain
+hemisphere, hemispheric, cerebral hemisphere, cerebral hemispheric < supratentorial
+frontal, frontobasal, orbitofrontal, precentral < hemisphere
+parietal, postcentral < hemisphere
+temporal, mesiotemporal < hemisphere
+occipital < hemisphere
+insula, insular, sylvian, perisylvian, opercular < frontal temporal parietal
+frontoparietal, fronto parietal, perirolandic < frontal parietal
+frontotemporal, fronto temporal < frontal temporal
+temporoparietal, temporo parietal, parietotemporal, parieto temporal < temporal parietal
+parietooccipital, parieto occipital, occipitoparietal < parietal occipital
+temporooccipital, temporo occipital, occipitotemporal < temporal occipital
+hippocampus, hippocampal, hippocampi, mesial temporal, medial temporal < temporal
+callosum, corpus callosum, callosal, pericallosal < supratentorial
+splenium, splenial < callosum
+basalganglia, basal ganglia, basal ganglion, ganglionic, gangliocapsular < supratentorial
+putamen, putaminal, lentiform < basalganglia
+pallidum, globus pallidus, globi pallidi, pallidal < basalganglia
+caudate < basalganglia
+thalamus, thalamic, thalami < supratentorial
+hypothalamus, hypothalamic, tuber cinereum < suprasellar
+pineal, pineal gland < supratentorial
+infratentorial, posterior fossa, posterior cranial fossa < brain
+cerebellum, cerebellar, cerebellar hemisphere, cerebellar hemispheric < infratentorial
+vermis, vermian < cerebellum
+brainstem, brain stem < infratentorial
+midbrain, mesencephalic, mesencephalon < brainstem
+tectum, tectal, tectal plate, quadrigeminal, quadrigeminal plate < midbrain
+pons, pontine < brainstem
+oblongata, medulla oblongata, bulbar, cervicomedullary < brainstem
+pontomedullary < pons oblongata
+cpa, cerebellopontine, cerebello pontine, pontocerebellar angle, cp angle < infratentorial
+iac, internal auditory canal, internal acoustic meatus, intracanalicular < cpa
+ventricle, ventricular, intraventricular < brain
+lateralventricle, lateral ventricle, lateral ventricular, trigone, trigonal < ventricle
+thirdventricle, third ventricle, third ventricular, 3rd ventricle, foramen of monro < ventricle
+fourthventricle, fourth ventricle, fourth ventricular, 4th ventricle < ventricle infratentorial
+sella, sellar, sella turcica, intrasellar, parasellar < brain skullbase
+suprasellar, tuberculum sellae < sella
+pituitary, pituitary gland, hypophysis, hypophyseal, hypophysial < sella
+infundibulum, infundibular, pituitary stalk < pituitary suprasellar
+opticpathway, optic pathway, visual pathway, optic tract < brain
+chiasm, chiasma, chiasmatic, chiasmal, optic chiasm, optochiasmatic < opticpathway suprasellar
+opticnerve, optic nerve < opticpathway orbit
+meninges, meningeal < cns
+dura, dural, dura mater, pachymeningeal < meninges
+falx, falcine, parafalcine, falx cerebri, parasagittal, interhemispheric < dura supratentorial
+tentorium, tentorial < dura brain
+convexity < hemisphere
+cavernoussinus, cavernous sinus, intracavernous < sella
+transversesinus, transverse sinus, lateral sinus < dura brain
+sigmoidsinus, sigmoid sinus < dura brain
+sagittalsinus, sagittal sinus, superior sagittal sinus < dura brain
+mca, middle cerebral artery < hemisphere
+aca, anterior cerebral artery < hemisphere
+pca, posterior cerebral artery < hemisphere
+acom, acomm, anterior communicating artery < brain
+pcom, pcomm, posterior communicating artery < brain
+pica, posterior inferior cerebellar artery < cerebellum
+basilar, basilar artery < infratentorial
+skull, cranial, cranium < brain bone
+calvarium, calvarial, calvaria, skull vault, cranial vault < skull
+skullbase, skull base, base of skull, base of the skull, cranial base < skull
+clivus, clival < skullbase infratentorial
+temporalbone, temporal bone, mastoid < skullbase
+petrous, petrous apex, petrous bone < temporalbone
+petroclival < petrous clivus
+sphenoid, sphenoidal, sphenoid wing, planum sphenoidale, clinoid < skullbase
+olfactorygroove, olfactory groove, anterior cranial fossa < skullbase frontal
+middlefossa, middle fossa, middle cranial fossa < skullbase temporal
+jugularforamen, jugular foramen < skullbase infratentorial
+orbit, orbital, intraorbital, intraconal, extraconal, retrobulbar < skull
+eye, ocular, intraocular < orbit
+nose, nasal, sinonasal, nasal cavity < skull
+spine, spinal, intraspinal, spinal canal < cns
+cord, spinal cord, intramedullary, conus, conus medullaris < spine
+vertebra, vertebrae, vertebral body < spine bone
+lumbar, lumbosacral < spine
+bone, osseous, bony, intraosseous, skeletal
+femur, femoral neck, femoral shaft, femoral head < bone
+tibia, tibial < bone
+fibula, fibular < bone
+humerus, humeral < bone
+radius, radial head < bone
+ulna < bone
+scaphoid < bone
+clavicle, clavicular < bone
+rib < bone
+lung, pulmonary, intrapulmonary
+upperlobe, upper lobe < lung
+middlelobe, middle lobe, lingula, lingular < lung
+lowerlobe, lower lobe < lung
+pleura, pleural
+parapneumonic < pleura
+mediastinum, mediastinal
+heart, cardiac
+myocardium, myocardial < heart
+pericardium, pericardial
+aorta, aortic
+breast, mammary
+thyroid, thyroid gland
+parotid, parotid gland
+esophagus, esophageal
+stomach, gastric
+bowel, intestine, intestinal
+smallbowel, small bowel, small intestine, small intestinal < bowel
+duodenum, duodenal < smallbowel
+colorectal, large bowel, large intestine < bowel
+colon, colonic < colorectal
+rectum, rectal < colorectal
+liver, hepatic, intrahepatic
+gallbladder, gall bladder
+pancreas, pancreatic
+spleen, splenic
+adrenal, adrenal gland
+kidney, renal
+ureter, ureteral, ureteric
+bladder, urinary bladder
+prostate, prostatic, prostate gland
+testis, testicular, testicle
+ovary, ovarian
+uterus, uterine
+skin, cutaneous
+"""
+_LINES = [line.partition(" < ") for line in _TABLE.strip().splitlines()]
+SITE_NAMES = {names.partition(",")[0]: names for names, _, _ in _LINES}
+_PARENTS = {terms(names)[0]: terms(parents) for names, _, parents in _LINES}
+SITES = frozenset(_PARENTS)
+# Tissues that are found in many organs.
+_TISSUES = frozenset(terms("cns bone meninges"))
+ORGANS = frozenset(s for s, above in _PARENTS.items() if _TISSUES.issuperset(above)) - {
+    *_TISSUES,
+    *terms("dura femur tibia fibula humerus radius ulna scaphoid clavicle rib pleura aorta"),
+}
+
+
+@cache
+def around(sites: frozenset[str]) -> frozenset[str]:
+    """The sites, and every place that one of them lies in."""
+    return sites.union(*(around(frozenset(_PARENTS[site])) for site in sites if _PARENTS[site]))
+
+
+def overlap(some: frozenset[str], others: frozenset[str]) -> bool:
+    """Whether two descriptions can be of one place. One that names only a tissue fits any."""
+    some, others = (sites - _TISSUES - {"dura"} for sites in (some, others))
+    return not some or not others or bool(some & around(others) or others & around(some))

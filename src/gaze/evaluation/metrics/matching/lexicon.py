@@ -1,0 +1,270 @@
+"""The standard words of a diagnosis: one spelling for each term, site, grade and connective.
+
+The ontology's table holds its names in these words. Build it again after a change here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from gaze.evaluation.metrics.matching.anatomy import SITE_NAMES
+from gaze.evaluation.metrics.matching.wordlists import FILLERS, PREPOSITIONS
+from gaze.evaluation.metrics.text import Synonyms, fold, terms, vocabulary
+
+# Each line is "standard words: what else is written for them".
+_WORDS = """
+disease: syndrome, disorder, illness, sequence
+tumor: neoplasm, neoplasia, neoplastic lesion, neoplastic process
+cancer: malignancy, malignant tumor, malignant neoplasm
+metastasis: metastatic disease, metastatic lesion, metastatic deposit, metastatic tumor, mets
+hemorrhage: hematoma, bleed, bleeding
+infarct: infarction
+ischemic stroke: ischemic cva
+stroke: cva, cerebrovascular accident
+thrombosis: thrombus, thrombi, clot
+embolism: embolus, emboli, thromboembolism, embolic disease
+poisoning: toxicity, intoxication, overdose, neurotoxicity
+agenesis: aplasia, absence, congenital absence
+dilatation: dilation
+dilated: enlarged, widened
+fistula: fistulae
+stone: calculus, calculi
+venous: vein
+arterial: artery
+arteriovenous: av, arterio venous
+epidural: extradural
+extraaxial: extra axial
+parenchymal: intraparenchymal, parenchyma
+childhood: pediatric
+chronic: old, remote
+recurrent: recurrence of, relapsed
+ruptured: rupture
+traumatic: posttraumatic, post traumatic
+radiation: radiotherapy, postradiation, post radiation, radiation therapy
+alcohol: alcoholic, ethanol
+mutant: mutated, mutation, altered, alteration
+wildtype: wild type
+codeleted: co deleted, codeletion, co deletion
+demyelination: demyelinating lesion, demyelinating plaque
+macro adenoma: macroadenoma
+micro adenoma: microadenoma
+adenoma: neuroendocrine tumor pitnet
+pituitary adenoma: pitnet, pituitary neuroendocrine tumor
+bilateral frontal: bifrontal, bi frontal
+bilateral temporal: bitemporal
+bilateral parietal: biparietal
+bilateral thalamus: bithalamic
+schwannoma: neurinoma, neurilemmoma, neurilemoma
+vestibular schwannoma: acoustic neuroma, acoustic schwannoma, acoustic neurinoma
+cavernoma: cavernous malformation, cavernous angioma, cavernous hemangioma
+cavernoma: cavernous venous malformation, cavernous vascular malformation
+dermoid: dermoid cyst, dermoid tumor
+epidermoid: epidermoid cyst, epidermoid tumor, epidermoid inclusion cyst
+glioblastoma: gbm, glioblastoma multiforme
+perivascular: virchow robin
+radiation necrosis: radionecrosis
+brain cysticercosis: neurocysticercosis
+brain toxoplasmosis: neurotoxoplasmosis
+cns sarcoidosis: neurosarcoidosis, neurosarcoid
+cns tuberculosis: neurotuberculosis
+cns syphilis: neurosyphilis
+cns: neuro
+tuberculoma: tuberculous granuloma
+tuberculous: tubercular
+hydatid disease: echinococcosis, hydatidosis, hydatid cyst, echinococcal cyst
+herpes: herpes simplex, hsv, herpetic
+zoster: varicella zoster, herpes zoster, vzv
+cytomegalovirus: cmv
+hiv: human immunodeficiency virus
+covid: covid 19, covid19, sars cov 2, coronavirus disease 2019
+mog: myelin oligodendrocyte glycoprotein, anti mog
+nmda: nmdar, nmda receptor, anti nmda, anti nmdar, anti nmda receptor
+b12: cobalamin, vitamin b12, vitamin b 12
+encephalopathy: brain injury, brain damage
+traumatic brain injury: tbi
+hypoxic ischemic: anoxic, hypoxic anoxic, hypoxic ischemic
+venous thrombosis: venous sinus thrombosis, sinovenous thrombosis, sinus venous thrombosis
+brain venous thrombosis: cvt, cvst, dural sinus thrombosis, dural venous sinus thrombosis
+normal: unremarkable, healthy, within normal limits, no abnormality, no finding, no pathology
+normal: no acute abnormality, no significant abnormality, no acute finding, no abnormal finding
+normal: no acute intracranial abnormality, no intracranial abnormality, no disease
+no tumor: notumor
+normotensive hydrocephalus: normal pressure hydrocephalus, nph
+smallcell: small cell, oat cell
+largecell: large cell
+giantcell: giant cell
+leftright: left to right
+rightleft: right to left
+bilateral: left and right, right and left
+acuteonchronic: acute on chronic
+lowgrade: low grade
+highgrade: high grade
+lowgrade glioma: lgg
+highgrade glioma: hgg
+hypercortisolism: cushing syndrome
+nos: not otherwise specified, unspecified
+abdominal aorta aneurysm: aaa
+acute disseminated encephalomyelitis: adem
+acute respiratory distress disease: ards
+amyotrophic lateral sclerosis: als
+arteriovenous fistula: avf
+arteriovenous malformation: avm
+atypical teratoid rhabdoid tumor: atrt, at rt
+brain amyloid angiopathy: caa
+carotid cavernous: caroticocavernous, carotico cavernous
+carotid cavernous fistula: ccf
+cerebrospinal fluid: csf
+chronic obstructive lung disease: copd
+congestive heart failure: chf
+creutzfeldt jakob disease: cjd
+deep venous thrombosis: dvt
+developmental venous anomaly: dva, venous angioma
+diffuse axonal injury: dai
+diffuse intrinsic pons glioma: dipg
+diffuse largecell b lymphoma: dlbcl, diffuse large b cell lymphoma
+dura arteriovenous fistula: davf, dural avf
+dysembryoplastic neuroepithelial tumor: dnet, dnt
+epidural hemorrhage: edh
+extramedullary hematopoiesis: emh, extramedullary hemopoiesis, extra medullary hematopoiesis
+focal cortical dysplasia: fcd
+hepatocellular carcinoma: hcc
+hypoxic ischemic encephalopathy: hie, hypoxic ischemic injury
+brain hemorrhage: ich
+idiopathic intracranialhypertension disease: iih, pseudotumor cerebri
+arterial pulmonaryhypertension disease: pulmonary arterial hypertension
+internal carotid arterial: ica
+langerhans cell histiocytosis: lch
+mog disease: mogad
+multiple sclerosis: ms
+multiple system atrophy: msa, multisystem atrophy, multi system atrophy
+myocardium infarct: heart attack, stemi, nstemi
+neurofibromatosis 1: nf1, nf 1, von recklinghausen disease
+neurofibromatosis 2: nf2, nf 2
+neuromyelitis optica: nmo, nmosd
+posterior reversible encephalopathy disease: pres
+primary cns lymphoma: pcnsl
+progressive multifocal leukoencephalopathy: pml
+progressive supranuclear palsy: psp
+kidney cell carcinoma: rcc
+lung embolism: pe
+reversible brain vasoconstriction disease: rcvs
+squamous cell carcinoma: scc
+subarachnoid hemorrhage: sah
+subdural hemorrhage: sdh
+systemic lupus erythematosus: sle
+transient ischemic attack: tia
+tuberculosis: tb
+tuberous sclerosis: tsc, tuberous sclerosis complex
+von hippel lindau: vhl
+"""
+# Compounds whose last word is a disease that they are no kind of. Each becomes one word.
+_LOOK_ALIKES = """heat stroke, sun stroke, false aneurysm, portal hypertension, ocular hypertension,
+pulmonary hypertension, subcutaneous emphysema, surgical emphysema,
+mediastinal emphysema, cardiac asthma, german measles, phantom tumor, brown tumor, puffy tumor,
+nasal glioma, lupus pernio, lupus vulgaris, lupus anticoagulant, mycosis fungoides, spinal shock,
+tumor lysis, tumor marker, diabetes insipidus, intracranial hypertension, intracranial hypotension"""
+_CONNECTIVES = """
+with: associated with, accompanied by, along with, together with, complicated by, complicated with
+with: causing, resulting in, leading to, presenting with, presenting as, producing, showing
+dueto: due to, secondary to, caused by, from, resulting from, owing to, because of, related to
+dueto: complicating, in the setting of, in the context of, as a complication of, induced by
+dueto: arising in, arising within, as part of, in a patient with, as a manifestation of
+in: arising from, originating from, originating in, arising at, adjacent to
+after: following, status post, s p, history of, previous, prior, risk of, at risk for, screening for
+and: plus, as well as, coexisting, concurrent, concomitant
+or: versus, vs, v s, alternatively, and or, otherwise, either, differential, ddx, less likely
+or: differential diagnosis, less probably, can not exclude, can not rule out, rule out, r o
+or: differential includes, differential diagnosis includes, consider, else, other than that
+unsure: not be excluded, not excluded, not be ruled out, not ruled out, also possible
+no: not, without, never, neither, nor, negative for, free of, lack of, rather than, instead of
+no: unlikely, excluded, ruled out, mimicking, mimic, mimics, mimicker, simulating, resembling
+no: masquerading as, imitating, mistaken for, misdiagnosed as, as opposed to, except, unlike
+no: favored over, preferred over, more likely than, doubt, doubtful, improbable, resolved, against
+likely: probable, probably, possible, possibly, suspected, presumed, presumably, favor, favored
+likely: favoring, consistent with, compatible with, suggestive of, in keeping with, suggesting
+likely: suspicious for, concerning for, representing, represents, indicating, indicative of, ie
+likely: diagnosis of, diagnosed with, diagnosed as, diagnosis is, diagnosis was, it is, namely, eg
+likely: perhaps, maybe, typical of, characteristic of, diagnostic of, specifically
+but: however, although, though
+"""
+CONNECTIVES = vocabulary("with dueto after and or unsure no likely but")
+MARKS = frozenset("(),;/:")
+_PIECES = re.compile(r"([(),;/:])")
+_TUMOR = r"(?:\w*(?:carcinoma|sarcoma|melanoma)|cancer)"
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"^\s*\d[.)] |[*_`\"\u201c\u201d]| \u0301s\b", " "),
+        (r"\b([ie])\.([eg])\.?", r"\1\2"),
+        (r"\b(vs|st|dr)\.|(?<![\w.])([a-z])\.(?= ?[a-z])", r"\1\2 "),
+        (r"\s\d[.)] |\|", " or "),
+        (r"\.(?!\d)|[\n!?]", ";"),
+        (r"\s[-\u2013\u2014]+\s|\u2014|=", ":"),
+        (r"[\[{]", "("),
+        (r"[\]}]", ")"),
+        (r"&|\s\+\s", " and "),
+        (r"\b(s|r|and|at)/(p|o|or|rt)\b|(teratoid)/", r"\1\3 \2 "),
+        (r"\b1p\W{0,3}19q", "chr1p19q"),
+        (r"\bidh\W?[12]?\W{0,2}(?:r132h\W)?(?:muta\w+|positive)", "idhmutant"),
+        (r"\bidh\W?[12]?\W{0,2}(?:wild\W?type|wt|negative)", "idhwildtype"),
+        (r"\b(?:h3\W?)?k27m?(?:\W(?:muta\w+|alter\w+))?", "h3k27"),
+        (r"\b(?:cns )?who\W{1,2}(?:grade )?(?=(?:[1-4]|i+|iv)\b)", "grade "),
+        (r"\b(non|pseudo|para|peri|hemi|sub)[-\u2010\u2011 ](?:(co)-)?(?=[a-z]{3})", r"\1\2"),
+        (r"(?<=[a-z]{3})[-\u2010\u2011]like\b", "like"),
+        (
+            rf"\bmetastatic ((?:[\w-]+ ){{0,4}}?{_TUMOR})(?: (?:to|in) ([\w ]+))?",
+            r"\2 metastasis from \1",
+        ),
+        (rf"^((?:[\w-]+ ){{0,4}}?{_TUMOR}) ((?:\w+ ){{0,2}}metastas[ei]s)", r"\2 from \1"),
+        (r"\b(metastas[ei]s) of (?=(?:[\w-]+ ){0,5}(?:\w+oma|cancer|tumou?r))", r"\1 from "),
+    )
+]
+_ROMAN = dict(zip(terms("i ii iii iv v vi vii viii"), "12345678", strict=True))
+_NUMBERED = vocabulary("grade type stage chiari class group hepatitis influenza vitamin")
+_UNKEYED = FILLERS | PREPOSITIONS | MARKS | {"with", "and", "dueto"}
+
+
+def standard_words(text: str) -> tuple[str, ...]:
+    """The words of a text, with the marks that divide it."""
+    text = fold(text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    found: list[str] = []
+    for piece in _PIECES.split(text):
+        if piece in MARKS:
+            found.append(piece)
+        elif any(map(str.isalnum, piece)):
+            found += _synonyms()(_numbered(terms(piece)))
+    return tuple(found)
+
+
+def key_of(words: Iterable[str]) -> str:
+    """What all orders of a name's words have in common."""
+    return " ".join(sorted(set(words) - _UNKEYED))
+
+
+def _numbered(words: tuple[str, ...]) -> list[str]:
+    """With Arabic numerals, a grade as one word, and the letter A told from the article."""
+    found: list[str] = []
+    for index, word in enumerate(words):
+        before = words[index - 1] if index else ""
+        counted = before in _NUMBERED or (before != "" and index == len(words) - 1)
+        number = _ROMAN.get(word, word) if counted or len(word) > 1 else word
+        if before == "grade" and number.isdigit():
+            found[-1] += number
+        else:
+            found.append("a1" if word == "a" and counted and before not in FILLERS - _NUMBERED else number)
+    return found
+
+
+@cache
+def _synonyms() -> Synonyms:
+    table = dict(SITE_NAMES)
+    for line in filter(None, (_WORDS + _CONNECTIVES).splitlines()):
+        name, _, others = line.partition(": ")
+        table[name] = f"{table.get(name, name)}, {others}"
+    for name in _LOOK_ALIKES.split(","):
+        table["".join(name.split()) + " disease"] = name
+    return Synonyms(table)

@@ -1,0 +1,225 @@
+"""The decision for a whole prediction, under a run's options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations
+from typing import Any
+
+from gaze._util.values import Json
+from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, standard_words
+from gaze.evaluation.metrics.matching.ontology import RELEASE
+from gaze.evaluation.metrics.matching.phrases import (
+    Phrase,
+    Words,
+    contradicts,
+    fit,
+    related,
+    shares_a_word,
+)
+from gaze.evaluation.metrics.matching.statements import Statement, statement
+from gaze.evaluation.metrics.matching.wordlists import (
+    CLASSES,
+    DECISIVE,
+    FILLERS,
+    VAGUE,
+    is_specific,
+)
+from gaze.evaluation.metrics.names import normalise_diagnosis
+from gaze.evaluation.metrics.options import without_thinking
+from gaze.exceptions import InputError
+
+REVISION = 2
+MATCH_RULES = ("strict", "lenient")
+_MOST_CHARACTERS = 1000
+_words = lru_cache(maxsize=16384)(standard_words)
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """How diagnoses are matched."""
+
+    rule: str = "strict"
+    """`lenient` also accepts a vaguer answer of two or more words that the truth contains."""
+    synonyms: Sequence[Sequence[str]] = ()
+    """Groups of names that each mean one thing."""
+
+    def __post_init__(self) -> None:
+        if self.rule not in MATCH_RULES:
+            raise InputError(f"The match rule is {' or '.join(MATCH_RULES)}, not {self.rule!r}.")
+        object.__setattr__(self, "synonyms", tuple(map(tuple, self.synonyms)))
+
+    def why(self, predicted: str, truth: str) -> str | None:
+        """Why a prediction names the true diagnosis or a kind of it. `None` if it does not."""
+        predicted = without_thinking(predicted)
+        if max(len(predicted), len(truth)) > _MOST_CHARACTERS:
+            return "the same name" if predicted.split() == truth.split() != [] else None
+        name, true_name = normalise_diagnosis(predicted), normalise_diagnosis(truth)
+        if not name or name == true_name:
+            return "the same name" if name else None
+        said, wanted = _words(predicted), _words(truth)
+        if reason := _reason(said, wanted):
+            return reason
+        if self.synonyms and (reason := _reason(self._renamed(said), self._renamed(wanted))):
+            return f"with the given synonyms, {reason}"
+        if self.rule == "lenient" and _is_part(name, true_name, said, wanted):
+            return "by the lenient rule, the truth contains it"
+        return None
+
+    def to_json(self) -> Json:
+        versions = {"revision": REVISION, "ontology": f"Mondo {RELEASE}"}
+        return versions | {"rule": self.rule, "synonyms": list(map(list, self.synonyms))}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any] | None) -> Matcher:
+        return cls(**{name: values[name] for name in ("rule", "synonyms")}) if values else cls()
+
+    @cached_property
+    def _first_names(self) -> dict[tuple[str, ...], tuple[str, ...]]:
+        """Each name, with the first of its group. Groups that share a name are one."""
+        first: dict[tuple[str, ...], tuple[str, ...]] = {}
+        for group in self.synonyms:
+            names = list(filter(None, map(standard_words, group)))
+            known = [first[name] for name in names if name in first]
+            if len(set(known)) > 1:
+                first |= {name: known[0] for name, old in first.items() if old in known}
+            first |= dict.fromkeys(names, (known or names or [()])[0])
+        return first
+
+    def _renamed(self, words: tuple[str, ...]) -> tuple[str, ...]:
+        renamed: list[str] = []
+        while words:
+            starts = (words[:size] for size in range(len(words), 0, -1))
+            start = next((each for each in starts if each in self._first_names), words[:1])
+            renamed += self._first_names.get(start, start)
+            words = words[len(start) :]
+        return tuple(renamed)
+
+
+def diagnosis_matches(predicted: str, truth: str) -> bool:
+    """Whether a prediction names the true diagnosis or a kind of it, and no other."""
+    return Matcher().why(predicted, truth) is not None
+
+
+def _is_part(name: str, true_name: str, said: Sequence[str], wanted: tuple[str, ...]) -> bool:
+    """Whether the truth holds the prediction's words in a row, and does not deny them."""
+    telling = set(name.split()) - FILLERS - CONNECTIVES
+    if len(telling) < 2 or f" {name} " not in f" {true_name} ":
+        return False
+    own = set(said) - FILLERS - CONNECTIVES - MARKS
+    return not any(own <= phrase.said for phrase in statement(wanted).of("denied"))
+
+
+@lru_cache(maxsize=65536)
+def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | None:
+    if said_words == true_words:
+        return "the same name" if set(said_words) - MARKS else None
+    said, truth = statement(said_words), statement(true_words)
+    if not truth.names:
+        return _denial_reason(said, truth)
+    affirmed = [*said.names, *said.of("listed", "and", "with", "cause")]
+    context = frozenset[str]().union(*(phrase.said for phrase in affirmed))
+    targets = list(_diagnoses(truth, of_truth=True))
+    further = truth.of("listed", "and", "with", "cause")
+    offered = list(_diagnoses(said, of_truth=False))
+    # The truth's findings may come in any order.
+    if any(fit(name, finding, context) for name in said.names for finding in further):
+        swapped = any(fit(name, cause) for name in said.names for cause in truth.of("cause"))
+        offered += said.of("listed", "and", "with", *(() if swapped else ("cause",)))
+    for phrase in offered:
+        for target in targets:
+            if reason := fit(phrase, target, context):
+                whole = _is_complete(affirmed, context, truth, target)
+                if whole and not _hedges(said, phrase, [*targets, *further]) and not _disagree(said, truth):
+                    return reason
+    return None
+
+
+def _denial_reason(said: Statement, truth: Statement) -> str | None:
+    """For a truth such as "no tumour"."""
+    if not (denied := truth.of("denied")) or said.of("or", "and", "listed", "with", "cause"):
+        return None
+    if any(name.nouns != {"normal"} for name in said.names):
+        return None
+    same = all(any(fit(a, b) or fit(b, a) for a in said.of("denied")) for b in denied)
+    return "both deny the disease" if said.names or same else None
+
+
+def _diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
+    """The phrases that can each stand for the whole."""
+    if not found.names:
+        return
+    head, *beside = found.names
+    beside += [each for each in found.of("listed") if head.is_vague or related(head, each)]
+    if of_truth:
+        # Of "glioma (glioblastoma)", the narrower name is the truth.
+        names = [head, *(each for each in beside if not each.core <= VAGUE | CLASSES)]
+        yield from (a for a in names if not any(fit(b, a) and not fit(a, b) for b in names))
+        yield from found.of("or")
+    else:
+        yield head
+        is_known = not head.is_effect and any(name >= head.core for name in head.names)
+        yield from (n for n in beside if not is_known or not n.names or related(head, n))
+    from_primary = head.words == ("metastasis",) and not head.sites
+    if head.is_effect or head.is_vague or from_primary:
+        yield from found.of("cause")[:1]
+
+
+def _is_complete(affirmed: Sequence[Phrase], context: Words, truth: Statement, met: Phrase) -> bool:
+    """Whether the prediction also has the truth's second disease, its cause and what is decisive."""
+
+    def has(finding: Phrase) -> bool:
+        return finding is met or any(fit(phrase, finding, context) for phrase in affirmed)
+
+    both = (each for each in truth.of("and") if truth.names[0].is_effect or not each.is_effect)
+    causes = truth.of("cause")
+    named = (any(related(p, c) for p in affirmed) for c in causes)
+    return (
+        all(map(has, both))
+        and (not causes or any(has(c) or shares_a_word(context, c) for c in causes) or any(named))
+        and all(each.said & DECISIVE <= context for each in truth.of("with"))
+    )
+
+
+def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:
+    """Whether the prediction offers another diagnosis as well."""
+
+    def is_true(phrase: Phrase) -> bool:
+        return phrase is met or any(fit(phrase, each) for each in true)
+
+    if not all(map(is_true, said.of("or"))):
+        return True
+    if said.of("or") and not (is_true(said.names[0]) or said.names[0].is_vague):
+        return True
+    for each in said.of("listed", "and"):
+        # Bleeding or an infarct may be a second guess. Swelling only comes with the first.
+        harmless = each.is_vague or not each.is_disease or (each.is_effect and not each.nouns & _GUESSES)
+        if not (harmless or is_true(each) or fit(met, each)):
+            return True
+    names = [n for n in said.names if any(map(is_specific, n.nouns)) or n.nouns & _GUESSES]
+    rivals = (pair for pair in combinations(names, 2) if not related(*pair))
+    return any(not all(map(is_true, pair)) and all(map(_is_lesion, pair)) for pair in rivals)
+
+
+_GUESSES = frozenset({"infarct", "stroke", "hemorrhage", "necrosis", "demyelination"})
+
+
+def _is_lesion(phrase: Phrase) -> bool:
+    return any(noun.endswith(("oma", "abscess", "metastasis", "infarct")) for noun in phrase.nouns)
+
+
+def _disagree(said: Statement, truth: Statement) -> bool:
+    """Whether one denies a finding of the other's, or gives it another side, site or course."""
+    roles = ("listed", "and", "with", "cause")
+    ours, theirs = [*said.names, *said.of(*roles)], [*truth.names, *truth.of(*roles)]
+    if any(fit(true, denied) for denied in said.of("denied") for true in theirs):
+        return True
+    if any(fit(own, denied) for denied in truth.of("denied") for own in ours):
+        return True
+    for true in truth.of(*roles):
+        same = [own for own in ours if own.core == true.core and own.nouns]
+        if same and all(contradicts(own, true) for own in same):
+            return True
+    return False

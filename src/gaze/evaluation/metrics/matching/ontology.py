@@ -1,0 +1,41 @@
+"""The names and is-a links of the Mondo Disease Ontology. `scripts/write_mondo.py` builds them."""
+
+from __future__ import annotations
+
+import lzma
+from functools import cache, cached_property
+from importlib.resources import files
+
+RELEASE = "v2026-05-05"
+TABLE = "mondo.tsv.xz"
+
+
+class Ontology:
+    """A term is its line's number. A line holds its id, label, parents' lines and names' keys."""
+
+    def __init__(self, table: str) -> None:
+        self._rows = [line.split("\t") for line in table.splitlines() if line[0] != "#"]
+        self.terms = {
+            key: term for term, row in enumerate(self._rows) for key in row[3:]
+        }
+        self._above: dict[int, frozenset[int]] = {}
+
+    def title(self, term: int) -> str:
+        number, label = self._rows[term][:2]
+        return f"{label} (MONDO:{number:0>7})"
+
+    def above(self, term: int) -> frozenset[int]:
+        """A term, and all that it is a kind of."""
+        if term not in self._above:
+            parents = map(int, self._rows[term][2].split())
+            self._above[term] = frozenset({term}).union(*map(self.above, parents))
+        return self._above[term]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(" ".join(self.terms).split())
+
+
+@cache
+def mondo() -> Ontology:
+    return Ontology(lzma.decompress((files(__package__) / TABLE).read_bytes()).decode())

@@ -1,0 +1,230 @@
+"""One disease as a text names it, and whether it is another or a kind of that.
+
+Every word of the truth must be accounted for: the prediction has it, or the ontology says that the
+prediction is a kind of what the word names, or it is a detail that may be left out. The prediction
+may say more, unless that contradicts the truth or makes it another disease.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import combinations
+
+from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around, overlap
+from gaze.evaluation.metrics.matching.ontology import mondo
+from gaze.evaluation.metrics.matching.wordlists import (
+    CLASSES,
+    COMMON,
+    EFFECTS,
+    IMPLIED,
+    KINDS,
+    OPTIONAL,
+    VAGUE,
+    is_noun,
+    is_specific,
+)
+
+Words = frozenset[str]
+_MOST_COMBINED = 9
+_SUFFIX = re.compile(r"(?<=.{4})(?:otic|osis|itic|itis|ical|ic|ia|al|ous|ar|ive|ion|ed|ing|[aeyo]|us|um)$")
+_NO_WORDS: Words = frozenset()
+
+
+@dataclass(frozen=True)
+class Phrase:
+    words: tuple[str, ...]
+    details: Words = _NO_WORDS
+    """From brackets and from after a preposition. A truth's details need not be repeated."""
+
+    def __str__(self) -> str:
+        return " ".join(self.words)
+
+    @cached_property
+    def said(self) -> Words:
+        """Its words and details, and what follows from them."""
+        own = self.details.union(self.words)
+        return own.union(*(IMPLIED.get(word, ()) for word in own))
+
+    @cached_property
+    def sites(self) -> Words:
+        return self.said & SITES
+
+    @cached_property
+    def core(self) -> Words:
+        return frozenset(self.words) - SITES - OPTIONAL
+
+    @cached_property
+    def nouns(self) -> Words:
+        return frozenset(filter(is_noun, self.words))
+
+    @cached_property
+    def names(self) -> dict[Words, int]:
+        """The ontology's terms that some of its words name, by those words."""
+        terms, found = mondo().terms, {}
+        own = self.details.union(self.words)
+        rest = [*dict.fromkeys(w for w in (*self.words[::-1], *sorted(own)) if w not in SITES)]
+        parts = [c for size in (1, 2, 3, 4) for c in combinations(rest[:_MOST_COMBINED], size)]
+        parts += [tuple(rest), tuple(self.core), tuple(set(self.words) - SITES)]
+        places = {(), tuple(self.sites), *((site,) for site in around(self.sites))}
+        heads = (self.nouns - VAGUE) or self.core - VAGUE or self.core
+        for part in parts:
+            if heads.isdisjoint(part):
+                continue
+            for place in places:
+                name = frozenset(part + place)
+                term = terms.get(" ".join(sorted(name)))
+                if term is None and not self.nouns - VAGUE and name >= self.core - VAGUE:
+                    term = terms.get(" ".join(sorted(name | {"disease"})))
+                # A word alone may be an abbreviation of something else.
+                if term is not None and (len(name) > 1 or name >= self.core or name <= self.nouns):
+                    found[name] = term
+        return found
+
+    @cached_property
+    def longest(self) -> dict[Words, int]:
+        """The names that are no part of a longer one."""
+        return {n: t for n, t in self.names.items() if not any(n < other for other in self.names)}
+
+    @cached_property
+    def kinds(self) -> frozenset[int]:
+        """Every term that it is, or is a kind of."""
+        cores = {name: name - SITES - OPTIONAL for name in self.names}
+        whole = (name for name, core in cores.items() if not any(core < c for c in cores.values()))
+        return frozenset[int]().union(*(mondo().above(self.names[name]) for name in whole))
+
+    @cached_property
+    def is_disease(self) -> bool:
+        return bool(self.nouns) or any(name >= self.core for name in self.names)
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether it is only a description, such as "ring-enhancing lesion"."""
+        return self.nouns <= VAGUE and "disease" not in self.nouns and not self.names
+
+    @property
+    def is_effect(self) -> bool:
+        return bool(self.nouns & EFFECTS) and self.nouns <= EFFECTS | VAGUE
+
+
+def fit(said: Phrase, truth: Phrase, context: Words = _NO_WORDS) -> str | None:
+    """Why a phrase is the truth or a kind of it. `context` is what else the prediction affirms."""
+    if not truth.words or contradicts(said, truth):
+        return None
+    shared = {name: term for name, term in truth.names.items() if term in said.kinds}
+    covered = _NO_WORDS.union(*shared)
+    heads = truth.nouns - VAGUE or truth.core - VAGUE or truth.core or frozenset(truth.words)
+    own = said.said - said.details | frozenset(said.words)
+    if not any(head in covered or any(_misspelt(head, w) for w in own) for head in heads):
+        return None
+    named = _NO_WORDS.union(*truth.longest) & frozenset(truth.words)
+    needed = (truth.core or heads) | (named - SITES)
+    if len(needed) > 1:
+        needed -= VAGUE
+    offered = said.said | context
+    if not all(word in offered or _has_form(offered, word) for word in needed - covered):
+        return None
+    if not _placed(said, truth, covered) or _is_another(said, truth):
+        return None
+    if needed <= offered and truth.sites & covered <= said.sites or not shared:
+        return f'"{said}" has the words of "{truth}"'
+    term = shared[max(shared, key=lambda name: (len(name), sorted(name)))]
+    if term in said.names.values():
+        return f"both name {mondo().title(term)}"
+    kind = min(t for t in said.names.values() if term in mondo().above(t))
+    return f"{mondo().title(kind)} is a kind of {mondo().title(term)}"
+
+
+def contradicts(one: Phrase, other: Phrase) -> bool:
+    """Whether they differ in side, site, course, grade, type or the like."""
+    for kind in KINDS:
+        ours, theirs = one.said & kind, other.said & kind
+        if ours and theirs and not ours <= theirs:
+            return True
+    ours, theirs = (frozenset(filter(_is_label, each.words)) for each in (one, other))
+    if ours and theirs and not (ours <= theirs or (theirs < ours and len(theirs) > 1)):
+        return True
+    pairs = ((one.said, other.said), (other.said, one.said))
+    if any(f"{no}{word}" in b for a, b in pairs for word in a for no in ("non", "un")):
+        return True
+    return not overlap(one.sites, other.sites)
+
+
+def related(one: Phrase, other: Phrase) -> bool:
+    """Whether one is a kind of the other, whatever their details."""
+    return bool(
+        one.kinds.intersection(other.names.values())
+        or other.kinds.intersection(one.names.values())
+        or (one.nouns - VAGUE) & other.said
+        or (other.nouns - VAGUE) & one.said
+    )
+
+
+def shares_a_word(words: Words, phrase: Phrase) -> bool:
+    telling = phrase.core - VAGUE - CLASSES or phrase.core
+    return any(word in words or _has_form(words, word) for word in telling)
+
+
+def _placed(said: Phrase, truth: Phrase, covered: Words) -> bool:
+    """Whether the prediction gives the site, where the truth is no diagnosis without it."""
+    missing = truth.sites - covered - around(said.sites)
+    if not missing:
+        return True
+    named = missing & _NO_WORDS.union(*truth.longest)
+    core = truth.core - VAGUE or truth.core
+    if core <= COMMON:
+        # Of "left frontal abscess", the organ is enough. Of "pituitary tumour", it is not.
+        organ = bool(around(said.sites) & around(truth.sites) & ORGANS) and not core <= CLASSES | VAGUE
+        return not named and (missing < truth.sites or organ)
+    nearby = said.sites - ORGANS or (len(core) > 1 and said.sites)
+    return not named - {"brain", "cns"} or bool(nearby)
+
+
+def _is_another(said: Phrase, truth: Phrase) -> bool:
+    """Whether what the prediction adds makes it a list, or a different disease."""
+    organs = around(said.sites) & ORGANS
+    if len(organs) > 1 + (organs == {"brain", "spine"}) and not organs <= around(truth.sites):
+        return True
+    if "normal" in truth.nouns:
+        return not said.nouns <= truth.nouns
+    specific = frozenset(filter(is_specific, said.nouns))
+    if len(said.nouns - VAGUE - CLASSES) > 1 and not said.nouns - VAGUE - CLASSES <= truth.said:
+        one_name = any(said.nouns - VAGUE - CLASSES <= name for name in said.names)
+        if not one_name and (specific - truth.said or len(said.nouns) > 2):
+            return True
+    return any(
+        name - SITES - OPTIONAL > true_name - SITES - OPTIONAL
+        and name - SITES - OPTIONAL - VAGUE - truth.said
+        and true_name == truth.core
+        and len(true_name) == 1
+        and true_term not in said.kinds
+        and not true_name <= COMMON
+        for true_name, true_term in truth.longest.items()
+        for name in said.longest
+    )
+
+
+def _is_label(word: str) -> bool:
+    return word.isdigit() or word == "a1" or (len(word) == 1 and word.isascii())
+
+
+def _has_form(words: Words, word: str) -> bool:
+    """Whether a word is among others as a noun, as an adjective or misspelt."""
+    stem = _SUFFIX.sub("", word)
+    return any(
+        other[:3] == word[:3] and (_SUFFIX.sub("", other) == stem or _misspelt(word, other))
+        for other in words
+    )
+
+
+def _misspelt(one: str, other: str) -> bool:
+    """Whether two words are one. Two that the ontology knows are never a slip for each other."""
+    if one == other:
+        return True
+    if min(len(one), len(other)) < 7 or one[:3] != other[:3] or one[-1] != other[-1]:
+        return False
+    if abs(len(one) - len(other)) > 3 or {one, other} <= mondo().words or one[:5] == "hyper" != other[:5] or other[:5] == "hyper" != one[:5]:
+        return False
+    return SequenceMatcher(None, one, other).ratio() >= 0.86
