@@ -21,9 +21,12 @@ from gaze.evaluation.metrics.matching.lexicon import key_of, standard_words
 CREDIT = f"""\
 # Mondo Disease Ontology {ontology.RELEASE}, by the Monarch Initiative: https://mondo.monarchinitiative.org
 # Licensed under CC BY 4.0: https://creativecommons.org/licenses/by/4.0/
-# Changed: only ids, labels, parents and exact synonyms are kept, and names are normalised.
+# Changed: only ids, labels, parents and exact synonyms are kept, names are normalised, and two
+# links are left out.
 # Columns: id, label, the parents' rows (from 0), and a key for each name.
 """
+# Mondo files these under a disease that a reader must tell them from.
+NO_KIND_OF = {"transient ischemic attack": "stroke disorder", "myocarditis": "cardiomyopathy"}
 
 
 def read_terms(source):
@@ -44,13 +47,8 @@ def read_terms(source):
     ]
 
 
-def owners(terms):
+def owners(terms, above):
     """The term that each key names: the one that it labels, else the broadest that has it."""
-    parents = {term["id"]: term["parents"] for term in terms}
-
-    def above(name):
-        return {name}.union(*map(above, parents.get(name, ())))
-
     labelled, named = defaultdict(set), defaultdict(set)
     for term in terms:
         labelled[key_of(standard_words(term["label"]))].add(term["id"])
@@ -67,8 +65,16 @@ def owners(terms):
 def table(terms):
     terms = sorted(terms, key=lambda term: term["id"])
     rows = {term["id"]: row for row, term in enumerate(terms)}
+    ids = {term["label"]: term["id"] for term in terms}
+
+    def above(name):
+        return {name}.union(*map(above, terms[rows[name]]["parents"] if name in rows else ()))
+
+    for label, other in NO_KIND_OF.items():
+        term = terms[rows[ids[label]]]
+        term["parents"] = [name for name in term["parents"] if ids[other] not in above(name)]
     keys = defaultdict(list)
-    for key, owner in owners(terms):
+    for key, owner in owners(terms, above):
         keys[owner].append(key)
     lines = (
         [

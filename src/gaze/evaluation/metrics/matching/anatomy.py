@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from functools import cache
 
-from gaze.evaluation.metrics.text import terms
+from gaze.evaluation.metrics.text import terms, vocabulary
 
 # Each line is "name, other names < the places that it lies in or on".
 _TABLE = """
 cns, central nervous system, neuraxis
 brain, cerebral, cerebrum, intracranial, intracerebral, encephalic, intraaxial, intra axial < cns
 supratentorial < brain
+lacunar, watershed, centrum semiovale, corona radiata, internal capsule < brain
 hemisphere, hemispheric, cerebral hemisphere, cerebral hemispheric < supratentorial
 frontal, frontobasal, orbitofrontal, precentral < hemisphere
 parietal, postcentral < hemisphere
@@ -28,13 +29,15 @@ splenium, splenial < callosum
 basalganglia, basal ganglia, basal ganglion, ganglionic, gangliocapsular < supratentorial
 putamen, putaminal, lentiform < basalganglia
 pallidum, globus pallidus, globi pallidi, pallidal < basalganglia
-caudate < basalganglia
+caudate, caudate nucleus < basalganglia
+striatum, striatal < basalganglia
 thalamus, thalamic, thalami < supratentorial
 hypothalamus, hypothalamic, tuber cinereum < suprasellar
 pineal, pineal gland < supratentorial
 infratentorial, posterior fossa, posterior cranial fossa < brain
 cerebellum, cerebellar, cerebellar hemisphere, cerebellar hemispheric < infratentorial
 vermis, vermian < cerebellum
+dentate, dentate nucleus, dentate nuclei < cerebellum
 brainstem, brain stem < infratentorial
 midbrain, mesencephalic, mesencephalon < brainstem
 tectum, tectal, tectal plate, quadrigeminal, quadrigeminal plate < midbrain
@@ -45,8 +48,8 @@ cpa, cerebellopontine, cerebello pontine, pontocerebellar angle, cp angle < infr
 iac, internal auditory canal, internal acoustic meatus, intracanalicular < cpa
 ventricle, ventricular, intraventricular < brain
 lateralventricle, lateral ventricle, lateral ventricular, trigone, trigonal < ventricle
-thirdventricle, third ventricle, third ventricular, 3rd ventricle, foramen of monro < ventricle
-fourthventricle, fourth ventricle, fourth ventricular, 4th ventricle < ventricle infratentorial
+thirdventricle, third ventricle, third ventricular, 3rd ventricle, 3 ventricle, foramen of monro < ventricle
+fourthventricle, fourth ventricle, fourth ventricular, 4th ventricle, 4 ventricle < ventricle infratentorial
 sella, sellar, sella turcica, intrasellar, parasellar < brain skullbase
 suprasellar, tuberculum sellae < sella
 pituitary, pituitary gland, hypophysis, hypophyseal, hypophysial < sella
@@ -55,6 +58,8 @@ opticpathway, optic pathway, visual pathway, optic tract < brain
 chiasm, chiasma, chiasmatic, chiasmal, optic chiasm, optochiasmatic < opticpathway suprasellar
 opticnerve, optic nerve < opticpathway orbit
 meninges, meningeal < cns
+leptomeninges, leptomeningeal, pial < meninges
+prepontine, premedullary, retrocerebellar, cisterna magna, foramen magnum < infratentorial
 dura, dural, dura mater, pachymeningeal < meninges
 falx, falcine, parafalcine, falx cerebri, parasagittal, interhemispheric < dura supratentorial
 tentorium, tentorial < dura brain
@@ -63,6 +68,7 @@ cavernoussinus, cavernous sinus, intracavernous < sella
 transversesinus, transverse sinus, lateral sinus < dura brain
 sigmoidsinus, sigmoid sinus < dura brain
 sagittalsinus, sagittal sinus, superior sagittal sinus < dura brain
+straightsinus, straight sinus < dura brain
 mca, middle cerebral artery < hemisphere
 aca, anterior cerebral artery < hemisphere
 pca, posterior cerebral artery < hemisphere
@@ -83,7 +89,8 @@ middlefossa, middle fossa, middle cranial fossa < skullbase temporal
 jugularforamen, jugular foramen < skullbase infratentorial
 orbit, orbital, intraorbital, intraconal, extraconal, retrobulbar < skull
 eye, ocular, intraocular < orbit
-nose, nasal, sinonasal, nasal cavity < skull
+scalp, subgaleal < skull
+nose, nasal, paranasal sinus, frontal sinus, maxillary sinus, ethmoid, ethmoidal, sinonasal, nasal cavity < skull
 spine, spinal, intraspinal, spinal canal < cns
 cord, spinal cord, intramedullary, conus, conus medullaris < spine
 vertebra, vertebrae, vertebral body < spine bone
@@ -145,6 +152,18 @@ ORGANS = frozenset(s for s, above in _PARENTS.items() if _TISSUES.issuperset(abo
     *terms("dura femur tibia fibula humerus radius ulna scaphoid clavicle rib pleura aorta"),
 }
 
+_ANYWHERE = _TISSUES | vocabulary("dura leptomeninges")
+_DIVISIONS = [
+    vocabulary(places)
+    for places in (
+        "supratentorial infratentorial sella orbit",
+        "frontal parietal temporal occipital thalamus basalganglia pineal",
+        "cerebellum brainstem",
+        "midbrain pons oblongata",
+        "lateralventricle thirdventricle fourthventricle",
+        "aca mca pca acom pcom pica basilar",
+    )
+]
 
 @cache
 def around(sites: frozenset[str]) -> frozenset[str]:
@@ -153,6 +172,16 @@ def around(sites: frozenset[str]) -> frozenset[str]:
 
 
 def overlap(some: frozenset[str], others: frozenset[str]) -> bool:
-    """Whether two descriptions can be of one place. One that names only a tissue fits any."""
-    some, others = (sites - _TISSUES - {"dura"} for sites in (some, others))
+    """Whether a place of one lies in a place of the other. A mere tissue fits any."""
+    some, others = some - _ANYWHERE, others - _ANYWHERE
     return not some or not others or bool(some & around(others) or others & around(some))
+
+
+def far_apart(some: frozenset[str], others: frozenset[str]) -> bool:
+    """Whether two places cannot be those of one lesion, as neighbours can."""
+    if overlap(some, others):
+        return False
+    ours, theirs = around(some), around(others)
+    if any(ours & kind and theirs & kind and not ours & theirs & kind for kind in _DIVISIONS):
+        return True
+    return "brain" not in ours & theirs

@@ -21,7 +21,8 @@ cancer: malignancy, malignant tumor, malignant neoplasm
 metastasis: metastatic disease, metastatic lesion, metastatic deposit, metastatic tumor, mets
 hemorrhage: hematoma, bleed, bleeding
 infarct: infarction
-ischemic stroke: ischemic cva
+brain infarct: ischemic stroke, ischemic cva, ischemic infarct, ischemic infarction
+parenchymal brain hemorrhage: intracerebral hemorrhage, intracerebral hematoma, ich
 stroke: cva, cerebrovascular accident
 thrombosis: thrombus, thrombi, clot
 embolism: embolus, emboli, thromboembolism, embolic disease
@@ -29,6 +30,43 @@ poisoning: toxicity, intoxication, overdose, neurotoxicity
 agenesis: aplasia, absence, congenital absence
 dilatation: dilation
 dilated: enlarged, widened
+cardiomegaly: enlarged heart, cardiac enlargement, enlarged cardiac silhouette
+obstructive: noncommunicating
+hydrocephalus: ventricular dilatation, ventricular dilation, ventricular enlargement
+stenosis: narrowing, stricture
+interruption: transection
+ectopic: ectopia
+heterotopia: heterotopic
+malformation: deformity
+hypoplasia: hypoplastic, underdevelopment
+deficiency: deficit
+ataxia: ataxic
+parkinsonian: extrapyramidal
+neurohypophysis: posterior pituitary, posterior pituitary gland
+spontaneous: nontraumatic, atraumatic
+aqueduct: aqueductal, cerebral aqueduct, aqueduct of sylvius, sylvian aqueduct
+septum pellucidum: septi pellucidi, septum pellucidi
+galen: galenic
+chiari: arnold chiari
+solitary fibrous tumor: hemangiopericytoma, sft
+osmotic demyelination: osmotic myelinolysis
+thiamine: vitamin b1
+carbon monoxide poisoning: co poisoning, co intoxication
+jc: jcv, john cunningham
+syphilis: syphilitic, luetic
+cysticercosis: cysticercal, cysticercus, cysticercotic
+toxoplasmosis: toxoplasma, toxoplasmic
+lyme disease: borreliosis
+cns lyme disease: neuroborreliosis
+cns brucellosis: neurobrucellosis
+granulomatosis polyangiitis: wegener granulomatosis, wegener, gpa
+vasculitis: angiitis
+polymicrogyria: pmg
+carcinomatosis: carcinomatous spread
+leptomeninges metastasis: leptomeningeal carcinomatosis, carcinomatous meningitis
+gadolinium: gadolinium based contrast agent
+smallbowel obstruction: sbo
+lung nonsmall cell carcinoma: nsclc
 fistula: fistulae
 stone: calculus, calculi
 venous: vein
@@ -39,23 +77,22 @@ extraaxial: extra axial
 parenchymal: intraparenchymal, parenchyma
 childhood: pediatric
 chronic: old, remote
-recurrent: recurrence of, relapsed
+recurrent: recurrence of, relapsed, relapse of
 ruptured: rupture
 traumatic: posttraumatic, post traumatic
-radiation: radiotherapy, postradiation, post radiation, radiation therapy
+radiation: radiotherapy, postradiation, post radiation, radiation therapy, postradiotherapy, irradiation
 alcohol: alcoholic, ethanol
 mutant: mutated, mutation, altered, alteration
 wildtype: wild type
 codeleted: co deleted, codeletion, co deletion
 demyelination: demyelinating lesion, demyelinating plaque
-macro adenoma: macroadenoma
-micro adenoma: microadenoma
-adenoma: neuroendocrine tumor pitnet
+pituitary macro adenoma: macroadenoma, pituitary macroadenoma
+pituitary micro adenoma: microadenoma, pituitary microadenoma
 pituitary adenoma: pitnet, pituitary neuroendocrine tumor
 bilateral frontal: bifrontal, bi frontal
 bilateral temporal: bitemporal
 bilateral parietal: biparietal
-bilateral thalamus: bithalamic
+bilateral thalamus: bithalamic, bi thalamic
 schwannoma: neurinoma, neurilemmoma, neurilemoma
 vestibular schwannoma: acoustic neuroma, acoustic schwannoma, acoustic neurinoma
 cavernoma: cavernous malformation, cavernous angioma, cavernous hemangioma
@@ -131,7 +168,6 @@ extramedullary hematopoiesis: emh, extramedullary hemopoiesis, extra medullary h
 focal cortical dysplasia: fcd
 hepatocellular carcinoma: hcc
 hypoxic ischemic encephalopathy: hie, hypoxic ischemic injury
-brain hemorrhage: ich
 idiopathic intracranialhypertension disease: iih, pseudotumor cerebri
 arterial pulmonaryhypertension disease: pulmonary arterial hypertension
 internal carotid arterial: ica
@@ -206,6 +242,7 @@ _REWRITES = [
         (r"[\]}]", ")"),
         (r"&|\s\+\s", " and "),
         (r"\b(s|r|and|at)/(p|o|or|rt)\b|(teratoid)/", r"\1\3 \2 "),
+        (r"\b(i{1,3}|iv)([a-d])\b", r"\1 \2"),
         (r"\b1p\W{0,3}19q", "chr1p19q"),
         (r"\bidh\W?[12]?\W{0,2}(?:r132h\W)?(?:muta\w+|positive)", "idhmutant"),
         (r"\bidh\W?[12]?\W{0,2}(?:wild\W?type|wt|negative)", "idhwildtype"),
@@ -251,11 +288,13 @@ def _numbered(words: tuple[str, ...]) -> list[str]:
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
         counted = before in _NUMBERED or (before != "" and index == len(words) - 1)
+        counted = counted or (word == "i" and words[index + 1 : index + 2] in (("a",), ("b",)))
         number = _ROMAN.get(word, word) if counted or len(word) > 1 else word
         if before == "grade" and number.isdigit():
             found[-1] += number
         else:
-            found.append("a1" if word == "a" and counted and before not in FILLERS - _NUMBERED else number)
+            is_letter = word == "a" and counted and before not in FILLERS - _NUMBERED
+            found.append("a1" if is_letter else number)
     return found
 
 

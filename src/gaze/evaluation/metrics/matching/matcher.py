@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 from gaze._util.values import Json
+from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around
 from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, standard_words
 from gaze.evaluation.metrics.matching.ontology import RELEASE
 from gaze.evaluation.metrics.matching.phrases import (
     Phrase,
     Words,
+    adds_to,
     contradicts,
     fit,
     related,
@@ -22,6 +24,7 @@ from gaze.evaluation.metrics.matching.phrases import (
 from gaze.evaluation.metrics.matching.statements import Statement, statement
 from gaze.evaluation.metrics.matching.wordlists import (
     CLASSES,
+    COMMON,
     DECISIVE,
     FILLERS,
     VAGUE,
@@ -34,6 +37,8 @@ from gaze.exceptions import InputError
 REVISION = 2
 MATCH_RULES = ("strict", "lenient")
 _MOST_CHARACTERS = 1000
+_GUESSES = frozenset({"infarct", "stroke", "hemorrhage", "necrosis", "demyelination"})
+_LESIONS = frozenset({"abscess", "metastasis", "aneurysm"})
 _words = lru_cache(maxsize=16384)(standard_words)
 
 
@@ -124,16 +129,25 @@ def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | N
     targets = list(_diagnoses(truth, of_truth=True))
     further = truth.of("listed", "and", "with", "cause")
     offered = list(_diagnoses(said, of_truth=False))
-    # The truth's findings may come in any order.
-    if any(fit(name, finding, context) for name in said.names for finding in further):
-        swapped = any(fit(name, cause) for name in said.names for cause in truth.of("cause"))
-        offered += said.of("listed", "and", "with", *(() if swapped else ("cause",)))
-    for phrase in offered:
-        for target in targets:
-            if reason := fit(phrase, target, context):
-                whole = _is_complete(affirmed, context, truth, target)
-                if whole and not _hedges(said, phrase, [*targets, *further]) and not _disagree(said, truth):
-                    return reason
+    # The truth's findings may come in any order, and its disease after a broader name.
+    if any(fit(name, finding, context) for name in said.names for finding in further) or any(
+        shares_a_word(name.said, target) and not _is_lesion(name)
+        for name in said.names
+        for target in targets
+    ):
+        offered += said.of("listed", "and", "with", "cause")
+    # A truth that gives a cause is met by the cause, with something of what it led to.
+    head = truth.names[0]
+    if shares_a_word(context, head) or around(context & SITES) & head.sites - ORGANS:
+        targets += (cause for cause in truth.of("cause") if cause.named - COMMON - SITES)
+    for phrase, target in product(offered, targets):
+        if (
+            (reason := fit(phrase, target, context))
+            and _is_complete(affirmed, context, said, truth, target)
+            and not _hedges(said, phrase, [*targets, *further])
+            and not _disagree(said, truth)
+        ):
+            return reason
     return None
 
 
@@ -162,25 +176,34 @@ def _diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
         yield head
         is_known = not head.is_effect and any(name >= head.core for name in head.names)
         yield from (n for n in beside if not is_known or not n.names or related(head, n))
+    # What a symptom or a common finding is put down to is the diagnosis.
+    is_sign = head.is_vague or head.is_effect or not head.is_disease
     from_primary = head.words == ("metastasis",) and not head.sites
-    if head.is_effect or head.is_vague or from_primary:
+    if is_sign or from_primary or not (of_truth or _is_lesion(head)):
         yield from found.of("cause")[:1]
+    if is_sign and (of_truth or not head.nouns & _GUESSES):
+        yield from (each for each in found.of("with")[:1] if not each.core <= COMMON - _LESIONS)
 
 
-def _is_complete(affirmed: Sequence[Phrase], context: Words, truth: Statement, met: Phrase) -> bool:
+def _is_complete(
+    affirmed: Sequence[Phrase], context: Words, said: Statement, truth: Statement, met: Phrase
+) -> bool:
     """Whether the prediction also has the truth's second disease, its cause and what is decisive."""
 
     def has(finding: Phrase) -> bool:
         return finding is met or any(fit(phrase, finding, context) for phrase in affirmed)
 
-    both = (each for each in truth.of("and") if truth.names[0].is_effect or not each.is_effect)
-    causes = truth.of("cause")
-    named = (any(related(p, c) for p in affirmed) for c in causes)
-    return (
-        all(map(has, both))
-        and (not causes or any(has(c) or shares_a_word(context, c) for c in causes) or any(named))
-        and all(each.said & DECISIVE <= context for each in truth.of("with"))
-    )
+    head, causes = truth.names[0], truth.of("cause")
+    if met in causes:
+        return True
+    both = (each for each in truth.of("and") if head.is_effect or not each.is_effect)
+    if not all(map(has, both)) or any(each.said & DECISIVE - context for each in truth.of("with")):
+        return False
+    if not causes or any(has(cause) or shares_a_word(context, cause) for cause in causes):
+        return True
+    # A disease with a name of its own needs no cause, but must not be given another.
+    unexplained = said.of("cause") or said.names[0].core - head.said
+    return not unexplained and not head.core <= COMMON and adds_to(context, head.said)
 
 
 def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:
@@ -203,9 +226,6 @@ def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:
     return any(not all(map(is_true, pair)) and all(map(_is_lesion, pair)) for pair in rivals)
 
 
-_GUESSES = frozenset({"infarct", "stroke", "hemorrhage", "necrosis", "demyelination"})
-
-
 def _is_lesion(phrase: Phrase) -> bool:
     return any(noun.endswith(("oma", "abscess", "metastasis", "infarct")) for noun in phrase.nouns)
 
@@ -218,6 +238,9 @@ def _disagree(said: Statement, truth: Statement) -> bool:
         return True
     if any(fit(own, denied) for denied in truth.of("denied") for own in ours):
         return True
+    if (causes := said.of("cause")) and (true_causes := truth.of("cause")):
+        if fit(causes[0], truth.names[0]) and fit(said.names[0], true_causes[0]):
+            return True
     for true in truth.of(*roles):
         same = [own for own in ours if own.core == true.core and own.nouns]
         if same and all(contradicts(own, true) for own in same):

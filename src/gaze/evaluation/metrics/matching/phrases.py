@@ -13,7 +13,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import combinations
 
-from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around, overlap
+from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around, far_apart, overlap
 from gaze.evaluation.metrics.matching.ontology import mondo
 from gaze.evaluation.metrics.matching.wordlists import (
     CLASSES,
@@ -22,6 +22,7 @@ from gaze.evaluation.metrics.matching.wordlists import (
     IMPLIED,
     KINDS,
     OPTIONAL,
+    DECISIVE,
     VAGUE,
     is_noun,
     is_specific,
@@ -29,7 +30,8 @@ from gaze.evaluation.metrics.matching.wordlists import (
 
 Words = frozenset[str]
 _MOST_COMBINED = 9
-_SUFFIX = re.compile(r"(?<=.{4})(?:otic|osis|itic|itis|ical|ic|ia|al|ous|ar|ive|ion|ed|ing|[aeyo]|us|um)$")
+_SUFFIX = re.compile(r"(?<=.{4})(?:otic|osis|itic|itis|ical|ic|ia|al|ous|es|ar|ive|ion|ed|ing|[aeyo]|us|um)$")
+_OPPOSED = re.compile("hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc")
 _NO_WORDS: Words = frozenset()
 
 
@@ -63,7 +65,10 @@ class Phrase:
     @cached_property
     def names(self) -> dict[Words, int]:
         """The ontology's terms that some of its words name, by those words."""
-        terms, found = mondo().terms, {}
+        terms = mondo().terms
+        found: dict[Words, int] = {}
+        if self.core <= VAGUE and "disease" not in self.core:
+            return found
         own = self.details.union(self.words)
         rest = [*dict.fromkeys(w for w in (*self.words[::-1], *sorted(own)) if w not in SITES)]
         parts = [c for size in (1, 2, 3, 4) for c in combinations(rest[:_MOST_COMBINED], size)]
@@ -89,6 +94,11 @@ class Phrase:
         return {n: t for n, t in self.names.items() if not any(n < other for other in self.names)}
 
     @cached_property
+    def named(self) -> Words:
+        """Its words that are part of its name in the ontology."""
+        return _NO_WORDS.union(*self.longest).intersection(self.words)
+
+    @cached_property
     def kinds(self) -> frozenset[int]:
         """Every term that it is, or is a kind of."""
         cores = {name: name - SITES - OPTIONAL for name in self.names}
@@ -111,25 +121,22 @@ class Phrase:
 
 def fit(said: Phrase, truth: Phrase, context: Words = _NO_WORDS) -> str | None:
     """Why a phrase is the truth or a kind of it. `context` is what else the prediction affirms."""
-    if not truth.words or contradicts(said, truth):
+    if not truth.words or not said.words:
         return None
     shared = {name: term for name, term in truth.names.items() if term in said.kinds}
     covered = _NO_WORDS.union(*shared)
-    heads = truth.nouns - VAGUE or truth.core - VAGUE or truth.core or frozenset(truth.words)
-    own = said.said - said.details | frozenset(said.words)
-    if not any(head in covered or any(_misspelt(head, w) for w in own) for head in heads):
+    if not _has_head(said, truth, covered) or contradicts(said, truth):
         return None
-    named = _NO_WORDS.union(*truth.longest) & frozenset(truth.words)
-    needed = (truth.core or heads) | (named - SITES)
-    if len(needed) > 1:
-        needed -= VAGUE
+    needed = (truth.core | truth.named - SITES) or frozenset(truth.words)
+    needed = needed - VAGUE or needed
     offered = said.said | context
-    if not all(word in offered or _has_form(offered, word) for word in needed - covered):
+    missing = frozenset(w for w in needed - covered - offered if not _has_form(offered, w))
+    if missing and not _can_spare(missing, needed - missing, said, truth, offered):
         return None
-    if not _placed(said, truth, covered) or _is_another(said, truth):
+    if not _placed(said, truth, covered, offered) or _is_another(said, truth):
         return None
-    if needed <= offered and truth.sites & covered <= said.sites or not shared:
-        return f'"{said}" has the words of "{truth}"'
+    if not shared or covered <= said.said:
+        return f'"{said}" has the {"main " * bool(missing)}words of "{truth}"'
     term = shared[max(shared, key=lambda name: (len(name), sorted(name)))]
     if term in said.names.values():
         return f"both name {mondo().title(term)}"
@@ -140,8 +147,8 @@ def fit(said: Phrase, truth: Phrase, context: Words = _NO_WORDS) -> str | None:
 def contradicts(one: Phrase, other: Phrase) -> bool:
     """Whether they differ in side, site, course, grade, type or the like."""
     for kind in KINDS:
-        ours, theirs = one.said & kind, other.said & kind
-        if ours and theirs and not ours <= theirs:
+        ours, theirs = (kind.intersection(p.words) or p.said & kind for p in (one, other))
+        if ours and theirs and not ours <= theirs | other.said & kind - other.details:
             return True
     ours, theirs = (frozenset(filter(_is_label, each.words)) for each in (one, other))
     if ours and theirs and not (ours <= theirs or (theirs < ours and len(theirs) > 1)):
@@ -149,7 +156,9 @@ def contradicts(one: Phrase, other: Phrase) -> bool:
     pairs = ((one.said, other.said), (other.said, one.said))
     if any(f"{no}{word}" in b for a, b in pairs for word in a for no in ("non", "un")):
         return True
-    return not overlap(one.sites, other.sites)
+    if other.core <= COMMON:
+        return not overlap(one.sites, other.sites)
+    return far_apart(one.sites, other.sites)
 
 
 def related(one: Phrase, other: Phrase) -> bool:
@@ -167,19 +176,72 @@ def shares_a_word(words: Words, phrase: Phrase) -> bool:
     return any(word in words or _has_form(words, word) for word in telling)
 
 
-def _placed(said: Phrase, truth: Phrase, covered: Words) -> bool:
+def adds_to(said: Words, truth: Words) -> bool:
+    """Whether a prediction says anything of its own, and is not just the truth cut short."""
+    return bool(said - truth - VAGUE - around(truth & SITES))
+
+
+def _has_head(said: Phrase, truth: Phrase, covered: Words) -> bool:
+    """Whether the phrase itself, and not only its context, has the truth's noun."""
+    if not (nouns := truth.nouns - VAGUE):
+        heads = truth.core - VAGUE or truth.core or frozenset(truth.words)
+        return any(head in covered or _has_form(said.said, head) for head in heads)
+    own = said.said - said.details | frozenset(said.words)
+    return any(
+        noun in covered
+        or any(_misspelt(noun, word) for word in own)
+        # "Tuberculous" affirms tuberculosis, but "aneurysmal" affirms no aneurysm.
+        or (noun not in COMMON and noun.endswith(("osis", "y", "t")) and _has_form(own - SITES, noun))
+        for noun in nouns
+    )
+
+
+def _can_spare(missing: Words, met: Words, said: Phrase, truth: Phrase, offered: Words) -> bool:
+    """Whether words of a long truth only describe a disease that the prediction has named."""
+    terms = mondo().terms
+    for word in missing:
+        is_disease = is_specific(word) or word in terms or f"disease {word}" in terms
+        is_type = _is_label(word) or word in DECISIVE or any(word in kind for kind in KINDS)
+        if is_disease or is_type or word in truth.named or (is_noun(word) and met <= COMMON):
+            return False
+    # Another word in their place may name another kind.
+    own = (said.core - VAGUE - truth.said) - (_NO_WORDS if truth.named else said.nouns)
+    rival = any(not _has_form(truth.said, word) for word in own - _same_name(said, truth))
+    slips = all(len(word) > 11 and word not in mondo().words for word in missing)
+    if slips and truth.named and truth.named <= offered | around(said.sites):
+        return not rival or own <= _NO_WORDS.union(*KINDS)
+    if rival or len(truth.words) < 3 or not adds_to(offered, truth.said):
+        return False
+    is_named = bool(truth.named) and not truth.named <= COMMON
+    return len(missing) <= len(met) + 1 if is_named else len(missing) < len(met)
+
+
+def _same_name(said: Phrase, truth: Phrase) -> Words:
+    """The words with which a prediction gives one of the truth's names in another form."""
+    return _NO_WORDS.union(*(n for n, term in said.names.items() if term in truth.names.values()))
+
+
+def _placed(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
     """Whether the prediction gives the site, where the truth is no diagnosis without it."""
     missing = truth.sites - covered - around(said.sites)
-    if not missing:
+    if not missing or (missing == {"brain"} and not said.sites and _is_intracranial(said)):
         return True
-    named = missing & _NO_WORDS.union(*truth.longest)
+    named = missing & truth.named
     core = truth.core - VAGUE or truth.core
+    if core <= CLASSES | VAGUE:
+        return not named and missing < truth.sites
     if core <= COMMON:
-        # Of "left frontal abscess", the organ is enough. Of "pituitary tumour", it is not.
-        organ = bool(around(said.sites) & around(truth.sites) & ORGANS) and not core <= CLASSES | VAGUE
-        return not named and (missing < truth.sites or organ)
-    nearby = said.sites - ORGANS or (len(core) > 1 and said.sites)
-    return not named - {"brain", "cns"} or bool(nearby)
+        nearby = bool(said.sites) and adds_to(said.said, truth.said)
+        return not named and (missing < truth.sites or nearby)
+    sites = offered & SITES
+    return not named - {"brain", "cns"} or bool(sites - ORGANS or (len(core) > 1 and sites))
+
+
+def _is_intracranial(phrase: Phrase) -> bool:
+    """Whether a disease with no site given is taken to be in the head."""
+    spaces = {"subdural", "epidural", "subarachnoid"}
+    is_bleed = "hemorrhage" in phrase.nouns and not spaces.isdisjoint(phrase.words)
+    return is_bleed or not phrase.kinds.isdisjoint(map(mondo().terms.get, ("cns tumor", "glioma")))
 
 
 def _is_another(said: Phrase, truth: Phrase) -> bool:
@@ -189,11 +251,13 @@ def _is_another(said: Phrase, truth: Phrase) -> bool:
         return True
     if "normal" in truth.nouns:
         return not said.nouns <= truth.nouns
-    specific = frozenset(filter(is_specific, said.nouns))
-    if len(said.nouns - VAGUE - CLASSES) > 1 and not said.nouns - VAGUE - CLASSES <= truth.said:
-        one_name = any(said.nouns - VAGUE - CLASSES <= name for name in said.names)
-        if not one_name and (specific - truth.said or len(said.nouns) > 2):
+    nouns = said.nouns - VAGUE
+    extra = nouns - truth.said
+    if len(nouns) > 1 and extra and not any(nouns <= name for name in said.names):
+        competing = len(nouns - CLASSES) > 1 and any(map(is_specific, extra))
+        if competing or len(nouns) > 2:
             return True
+    # The ontology knows the longer name, and knows it as no kind of the truth.
     return any(
         name - SITES - OPTIONAL > true_name - SITES - OPTIONAL
         and name - SITES - OPTIONAL - VAGUE - truth.said
@@ -223,8 +287,10 @@ def _misspelt(one: str, other: str) -> bool:
     """Whether two words are one. Two that the ontology knows are never a slip for each other."""
     if one == other:
         return True
-    if min(len(one), len(other)) < 7 or one[:3] != other[:3] or one[-1] != other[-1]:
+    if min(len(one), len(other)) < 7 or abs(len(one) - len(other)) > 3:
         return False
-    if abs(len(one) - len(other)) > 3 or {one, other} <= mondo().words or one[:5] == "hyper" != other[:5] or other[:5] == "hyper" != one[:5]:
+    if (one[0], one[-1]) != (other[0], other[-1]) or {one, other} <= mondo().words:
+        return False
+    if _OPPOSED.findall(one) != _OPPOSED.findall(other):
         return False
     return SequenceMatcher(None, one, other).ratio() >= 0.86

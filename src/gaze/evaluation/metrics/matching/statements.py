@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 
-from gaze.evaluation.metrics.matching.anatomy import SITES
+from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES
 from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, key_of
 from gaze.evaluation.metrics.matching.ontology import mondo
 from gaze.evaluation.metrics.matching.phrases import Phrase
-from gaze.evaluation.metrics.matching.wordlists import FILLERS, OPTIONAL, PREPOSITIONS, is_noun
+from gaze.evaluation.metrics.matching.wordlists import FILLERS, KINDS, OPTIONAL, PREPOSITIONS, SIDES, is_noun
 
 _DENIALS = frozenset({"absent", "negative", "free", "none", "false", "wrong", "incorrect"})
 _LISTING = frozenset({",", "and", "or", "/"})
@@ -66,11 +66,16 @@ def statement(words: tuple[str, ...]) -> Statement:
         for aside in asides if role not in ("denied", "past") else ():
             for name in aside.names:
                 if name.is_disease and not name.is_vague:
-                    found.add(role, name)
+                    found.add(role, Phrase(name.words, name.details | _setting(phrase, name)))
             for inner, phrases in aside.others.items():
                 for each in phrases:
                     found.add(inner if role == "name" or inner in ("denied", "past") else role, each)
     return found
+
+
+def _setting(host: Phrase, name: Phrase) -> frozenset[str]:
+    """The site and side of a phrase, which hold for another name in its brackets."""
+    return host.said & SIDES | (frozenset() if name.sites else host.sites)
 
 
 def _role(link: str, previous: str, found: Statement) -> str:
@@ -105,9 +110,18 @@ def _clauses(words: Sequence[str]) -> list[Clause]:
             inside.append(word)
         elif word in CONNECTIVES or word in MARKS:
             clauses.append(Clause(word))
+        elif _starts_finding(clauses[-1].words, word):
+            clauses.append(Clause("with", [word]))
         else:
             clauses[-1].words.append(word)
     return clauses
+
+
+def _starts_finding(before: Sequence[str], word: str) -> bool:
+    """Whether a word starts a second finding, as "right" does in "left cyst right infarct"."""
+    if not before or not is_noun(before[-1]):
+        return False
+    return any(word in kind and (kind - {word}).intersection(before) for kind in (*KINDS, ORGANS))
 
 
 def _is_empty(clause: Clause) -> bool:
@@ -197,15 +211,19 @@ def _absorbs(last: Clause, clause: Clause) -> bool:
         if clause.link in (":", ";", "likely"):
             last.details, last.words = last.details + last.words, clause.words
         elif clause.link in ("or", "/") and not plain(before.words):
+            if len(after.words) < 2 and after.is_disease:
+                return False
             # Of "viral or bacterial pneumonia", only the pneumonia is affirmed.
-            last.words = list(after.words[len(after.words) > 1 :])
+            last.words = list(after.words[1:])
         else:
             last.words += clause.words
     elif after.is_disease or (clause.link in ("or", "/") and not plain(after.words)):
         return False
-    elif clause.link in (";", "and") or PREPOSITIONS.intersection(last.words) and clause.link != ",":
+    elif clause.link in (";", "and"):
         last.details += clause.words
+    elif clause.link == "," and PREPOSITIONS.isdisjoint(clause.words):
+        last.words = clause.words + last.words
     else:
-        last.words = clause.words + last.words if PREPOSITIONS.isdisjoint(clause.words) and PREPOSITIONS.intersection(last.words) else last.words + clause.words
+        last.words += clause.words
     last.brackets += clause.brackets
     return True

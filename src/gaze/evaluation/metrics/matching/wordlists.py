@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from gaze.evaluation.metrics.text import vocabulary
+from gaze.evaluation.metrics.text import base_form, vocabulary
 
 FILLERS = vocabulary(
     "the a an of to is are was were be been being it its this that these there which who we i has "
@@ -15,7 +15,8 @@ FILLERS = vocabulary(
     "seen identified present noted detected demonstrated shown show evidence sign feature "
     "appearance type subtype variant form pattern spectrum lobe region area side sided related "
     "associated induced mediated formation presentation involvement nos so called also known aka "
-    "virus antibody both"
+    "virus antibody both resultant resulting subsequent consequent s context setting "
+    "status gland nucleus nuclei segment portion part level aspect"
 )
 PREPOSITIONS = vocabulary(
     "in at on along into within near around over involving affecting centered located extending "
@@ -31,7 +32,8 @@ EFFECTS = vocabulary(
     "neuralgia palsy paralysis neuropathy myelopathy encephalopathy leukoencephalopathy dementia "
     "ataxia chorea hemichorea parkinsonism headache insufficiency deficiency failure injury "
     "apoplexy hyperostosis hypomyelination enhancement extension invasion dilatation inflammation "
-    "thrombosis vasculopathy acidosis hypopituitarism acromegaly puberty"
+    "thrombosis vasculopathy acidosis hypopituitarism acromegaly puberty recurrence "
+    "progression dislocation hypoplasia dysgenesis hypotension"
 )
 """Findings that another disease often causes, and that are also diagnoses in themselves."""
 CLASSES = vocabulary(
@@ -42,8 +44,8 @@ _DISEASES = vocabulary(
     "abscess metastasis aneurysm pseudoaneurysm fistula fracture dislocation tear contusion "
     "dissection embolism pneumonia pneumothorax hemothorax empyema emphysema asthma gout diabetes "
     "hernia ulcer polyp stone dermoid epidermoid agenesis heterotopia ectopia torsion volvulus "
-    "intussusception perforation hypotension encephalocele recurrence scar fibroid infiltrate "
-    "thickening normal artifact lupus sepsis shock measles malaria pseudoprogression progression"
+    "intussusception perforation scar sprain rickets migraine fibroid infiltrate "
+    "thickening normal artifact lupus sepsis shock measles malaria pseudoprogression"
 )
 _ENDING = re.compile(
     r"..(?:oma|itis|[oy]sis|iasis|pathy|[ae]mia|uria|plasia|trophy|megaly|malacia|cele|cephaly"
@@ -82,7 +84,10 @@ KINDS = (
             "proximal distal",
             "complete partial",
             "positive negative",
-            "subdural epidural subarachnoid",
+            "subdural epidural subarachnoid parenchymal",
+            "mature immature",
+            "obstructive communicating",
+            "ischemic hemorrhagic",
             "bacterial viral fungal parasitic tuberculous",
         ),
     ),
@@ -98,13 +103,23 @@ OPTIONAL = SIDES | vocabulary(
     "cystic solid calcified enhancing exophytic infiltrating infiltrative expansile parenchymal "
     "extraaxial cortical subcortical deep superficial periventricular midline paramedian angle "
     "cistern territory rostral caudal dorsal ventral apical basal upper lower residual recurrent "
-    "underlying known stage phase manifestation systemic"
+    "underlying stage phase manifestation systemic post postoperative partial progressive "
+    "long standing longstanding rapidly slowly growing presumptive definite pure true frank "
+    "prominent dominant predominantly mainly high low mid tiny minimal significant multiloculated "
+    "multicystic lobulated necrotic nodular irregular homogeneous heterogeneous circumscribed "
+    "extraventricular extracranial intradural intrinsic lobar cortex white gray matter anterior "
+    "posterior superior inferior medial lateral ipsilateral contralateral fossa floor roof wall "
+    "horn body head neck apex base space surface convexal adolescent woman man male female boy "
+    "girl year immunocompetent uncommon aggressive subtle overt clinical selective"
 )
 """Details that a prediction may leave out, unless the ontology's name for the truth has them."""
 DECISIVE = vocabulary("malignant transformation idhmutant h3k27")
 """Details that change a diagnosis, also when they follow "with"."""
+_VIRUSES = "herpes zoster cytomegalovirus hiv covid influenza h1n1 dengue zika enterovirus jc rabies"
+_BACTERIA = "streptococcal staphylococcal pneumococcal meningococcal listeria nocardia klebsiella"
+_FUNGI = "aspergillus aspergillosis candida cryptococcal cryptococcosis mucormycosis"
 IMPLIED = {
-    word: vocabulary(implied)
+    base_form(word): vocabulary(implied)
     for word, implied in {
         "grade1": "lowgrade",
         "grade2": "lowgrade",
@@ -119,6 +134,31 @@ IMPLIED = {
         "cancer": "malignant tumor",
         "adenoma": "tumor",
         "pyogenic": "bacterial",
+        "bacterial": "pyogenic",
+        "hydrocephalus": "ventriculomegaly dilatation",
+        "leukoencephalopathy": "encephalopathy",
+        "leukodystrophy": "leukoencephalopathy",
+        "pachymeningitis": "meningitis",
+        "leptomeningitis": "meningitis",
+        "hydropneumothorax": "pneumothorax",
+        "hemopneumothorax": "pneumothorax hemothorax",
+        "microhemorrhage": "hemorrhage",
+        "encephalocele": "herniation",
+        "meningoencephalocele": "encephalocele herniation",
+        "poisoning": "toxic",
+        "toxic": "poisoning",
+        "metastasis": "metastatic",
+        "metastasizing": "metastatic",
+        "cavernoma": "vascular malformation",
+        "dysgenesis": "malformation",
+        "dissecting": "dissection",
+        "calcinosis": "calcification",
+        "demyelinating": "demyelination",
+        "infantile": "childhood",
+        **dict.fromkeys(("basalganglia", "putamen", "thalamus", "lobar"), "parenchymal"),
+        **dict.fromkeys(_VIRUSES.split(), "viral infection"),
+        **dict.fromkeys(_BACTERIA.split(), "bacterial infection"),
+        **dict.fromkeys(_FUNGI.split(), "fungal infection"),
         "tuberculoma": "tuberculosis",
         "meningoencephalitis": "meningitis encephalitis",
         "encephalomyelitis": "encephalitis myelitis",
