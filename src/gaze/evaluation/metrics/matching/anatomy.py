@@ -159,6 +159,7 @@ _DIVISIONS = [
         "supratentorial infratentorial sella orbit",
         "frontal parietal temporal occipital thalamus basalganglia pineal",
         "cerebellum brainstem",
+        "cavernoussinus tentorium transversesinus sagittalsinus infratentorial",
         "midbrain pons oblongata",
         "lateralventricle thirdventricle fourthventricle",
         "aca mca pca acom pcom pica basilar",

@@ -180,7 +180,7 @@ def _diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
     is_sign = head.is_vague or head.is_effect or not head.is_disease
     from_primary = head.words == ("metastasis",) and not head.sites
     if is_sign or from_primary or not (of_truth or _is_lesion(head)):
-        yield from found.of("cause")[:1]
+        yield from (each for each in found.of("cause")[:1] if each.is_disease or not of_truth)
     if is_sign and (of_truth or not head.nouns & _GUESSES):
         yield from (each for each in found.of("with")[:1] if not each.core <= COMMON - _LESIONS)
 
@@ -202,8 +202,9 @@ def _is_complete(
     if not causes or any(has(cause) or shares_a_word(context, cause) for cause in causes):
         return True
     # A disease with a name of its own needs no cause, but must not be given another.
-    unexplained = said.of("cause") or said.names[0].core - head.said
-    return not unexplained and not head.core <= COMMON and adds_to(context, head.said)
+    unexplained = said.of("cause") or said.names[0].core - head.said or "idiopathic" in context
+    is_named = not head.core <= COMMON and head.core - VAGUE <= context
+    return not unexplained and is_named and adds_to(context, head.said)
 
 
 def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:

@@ -22,7 +22,8 @@ from gaze.evaluation.metrics.matching.wordlists import (
     IMPLIED,
     KINDS,
     OPTIONAL,
-    DECISIVE,
+    SIDES,
+    SUBTYPES,
     VAGUE,
     is_noun,
     is_specific,
@@ -172,7 +173,7 @@ def related(one: Phrase, other: Phrase) -> bool:
 
 
 def shares_a_word(words: Words, phrase: Phrase) -> bool:
-    telling = phrase.core - VAGUE - CLASSES or phrase.core
+    telling = phrase.core - VAGUE - CLASSES - EFFECTS or phrase.core
     return any(word in words or _has_form(words, word) for word in telling)
 
 
@@ -201,24 +202,23 @@ def _can_spare(missing: Words, met: Words, said: Phrase, truth: Phrase, offered:
     terms = mondo().terms
     for word in missing:
         is_disease = is_specific(word) or word in terms or f"disease {word}" in terms
-        is_type = _is_label(word) or word in DECISIVE or any(word in kind for kind in KINDS)
+        is_type = _is_label(word) or word in SUBTYPES or any(word in kind for kind in KINDS)
         if is_disease or is_type or word in truth.named or (is_noun(word) and met <= COMMON):
             return False
     # Another word in their place may name another kind.
     own = (said.core - VAGUE - truth.said) - (_NO_WORDS if truth.named else said.nouns)
-    rival = any(not _has_form(truth.said, word) for word in own - _same_name(said, truth))
-    slips = all(len(word) > 11 and word not in mondo().words for word in missing)
-    if slips and truth.named and truth.named <= offered | around(said.sites):
-        return not rival or own <= _NO_WORDS.union(*KINDS)
-    if rival or len(truth.words) < 3 or not adds_to(offered, truth.said):
+    if any(not _has_form(truth.said, word) for word in own - _same_name(said, truth)):
         return False
-    is_named = bool(truth.named) and not truth.named <= COMMON
-    return len(missing) <= len(met) + 1 if is_named else len(missing) < len(met)
+    if len(set(truth.words) - {"brain"}) < 3 or not adds_to(offered - SIDES, truth.said):
+        return False
+    is_named = bool(truth.named - SITES - COMMON)
+    return len(missing) <= len(met) if is_named else len(missing) < len(met)
 
 
 def _same_name(said: Phrase, truth: Phrase) -> Words:
-    """The words with which a prediction gives one of the truth's names in another form."""
-    return _NO_WORDS.union(*(n for n, term in said.names.items() if term in truth.names.values()))
+    """The words with which a prediction gives the truth's name in another form."""
+    same = (name for name, term in said.names.items() if term in truth.longest.values())
+    return _NO_WORDS.union(*(name for name in same if not name > truth.named))
 
 
 def _placed(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
@@ -234,7 +234,12 @@ def _placed(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool
         nearby = bool(said.sites) and adds_to(said.said, truth.said)
         return not named and (missing < truth.sites or nearby)
     sites = offered & SITES
-    return not named - {"brain", "cns"} or bool(sites - ORGANS or (len(core) > 1 and sites))
+    if named - {"brain", "cns"}:
+        return overlap(sites, truth.sites) and bool(sites - ORGANS or (len(core) > 1 and sites))
+    # The bare noun is vaguer than the truth, and another kind of it may be another case.
+    if len(core) == 1 and missing == truth.sites - {"brain"} and not around(sites) & missing:
+        return adds_to(offered, truth.said) and (bool(sites) or core <= said.said)
+    return True
 
 
 def _is_intracranial(phrase: Phrase) -> bool:

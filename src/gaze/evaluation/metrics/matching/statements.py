@@ -193,9 +193,9 @@ def _end_of_name(clauses: Sequence[Clause], start: int) -> int:
     """Where a name of the ontology ends that spans clauses, as "dementia with Lewy bodies" does."""
     words, end = list(clauses[start].words), start + 1
     for index, clause in enumerate(clauses[start + 1 : start + 6], start + 2):
-        if clause.link not in (",", "and", "with", "dueto", "/"):
+        if clause.link not in (",", "and", "with", "dueto", "/", "no"):
             break
-        words += clause.words
+        words += ["no"] * (clause.link == "no") + clause.words
         if key_of(words) in mondo().terms and len(set(words)) == len(words):
             end = index
     return end

@@ -53,6 +53,7 @@ _ENDING = re.compile(
 )
 COMMON = VAGUE | EFFECTS | CLASSES | vocabulary("abscess metastasis aneurysm fracture fistula")
 COMMON |= vocabulary("agenesis hypoplasia carcinoma adenocarcinoma adenoma sclerosis fibrosis")
+COMMON |= vocabulary("glioma sarcoma schwannoma neuroma hemangioma papilloma fibroma")
 """Nouns that need their site to be a diagnosis."""
 
 SIDES = vocabulary("left right bilateral")
@@ -118,6 +119,8 @@ DECISIVE = vocabulary("malignant transformation idhmutant h3k27")
 _VIRUSES = "herpes zoster cytomegalovirus hiv covid influenza h1n1 dengue zika enterovirus jc rabies"
 _BACTERIA = "streptococcal staphylococcal pneumococcal meningococcal listeria nocardia klebsiella"
 _FUNGI = "aspergillus aspergillosis candida cryptococcal cryptococcosis mucormycosis"
+SUBTYPES = DECISIVE | vocabulary("anaplastic ruptured perforated metastatic invasive")
+"""Words that are never a mere description."""
 IMPLIED = {
     base_form(word): vocabulary(implied)
     for word, implied in {
