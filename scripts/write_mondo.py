@@ -13,6 +13,7 @@ import lzma
 import re
 import sys
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 from gaze.evaluation.metrics.matching import ontology
@@ -21,12 +22,18 @@ from gaze.evaluation.metrics.matching.lexicon import key_of, standard_words
 CREDIT = f"""\
 # Mondo Disease Ontology {ontology.RELEASE}, by the Monarch Initiative: https://mondo.monarchinitiative.org
 # Licensed under CC BY 4.0: https://creativecommons.org/licenses/by/4.0/
-# Changed: only ids, labels, parents and exact synonyms are kept, names are normalised, and two
+# Changed: only ids, labels, parents and exact synonyms are kept, names are normalised, and a few
 # links are left out.
 # Columns: id, label, the parents' rows (from 0), and a key for each name.
 """
 # Mondo files these under a disease that a reader must tell them from.
-NO_KIND_OF = {"transient ischemic attack": "stroke disorder", "myocarditis": "cardiomyopathy"}
+NO_KIND_OF = {
+    "congenital absence of septum pellucidum": "septooptic dysplasia",
+    "multi-infarct dementia": "cerebral infarction",
+    "myocarditis": "cardiomyopathy",
+    "nerve sheath neoplasm": "glioma",
+    "transient ischemic attack": "stroke disorder",
+}
 
 
 def read_terms(source):
@@ -67,12 +74,16 @@ def table(terms):
     rows = {term["id"]: row for row, term in enumerate(terms)}
     ids = {term["label"]: term["id"] for term in terms}
 
+    @cache
     def above(name):
         return {name}.union(*map(above, terms[rows[name]]["parents"] if name in rows else ()))
 
     for label, other in NO_KIND_OF.items():
-        term = terms[rows[ids[label]]]
-        term["parents"] = [name for name in term["parents"] if ids[other] not in above(name)]
+        kind, wrong = ids[label], ids[other]
+        for term in [term for term in terms if kind in above(term["id"])]:
+            kept = (p for p in term["parents"] if kind in above(p) or wrong not in above(p))
+            term["parents"] = list(kept)
+        above.cache_clear()
     keys = defaultdict(list)
     for key, owner in owners(terms, above):
         keys[owner].append(key)

@@ -96,7 +96,7 @@ def test_names_in_any_script_stay_distinct():
         ("Yes", (), ["yes", "Yes, it is abnormal"], ["not yes", "eyes", "Yes or no", "maybe yes"]),
         ("TRUE", (), ["yes", "True", "Yes, it is"], ["no", "false", "not true", "true or false"]),
         ("maybe", VERDICTS, ["Maybe, as the trial was small", "C"], ["yes", "yes, no, maybe"]),
-        ("no", VERDICTS, ["No, it did not", "B"], ["Yes. Answer: no", "There is no telling"]),
+        ("no", VERDICTS, ["No, it did not", "B", "Yes. Answer: no"], ["There is no telling"]),
         ("A", (), ["A", "(a)", "A. Pneumonia"], ["A mass", "A or B", "Answer: B", "not A"]),
         ("D", (), ["Answer: **D**", "I looked. The answer is D.", r"\boxed{D}"], ["A", "C, D"]),
         ("E", (), ["Option E"], ["e.g. a mass", "E) or b)", "I doubt the answer is E"]),

@@ -15,6 +15,7 @@ from gaze._util.blocking import run_blocking
 from gaze._util.values import Json
 from gaze.benchmarks import find_benchmark
 from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.synonyms import GivenSynonyms, match_options
 from gaze.config import GazeConfig, config_context, get_config
 from gaze.evaluation.subgroups import checked_columns
 from gaze.exceptions import InputError
@@ -57,13 +58,16 @@ async def evaluate(
     judge_model: str | None = None,
     judge_base_url: str | None = None,
     by: str | Sequence[str] = (),
+    match_rule: str | None = None,
+    synonyms: GivenSynonyms | None = None,
     dry_run: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
     **processor_options: Any,
 ) -> Json:
     """Run a benchmark into the folder `out`, or resume it there, and return its summary.
 
-    `by` names columns of the cases to break the scores down by.
+    `by` names columns of the cases to break the scores down by. `match_rule` and `synonyms`
+    (a file, or each name with its synonyms) say how diagnoses are matched, and the run keeps them.
     Further keywords go to `AgenticProcessorBase`.
     """
     if min(repeats, 1 if max_samples is None else max_samples) < 1:
@@ -71,6 +75,7 @@ async def evaluate(
     placement = Placement(concurrency, workers, ray, gpus_per_worker)
     folder, judge = RunFolder(Path(out)), Judge.named(judge_model, judge_base_url)
     folder.check_usable()
+    matching = match_options(match_rule, synonyms, folder.matching())
     options = {"model_name": model, **processor_options}
     offered = choose_arm(arm, options)
     chosen, source = find_benchmark(
@@ -87,7 +92,7 @@ async def evaluate(
             return await describe_run(plan, cases, repeats, folder)
         caps = Caps(max_cost, max_total_tokens)
         summary = await run_plan(
-            plan, cases, repeats, folder, placement, caps, judge, on_progress, by
+            plan, cases, repeats, folder, placement, caps, judge, on_progress, by, matching
         )
     await asyncio.to_thread(_write_report, folder.path)
     return summary
@@ -108,6 +113,8 @@ def score(
     judge_model: str | None = None,
     judge_base_url: str | None = None,
     by: str | Sequence[str] = (),
+    match_rule: str | None = None,
+    synonyms: GivenSynonyms | None = None,
 ) -> Json:
     """Rescore a run folder from its traces, or score `predictions` on a benchmark.
 
@@ -119,7 +126,10 @@ def score(
             raise InputError("--benchmark is for a run. With --predictions, name it first.")
         options = {**(benchmark_options or {}), "check_images": False}
         chosen, source = find_benchmark(target, Path(data) if data else None, **options)
-        return run_blocking(score_predictions(chosen, source, Path(predictions), judge, by))
+        matching = match_options(match_rule, synonyms)
+        return run_blocking(
+            score_predictions(chosen, source, Path(predictions), judge, by, matching)
+        )
     if isinstance(target, Benchmark) or not Path(target).is_dir():
         raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
     if data or benchmark_options:
@@ -128,8 +138,10 @@ def score(
     run = Run.open(target)
     if isinstance(benchmark, str):
         benchmark = find_benchmark(benchmark, None, **run.settings.options)[0]
-    with RunFolder(run.path).locked():
-        summary = run_blocking(score_run(run, benchmark or run.benchmark(), judge, by=by))
+    matching, folder = match_options(match_rule, synonyms, run.matching), RunFolder(run.path)
+    chosen, by = benchmark or run.benchmark(), checked_columns(list(run.cases()), by) if by else ()
+    with folder.locked():
+        summary = run_blocking(score_run(folder.match_by(matching), chosen, judge, by=by))
     _write_report(run.path)
     return summary
 

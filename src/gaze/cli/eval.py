@@ -13,7 +13,9 @@ from gaze.cli.options import (
     DataOptions,
     JudgeModel,
     JudgeUrl,
+    MatchRule,
     ModelOptions,
+    SynonymsFile,
     with_option_groups,
 )
 
@@ -60,6 +62,8 @@ def command(
     judge_model: JudgeModel = None,
     judge_base_url: JudgeUrl = None,
     by: By = None,
+    match_rule: MatchRule = None,
+    synonyms: SynonymsFile = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check every case and show the first prompt; send nothing.")
     ] = False,
@@ -93,6 +97,8 @@ def command(
             judge_model=judge_model,
             judge_base_url=judge_base_url,
             by=by or (),
+            match_rule=match_rule,
+            synonyms=synonyms,
             dry_run=dry_run,
             on_progress=on_progress,
             **settings,

@@ -27,6 +27,11 @@ SegmenterName = Annotated[
     str | None,
     Option(help="What outlines lesions: weightless (the default), sam2 or file.py:Class."),
 ]
+MatchRule = Annotated[
+    str | None,
+    Option(metavar="strict|lenient", help="lenient also accepts some vaguer diagnoses."),
+]
+SynonymsFile = Annotated[Path | None, Option(help="Your own synonyms for diagnoses: CSV or JSON.")]
 JudgeModel = Annotated[str | None, Option(help="A model to judge what the text match rejects.")]
 JudgeUrl = Annotated[str | None, Option(help="The judge's server, if not the default one.")]
 

@@ -5,7 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gaze.cli.options import AsJson, By, DataOptions, JudgeModel, JudgeUrl, with_option_groups
+from gaze.cli.options import (
+    AsJson,
+    By,
+    DataOptions,
+    JudgeModel,
+    JudgeUrl,
+    MatchRule,
+    SynonymsFile,
+    with_option_groups,
+)
 
 
 @with_option_groups
@@ -25,6 +34,8 @@ def command(
     judge_model: JudgeModel = None,
     judge_base_url: JudgeUrl = None,
     by: By = None,
+    match_rule: MatchRule = None,
+    synonyms: SynonymsFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a run again from its traces, or score a file of predictions."""
@@ -40,5 +51,7 @@ def command(
         judge_model=judge_model,
         judge_base_url=judge_base_url,
         by=by or (),
+        match_rule=match_rule,
+        synonyms=synonyms,
     )
     finish_with(summary, as_json, None if predictions else Path(scored))

@@ -125,6 +125,10 @@ def _print_summary(summary: Json) -> None:
             f"\n{name}{'' if part['value'] else '(empty)'}: {part['cases']} cases, {_failed(part)}"
         )
         _print_scores(part | {"subgroups": {}})
+    if matcher := summary.get("matcher"):
+        own = ", with your synonyms" if matcher["synonyms"] else ""
+        versions = f"revision {matcher['revision']}, {matcher['ontology']}"
+        emit(f"\nDiagnoses are matched by the {matcher['rule']} rule ({versions}){own}.")
     if summary["judge"]:
         emit(f"\nThe _judged metrics rest on the verdicts of a model, {summary['judge']['model']}.")
     if (usage := summary["usage"])["total_tokens"]:

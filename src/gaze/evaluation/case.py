@@ -10,6 +10,7 @@ from typing import Any
 
 from gaze._util.values import Json, freeze, json_text
 from gaze.evaluation.lesions.result import Match
+from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.exceptions import InputError
 from gaze.findings import Finding, Part
 from gaze.geometry import Affine, Place, Rect, Size
@@ -279,3 +280,4 @@ class Row:
     error: str | None = None
     tools: Sequence[str] = ()
     usage: Usage = field(default_factory=Usage)
+    matching: MatchOptions = STRICT

@@ -12,6 +12,7 @@ from gaze._util.values import Json
 from gaze.evaluation.case import Case, Row
 from gaze.evaluation.metrics import metrics_of, spec_of
 from gaze.evaluation.metrics.classification import confusion
+from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.metrics.metric import Metric
 from gaze.evaluation.metrics.specs import label_in
 from gaze.evaluation.statistics import contrast, estimate
@@ -44,6 +45,7 @@ def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
         **tally(rows),
         "metrics": metrics,
         "revisions": {name: spec_of(name).revision for name in metrics},
+        **({"matcher": describe_matcher(rows[0].matching)} if "top1" in metrics else {}),
         **confusion(rows),
         "warnings": [UNPLACED_BOXES] if any(case.has_unplaced_boxes for case in cases) else [],
         "subgroups": subgroups,

@@ -40,7 +40,9 @@ class StoredEpisode:
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        return case_scores(self.row.case, self.row.prediction) | dict(self.row.scores)
+        return case_scores(self.row.case, self.row.prediction, self.row.matching) | dict(
+            self.row.scores
+        )
 
     def trace(self) -> Trace:
         return _unedited(Trace.read(self.source)) if isinstance(self.source, Path) else self.source

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from gaze._util.values import Json
 from gaze.evaluation.case import Case
+from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.processor import harness_of
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
@@ -36,6 +37,7 @@ async def run_plan(
     judge: Judge | None,
     on_progress: Callable[[Progress], object] | None,
     by: Sequence[str] = (),
+    matching: MatchOptions = STRICT,
 ) -> Json:
     """Run or resume, and score. `cases` is emptied before scoring, which reads its own."""
     for harness in (plan.harness, *([harness_of(judge.grader())] if judge else [])):
@@ -44,7 +46,8 @@ async def run_plan(
     with TemporaryDirectory() as truths, ExitStack() as held:
         settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats, Path(truths))
         held.enter_context(folder.locked())
-        run = folder.claim(settings, cases, hashes, Path(truths))
+        folder.claim(settings, cases, hashes, Path(truths))
+        run = folder.match_by(matching)
         jobs, progress = unfinished(run, cases, repeats)
         async with placement.executor(plan, len(jobs)) as (executor, in_flight):
             for stale in _MADE_FROM_TRACES if jobs else ():

@@ -18,9 +18,10 @@ import filelock
 from gaze._util.atomic_write import DRAFT_NAME, replacing
 from gaze._util.values import Json, dumps, json_text, loads, shorten
 from gaze.evaluation.case import Case
+from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.exceptions import InputError
 from gaze.runs.attempts import RETRIED
-from gaze.runs.run import Run, SettingsFile
+from gaze.runs.run import MATCHING, Run, SettingsFile
 
 _OWN_FILES = (".lock", "cases.jsonl", "truth", DRAFT_NAME)
 
@@ -103,6 +104,16 @@ class RunFolder:
         self.write_lines("cases.jsonl", lines)
         if not resumed:
             self.write_json("settings.json", new)
+        return Run.open(self.path)
+
+    def matching(self) -> MatchOptions:
+        return Run.open(self.path).matching if (self.path / "settings.json").exists() else STRICT
+
+    def match_by(self, options: MatchOptions) -> Run:
+        """Record how diagnoses are matched. A summary made another way no longer holds."""
+        if options != self.matching():
+            (self.path / "summary.json").unlink(missing_ok=True)
+            self.write_json(MATCHING, {"rule": options.rule, "synonyms": options.synonyms})
         return Run.open(self.path)
 
     def write_lines(self, name: str, values: Iterable[object]) -> None:

@@ -13,6 +13,7 @@ from gaze._util.files import json_lines
 from gaze._util.values import Json, dumps, json_text, shorten
 from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
+from gaze.evaluation.metrics.replies import spoken
 from gaze.exceptions import (
     AgenticProcessingError,
     FatalAPIError,
@@ -131,7 +132,7 @@ def _claims(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
     case, said = row.case, row.prediction
     for name, depth in (("top1", 1), ("top5", 5)) if case.diagnosis else ():
         truth, ranked = case.diagnosis or "", said.diagnoses[:depth] if said else ()
-        matched = any(diagnosis_matches(each, truth) for each in ranked)
+        matched = any(diagnosis_matches(each, truth, row.matching) for each in ranked)
         yield name, matched, [] if matched else _pairs(_DIAGNOSIS, truth, ranked)
     if case.answer is not None:
         reply = (said and said.answer) or ""
@@ -146,5 +147,7 @@ def _claims(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
 
 def _pairs(question: str, truth: str, replies: Sequence[str]) -> list[Pair]:
     return [
-        (shorten(question, 4000), truth, shorten(each, 2000)) for each in replies if each.strip()
+        (shorten(question, 4000), truth, shorten(each, 2000))
+        for each in map(spoken, replies)
+        if each.strip()
     ]

@@ -13,6 +13,7 @@ from gaze.benchmarks.base import Benchmark, checked_scores
 from gaze.config import get_config
 from gaze.evaluation.case import Case, Prediction, Row, prediction_of
 from gaze.evaluation.metrics import spec_of
+from gaze.evaluation.metrics.diagnoses import DiagnosisMatch, match_of
 from gaze.exceptions import InputError
 from gaze.findings import findings_in
 from gaze.geometry import Size
@@ -34,11 +35,12 @@ class ResultLine:
     error: str | None
     tools: Sequence[str]
     usage: Usage
+    diagnosis_match: DiagnosisMatch | None = None
 
     @classmethod
     def of(cls, row: Row) -> ResultLine:
         said = row.prediction, dict(row.scores), row.cause, row.error, row.tools, row.usage
-        return cls(row.case.id, row.case.size, row.repeat, *said)
+        return cls(row.case.id, row.case.size, row.repeat, *said, match_of(row))
 
     def row(self, case: Case) -> Row:
         said = self.prediction and replace(self.prediction, raw=freeze(self.prediction.raw))

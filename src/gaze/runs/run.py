@@ -7,6 +7,7 @@ traces/            one for each episode; these alone say what is finished
 truth/             for each case with a mask or placed boxes, those and pictures of its lesions
 results.jsonl      each episode's prediction and own scores, made from the traces
 summary.json       the metrics
+matching.json      the rule and synonyms that diagnoses are matched by, if any were given
 retried/           the traces of failed attempts that spent tokens
 """
 
@@ -28,6 +29,7 @@ from gaze.benchmarks import restore_benchmark
 from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.truth import StudyTruth
 from gaze.evaluation.case import Case, Row
+from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.summary import summarise
 from gaze.exceptions import InputError
 from gaze.runs.episodes import StoredEpisode
@@ -40,6 +42,7 @@ from gaze.types import INFRASTRUCTURE
 FORMAT = "gaze-run"
 VERSION = 2
 """Only a run with masks or placed boxes needs it. Any other is written as version 1."""
+MATCHING = "matching.json"
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,12 @@ class Run:
     def name(self) -> str:
         return self.path.resolve().name
 
+    @cached_property
+    def matching(self) -> MatchOptions:
+        if not (file := self.path / MATCHING).exists():
+            return STRICT
+        return parse_as(MatchOptions, read_json_object(file), str(file))
+
     def cases(self) -> Iterator[Case]:
         return map(Case.from_json, self.lines("cases.jsonl"))
 
@@ -121,7 +130,8 @@ class Run:
         return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
 
     def row_from_trace(self, case: Case, repeat: int) -> Row:
-        return self.matched(row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN)))
+        row = row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN))
+        return self.matched(replace(row, matching=self.matching))
 
     def truth_of(self, case: Case) -> StudyTruth | None:
         if case.truth_id is None:
@@ -180,7 +190,7 @@ class Run:
             if not (job and line and (job[0].id, job[1]) == (line.id, line.repeat)):
                 advice = "`gaze score` writes it again."
                 raise InputError(f"Line {number} of {file} does not match the cases. {advice}")
-            row = line.row(job[0])
+            row = replace(line.row(job[0]), matching=self.matching)
             if row.prediction and row.prediction.boxes and "findings" not in values["prediction"]:
                 row = self._with_findings(row)
             rows.append(row)

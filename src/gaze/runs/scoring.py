@@ -12,6 +12,8 @@ from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.labels import with_classes
 from gaze.config import get_config
 from gaze.evaluation.case import Row
+from gaze.evaluation.match_options import STRICT, MatchOptions
+from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import summarise
 from gaze.runs.folder import RunFolder
@@ -60,6 +62,7 @@ async def score_predictions(
     path: Path,
     judge: Judge | None,
     by: str | Sequence[str] = (),
+    matching: MatchOptions = STRICT,
 ) -> Json:
     cases = select(benchmark.load(data))
     by = checked_columns(cases, by)
@@ -70,6 +73,7 @@ async def score_predictions(
         scored(benchmark, Row(case, said, cause=None if said else Cause.NO_PREDICTION))
         for case, said in match_predictions(cases, given, get_config().image)
     ]
+    rows = [replace(row, matching=matching) for row in rows]
     if judge is not None:
         judge = replace(judge, file=path.with_name(f"{path.stem}.{VERDICTS}"))
         await judge.decide(rows)

@@ -13,6 +13,7 @@ from gaze._util.values import Json, thaw
 from gaze.agent.rollout import Rollout
 from gaze.benchmarks import find_benchmark
 from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.synonyms import GivenSynonyms
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.processor import AgenticProcessorBase, assignment_of, harness_of, with_max_turns
@@ -53,6 +54,7 @@ class Environment:
         benchmark_options: Mapping[str, Any] | None = None,
         reward: Reward | None = None,
         metrics: Mapping[str, float] | Sequence[str] | None = None,
+        synonyms: GivenSynonyms | None = None,
         model: str = "policy",
         arm: str | None = None,
         max_samples: int | None = None,
@@ -77,7 +79,8 @@ class Environment:
         def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
             return plan.begin(Case.from_json(case), 0, path)
 
-        return cls(processor, load, begin, reward or BenchmarkReward(chosen, metrics), log_dir)
+        reward = reward or BenchmarkReward(chosen, metrics, synonyms=synonyms)
+        return cls(processor, load, begin, reward, log_dir)
 
     @classmethod
     def of_processor(

@@ -1,8 +1,9 @@
 """The standard metrics. `docs/metrics.md` defines each one."""
 
 from gaze.evaluation.metrics.answers import answer_matches, is_closed, token_f1
+from gaze.evaluation.metrics.matching import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
-from gaze.evaluation.metrics.names import diagnosis_matches, normalise_diagnosis
+from gaze.evaluation.metrics.names import normalise_diagnosis
 from gaze.evaluation.metrics.specs import SPECS, spec_of
 from gaze.evaluation.metrics.standard import case_scores, metrics_of
 
@@ -19,4 +20,5 @@ __all__ = [
     "normalise_diagnosis",
     "spec_of",
     "token_f1",
+    "why_matched",
 ]

@@ -13,7 +13,15 @@ import numpy as np
 from gaze.evaluation.case import Case, Prediction, Row
 from gaze.evaluation.metrics.metric import Metric, Weights
 from gaze.evaluation.metrics.negation import Term, signed_terms
-from gaze.evaluation.metrics.options import VERDICTS, chosen, letters, option_texts, stated, verdict
+from gaze.evaluation.metrics.options import (
+    VERDICTS,
+    chosen,
+    letters,
+    option_texts,
+    verdict,
+    verdicts_in,
+)
+from gaze.evaluation.metrics.replies import spelled, spoken, stated, statement_of
 from gaze.evaluation.metrics.text import Synonyms, given, overlap_f1, terms, words
 
 _SYNONYMS = Synonyms(
@@ -49,7 +57,7 @@ def answer_matches(case: Case, reply: str) -> bool:
 
 def token_f1(reply: str, truth: str) -> float:
     """F1 of the two texts' words, less articles. A denied word differs from the same affirmed."""
-    return overlap_f1(_tokens(reply), _tokens(truth))
+    return overlap_f1(_tokens(spelled(spoken(reply))), _tokens(spelled(truth)))
 
 
 def answer_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
@@ -99,18 +107,20 @@ def _read(case: Case, reply: str) -> tuple[str, str | None, bool]:
 @lru_cache(maxsize=65536)
 def _labels(answer: str, choices: tuple[str, ...], reply: str) -> tuple[str, str | None, bool]:
     """The truth's label, the reply's if it has one, and whether they are free text."""
-    options = option_texts(choices)
-    if (options or _is_lettered(answer)) and (truth := _option_label(answer, options)):
-        both = truth in VERDICTS and len(VERDICTS.intersection(words(reply))) > 1
-        return truth, None if both else _option_label(reply, options), False
+    if (choices or _is_lettered(answer)) and (truth := _option_label(answer, choices)):
+        both = truth in VERDICTS and len(verdicts_in(stated(reply))) > 1
+        return truth, None if both else _option_label(reply, choices), False
     if truth := _verdict_of(answer):
-        return truth, _BOOLEANS.get(words(reply)) or verdict(reply), False
-    return _text_label(answer), _text_label(reply) or None, True
+        return truth, _BOOLEANS.get(words(stated(reply))) or verdict(reply), False
+    truth, (text, marked) = _text_label(stated(answer)), statement_of(reply)
+    # Reasons may follow a stated answer in a paragraph of their own.
+    said = [_text_label(text), *([_text_label(text.partition("\n\n")[0])] if marked else [])]
+    return truth, truth if truth in said and truth else said[0] or None, True
 
 
 def _verdict_of(answer: str) -> str | None:
     """Yes, no or maybe, if that is all it says. Spreadsheets write TRUE and FALSE."""
-    found = words(answer)
+    found = words(spelled(answer))
     return found[0] if len(found) == 1 and found[0] in VERDICTS else _BOOLEANS.get(found)
 
 
@@ -120,14 +130,27 @@ def _is_lettered(answer: str) -> bool:
     return picked is not None and max(picked) < 10
 
 
-def _option_label(text: str, options: Sequence[tuple[str, ...]]) -> str | None:
-    picked = chosen(text, options) or ()
-    names = (" ".join(options[n]) if options else ascii_uppercase[n] for n in picked)
-    return " | ".join(sorted(names)) or None
+def _option_label(text: str, choices: tuple[str, ...]) -> str | None:
+    """Choices that differ only in case, plural or a mark are told apart by exact text or letter."""
+    options = option_texts(choices)
+    names = [
+        " ".join(option) if options.count(option) == 1 else choice.strip()
+        for option, choice in zip(options, choices, strict=True)
+    ]
+    bare = [choice.strip() for choice in choices]
+    if (exact := spoken(text).strip()) in bare:
+        return names[bare.index(exact)]
+    picked = chosen(text, options) or frozenset()
+    twins = {names[n] for n, each in enumerate(options) if any(each == options[p] for p in picked)}
+    if len(twins) > len({options[n] for n in picked if options}):
+        written = frozenset(n for n, each in enumerate(bare) if spelled(each) == stated(text))
+        lettered = letters(stated(text)) or letters(re.split("[.:)]", stated(text))[0])
+        picked = written if len(written) == 1 else picked & (lettered or frozenset())
+    return " | ".join(sorted({names[n] if names else ascii_uppercase[n] for n in picked})) or None
 
 
 def _text_label(text: str) -> str:
-    found = _LEAD_IN.sub("", " ".join(words(stated(text))))
+    found = _LEAD_IN.sub("", " ".join(words(text)))
     return " ".join(word for word in _SYNONYMS(terms(found)) if word != "the") or found
 
 

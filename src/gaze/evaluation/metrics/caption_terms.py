@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from itertools import groupby
 
+from gaze.evaluation.metrics.matching.lexicon import standard_words
 from gaze.evaluation.metrics.negation import Term, signed_terms
-from gaze.evaluation.metrics.text import Synonyms, terms, vocabulary
+from gaze.evaluation.metrics.text import Synonyms, overlap_f1, stem, terms, vocabulary
 
 _MODALITY_NAMES = Synonyms(
     {
@@ -51,6 +53,22 @@ _FINDINGS = vocabulary(
 _FINDING_ENDING = re.compile(
     r"(?<!diagn)(?<!progn)osis$|..(?:oma|itis|pathy|megaly|plasia|malacia)$"
 )
+_CONTRADICTED = 0.25
+_SIDES = ("left", "right")
+_PLAIN_WORDS = Synonyms(
+    {
+        "lesion": "mass, tumor, neoplasm, focus, foci, abnormality",
+        "edema": "swelling",
+        "hyperintense": "high signal, high signal intensity, increased signal, bright",
+        "hypointense": "low signal, low signal intensity, decreased signal, dark",
+        "enhancing": "enhancement, enhances, enhanced, contrast uptake, contrast enhancement",
+        "surrounding": "perilesional, peritumoral, adjacent, around, surrounded",
+        "ring": "rim",
+        "large": "big, sizeable",
+        "normal": "unremarkable",
+    }
+)
+_EMPTY_WORDS = vocabulary("side sided lobe region area located likely dueto after unsure")
 
 
 def modality_terms(caption: str) -> frozenset[str]:
@@ -59,13 +77,7 @@ def modality_terms(caption: str) -> frozenset[str]:
 
 def clinical_terms(caption: str) -> frozenset[Term]:
     """Every other word that carries meaning. Numbers and the letters of panels do not."""
-    return frozenset(
-        term
-        for term in signed_terms(_joined(caption))
-        if term.word not in _NOT_CLINICAL
-        and term.word[0].isalpha()
-        and (len(term.word) > 1 or not term.word.isascii())
-    )
+    return frozenset(term for term in signed_terms(_joined(caption)) if _is_clinical(term.word))
 
 
 def is_abnormal(caption: str) -> bool | None:
@@ -76,6 +88,32 @@ def is_abnormal(caption: str) -> bool | None:
         if word in _NORMAL or word in _FINDINGS or _FINDING_ENDING.search(word)
     }
     return any(claims) if claims else None
+
+
+def agreement(caption: str, truth: str) -> float | None:
+    """F1 of the terms in standard words, cut for a contradiction. `None` if the truth has none."""
+    said, true = _claims(caption), _claims(truth)
+    if not true:
+        return None
+    if {is_abnormal(caption), is_abnormal(truth)} == {True, False}:
+        return 0.0
+    opposed = any(Term(word, not denied) in true - said for word, denied in said - true)
+    sides = [{word for word, _ in claims if word in _SIDES} for claims in (said, true)]
+    contradicts = opposed or (all(sides) and sides[0].isdisjoint(sides[1]))
+    return overlap_f1(said, true) * (_CONTRADICTED if contradicts else 1)
+
+
+def _claims(caption: str) -> frozenset[Term]:
+    found = {Term(word, False) for word in modality_terms(caption)}
+    for denied, run in groupby(signed_terms(_joined(caption)), lambda term: term.denied):
+        for word in _PLAIN_WORDS(standard_words(" ".join(term.word for term in run))):
+            if _is_clinical(word) and word not in _EMPTY_WORDS:
+                found.add(Term(stem(word), denied))
+    return frozenset(found)
+
+
+def _is_clinical(word: str) -> bool:
+    return word not in _NOT_CLINICAL and word[0].isalpha() and (len(word) > 1 or not word.isascii())
 
 
 def _joined(caption: str) -> str:

@@ -10,7 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from gaze.evaluation.case import Prediction, Row
-from gaze.evaluation.metrics.caption_terms import clinical_terms, is_abnormal, modality_terms
+from gaze.evaluation.metrics.caption_terms import (
+    agreement,
+    clinical_terms,
+    is_abnormal,
+    modality_terms,
+)
 from gaze.evaluation.metrics.metric import Metric, Weights
 from gaze.evaluation.metrics.text import given, overlap_f1, words
 
@@ -19,6 +24,8 @@ def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float
     """A true caption that says nothing of a kind is no truth for that kind's metric."""
     caption = _caption(prediction)
     scores = _word_scorer()(caption, truth)
+    agreed = agreement(caption, truth)
+    scores["caption_agreement"] = scores["rouge_l"] if agreed is None else agreed
     if modalities := modality_terms(truth):
         scores["modality_f1"] = overlap_f1(modality_terms(caption), modalities)
     if clinical := clinical_terms(truth):

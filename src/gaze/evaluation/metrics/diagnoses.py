@@ -4,18 +4,39 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from gaze.evaluation.case import Prediction, Row
+from gaze.evaluation.match_options import MatchOptions
+from gaze.evaluation.metrics.matching import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.metric import Metric, Weights
-from gaze.evaluation.metrics.names import diagnosis_matches, normalise_diagnosis
+from gaze.evaluation.metrics.names import normalise_diagnosis
 from gaze.evaluation.metrics.text import given
 
 
-def diagnosis_scores(truth: str, prediction: Prediction | None) -> dict[str, float]:
-    matches = [diagnosis_matches(name, truth) for name in _first_five(prediction)]
+@dataclass(frozen=True)
+class DiagnosisMatch:
+    rank: int
+    """From 1."""
+    why: str
+
+
+def diagnosis_scores(
+    truth: str, prediction: Prediction | None, matching: MatchOptions
+) -> dict[str, float]:
+    matches = [diagnosis_matches(name, truth, matching) for name in _first_five(prediction)]
     return {"top1": float(any(matches[:1])), "top5": float(any(matches))}
+
+
+def match_of(row: Row) -> DiagnosisMatch | None:
+    """The first of a row's first five diagnoses that matches."""
+    truth = row.case.diagnosis
+    for rank, name in enumerate(_first_five(row.prediction), 1):
+        if given(truth) and (why := why_matched(name, truth, row.matching)):
+            return DiagnosisMatch(rank, why)
+    return None
 
 
 def diagnosis_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
@@ -27,7 +48,8 @@ def diagnosis_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
             continue
         truths.append((index, kinds.setdefault(normalise_diagnosis(truth), len(kinds))))
         # A match counts as the truth itself, however it is worded.
-        names = [truth if diagnosis_matches(n, truth) else n for n in _first_five(row.prediction)]
+        five = _first_five(row.prediction)
+        names = [truth if diagnosis_matches(n, truth, row.matching) else n for n in five]
         for name in dict.fromkeys(filter(None, map(normalise_diagnosis, names))):
             named.append((index, kinds.setdefault(name, len(kinds))))
     if not truths:

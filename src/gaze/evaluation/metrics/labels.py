@@ -9,9 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics.answers import answer_matches, is_closed
 from gaze.evaluation.metrics.calibration import confidence_of
-from gaze.evaluation.metrics.names import diagnosis_matches
+from gaze.evaluation.metrics.matching import diagnosis_matches
 
 THRESHOLD = 0.5
 
@@ -28,32 +29,38 @@ class Call(NamedTuple):
 def calls_of(rows: Sequence[Row]) -> list[dict[str, Call]]:
     """Where no case has labels, questions answered yes or no have the one label `yes`."""
     if any(row.case.classes for row in rows):
-        return [_label_calls(row.case, row.prediction) for row in rows]
+        return [_label_calls(row.case, row.prediction, row.matching) for row in rows]
     # Where a diagnosis is asked for too, the confidence is in that.
     rated = not any(row.case.diagnosis for row in rows)
     return [_yes_call(row.case, row.prediction, rated) for row in rows]
 
 
-def label_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
+def label_scores(
+    case: Case, prediction: Prediction | None, matching: MatchOptions
+) -> dict[str, float]:
     """The scores of one case that may have several true labels."""
-    if not (calls := _label_calls(case, prediction)):
+    if not (calls := _label_calls(case, prediction, matching)):
         return {}
     hits = sum(call.true and call.said is True for call in calls.values())
     errors = sum(call.said != call.true for call in calls.values())
     scores = {"label_f1": 2 * hits / (2 * hits + errors) if errors else 1.0}
     if any(call.true for call in calls.values()):
-        named = [_label(name, case) for name in (prediction.diagnoses if prediction else ())]
+        named = [
+            _label(name, case, matching) for name in (prediction.diagnoses if prediction else ())
+        ]
         # A label whose truth is uncertain is neither right nor wrong, so it takes no rank.
         right = [name is not None and calls[name].true for name in named if name in (None, *calls)]
         scores |= {"top1": float(any(right[:1])), "top5": float(any(right[:5]))}
     return scores
 
 
-def _label_calls(case: Case, prediction: Prediction | None) -> dict[str, Call]:
+def _label_calls(
+    case: Case, prediction: Prediction | None, matching: MatchOptions
+) -> dict[str, Call]:
     if case.present is not None:
         truths, depth = dict(case.present), None
     elif case.classes and case.diagnosis:
-        true = _label(case.diagnosis, case)
+        true = _label(case.diagnosis, case, matching)
         truths, depth = {name: name == true for name in case.classes}, 1
     else:
         return {}
@@ -64,7 +71,7 @@ def _label_calls(case: Case, prediction: Prediction | None) -> dict[str, Call]:
     if depth is None and prediction.probabilities is not None:
         said = {n: stated[_fold(n)] >= THRESHOLD for n in truths if _fold(n) in stated}
     else:
-        named = {_label(name, case) for name in prediction.diagnoses[:depth]}
+        named = {_label(name, case, matching) for name in prediction.diagnoses[:depth]}
         said = {name: name in named for name in truths if named or depth is None}
     return {n: Call(true, said.get(n), stated.get(_fold(n))) for n, true in truths.items()}
 
@@ -89,16 +96,17 @@ def _is_yes(answer: str) -> bool | None:
     return answer_matches(Case("", answer="yes"), answer)
 
 
-def _label(name: str, case: Case) -> str | None:
-    return _label_among(name, tuple(case.classes or case.present or ()))
+def _label(name: str, case: Case, matching: MatchOptions) -> str | None:
+    return _label_among(name, tuple(case.classes or case.present or ()), matching)
 
 
 @lru_cache(maxsize=65536)
-def _label_among(name: str, classes: tuple[str, ...]) -> str | None:
-    """The label that is spelt so, or else the only one that the name matches as a diagnosis."""
+def _label_among(name: str, classes: tuple[str, ...], matching: MatchOptions) -> str | None:
+    """The label that is spelt so, or else the narrowest that the name matches as a diagnosis."""
     found = [each for each in classes if _fold(each) == _fold(name)]
-    found = found or [each for each in classes if diagnosis_matches(name, each)]
-    return found[0] if len(found) == 1 else None
+    found = found or [each for each in classes if diagnosis_matches(name, each, matching)]
+    narrowest = [a for a in found if all(diagnosis_matches(a, b, matching) for b in found)]
+    return narrowest[0] if len(narrowest) == 1 else None
 
 
 @lru_cache(maxsize=4096)

@@ -7,15 +7,10 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from gaze.evaluation.metrics.negation import signed_terms
+from gaze.evaluation.metrics.replies import spelled, spoken, stated, statement_of
 from gaze.evaluation.metrics.text import fold, terms, words
 
 VERDICTS = frozenset({"yes", "no", "maybe"})
-_MARKUP = re.compile(r"[*`\"{}\[\]$]|\\(?:boxed|text)|</?[a-z_]+>|(?<!\w)['_]|['_](?!\w)")
-_MARKER = re.compile(
-    r"(?:^|[.!\n,]) {0,4}(?:(?:so|thus|therefore|the|my|final|correct|best) ){0,4}"
-    r"(?:answers?|options?|choices?) ?(?:(?:is|are)\b ?:?|[:=])",
-    re.IGNORECASE,
-)
 _NO_VERDICT = re.compile(
     r"^no (?:idea|clue|way|answer|comment|opinion|one|image|information|response|doubt)\b"
     r"|\bnot (?:yes|no|maybe|sure)\b|^(?:yes|no|maybe) or\b"
@@ -27,26 +22,40 @@ _LETTERED = re.compile(
 )
 _SEPARATOR = re.compile(r"[,;\n&]|\band\b")
 _CAPITAL = re.compile(r"(?<![\w-])(?!A [a-z]|I [a-z]|I')[A-Z](?![\w-])")
-
-
-def stated(reply: str) -> str:
-    """A reply without its markup, and without what leads up to "Answer:"."""
-    text = _MARKUP.sub(" ", reply)
-    text = re.sub(r"[^\S\n]+", " ", text).strip()
-    if marker := _MARKER.search(text):
-        text = text[marker.end() :]
-    return text.strip() or reply.strip()
+_NAMED_LETTER = re.compile(
+    r"\b(?:is|be|option|choice|with|say|so|favou?r) \(?([A-Z])(?![\w'-]| [a-z])"
+)
+_GOES_ON = (("or",), ("and",))
+_CLAUSE_END = re.compile(r"[.,;:!?\n]|\bso\b")
+_SENTENCE_END = re.compile(r"\n|(?<=[.!]) ")
+_PART = re.compile(r"\w(?:(?!\b(?:but|however|although|whereas|while|unlike)\b)[^.;:!?\n,])*")
+_IN_PASSING = re.compile(
+    r"\b(?:resembl|mimic|simulat|consider|initial|differential|possib|alternativ|tempting|wonder"
+    r"|(?:at first|could|might|may|would|unlike|although|if|whether|less likely|wrong|incorrect"
+    r"|crossed|thought|usually|typically|doubt)\b)"
+)
+_OVERTURNED = re.compile(
+    r"\b(?:but|however)\b.{0,80}\b(?:actually|instead|rather|not|favou?r|it is)\b"
+)
 
 
 def verdict(reply: str) -> str | None:
-    """Yes, no or maybe, if it is the only one of them and opens the reply or stands alone."""
-    found = VERDICTS.intersection(words(reply))
+    """Yes, no or maybe, if it is the only one given and opens the answer or stands alone."""
     text = fold(stated(reply))
-    if len(found) != 1 or _NO_VERDICT.search(text):
+    if len(found := verdicts_in(text)) != 1 or _NO_VERDICT.search(text):
         return None
     (word,) = found
-    alone = any(words(part) == (word,) for part in re.split(r"[.,;:!\n]|\bso\b", text))
+    alone = any(words(part) == (word,) for part in _CLAUSE_END.split(text))
     return word if alone or words(text)[:1] == (word,) else None
+
+
+def verdicts_in(text: str) -> frozenset[str]:
+    """The "no" of "with no lesion" is not one, unless it opens the text."""
+    found = set(words(text)[:1])
+    for clause in map(words, _CLAUSE_END.split(fold(text))):
+        following = zip(clause, (*clause[1:], "or"), strict=False)
+        found |= {word for word, after in following if word == "yes" or after in ("or", "and")}
+    return VERDICTS.intersection(found)
 
 
 def letters(text: str) -> frozenset[int] | None:
@@ -59,6 +68,7 @@ def letters(text: str) -> frozenset[int] | None:
 
 def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
     """The terms of each choice, less its letter if they all come lettered in order."""
+    choices = list(map(spelled, choices))
     marked = [_LETTERED.match(choice) for choice in choices]
     pairs = zip(marked, ascii_lowercase, strict=False)
     if all(match and match[1].lower() == letter and match[2].strip() for match, letter in pairs):
@@ -68,10 +78,22 @@ def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
 
 def chosen(reply: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] | None:
     """The options that a reply picks. With no texts known, it can pick only by letter."""
-    text = stated(reply)
-    for exact in (terms(reply), terms(text)):
-        if exact and exact in options:
-            return frozenset({options.index(exact)})
+    text, marked = statement_of(reply)
+    if marked and (whole := terms(spelled(spoken(reply)))) in options:
+        return frozenset({options.index(whole)})
+    if marked and terms(text) not in options:
+        # Reasons may follow a stated answer, and speak of other options.
+        for end in _SENTENCE_END.finditer(text[:500]):
+            rest = _SENTENCE_END.split(text[end.end() :].strip())[0]
+            is_more = letters(rest) or _listed(rest, options) or words(rest)[:1] in _GOES_ON
+            if not is_more and (picked := _picked(text[: end.start()], options)):
+                return picked
+    return _picked(text, options)
+
+
+def _picked(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] | None:
+    if (exact := terms(text)) and exact in options:
+        return frozenset(index for index, option in enumerate(options) if option == exact)
     picked = letters(text) or _listed(text, options) or _explained(text, options)
     return picked if picked and max(picked) < (len(options) or len(ascii_lowercase)) else None
 
@@ -102,6 +124,10 @@ def _explained(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] 
         index = ascii_lowercase.find(match[1].lower())
         return None if index < 0 or _others(match) or mentioned - {index} else frozenset({index})
     hedged = "or" in words(text) and not any("or" in options[index] for index in mentioned)
+    named = {ascii_lowercase.find(each.lower()) for each in _NAMED_LETTER.findall(text)}
+    hedged |= bool(
+        named.intersection(range(len(options))) - mentioned or _OVERTURNED.search(fold(text))
+    )
     return mentioned if len(mentioned) == 1 and not hedged else None
 
 
@@ -113,17 +139,16 @@ def _others(match: re.Match[str]) -> bool:
 
 def _mentioned(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int]:
     """The options that a text affirms. One that lies inside a longer one does not count."""
-    found, mentioned = _spelled(text), set()
+    affirmed = fold(text)
+    if not any(_IN_PASSING.search(" ".join(option)) for option in options):
+        affirmed = _PART.sub(lambda part: "" if _IN_PASSING.search(part[0]) else part[0], affirmed)
+    found, mentioned = _signed(affirmed), set()
     for index in sorted(range(len(options)), key=lambda n: -len(options[n])):
-        if options[index] and (phrase := _spelled(" ".join(options[index]))) in found:
+        if options[index] and (phrase := _signed(" ".join(options[index]))) in found:
             mentioned.add(index)
             found = found.replace(phrase, " | ")
     return frozenset(mentioned)
 
 
-def _spelled(text: str) -> str:
+def _signed(text: str) -> str:
     return "".join(f" {'~' * denied}{word} " for word, denied in signed_terms(text))
-
-
-def without_thinking(text):
-    return text

@@ -178,10 +178,11 @@ _ALL = [
     ),
     MetricSpec("bleu", "BLEU", "Corpus BLEU-4 of the captions"),
     _mean("meteor", "METEOR", "Of the captions, with exact and stem matching", headline=True),
+    _mean("rouge_l", "ROUGE-L", "Longest common subsequence of the captions, as F1"),
     _mean(
-        "rouge_l",
-        "ROUGE-L",
-        "Longest common subsequence of the captions, as F1",
+        "caption_agreement",
+        "Caption agreement",
+        "The captions' terms in any wording, less for a contradiction",
         default_reward=True,
     ),
     _mean("modality_f1", "Modality F1", "The captions' terms for modality, sequence and plane"),
@@ -189,7 +190,17 @@ _ALL = [
     _mean("abnormal_accuracy", "Abnormal accuracy", "The captions agree on normal or abnormal"),
     MetricSpec("abnormal_f1", "Abnormal F1", "F1 of calling a scan abnormal"),
 ]
-SPECS = {spec.name: spec for spec in _ALL}
+# All that rest on whether a diagnosis or a reply matches.
+_REVISIONS = dict.fromkeys(
+    (
+        *("top1", "top5", "coverage", "entropy", "ece", "brier", "accuracy", "macro_f1"),
+        *("token_f1", "closed_accuracy", "open_accuracy", "open_token_f1"),
+    ),
+    2,
+)
+SPECS = {
+    spec.name: replace(spec, revision=_REVISIONS.get(spec.name, spec.revision)) for spec in _ALL
+}
 PER_LABEL = ("auroc", "auprc", "sensitivity", "specificity", "f1")
 
 

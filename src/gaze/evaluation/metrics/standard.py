@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.metrics.answers import answer_scores, macro_f1
 from gaze.evaluation.metrics.boxes import box_metrics, box_scores
 from gaze.evaluation.metrics.calibration import brier, calibration_error, confidence_of, outcome
@@ -18,15 +19,17 @@ from gaze.evaluation.metrics.specs import SPECS, label_in, spec_of
 from gaze.evaluation.metrics.text import given
 
 
-def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
+def case_scores(
+    case: Case, prediction: Prediction | None, matching: MatchOptions = STRICT
+) -> dict[str, float]:
     """One case's value for each metric that is a mean. `None` is a failure."""
     scores = lesion_scores(case, prediction) if case.truth_id or case.lesions == () else {}
     if case.boxes is not None:
         scores |= box_scores(case, prediction)
     if given(case.diagnosis):
-        scores |= diagnosis_scores(case.diagnosis, prediction)
+        scores |= diagnosis_scores(case.diagnosis, prediction, matching)
     if case.present is not None:
-        scores |= label_scores(case, prediction)
+        scores |= label_scores(case, prediction, matching)
     if given(case.answer):
         scores |= answer_scores(case, prediction)
     if (right := outcome(scores)) is not None:
@@ -38,7 +41,7 @@ def case_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
 
 def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
-    scores = [case_scores(row.case, row.prediction) for row in rows]
+    scores = [case_scores(row.case, row.prediction, row.matching) for row in rows]
     means = set().union(*scores) - (set() if has_outlines(rows) else {"dice", "hd95_mm"})
     found = {
         n: mean_of([own.get(n) for own in scores], share=SPECS[n].share)

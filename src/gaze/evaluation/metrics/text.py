@@ -37,6 +37,9 @@ _PLURALS = [
         (r"(?<=ss)es$|(?<=sinus)es$|(?<=[a-z]{2}[^siu])s$", ""),
     )
 ]
+_SUFFIX = re.compile(
+    r"(?<=.{4})(?:otic|osis|itic|itis|ical|ic|ia|al|ous|es|ar|ive|ion|ity|ed|ing|[aeyo]|us|um)$"
+)
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SAME = {word: str(number) for number, word in enumerate(_NUMBERS.split())} | {
     "grey": "gray",
@@ -79,6 +82,12 @@ def base_form(word: str) -> str:
         if changed:
             break
     return _BRITISH.sub("", word)
+
+
+@lru_cache(maxsize=65536)
+def stem(word: str) -> str:
+    """What a medical noun and its adjective share: "necrosis" and "necrotic"."""
+    return _SUFFIX.sub("", word)
 
 
 def terms(text: str) -> tuple[str, ...]:

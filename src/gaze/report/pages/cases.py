@@ -10,6 +10,7 @@ from typing import Any
 from gaze._util.values import Json, shorten
 from gaze.evaluation.case import Case, Row
 from gaze.evaluation.metrics import case_scores, spec_of
+from gaze.evaluation.metrics.diagnoses import match_of
 from gaze.evaluation.metrics.labels import THRESHOLD
 from gaze.evaluation.subgroups import SUBGROUPS, name_of, value_in
 from gaze.exceptions import InputError
@@ -23,7 +24,7 @@ _CELL_CHARS = 140
 
 def truth_of(row: Row) -> Truth:
     """The headline scores, the best IoU, and those of the benchmark's own scorer and of a judge."""
-    standard = case_scores(row.case, row.prediction)
+    standard = case_scores(row.case, row.prediction, row.matching)
     scores = {
         name: value
         for name, value in standard.items()
@@ -32,7 +33,7 @@ def truth_of(row: Row) -> Truth:
     match = row.prediction.match if row.prediction else None
     if not match or match.dice is None:
         scores.pop("dice", None)
-    return Truth(row.case, scores | dict(row.scores), match)
+    return Truth(row.case, scores | dict(row.scores), match, diagnosis_match=match_of(row))
 
 
 def truth_beside(trace: Trace) -> Truth | None:
@@ -44,7 +45,7 @@ def truth_beside(trace: Trace) -> Truth | None:
         for case in (run := Run.open(traces.parent)).cases():
             if start.case and case.id == start.case.id:
                 row = run.matched(row_of(case, start.case.repeat, start, outcome or NOT_RUN))
-                truth = truth_of(row) if outcome else Truth(row.case)
+                truth = truth_of(replace(row, matching=run.matching)) if outcome else Truth(row.case)
                 return replace(truth, study=run.truth_of(case))
     return None
 

@@ -13,6 +13,7 @@ from gaze._util.values import Json, dumps, loads
 from gaze.benchmarks.base import Benchmark, checked_scores
 from gaze.benchmarks.truth import StudyTruth, needs_reading, open_study
 from gaze.config import get_config
+from gaze.benchmarks.synonyms import GivenSynonyms, match_options
 from gaze.evaluation.case import Case, Prediction, prediction_of
 from gaze.evaluation.metrics import SPECS, case_scores, spec_of
 from gaze.exceptions import InputError
@@ -28,16 +29,20 @@ class BenchmarkReward(BaseRewardFunction):
     """The weighted mean of those `metrics` that the case has a truth for.
 
     By default they are `lesion_f1`, `box_iou_3d`, `box_f1`,
-    `top1`, `accuracy`, `rouge_l` and the benchmark's own scores.
+    `top1`, `accuracy`, `caption_agreement` and the benchmark's own scores.
+    `synonyms` are those of `gaze eval`.
     """
 
     def __init__(
         self,
         benchmark: Benchmark | None = None,
         metrics: Mapping[str, float] | Sequence[str] | str | None = None,
+        *,
+        synonyms: GivenSynonyms | None = None,
     ) -> None:
         metrics = [metrics] if isinstance(metrics, str) else metrics or ()
         self.benchmark = benchmark
+        self.matching = match_options(None, synonyms)
         self.metrics = (
             dict(metrics) if isinstance(metrics, Mapping) else dict.fromkeys(metrics, 1.0)
         )
@@ -67,7 +72,7 @@ class BenchmarkReward(BaseRewardFunction):
                 return 0.0
             prediction = truth.matched(case, prediction)
         own = self._own_scores(case, prediction)
-        scores = case_scores(case, prediction) | own
+        scores = case_scores(case, prediction, self.matching) | own
         weights = self.metrics or dict.fromkeys(
             (*_DEFAULTS, *(n for n in own if spec_of(n).share)), 1.0
         )

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+from gaze.evaluation.metrics.replies import spoken
 from gaze.evaluation.metrics.text import overlap_f1
 from gaze.exceptions import InputError
 from gaze.training.rewards.base import BaseRewardFunction
@@ -30,7 +31,7 @@ class _TextReward(BaseRewardFunction):
         """What was said, and the truth. An accent is the same whether or not it is composed."""
         if (truth := first_of(info, "gold", "reference", "answer")) is None:
             self._warn("a case has no gold, reference or answer, so only an empty reply matches.")
-        said = self._extract_prediction(completion)
+        said = spoken(self._extract_prediction(completion))
         return unicodedata.normalize("NFC", said), unicodedata.normalize("NFC", as_text(truth))
 
 

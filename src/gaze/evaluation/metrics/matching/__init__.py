@@ -5,6 +5,10 @@ names, its causes, what comes with it and what is denied. `phrases` compares one
 another, by their words and by `ontology`. `matcher` decides for the two texts as wholes.
 """
 
-from gaze.evaluation.metrics.matching.matcher import MATCH_RULES, Matcher, diagnosis_matches
+from gaze.evaluation.metrics.matching.matcher import (
+    describe_matcher,
+    diagnosis_matches,
+    why_matched,
+)
 
-__all__ = ["MATCH_RULES", "Matcher", "diagnosis_matches"]
+__all__ = ["describe_matcher", "diagnosis_matches", "why_matched"]

@@ -48,8 +48,9 @@ cpa, cerebellopontine, cerebello pontine, pontocerebellar angle, cp angle < infr
 iac, internal auditory canal, internal acoustic meatus, intracanalicular < cpa
 ventricle, ventricular, intraventricular < brain
 lateralventricle, lateral ventricle, lateral ventricular, trigone, trigonal < ventricle
-thirdventricle, third ventricle, third ventricular, 3rd ventricle, 3 ventricle, foramen of monro < ventricle
-fourthventricle, fourth ventricle, fourth ventricular, 4th ventricle, 4 ventricle < ventricle infratentorial
+thirdventricle, third ventricle, third ventricular, 3rd ventricle, 3 ventricle < ventricle
+monro, foramen of monro < thirdventricle lateralventricle
+fourthventricle, fourth ventricle, fourth ventricular, 4 ventricle < ventricle infratentorial
 sella, sellar, sella turcica, intrasellar, parasellar < brain skullbase
 suprasellar, tuberculum sellae < sella
 pituitary, pituitary gland, hypophysis, hypophyseal, hypophysial < sella
@@ -90,7 +91,8 @@ jugularforamen, jugular foramen < skullbase infratentorial
 orbit, orbital, intraorbital, intraconal, extraconal, retrobulbar < skull
 eye, ocular, intraocular < orbit
 scalp, subgaleal < skull
-nose, nasal, paranasal sinus, frontal sinus, maxillary sinus, ethmoid, ethmoidal, sinonasal, nasal cavity < skull
+nose, nasal, sinonasal, nasal cavity < skull
+paranasal, paranasal sinus, frontal sinus, maxillary sinus, ethmoid, ethmoidal < nose
 spine, spinal, intraspinal, spinal canal < cns
 cord, spinal cord, intramedullary, conus, conus medullaris < spine
 vertebra, vertebrae, vertebral body < spine bone
@@ -165,6 +167,7 @@ _DIVISIONS = [
         "aca mca pca acom pcom pica basilar",
     )
 ]
+
 
 @cache
 def around(sites: frozenset[str]) -> frozenset[str]:

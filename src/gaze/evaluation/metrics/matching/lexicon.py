@@ -33,6 +33,7 @@ dilated: enlarged, widened
 cardiomegaly: enlarged heart, cardiac enlargement, enlarged cardiac silhouette
 obstructive: noncommunicating
 hydrocephalus: ventricular dilatation, ventricular dilation, ventricular enlargement
+fourthventricle: 4th ventricle
 stenosis: narrowing, stricture
 interruption: transection
 ectopic: ectopia
@@ -80,7 +81,8 @@ chronic: old, remote
 recurrent: recurrence of, relapsed, relapse of
 ruptured: rupture
 traumatic: posttraumatic, post traumatic
-radiation: radiotherapy, postradiation, post radiation, radiation therapy, postradiotherapy, irradiation
+radiation: radiotherapy, postradiation, post radiation, radiation therapy
+radiation: postradiotherapy, irradiation
 alcohol: alcoholic, ethanol
 mutant: mutated, mutation, altered, alteration
 wildtype: wild type
@@ -200,7 +202,8 @@ _LOOK_ALIKES = """heat stroke, sun stroke, false aneurysm, portal hypertension, 
 pulmonary hypertension, subcutaneous emphysema, surgical emphysema,
 mediastinal emphysema, cardiac asthma, german measles, phantom tumor, brown tumor, puffy tumor,
 nasal glioma, lupus pernio, lupus vulgaris, lupus anticoagulant, mycosis fungoides, spinal shock,
-tumor lysis, tumor marker, diabetes insipidus, intracranial hypertension, intracranial hypotension"""
+tumor lysis, tumor marker, diabetes insipidus,
+intracranial hypertension, intracranial hypotension"""
 _CONNECTIVES = """
 with: associated with, accompanied by, along with, together with, complicated by, complicated with
 with: causing, resulting in, leading to, presenting with, presenting as, producing, showing
@@ -240,6 +243,8 @@ _REWRITES = [
         (r"\s[-\u2013\u2014]+\s|\u2014|=", ":"),
         (r"[\[{]", "("),
         (r"[\]}]", ")"),
+        (r"(?<=\w) ?(?:\+|\(\+\))(?=$|[ ,;/)])(?<! \+)", " positive"),
+        (r"(?<=\w) ?(?:-|\(-\))(?=$|[,;/)])", " negative"),
         (r"&|\s\+\s", " and "),
         (r"\b(s|r|and|at)/(p|o|or|rt)\b|(teratoid)/", r"\1\3 \2 "),
         (r"\b(i{1,3}|iv)([a-d])\b", r"\1 \2"),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations, product
-from typing import Any
 
-from gaze._util.values import Json
+from gaze._util.values import Json, dumps
+from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around
 from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, standard_words
 from gaze.evaluation.metrics.matching.ontology import RELEASE
@@ -22,6 +23,7 @@ from gaze.evaluation.metrics.matching.phrases import (
     shares_a_word,
 )
 from gaze.evaluation.metrics.matching.statements import Statement, statement
+from gaze.evaluation.metrics.matching.user_synonyms import renamed
 from gaze.evaluation.metrics.matching.wordlists import (
     CLASSES,
     COMMON,
@@ -31,81 +33,51 @@ from gaze.evaluation.metrics.matching.wordlists import (
     is_specific,
 )
 from gaze.evaluation.metrics.names import normalise_diagnosis
-from gaze.evaluation.metrics.options import without_thinking
-from gaze.exceptions import InputError
+from gaze.evaluation.metrics.replies import spoken
 
 REVISION = 2
-MATCH_RULES = ("strict", "lenient")
-_MOST_CHARACTERS = 1000
+MOST_CHARACTERS = 1000
+_SAME = "the names are the same"
+_SIGN = re.compile(r"[<>]|(?<=\w)-(?![\w ])")
 _GUESSES = frozenset({"infarct", "stroke", "hemorrhage", "necrosis", "demyelination"})
 _LESIONS = frozenset({"abscess", "metastasis", "aneurysm"})
 _words = lru_cache(maxsize=16384)(standard_words)
 
 
-@dataclass(frozen=True)
-class Matcher:
-    """How diagnoses are matched."""
-
-    rule: str = "strict"
-    """`lenient` also accepts a vaguer answer of two or more words that the truth contains."""
-    synonyms: Sequence[Sequence[str]] = ()
-    """Groups of names that each mean one thing."""
-
-    def __post_init__(self) -> None:
-        if self.rule not in MATCH_RULES:
-            raise InputError(f"The match rule is {' or '.join(MATCH_RULES)}, not {self.rule!r}.")
-        object.__setattr__(self, "synonyms", tuple(map(tuple, self.synonyms)))
-
-    def why(self, predicted: str, truth: str) -> str | None:
-        """Why a prediction names the true diagnosis or a kind of it. `None` if it does not."""
-        predicted = without_thinking(predicted)
-        if max(len(predicted), len(truth)) > _MOST_CHARACTERS:
-            return "the same name" if predicted.split() == truth.split() != [] else None
-        name, true_name = normalise_diagnosis(predicted), normalise_diagnosis(truth)
-        if not name or name == true_name:
-            return "the same name" if name else None
-        said, wanted = _words(predicted), _words(truth)
-        if reason := _reason(said, wanted):
-            return reason
-        if self.synonyms and (reason := _reason(self._renamed(said), self._renamed(wanted))):
-            return f"with the given synonyms, {reason}"
-        if self.rule == "lenient" and _is_part(name, true_name, said, wanted):
-            return "by the lenient rule, the truth contains it"
-        return None
-
-    def to_json(self) -> Json:
-        versions = {"revision": REVISION, "ontology": f"Mondo {RELEASE}"}
-        return versions | {"rule": self.rule, "synonyms": list(map(list, self.synonyms))}
-
-    @classmethod
-    def from_json(cls, values: Mapping[str, Any] | None) -> Matcher:
-        return cls(**{name: values[name] for name in ("rule", "synonyms")}) if values else cls()
-
-    @cached_property
-    def _first_names(self) -> dict[tuple[str, ...], tuple[str, ...]]:
-        """Each name, with the first of its group. Groups that share a name are one."""
-        first: dict[tuple[str, ...], tuple[str, ...]] = {}
-        for group in self.synonyms:
-            names = list(filter(None, map(standard_words, group)))
-            known = [first[name] for name in names if name in first]
-            if len(set(known)) > 1:
-                first |= {name: known[0] for name, old in first.items() if old in known}
-            first |= dict.fromkeys(names, (known or names or [()])[0])
-        return first
-
-    def _renamed(self, words: tuple[str, ...]) -> tuple[str, ...]:
-        renamed: list[str] = []
-        while words:
-            starts = (words[:size] for size in range(len(words), 0, -1))
-            start = next((each for each in starts if each in self._first_names), words[:1])
-            renamed += self._first_names.get(start, start)
-            words = words[len(start) :]
-        return tuple(renamed)
-
-
-def diagnosis_matches(predicted: str, truth: str) -> bool:
+def diagnosis_matches(predicted: str, truth: str, options: MatchOptions = STRICT) -> bool:
     """Whether a prediction names the true diagnosis or a kind of it, and no other."""
-    return Matcher().why(predicted, truth) is not None
+    return why_matched(predicted, truth, options) is not None
+
+
+@lru_cache(maxsize=65536)
+def why_matched(predicted: str, truth: str, options: MatchOptions = STRICT) -> str | None:
+    """Why a prediction matches the truth, or `None` if it does not."""
+    predicted = spoken(predicted)
+    if max(len(predicted), len(truth)) > MOST_CHARACTERS:
+        return _SAME if predicted.split() == truth.split() != [] else None
+    name, true_name = normalise_diagnosis(predicted), normalise_diagnosis(truth)
+    if not name or (name == true_name and _signs(predicted) == _signs(truth)):
+        return _SAME if name else None
+    said, wanted = _words(predicted), _words(truth)
+    if reason := _reason(said, wanted):
+        return reason
+    if options.synonyms and (reason := _reason(*(renamed(w, options) for w in (said, wanted)))):
+        return f"{reason}, with the given synonyms"
+    if options.rule == "lenient" and _is_part(name, true_name, said, wanted):
+        return "the truth contains it, which the lenient rule accepts"
+    return None
+
+
+def describe_matcher(options: MatchOptions) -> Json:
+    """What a summary says of how its diagnoses were matched."""
+    names = options.synonyms
+    digest = hashlib.sha256(dumps(names)).hexdigest() if names else None
+    versions = {"revision": REVISION, "ontology": f"Mondo {RELEASE}"}
+    return versions | {"rule": options.rule, "synonyms": len(names), "synonyms_sha256": digest}
+
+
+def _signs(text: str) -> list[str]:
+    return _SIGN.findall(text)
 
 
 def _is_part(name: str, true_name: str, said: Sequence[str], wanted: tuple[str, ...]) -> bool:
@@ -117,10 +89,9 @@ def _is_part(name: str, true_name: str, said: Sequence[str], wanted: tuple[str, 
     return not any(own <= phrase.said for phrase in statement(wanted).of("denied"))
 
 
-@lru_cache(maxsize=65536)
 def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | None:
     if said_words == true_words:
-        return "the same name" if set(said_words) - MARKS else None
+        return _SAME if set(said_words) - MARKS else None
     said, truth = statement(said_words), statement(true_words)
     if not truth.names:
         return _denial_reason(said, truth)
@@ -188,7 +159,7 @@ def _diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
 def _is_complete(
     affirmed: Sequence[Phrase], context: Words, said: Statement, truth: Statement, met: Phrase
 ) -> bool:
-    """Whether the prediction also has the truth's second disease, its cause and what is decisive."""
+    """Whether the prediction has the truth's second disease, its cause and what is decisive."""
 
     def has(finding: Phrase) -> bool:
         return finding is met or any(fit(phrase, finding, context) for phrase in affirmed)
@@ -219,7 +190,9 @@ def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:
         return True
     for each in said.of("listed", "and"):
         # Bleeding or an infarct may be a second guess. Swelling only comes with the first.
-        harmless = each.is_vague or not each.is_disease or (each.is_effect and not each.nouns & _GUESSES)
+        harmless = (
+            each.is_vague or not each.is_disease or (each.is_effect and not each.nouns & _GUESSES)
+        )
         if not (harmless or is_true(each) or fit(met, each)):
             return True
     names = [n for n in said.names if any(map(is_specific, n.nouns)) or n.nouns & _GUESSES]
@@ -239,9 +212,9 @@ def _disagree(said: Statement, truth: Statement) -> bool:
         return True
     if any(fit(own, denied) for denied in truth.of("denied") for own in ours):
         return True
-    if (causes := said.of("cause")) and (true_causes := truth.of("cause")):
-        if fit(causes[0], truth.names[0]) and fit(said.names[0], true_causes[0]):
-            return True
+    causes = zip(said.of("cause")[:1], truth.of("cause"), strict=False)
+    if any(fit(own, truth.names[0]) and fit(said.names[0], true) for own, true in causes):
+        return True
     for true in truth.of(*roles):
         same = [own for own in ours if own.core == true.core and own.nouns]
         if same and all(contradicts(own, true) for own in same):

@@ -15,9 +15,7 @@ class Ontology:
 
     def __init__(self, table: str) -> None:
         self._rows = [line.split("\t") for line in table.splitlines() if line[0] != "#"]
-        self.terms = {
-            key: term for term, row in enumerate(self._rows) for key in row[3:]
-        }
+        self.terms = {key: term for term, row in enumerate(self._rows) for key in row[3:]}
         self._above: dict[int, frozenset[int]] = {}
 
     def title(self, term: int) -> str:

@@ -28,11 +28,13 @@ from gaze.evaluation.metrics.matching.wordlists import (
     is_noun,
     is_specific,
 )
+from gaze.evaluation.metrics.text import stem
 
 Words = frozenset[str]
 _MOST_COMBINED = 9
-_SUFFIX = re.compile(r"(?<=.{4})(?:otic|osis|itic|itis|ical|ic|ia|al|ous|es|ar|ive|ion|ed|ing|[aeyo]|us|um)$")
-_OPPOSED = re.compile("hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc")
+_OPPOSED = re.compile(
+    "hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc"
+)
 _NO_WORDS: Words = frozenset()
 
 
@@ -192,7 +194,11 @@ def _has_head(said: Phrase, truth: Phrase, covered: Words) -> bool:
         noun in covered
         or any(_misspelt(noun, word) for word in own)
         # "Tuberculous" affirms tuberculosis, but "aneurysmal" affirms no aneurysm.
-        or (noun not in COMMON and noun.endswith(("osis", "y", "t")) and _has_form(own - SITES, noun))
+        or (
+            noun not in COMMON
+            and noun.endswith(("osis", "y", "t"))
+            and _has_form(own - SITES, noun)
+        )
         for noun in nouns
     )
 
@@ -265,7 +271,7 @@ def _is_another(said: Phrase, truth: Phrase) -> bool:
     # The ontology knows the longer name, and knows it as no kind of the truth.
     return any(
         name - SITES - OPTIONAL > true_name - SITES - OPTIONAL
-        and name - SITES - OPTIONAL - VAGUE - truth.said
+        and name - SITES - OPTIONAL - VAGUE - SUBTYPES - truth.said
         and true_name == truth.core
         and len(true_name) == 1
         and true_term not in said.kinds
@@ -281,11 +287,7 @@ def _is_label(word: str) -> bool:
 
 def _has_form(words: Words, word: str) -> bool:
     """Whether a word is among others as a noun, as an adjective or misspelt."""
-    stem = _SUFFIX.sub("", word)
-    return any(
-        other[:3] == word[:3] and (_SUFFIX.sub("", other) == stem or _misspelt(word, other))
-        for other in words
-    )
+    return any(o[0] == word[0] and (stem(o) == stem(word) or _misspelt(word, o)) for o in words)
 
 
 def _misspelt(one: str, other: str) -> bool:

@@ -11,7 +11,14 @@ from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES
 from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, key_of
 from gaze.evaluation.metrics.matching.ontology import mondo
 from gaze.evaluation.metrics.matching.phrases import Phrase
-from gaze.evaluation.metrics.matching.wordlists import FILLERS, KINDS, OPTIONAL, PREPOSITIONS, SIDES, is_noun
+from gaze.evaluation.metrics.matching.wordlists import (
+    FILLERS,
+    KINDS,
+    OPTIONAL,
+    PREPOSITIONS,
+    SIDES,
+    is_noun,
+)
 
 _DENIALS = frozenset({"absent", "negative", "free", "none", "false", "wrong", "incorrect"})
 _LISTING = frozenset({",", "and", "or", "/"})
@@ -69,7 +76,9 @@ def statement(words: tuple[str, ...]) -> Statement:
                     found.add(role, Phrase(name.words, name.details | _setting(phrase, name)))
             for inner, phrases in aside.others.items():
                 for each in phrases:
-                    found.add(inner if role == "name" or inner in ("denied", "past") else role, each)
+                    found.add(
+                        inner if role == "name" or inner in ("denied", "past") else role, each
+                    )
     return found
 
 
@@ -91,7 +100,9 @@ def _role(link: str, previous: str, found: Statement) -> str:
 
 
 def _phrase(words: Sequence[str], details: Sequence[str] = ()) -> Phrase:
-    kept = [[w for w in each if w not in FILLERS and w not in PREPOSITIONS] for each in (words, details)]
+    kept = [
+        [w for w in each if w not in FILLERS and w not in PREPOSITIONS] for each in (words, details)
+    ]
     return Phrase(tuple(kept[0]), frozenset(kept[1]))
 
 
@@ -146,7 +157,12 @@ def _denied(clauses: list[Clause]) -> list[Clause]:
     for index, clause in enumerate(clauses):
         if _is_empty(clause):
             following = clauses[index + 1].link if index + 1 < len(clauses) else ";"
-            if clause.link in ("no", "or", "unsure") and following not in ("likely", "no", "or", ":"):
+            if clause.link in ("no", "or", "unsure") and following not in (
+                "likely",
+                "no",
+                "or",
+                ":",
+            ):
                 if kept and (following in MARKS or not pending):
                     kept[-1].link = "no" if clause.link == "no" else "or"
                 pending = "no" if following not in MARKS and following != "but" else ""

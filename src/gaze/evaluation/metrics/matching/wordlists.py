@@ -116,7 +116,9 @@ OPTIONAL = SIDES | vocabulary(
 """Details that a prediction may leave out, unless the ontology's name for the truth has them."""
 DECISIVE = vocabulary("malignant transformation idhmutant h3k27")
 """Details that change a diagnosis, also when they follow "with"."""
-_VIRUSES = "herpes zoster cytomegalovirus hiv covid influenza h1n1 dengue zika enterovirus jc rabies"
+_VIRUSES = (
+    "herpes zoster cytomegalovirus hiv covid influenza h1n1 dengue zika enterovirus jc rabies"
+)
 _BACTERIA = "streptococcal staphylococcal pneumococcal meningococcal listeria nocardia klebsiella"
 _FUNGI = "aspergillus aspergillosis candida cryptococcal cryptococcosis mucormycosis"
 SUBTYPES = DECISIVE | vocabulary("anaplastic ruptured perforated metastatic invasive")

@@ -1,0 +1,74 @@
+"""A user's own synonyms for diagnoses."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from gaze._util.files import parse_json_text, read_text
+from gaze._util.values import json_text, shorten
+from gaze.evaluation.match_options import STRICT, MatchOptions
+from gaze.exceptions import InputError
+
+GivenSynonyms: TypeAlias = Path | str | Mapping[str, str | Sequence[str]] | Sequence[Sequence[str]]
+MOST_NAMES = 100_000
+LONGEST_NAME = 300
+
+
+def match_options(
+    rule: str | None, synonyms: GivenSynonyms | None, recorded: MatchOptions = STRICT
+) -> MatchOptions:
+    """What is not given stays as recorded."""
+    groups = recorded.synonyms if synonyms is None else _groups(synonyms)
+    return MatchOptions(recorded.rule if rule is None else rule, groups)
+
+
+def _groups(given: GivenSynonyms) -> list[list[str]]:
+    where = str(given) if isinstance(given, str | Path) else "synonyms"
+    found: object = _read(Path(given)) if isinstance(given, str | Path) else given
+    if isinstance(found, Mapping):
+        found = [[k, *v] if isinstance(v, list | tuple) else [k, v] for k, v in found.items()]
+    if not isinstance(found, list | tuple):
+        raise InputError(f"{where} must hold groups of names, or map each name to its synonyms.")
+    groups = []
+    for group in found:
+        names = list(group) if isinstance(group, list | tuple) else []
+        if len(names) < 2 or not all(map(_is_name, names)):
+            raise InputError(
+                f"{where}: a group needs two or more names, each of at most {LONGEST_NAME} "
+                f"characters, and this is not one: {shorten(json_text(group), 80)}"
+            )
+        groups.append([" ".join(name.split()) for name in names])
+    if sum(map(len, groups)) > MOST_NAMES:
+        raise InputError(f"{where} has more than {MOST_NAMES:,} names.")
+    return groups
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= LONGEST_NAME and any(map(str.isalnum, name))
+
+
+def _read(path: Path) -> object:
+    """JSON, or a table with a group on each line."""
+    if not path.is_file():
+        raise InputError(f"There is no file of synonyms at {path}.")
+    text = read_text(path)
+    if path.suffix.lower() == ".json":
+        return parse_json_text(text, str(path))
+    tables = [_rows(text, delimiter, path) for delimiter in ("\t", ";", ",")]
+    if not tables[0]:
+        raise InputError(f"{path} has no synonyms.")
+    # The delimiter is the one that divides most lines. Empty cells pad the shorter ones.
+    rows = max(tables, key=lambda table: sum(len(row) > 1 for row in table))
+    return [names for row in rows if (names := [cell for cell in row if cell.strip()])]
+
+
+def _rows(text: str, delimiter: str, path: Path) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        return [row for row in rows if "".join(row).strip(" ,;\t")]
+    except csv.Error as error:
+        raise InputError(f"{path}: line {rows.line_num} cannot be read: {error}.") from None

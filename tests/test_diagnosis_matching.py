@@ -1,0 +1,175 @@
+import hashlib
+import json
+import lzma
+import runpy
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from gaze.evaluation.match_options import MatchOptions
+from gaze.evaluation.metrics import diagnosis_matches, why_matched
+from gaze.evaluation.metrics.matching import ontology
+
+TABLE = Path(ontology.__file__).with_name(ontology.TABLE)
+LENIENT = MatchOptions("lenient")
+
+# The truth, then right answers, then wrong ones.
+CASES = [
+    (
+        "pituitary tumor",
+        "Pituitary macroadenoma with suprasellar extension | Prolactinoma",
+        "Sellar meningioma | Pituitary apoplexy | Sellar mass | Craniopharyngioma",
+    ),
+    (
+        "Takotsubo cardiomyopathy",
+        "Takotsubo (stress) cardiomyopathy | Apical ballooning syndrome",
+        "Cardiomyopathy | Dilated cardiomyopathy",
+    ),
+    (
+        "Glioblastoma multiforme",
+        "Glioblastoma, IDH-wildtype | High-grade glioma (glioblastoma) | GBM, not abscess",
+        "High-grade glioma | <think>glioblastoma</think>abscess | Abscess mimicking glioblastoma",
+    ),
+    (
+        "glioma",
+        "Astrocytoma | Ring-enhancing mass, likely glioblastoma | Residual or recurrent glioma"
+        " | High-grade glioma (glioblastoma or anaplastic astrocytoma)",
+        "Vestibular schwannoma | Gliosis | Glioma (meningioma) | Glioma/lymphoma | Lymphoma; glioma"
+        " | Glioma and meningioma | Glioma. Abscess. Metastasis. | 1. Glioma 2. Abscess"
+        " | Glioma, less likely abscess | Abscess with glioma | Lesion (glioma) (abscess)"
+        " | Glioma cannot be excluded | Unlikely to represent glioma | I doubt it is a glioma"
+        " | Radiation necrosis after glioma resection | Glioma-like lesion | Glioma: negative",
+    ),
+    (
+        "Brain metastasis of lung carcinoma",
+        "Cerebral metastases from lung adenocarcinoma | Metastatic lung carcinoma to the brain",
+        "Lung metastasis of brain carcinoma | Brain metastasis of breast carcinoma | Lung carcinoma",
+    ),
+    (
+        "Radiation necrosis rather than recurrence",
+        "Radionecrosis",
+        "Recurrence rather than radiation necrosis",
+    ),
+    ("Abscess mimicking glioblastoma", "Brain abscess", "Glioblastoma mimicking abscess"),
+    (
+        "Acute infarct and chronic hemorrhage",
+        "Chronic haemorrhage and acute infarction",
+        "Chronic infarct and acute hemorrhage | Acute infarct",
+    ),
+    (
+        "Left subdural hematoma with right contusion",
+        "Left SDH with right contusion",
+        "Right subdural hematoma with left contusion | Left subdural hematoma with left contusion",
+    ),
+    (
+        "Left effusion right pneumothorax",
+        "Left effusion and right pneumothorax",
+        "Right effusion left pneumothorax",
+    ),
+    (
+        "Abscess",
+        "Pyogenic liver abscess",
+        "brain lung liver kidney spinal abscess | Abscess cyst tumor | Abscess metastasis",
+    ),
+    (
+        "stroke",
+        "Acute left MCA infarct | Cerebrovascular accident",
+        "Heat stroke | Stroke mimic | Stroke-like episode | Transient ischemic attack"
+        " | Myocardial infarction | Migraine, not stroke",
+    ),
+    (
+        "viral pneumonia",
+        "Influenza pneumonia | Pneumonia, likely viral",
+        "Pneumonia | Viral or bacterial pneumonia | Viral bacterial fungal pneumonia",
+    ),
+    (
+        "Hypothalamic-chiasmatic glioma",
+        "Chiasmatic pilocytic astrocytoma",
+        "Glioma | Glioblastoma | Brainstem glioma",
+    ),
+    ("Pneumonia due to abscess", "Pneumonia secondary to an abscess", "Abscess due to pneumonia"),
+    ("Colloid cyst", "Obstructive hydrocephalus due to a colloid cyst", "Arachnoid cyst | Cyst"),
+    ("hepatitis B", "Chronic hepatitis B with cirrhosis", "Hepatitis A | Hepatitis C | Hepatitis"),
+    ("HER2+ breast cancer", "HER2-positive breast cancer", "HER2- breast cancer"),
+    ("normal", "Unremarkable brain MRI", "Normal pressure hydrocephalus | Not normal"),
+    ("no tumor", "Normal brain | No evidence of tumour", "Glioma | No edema"),
+]
+
+
+@pytest.mark.parametrize(("truth", "right", "wrong"), CASES)
+def test_only_the_truth_or_a_kind_of_it_matches(truth, right, wrong):
+    right, wrong = right.split(" | "), wrong.split(" | ")
+    assert [each for each in right + wrong if diagnosis_matches(each, truth)] == right
+
+
+def test_a_match_says_why():
+    assert why_matched("Gliomas.", "glioma") == "the names are the same"
+    assert why_matched("Left frontal glioma", "glioma").endswith('has the words of "glioma"')
+    assert why_matched("Oligodendroglioma", "glioma").endswith("a kind of glioma (MONDO:0021042)")
+    assert why_matched("Devic disease", "NMO").startswith("both name neuromyelitis optica")
+    assert why_matched("Abscess", "glioma") is None
+
+
+def test_the_lenient_rule_accepts_two_words_that_the_truth_contains():
+    truth = "Chronic subdural hematoma, not epidural abscess"
+    assert not diagnosis_matches("subdural hematoma", truth)
+    assert "lenient" in why_matched("Subdural haematoma", truth, LENIENT)
+    for wrong in ("hematoma", "epidural abscess", "acute subdural hematoma", "not epidural"):
+        assert not diagnosis_matches(wrong, truth, LENIENT)
+
+
+def test_synonyms_hold_inside_phrases_and_only_where_they_are_given():
+    options = MatchOptions(synonyms=[["glioma", "class seven"], ["code red", "class seven"]])
+    assert diagnosis_matches("Glioblastoma", "code red", options)
+    assert diagnosis_matches("Left frontal class seven with edema", "glioma", options)
+    assert not diagnosis_matches("not class seven", "glioma", options)
+    assert not diagnosis_matches("class seven", "glioma")
+
+
+@pytest.mark.parametrize("piece", ["(", ")", "no ", "a, ", "glioma (", "left cyst ", "or ", "x "])
+def test_runaway_text_is_wrong(piece):
+    for size in (990, 100_000):
+        assert not diagnosis_matches(piece * (size // len(piece)), "abscess")
+
+
+def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
+    assert TABLE.stat().st_size < 1_000_000
+    head = lzma.decompress(TABLE.read_bytes())[:400].decode()
+    assert "CC BY 4.0" in head
+    assert ontology.RELEASE in head
+    program = (
+        "from gaze.evaluation.case import *; from gaze.evaluation.metrics import case_scores\n"
+        "from gaze.evaluation.metrics.matching.ontology import mondo\n"
+        "case_scores(Case('a', answer='cyst'), Prediction('glioma'))\n"
+        "assert not mondo.cache_info().currsize"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_shipped_table_is_what_the_script_builds(data):
+    script = runpy.run_path(str(Path(__file__).parents[1] / "scripts/write_mondo.py"))
+    built = script["table"](script["read_terms"](data / "terms/mondo.jsonl.gz"))
+    is_current = built == lzma.decompress(TABLE.read_bytes()).decode()
+    assert is_current, "Run scripts/write_mondo.py."
+
+
+@pytest.fixture
+def pairs(data):
+    lines = (data / "terms/diagnosis_pairs.jsonl").read_text(encoding="utf-8").splitlines()
+    return [p | {"right": p["relation"] in ("same", "narrower")} for p in map(json.loads, lines)]
+
+
+def test_error_rates_on_labelled_pairs(pairs):
+    accepted = defaultdict(list)
+    for pair in pairs:
+        held_out = hashlib.sha256(pair["truth"].casefold().encode()).digest()[0] % 2
+        kinds = ["right", pair["source"].split("-")[0], *["held out"] * held_out]
+        for kind in kinds if pair["right"] else ["wrong"]:
+            accepted[kind].append(diagnosis_matches(pair["predicted"], pair["truth"]))
+    share = {kind: sum(each) / len(each) for kind, each in accepted.items()}
+    assert share["wrong"] <= 0.01
+    least = {"right": 0.8, "nova": 0.75, "class": 0.85, "reader": 0.95, "held out": 0.75}
+    assert {kind: share[kind] for kind in least if share[kind] < least[kind]} == {}
