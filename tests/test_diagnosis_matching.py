@@ -46,7 +46,7 @@ CASES = [
     (
         "Brain metastasis of lung carcinoma",
         "Cerebral metastases from lung adenocarcinoma | Metastatic lung carcinoma to the brain",
-        "Lung metastasis of brain carcinoma | Brain metastasis of breast carcinoma | Lung carcinoma",
+        "Lung metastasis of brain carcinoma | Brain metastasis of breast cancer | Lung carcinoma",
     ),
     (
         "Radiation necrosis rather than recurrence",

@@ -79,7 +79,7 @@ def test_a_reward_takes_a_file_of_synonyms(tmp_path, name, content):
     ("name", "content", "cause"),
     [
         ("s.csv", None, "no file of synonyms"),
-        ("s.csv", "\n", "has no synonyms"),
+        ("s.csv", ",,\n", "has no synonyms"),
         ("s.csv", "a,b\nalone\n", "alone"),
         ("s.csv", "a," + "b" * 301, "at most 300"),
         ("s.json", '{"a": 1}', "two or more names"),

@@ -72,7 +72,7 @@ def test_the_truth_gets_full_marks():
     found = shares(rows)
     assert 0.99 < found.pop("meteor") < 1
     assert found == pytest.approx(dict.fromkeys(found, 1))
-    assert len(found) == 27
+    assert len(found) == 28
     assert [values(rows)[name] for name in ERRORS] == [0, 0]
 
 
@@ -204,6 +204,8 @@ def test_caption_metrics_on_a_worked_example():
             # Five words match, one by its stem, in two chunks.
             "meteor": 5 / 6 * (1 - 0.5 * (2 / 5) ** 3),
             "rouge_l": 4 / 6,
+            # Four of the five terms in each agree.
+            "caption_agreement": 0.8,
             "modality_f1": 0.5,
             "clinical_f1": 1,
             "abnormal_accuracy": 1,

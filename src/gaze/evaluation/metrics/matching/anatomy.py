@@ -98,7 +98,8 @@ cord, spinal cord, intramedullary, conus, conus medullaris < spine
 vertebra, vertebrae, vertebral body < spine bone
 lumbar, lumbosacral < spine
 bone, osseous, bony, intraosseous, skeletal
-femur, femoral neck, femoral shaft, femoral head < bone
+femur, femoral shaft < bone
+hip, femoral neck, femoral head, neck of femur, intertrochanteric, subcapital < femur
 tibia, tibial < bone
 fibula, fibular < bone
 humerus, humeral < bone
@@ -135,6 +136,7 @@ pancreas, pancreatic
 spleen, splenic
 adrenal, adrenal gland
 kidney, renal
+staghorn < kidney
 ureter, ureteral, ureteric
 bladder, urinary bladder
 prostate, prostatic, prostate gland

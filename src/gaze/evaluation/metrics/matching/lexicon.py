@@ -23,6 +23,18 @@ hemorrhage: hematoma, bleed, bleeding
 infarct: infarction
 brain infarct: ischemic stroke, ischemic cva, ischemic infarct, ischemic infarction
 parenchymal brain hemorrhage: intracerebral hemorrhage, intracerebral hematoma, ich
+lacunar infarct: lacunar stroke
+embolic brain infarct: embolic stroke, cardioembolic stroke, thromboembolic stroke
+fracture: broken, fractured
+atelectasis: lung collapse, lobar collapse, collapsed lobe
+lowerlobe atelectasis: lower lobe collapse
+upperlobe atelectasis: upper lobe collapse
+aneurysm: aneurysmal dilatation, aneurysmal dilation
+hypertension: high blood pressure
+gallbladder stone: gallstone, cholelithiasis
+kidney stone: nephrolithiasis
+smallcell lung carcinoma: sclc
+hypertrophic cardiomyopathy: hcm, hocm
 stroke: cva, cerebrovascular accident
 thrombosis: thrombus, thrombi, clot
 embolism: embolus, emboli, thromboembolism, embolic disease
@@ -177,7 +189,7 @@ langerhans cell histiocytosis: lch
 mog disease: mogad
 multiple sclerosis: ms
 multiple system atrophy: msa, multisystem atrophy, multi system atrophy
-myocardium infarct: heart attack, stemi, nstemi
+myocardium infarct: heart attack, stemi, nstemi, mi
 neurofibromatosis 1: nf1, nf 1, von recklinghausen disease
 neurofibromatosis 2: nf2, nf 2
 neuromyelitis optica: nmo, nmosd

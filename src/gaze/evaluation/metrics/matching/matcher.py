@@ -170,6 +170,11 @@ def _is_complete(
     both = (each for each in truth.of("and") if head.is_effect or not each.is_effect)
     if not all(map(has, both)) or any(each.said & DECISIVE - context for each in truth.of("with")):
         return False
+    # A common noun is no diagnosis without what the truth says that it comes with.
+    further = truth.of("with")
+    is_bare = met.core <= COMMON and not adds_to(context, met.said)
+    if is_bare and met is head and further and not head.sites:
+        return False
     if not causes or any(has(cause) or shares_a_word(context, cause) for cause in causes):
         return True
     # A disease with a name of its own needs no cause, but must not be given another.

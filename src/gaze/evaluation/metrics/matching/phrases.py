@@ -24,6 +24,7 @@ from gaze.evaluation.metrics.matching.wordlists import (
     OPTIONAL,
     SIDES,
     SUBTYPES,
+    TRIVIAL,
     VAGUE,
     is_noun,
     is_specific,
@@ -31,7 +32,7 @@ from gaze.evaluation.metrics.matching.wordlists import (
 from gaze.evaluation.metrics.text import stem
 
 Words = frozenset[str]
-_MOST_COMBINED = 9
+_MOST_COMBINED = 8
 _OPPOSED = re.compile(
     "hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc"
 )
@@ -51,7 +52,9 @@ class Phrase:
     def said(self) -> Words:
         """Its words and details, and what follows from them."""
         own = self.details.union(self.words)
-        return own.union(*(IMPLIED.get(word, ()) for word in own))
+        # An infarct in no other place is a stroke.
+        stroke = ("stroke",) if own - OPTIONAL - {"embolic"} == {"infarct"} else ()
+        return own.union(stroke, *(IMPLIED.get(word, ()) for word in own))
 
     @cached_property
     def sites(self) -> Words:
@@ -74,11 +77,13 @@ class Phrase:
             return found
         own = self.details.union(self.words)
         rest = [*dict.fromkeys(w for w in (*self.words[::-1], *sorted(own)) if w not in SITES)]
+        # A word that is in no name cannot be part of one.
+        rest = [word for word in rest if word in mondo().words]
         parts = [c for size in (1, 2, 3, 4) for c in combinations(rest[:_MOST_COMBINED], size)]
         parts += [tuple(rest), tuple(self.core), tuple(set(self.words) - SITES)]
         places = {(), tuple(self.sites), *((site,) for site in around(self.sites))}
         heads = (self.nouns - VAGUE) or self.core - VAGUE or self.core
-        for part in parts:
+        for part in dict.fromkeys(parts):
             if heads.isdisjoint(part):
                 continue
             for place in places:
@@ -135,6 +140,8 @@ def fit(said: Phrase, truth: Phrase, context: Words = _NO_WORDS) -> str | None:
     offered = said.said | context
     missing = frozenset(w for w in needed - covered - offered if not _has_form(offered, w))
     if missing and not _can_spare(missing, needed - missing, said, truth, offered):
+        return None
+    if _is_cut_short(said, truth, covered, offered):
         return None
     if not _placed(said, truth, covered, offered) or _is_another(said, truth):
         return None
@@ -203,6 +210,14 @@ def _has_head(said: Phrase, truth: Phrase, covered: Words) -> bool:
     )
 
 
+def _is_cut_short(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
+    """Whether the prediction is the truth less a telling word, with nothing of its own."""
+    dropped = frozenset(truth.words) - offered - covered - around(said.sites) - TRIVIAL - VAGUE
+    if len(truth.core - VAGUE) > 1:
+        dropped -= SITES
+    return any(not _has_form(offered, w) for w in dropped) and not adds_to(offered, truth.said)
+
+
 def _can_spare(missing: Words, met: Words, said: Phrase, truth: Phrase, offered: Words) -> bool:
     """Whether words of a long truth only describe a disease that the prediction has named."""
     terms = mondo().terms
@@ -211,6 +226,10 @@ def _can_spare(missing: Words, met: Words, said: Phrase, truth: Phrase, offered:
         is_type = _is_label(word) or word in SUBTYPES or any(word in kind for kind in KINDS)
         if is_disease or is_type or word in truth.named or (is_noun(word) and met <= COMMON):
             return False
+    # What follows the noun of a named disease mostly says where it is.
+    last = max((at for at, word in enumerate(truth.words) if word in truth.nouns), default=-1)
+    if not truth.nouns <= COMMON and missing.isdisjoint(truth.words[: last + 1]):
+        return adds_to(offered - SIDES, truth.said)
     # Another word in their place may name another kind.
     own = (said.core - VAGUE - truth.said) - (_NO_WORDS if truth.named else said.nouns)
     if any(not _has_form(truth.said, word) for word in own - _same_name(said, truth)):
@@ -244,7 +263,8 @@ def _placed(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool
         return overlap(sites, truth.sites) and bool(sites - ORGANS or (len(core) > 1 and sites))
     # The bare noun is vaguer than the truth, and another kind of it may be another case.
     if len(core) == 1 and missing == truth.sites - {"brain"} and not around(sites) & missing:
-        return adds_to(offered, truth.said) and (bool(sites) or core <= said.said)
+        in_head = "cns" in around(missing)
+        return in_head and adds_to(offered, truth.said) and (bool(sites) or core <= said.said)
     return True
 
 
@@ -252,7 +272,12 @@ def _is_intracranial(phrase: Phrase) -> bool:
     """Whether a disease with no site given is taken to be in the head."""
     spaces = {"subdural", "epidural", "subarachnoid"}
     is_bleed = "hemorrhage" in phrase.nouns and not spaces.isdisjoint(phrase.words)
-    return is_bleed or not phrase.kinds.isdisjoint(map(mondo().terms.get, ("cns tumor", "glioma")))
+    is_stroke = phrase.core - {"embolic"} == {"infarct"}
+    return (
+        is_bleed
+        or is_stroke
+        or not phrase.kinds.isdisjoint(map(mondo().terms.get, ("cns tumor", "glioma")))
+    )
 
 
 def _is_another(said: Phrase, truth: Phrase) -> bool:
@@ -268,13 +293,13 @@ def _is_another(said: Phrase, truth: Phrase) -> bool:
         competing = len(nouns - CLASSES) > 1 and any(map(is_specific, extra))
         if competing or len(nouns) > 2:
             return True
-    # The ontology knows the longer name, and knows it as no kind of the truth.
+    # The ontology knows the longer name, and files it far from the truth.
     return any(
         name - SITES - OPTIONAL > true_name - SITES - OPTIONAL
         and name - SITES - OPTIONAL - VAGUE - SUBTYPES - truth.said
         and true_name == truth.core
         and len(true_name) == 1
-        and true_term not in said.kinds
+        and 2 * len(mondo().above(true_term) & said.kinds) <= len(mondo().above(true_term))
         and not true_name <= COMMON
         for true_name, true_term in truth.longest.items()
         for name in said.longest

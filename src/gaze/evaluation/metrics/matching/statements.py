@@ -22,6 +22,9 @@ from gaze.evaluation.metrics.matching.wordlists import (
 
 _DENIALS = frozenset({"absent", "negative", "free", "none", "false", "wrong", "incorrect"})
 _LISTING = frozenset({",", "and", "or", "/"})
+_UNTELLING = FILLERS | PREPOSITIONS
+# A phrase keeps what it has looked up.
+_shared_phrase = lru_cache(maxsize=16384)(Phrase)
 _ROLES = {"with": "with", "dueto": "cause", "after": "past", "no": "denied", "or": "or", "/": "or"}
 
 
@@ -100,10 +103,8 @@ def _role(link: str, previous: str, found: Statement) -> str:
 
 
 def _phrase(words: Sequence[str], details: Sequence[str] = ()) -> Phrase:
-    kept = [
-        [w for w in each if w not in FILLERS and w not in PREPOSITIONS] for each in (words, details)
-    ]
-    return Phrase(tuple(kept[0]), frozenset(kept[1]))
+    kept = tuple(word for word in words if word not in _UNTELLING)
+    return _shared_phrase(kept, frozenset(details) - _UNTELLING)
 
 
 def _clauses(words: Sequence[str]) -> list[Clause]:

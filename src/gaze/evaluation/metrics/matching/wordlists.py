@@ -54,6 +54,7 @@ _ENDING = re.compile(
 COMMON = VAGUE | EFFECTS | CLASSES | vocabulary("abscess metastasis aneurysm fracture fistula")
 COMMON |= vocabulary("agenesis hypoplasia carcinoma adenocarcinoma adenoma sclerosis fibrosis")
 COMMON |= vocabulary("glioma sarcoma schwannoma neuroma hemangioma papilloma fibroma")
+COMMON |= vocabulary("dissection embolism hernia ulcer stone polyp tear perforation torsion")
 """Nouns that need their site to be a diagnosis."""
 
 SIDES = vocabulary("left right bilateral")
@@ -114,6 +115,12 @@ OPTIONAL = SIDES | vocabulary(
     "girl year immunocompetent uncommon aggressive subtle overt clinical selective"
 )
 """Details that a prediction may leave out, unless the ontology's name for the truth has them."""
+TRIVIAL = SIDES | vocabulary(
+    "unilateral acute mild moderate severe small large giant huge massive extensive marked grade1 "
+    "grade2 grade3 grade4 idhwildtype typical classic classical characteristic isolated single "
+    "solitary multiple incidental symptomatic asymptomatic new rare unusual brain cns long standing"
+)
+"""Details without which the rest of the truth, with nothing added, is still no vaguer."""
 DECISIVE = vocabulary("malignant transformation idhmutant h3k27")
 """Details that change a diagnosis, also when they follow "with"."""
 _VIRUSES = (
@@ -121,7 +128,7 @@ _VIRUSES = (
 )
 _BACTERIA = "streptococcal staphylococcal pneumococcal meningococcal listeria nocardia klebsiella"
 _FUNGI = "aspergillus aspergillosis candida cryptococcal cryptococcosis mucormycosis"
-SUBTYPES = DECISIVE | vocabulary("anaplastic ruptured perforated metastatic invasive")
+SUBTYPES = DECISIVE | vocabulary("anaplastic ruptured perforated metastatic invasive parkinsonian")
 """Words that are never a mere description."""
 IMPLIED = {
     base_form(word): vocabulary(implied)
@@ -139,6 +146,15 @@ IMPLIED = {
         "cancer": "malignant tumor",
         "adenoma": "tumor",
         "pyogenic": "bacterial",
+        "dermoid": "cyst",
+        "epidermoid": "cyst",
+        "osteoarthritis": "arthritis",
+        "pleuropneumonia": "pneumonia",
+        "spondylodiscitis": "discitis spondylitis",
+        "lymphadenitis": "lymphadenopathy",
+        "meningiomatosis": "meningioma",
+        "gliomatosis": "glioma",
+        "carcinomatosis": "metastasis",
         "bacterial": "pyogenic",
         "hydrocephalus": "ventriculomegaly dilatation",
         "leukoencephalopathy": "encephalopathy",
