@@ -29,9 +29,13 @@ CREDIT = f"""\
 # Mondo files these under a disease that a reader must tell them from.
 NO_KIND_OF = {
     "congenital absence of septum pellucidum": "septooptic dysplasia",
+    "intracranial hypertension": "hypertensive disorder",
     "multi-infarct dementia": "cerebral infarction",
     "myocarditis": "cardiomyopathy",
     "nerve sheath neoplasm": "glioma",
+    "ocular hypertension": "hypertensive disorder",
+    "portal hypertension": "hypertensive disorder",
+    "pulmonary hypertension": "hypertensive disorder",
     "transient ischemic attack": "stroke disorder",
 }
 

@@ -4,7 +4,7 @@ import lzma
 import runpy
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,9 @@ import pytest
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.matching import ontology
+from gaze.evaluation.metrics.matching.anatomy import SITES
+from gaze.evaluation.metrics.matching.lexicon import standard_words
+from gaze.evaluation.metrics.matching.wordlists import OPTIONAL
 
 TABLE = Path(ontology.__file__).with_name(ontology.TABLE)
 LENIENT = MatchOptions("lenient")
@@ -92,6 +95,12 @@ CASES = [
     ),
     ("Pneumonia due to abscess", "Pneumonia secondary to an abscess", "Abscess due to pneumonia"),
     ("Colloid cyst", "Obstructive hydrocephalus due to a colloid cyst", "Arachnoid cyst | Cyst"),
+    (
+        "hypertension",
+        "Essential hypertension",
+        "Portal hypertension | Pulmonary arterial hypertension",
+    ),
+    ("pneumonia", "Aspiration pneumonia", "Pneumothorax | No evidence of pneumonia"),
     ("hepatitis B", "Chronic hepatitis B with cirrhosis", "Hepatitis A | Hepatitis C | Hepatitis"),
     ("HER2+ breast cancer", "HER2-positive breast cancer", "HER2- breast cancer"),
     ("normal", "Unremarkable brain MRI", "Normal pressure hydrocephalus | Not normal"),
@@ -171,5 +180,21 @@ def test_error_rates_on_labelled_pairs(pairs):
             accepted[kind].append(diagnosis_matches(pair["predicted"], pair["truth"]))
     share = {kind: sum(each) / len(each) for kind, each in accepted.items()}
     assert share["wrong"] <= 0.01
-    least = {"right": 0.8, "nova": 0.75, "class": 0.85, "reader": 0.95, "held out": 0.75}
+    least = {"right": 0.8, "nova": 0.75, "class": 0.9, "reader": 0.95, "held out": 0.78}
     assert {kind: share[kind] for kind in least if share[kind] < least[kind]} == {}
+
+
+def test_no_right_answer_is_accepted_for_an_unrelated_nova_case(pairs):
+    """Truths are related if they share a word that at most three of them have, or one matches."""
+    right = [pair for pair in pairs if pair["source"] == "nova-right"]
+    words = {pair["truth"]: set(standard_words(pair["truth"])) - SITES - OPTIONAL for pair in right}
+    counts = Counter(word for each in words.values() for word in each)
+    accepted = [
+        (pair["predicted"], truth)
+        for pair in right
+        for truth in words
+        if not any(counts[word] <= 3 for word in words[truth] & words[pair["truth"]])
+        and diagnosis_matches(pair["predicted"], truth)
+        and not diagnosis_matches(pair["truth"], truth)
+    ]
+    assert accepted == []

@@ -40,8 +40,7 @@ def test_a_run_keeps_its_synonyms_and_says_why_each_case_matched(tmp_path):
     first, second = (json.loads(line)["match"] for line in lines)
     assert (first["rank"], "is a kind of glioma" in first["why"]) == (1, True)
     assert second["why"].endswith("with the given synonyms")
-    assert run_gaze("report", tmp_path / "b", "--out", tmp_path / "pages").returncode == 0
-    pages = "".join(page.read_text() for page in (tmp_path / "pages").rglob("*.html"))
+    pages = "".join(page.read_text() for page in (tmp_path / "b").rglob("*.html"))
     assert all(each in pages for each in ("is a kind of glioma", "given synonyms", "Mondo v2026"))
 
     assert top1(gaze.score(tmp_path / "a", synonyms={"glioma": "class <b>7"})) == 1

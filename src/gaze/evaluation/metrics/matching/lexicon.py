@@ -31,7 +31,7 @@ lowerlobe atelectasis: lower lobe collapse
 upperlobe atelectasis: upper lobe collapse
 aneurysm: aneurysmal dilatation, aneurysmal dilation
 hypertension: high blood pressure
-gallbladder stone: gallstone, cholelithiasis
+gallstone: gallbladder stone, cholelithiasis
 kidney stone: nephrolithiasis
 smallcell lung carcinoma: sclc
 hypertrophic cardiomyopathy: hcm, hocm

@@ -29,6 +29,10 @@ class Ontology:
             self._above[term] = frozenset({term}).union(*map(self.above, parents))
         return self._above[term]
 
+    def is_general(self, term: int) -> bool:
+        """Whether a term lies above the level of body systems, and so says nothing."""
+        return len(self.above(term)) <= 3
+
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(" ".join(self.terms).split())

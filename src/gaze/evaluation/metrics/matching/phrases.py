@@ -213,7 +213,7 @@ def _has_head(said: Phrase, truth: Phrase, covered: Words) -> bool:
 def _is_cut_short(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
     """Whether the prediction is the truth less a telling word, with nothing of its own."""
     dropped = frozenset(truth.words) - offered - covered - around(said.sites) - TRIVIAL - VAGUE
-    if len(truth.core - VAGUE) > 1:
+    if len(truth.core - VAGUE) > 1 or said.sites - ORGANS:
         dropped -= SITES
     return any(not _has_form(offered, w) for w in dropped) and not adds_to(offered, truth.said)
 
@@ -299,7 +299,7 @@ def _is_another(said: Phrase, truth: Phrase) -> bool:
         and name - SITES - OPTIONAL - VAGUE - SUBTYPES - truth.said
         and true_name == truth.core
         and len(true_name) == 1
-        and 2 * len(mondo().above(true_term) & said.kinds) <= len(mondo().above(true_term))
+        and all(map(mondo().is_general, mondo().above(true_term) & said.kinds))
         and not true_name <= COMMON
         for true_name, true_term in truth.longest.items()
         for name in said.longest

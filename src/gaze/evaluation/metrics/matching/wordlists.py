@@ -119,6 +119,7 @@ TRIVIAL = SIDES | vocabulary(
     "unilateral acute mild moderate severe small large giant huge massive extensive marked grade1 "
     "grade2 grade3 grade4 idhwildtype typical classic classical characteristic isolated single "
     "solitary multiple incidental symptomatic asymptomatic new rare unusual brain cns long standing"
+    " adult childhood post"
 )
 """Details without which the rest of the truth, with nothing added, is still no vaguer."""
 DECISIVE = vocabulary("malignant transformation idhmutant h3k27")
