@@ -37,7 +37,7 @@ def test_a_run_keeps_its_synonyms_and_says_why_each_case_matched(tmp_path):
     assert compared["metrics"]["top1"]["difference"] == 0.5
 
     lines = (tmp_path / "b" / "results.jsonl").read_text().splitlines()
-    first, second = (json.loads(line)["match"] for line in lines)
+    first, second = (json.loads(line)["diagnosis_match"] for line in lines)
     assert (first["rank"], "is a kind of glioma" in first["why"]) == (1, True)
     assert second["why"].endswith("with the given synonyms")
     pages = "".join(page.read_text() for page in (tmp_path / "b").rglob("*.html"))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from gaze._util.values import Json
 from gaze.evaluation.metrics import SPECS, metrics_of, spec_of
 from gaze.evaluation.statistics import estimate, holm
+from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import compare_rows, tally, tool_use
 from gaze.exceptions import InputError
@@ -70,7 +71,9 @@ def _checked(by: str | Sequence[str], *runs: Run) -> list[str]:
 
 def _conditions(run: Run) -> Json:
     judge = Judge.last_in(run.path / VERDICTS)
-    return {"edition": None, **run.stored.settings, "judge": judge and judge.model}
+    matcher = describe_matcher(run.matching)
+    scoring = {"match_rule": matcher["rule"], "synonyms_sha256": matcher["synonyms_sha256"]}
+    return {"edition": None, **run.stored.settings, "judge": judge and judge.model, **scoring}
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

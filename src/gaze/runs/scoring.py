@@ -13,7 +13,6 @@ from gaze.benchmarks.labels import with_classes
 from gaze.config import get_config
 from gaze.evaluation.case import Row
 from gaze.evaluation.match_options import STRICT, MatchOptions
-from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import summarise
 from gaze.runs.folder import RunFolder

@@ -45,7 +45,9 @@ def truth_beside(trace: Trace) -> Truth | None:
         for case in (run := Run.open(traces.parent)).cases():
             if start.case and case.id == start.case.id:
                 row = run.matched(row_of(case, start.case.repeat, start, outcome or NOT_RUN))
-                truth = truth_of(replace(row, matching=run.matching)) if outcome else Truth(row.case)
+                truth = (
+                    truth_of(replace(row, matching=run.matching)) if outcome else Truth(row.case)
+                )
                 return replace(truth, study=run.truth_of(case))
     return None
 

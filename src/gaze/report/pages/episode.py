@@ -10,8 +10,8 @@ from gaze._util.values import Json
 from gaze.benchmarks.truth import StudyTruth
 from gaze.evaluation.case import Case
 from gaze.evaluation.lesions.result import Match
-from gaze.evaluation.summary import UNPLACED_BOXES
 from gaze.evaluation.metrics.diagnoses import DiagnosisMatch
+from gaze.evaluation.summary import UNPLACED_BOXES
 from gaze.exceptions import InputError
 from gaze.geometry import Region
 from gaze.report.pages.answers import outline
@@ -78,7 +78,9 @@ def _context(record: Record, truth: Truth | None) -> Json:
         "withhold": start.task and start.task.withhold,
         "outcome": replace(answered, answer={}) if answered else outcome,
         "answer": answered and outline(answered.answer, regions, start.images, case, match),
-        "truth": truth and truth.case.to_json() | {"scores": truth.scores, "diagnosis_match": truth.diagnosis_match},
+        "truth": truth
+        and truth.case.to_json()
+        | {"scores": truth.scores, "diagnosis_match": truth.diagnosis_match},
         "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages},
         "steps": _illustrated(steps_of(record.steps, gallery.opening), gallery, regions),
         "plates": plates,

@@ -11,9 +11,9 @@ from typing import Any
 from gaze._util.parsing import object_spans, split_thoughts, whole_object
 from gaze._util.values import Json, dumps, loads
 from gaze.benchmarks.base import Benchmark, checked_scores
+from gaze.benchmarks.synonyms import GivenSynonyms, match_options
 from gaze.benchmarks.truth import StudyTruth, needs_reading, open_study
 from gaze.config import get_config
-from gaze.benchmarks.synonyms import GivenSynonyms, match_options
 from gaze.evaluation.case import Case, Prediction, prediction_of
 from gaze.evaluation.metrics import SPECS, case_scores, spec_of
 from gaze.exceptions import InputError
