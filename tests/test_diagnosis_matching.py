@@ -14,7 +14,7 @@ from gaze.evaluation.metrics import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.matching import ontology
 from gaze.evaluation.metrics.matching.anatomy import SITES
 from gaze.evaluation.metrics.matching.lexicon import standard_words
-from gaze.evaluation.metrics.matching.wordlists import OPTIONAL
+from gaze.evaluation.metrics.matching.wordlists import OPTIONAL, is_specific
 
 TABLE = Path(ontology.__file__).with_name(ontology.TABLE)
 LENIENT = MatchOptions("lenient")
@@ -185,7 +185,7 @@ def test_error_rates_on_labelled_pairs(pairs):
 
 
 def test_no_right_answer_is_accepted_for_an_unrelated_nova_case(pairs):
-    """Truths are related if they share a word that at most three of them have, or one matches."""
+    """Truths are related if they share a rare word or a disease's noun, or one matches the other."""
     right = [pair for pair in pairs if pair["source"] == "nova-right"]
     words = {pair["truth"]: set(standard_words(pair["truth"])) - SITES - OPTIONAL for pair in right}
     counts = Counter(word for each in words.values() for word in each)
@@ -193,7 +193,7 @@ def test_no_right_answer_is_accepted_for_an_unrelated_nova_case(pairs):
         (pair["predicted"], truth)
         for pair in right
         for truth in words
-        if not any(counts[word] <= 3 for word in words[truth] & words[pair["truth"]])
+        if not any(counts[w] <= 3 or is_specific(w) for w in words[truth] & words[pair["truth"]])
         and diagnosis_matches(pair["predicted"], truth)
         and not diagnosis_matches(pair["truth"], truth)
     ]

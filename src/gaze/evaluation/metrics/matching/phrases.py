@@ -83,13 +83,16 @@ class Phrase:
         parts += [tuple(rest), tuple(self.core), tuple(set(self.words) - SITES)]
         places = {(), tuple(self.sites), *((site,) for site in around(self.sites))}
         heads = (self.nouns - VAGUE) or self.core - VAGUE or self.core
+        is_eponym = not self.nouns - VAGUE
         for part in dict.fromkeys(parts):
             if heads.isdisjoint(part):
                 continue
             for place in places:
+                term = terms.get(" ".join(sorted(part + place)))
+                if term is None and not is_eponym:
+                    continue
                 name = frozenset(part + place)
-                term = terms.get(" ".join(sorted(name)))
-                if term is None and not self.nouns - VAGUE and name >= self.core - VAGUE:
+                if term is None and name >= self.core - VAGUE:
                     term = terms.get(" ".join(sorted(name | {"disease"})))
                 # A word alone may be an abbreviation of something else.
                 if term is not None and (len(name) > 1 or name >= self.core or name <= self.nouns):
@@ -156,7 +159,7 @@ def fit(said: Phrase, truth: Phrase, context: Words = _NO_WORDS) -> str | None:
 
 def contradicts(one: Phrase, other: Phrase) -> bool:
     """Whether they differ in side, site, course, grade, type or the like."""
-    for kind in KINDS:
+    for kind in (kind for kind in KINDS if not kind.isdisjoint(other.said)):
         ours, theirs = (kind.intersection(p.words) or p.said & kind for p in (one, other))
         if ours and theirs and not ours <= theirs | other.said & kind - other.details:
             return True
