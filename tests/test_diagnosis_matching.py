@@ -185,7 +185,7 @@ def test_error_rates_on_labelled_pairs(pairs):
 
 
 def test_no_right_answer_is_accepted_for_an_unrelated_nova_case(pairs):
-    """Truths are related if they share a rare word or a disease's noun, or one matches the other."""
+    """Truths are related if they share a rare word or a disease, or if they match."""
     right = [pair for pair in pairs if pair["source"] == "nova-right"]
     words = {pair["truth"]: set(standard_words(pair["truth"])) - SITES - OPTIONAL for pair in right}
     counts = Counter(word for each in words.values() for word in each)
