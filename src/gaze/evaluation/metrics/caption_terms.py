@@ -99,7 +99,7 @@ def agreement(caption: str, truth: str) -> float | None:
         return 0.0
     opposed = any(Term(word, not denied) in true - said for word, denied in said - true)
     sides = [{word for word, _ in claims if word in _SIDES} for claims in (said, true)]
-    contradicts = opposed or (all(sides) and sides[0].isdisjoint(sides[1]))
+    contradicts = opposed or (all(sides) and not sides[0] <= sides[1])
     return overlap_f1(said, true) * (_CONTRADICTED if contradicts else 1)
 
 
