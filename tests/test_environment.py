@@ -55,7 +55,11 @@ async def test_inference_replay_and_the_environment_give_the_same_events(tmp_pat
 
     def events(trace):
         passing = ("prev", "seconds", "time")
-        return [{k: v for k, v in each.items() if k not in passing} for each in trace.events]
+        kept = [{k: v for k, v in each.items() if k not in passing} for each in trace.events]
+        # What went on the wire is the trainer's business, and the environment cannot know it.
+        return [
+            each | {"log": each["log"] | {"sent": {}}} if "log" in each else each for each in kept
+        ]
 
     assert {"tool", "picture", "nudge", "outcome"} <= {each["type"] for each in inferred.events}
     assert events(trained.trace) == events(inferred)
