@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaze.imaging.view import resized
+from gaze.imaging.view import PixelRect, resized
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels
 
@@ -24,6 +24,12 @@ def bounds(voxels: Voxels) -> Block | None:
     spans = slices, np.flatnonzero(flat.any(axis=1)), np.flatnonzero(flat.any(axis=0))
     z, y, x = (slice(int(at[0]), int(at[-1]) + 1) for at in spans)
     return z, y, x
+
+
+def box_of(pixels: Voxels) -> PixelRect | None:
+    """The box around all that is set on one slice."""
+    block = bounds(pixels[None])
+    return block and (block[2].start, block[1].start, block[2].stop, block[1].stop)
 
 
 def around(low: Pixels, high: Pixels, shape: Sequence[int]) -> Block:

@@ -9,14 +9,14 @@ Each voxel is lesion or surroundings, and three things say which, as log odds th
 The histograms and the ellipsoid's depth are then estimated again from the result, a few times.
 So values decide where a lesion differs from its surroundings, and shape where it does not.
 
-A *solid* lesion may hold tissue that looks normal. A *branching* one, such as confluent plaques,
-fills little of its box. Both are tried on the boxed slice, and the second is taken only if it
-spans the box along other and sharper edges.
+A *solid* lesion may hold tissue that looks normal, and a *small* one is taken to hold none. A
+*branching* one, such as confluent plaques, fills little of its box. That is assumed only if, on
+the boxed slice, it spans the box along other and sharper edges than a solid one would.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -28,10 +28,11 @@ from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels
 
-_SAMPLES = 44
-"""The most across a lesion. A larger one is averaged down, which bounds the cost."""
+_SAMPLES, _FLAT_SAMPLES = 44, 96
+"""The most across a lesion, in a volume and on one slice. A larger one is averaged down, which bounds the cost."""
 _REACH = (2.4, 1.6, 1.6)
 """How far from its middle a lesion is sought, in its radii: through the slices, and within them."""
+_SMALL_MM = 8
 _BINS, _ROUNDS = 32, 6
 
 
@@ -50,6 +51,7 @@ class _Kind:
 
 
 _SOLID = _Kind(inside=2, slope=5, values=3.5, neighbours=2, neighbourhood=0.07)
+_SMALL = replace(_SOLID, inside=0)
 _BRANCHING = _Kind(inside=-0.5, slope=3, values=5, neighbours=1, neighbourhood=0.04)
 
 
@@ -57,38 +59,41 @@ def outline_through(
     stack: Slices, index: int, box: PixelRect, slices: tuple[int, int] | None
 ) -> Voxels:
     """The lesion in a box on slice `index`. `slices` are its first and last, if they are known."""
-    x1, y1, x2, y2 = box
-    spacing = np.array(stack.spacing)
-    middle = np.array([index, (y1 + y2 - 1) / 2, (x1 + x2 - 1) / 2])
-    radii = np.array([0, y2 - y1, x2 - x1]) * spacing / 2
-    radii[0] = np.sqrt(radii[1] * radii[2])
-    reach = radii * _REACH / spacing + (1, 2, 2)
-    low, high, depth = middle - reach, middle + reach, None
-    if slices:
-        low[0], high[0] = min(slices[0], index), max(slices[1], index)
-        depth = (np.mean(slices) - index) * spacing[0], (np.ptp(slices) + 1) * spacing[0] / 2
-    block = around(low, high, stack.shape)
-    values, start = grey(stack.read(block)), ends(block)[0]
-    stride = np.maximum(2 * radii[0] / _SAMPLES / spacing, 1)
-    shape = np.ceil(values.shape / stride).astype(int)
-    stride = values.shape / shape
-    axes = [
-        ((np.arange(count) + 0.5) * step - 0.5 + offset) * mm
-        for count, step, offset, mm in zip(shape, stride, start - middle, spacing, strict=True)
-    ]
-    coarse, seed = resampled(values, shape.tolist()), int(np.abs(axes[0]).argmin())
-    flat = _Samples(coarse[seed : seed + 1], [np.zeros(1), *axes[1:]], spacing * stride, radii)
-    odds = _Samples(coarse, axes, spacing * stride, radii).odds(flat.kind(), depth)
+    box = _Samples(stack, index, box, (index, index)).trimmed_box()
+    kind = _Samples(stack, index, box, (index, index)).kind()
+    samples = _Samples(stack, index, box, slices)
     whole = np.zeros(stack.shape, np.bool_)
-    whole[block] = resampled(odds, values.shape) > 0
+    whole[samples.block] = resampled(samples.odds(kind), whole[samples.block].shape) > 0
     return whole
 
 
 class _Samples:
-    """A box's surroundings. `axes` give each sample's millimetres from the middle of the box."""
+    """A box's surroundings. Distances are in millimetres from the middle of the box."""
 
-    def __init__(self, values: Pixels, axes: list[Pixels], step: Pixels, radii: Pixels) -> None:
-        self.step, self.radii, self.radius = step, radii, float(radii[0])
+    def __init__(
+        self, stack: Slices, index: int, box: PixelRect, slices: tuple[int, int] | None
+    ) -> None:
+        x1, y1, x2, y2 = self.box = box
+        spacing = np.array(stack.spacing)
+        middle = np.array([index, (y1 + y2 - 1) / 2, (x1 + x2 - 1) / 2])
+        radii = np.array([0, y2 - y1, x2 - x1]) * spacing / 2
+        radii[0] = self.radius = float(np.sqrt(radii[1] * radii[2]))
+        reach = radii * _REACH / spacing + (1, 2, 2)
+        low, high = middle - reach, middle + reach
+        self.known: tuple[float, float] | None = None
+        """The lesion's middle and radius through the slices."""
+        if slices:
+            low[0], high[0] = min(slices[0], index), max(slices[1], index)
+            centre, count = sum(slices) / 2 - index, slices[1] - slices[0] + 1
+            self.known = centre * spacing[0], count * spacing[0] / 2
+        self.block = around(low, high, stack.shape)
+        values, self.start = grey(stack.read(self.block)), ends(self.block)[0]
+        finest = 2 * self.radius / (_SAMPLES if len(values) > 1 else _FLAT_SAMPLES)
+        shape = np.ceil(values.shape / np.maximum(finest / spacing, 1))
+        self.stride = values.shape / shape
+        self.step, values = spacing * self.stride, resampled(values, shape.tolist())
+        first = (self.start - middle + (self.stride - 1) / 2) * spacing
+        axes = [first[a] + np.arange(shape[a]) * self.step[a] for a in range(3)]
         self.depths = axes[0].astype(np.float32)[:, None, None]
         self.seed = int(np.abs(axes[0]).argmin())
         y, x = (np.abs(axes[a] / radii[a]).astype(np.float32) for a in (1, 2))
@@ -104,8 +109,25 @@ class _Samples:
         levels = (self.values - low) / ((high - low) or 1) * (_BINS - 8) + 4
         self.bins = levels.clip(0, _BINS - 1).astype(np.intp)
 
+    def trimmed_box(self) -> PixelRect:
+        """The box without any margin whose values are plainly those of its surroundings."""
+        lesion, beside = self._first_histograms()
+        by_value = np.log((lesion + 1e-3) / (beside + 1e-3)).clip(-2, 2)[self.bins]
+        possible = (self._blurred(by_value, 0.04) > -0.1) & self.boxed & self.scanned
+        if (block := bounds(self._joined_to_the_box(possible))) is None:
+            return self.box
+        low, high = (self.start + each * self.stride for each in np.add(ends(block), [[0], [1]]))
+        box = np.array(self.box)
+        inwards = (np.r_[low[:0:-1], high[:0:-1]] - box) * (1, 1, -1, -1)
+        sides = np.tile(box[2:] - box[:2], 2)
+        inwards = np.clip(inwards - 0.03 * sides, 0, sides / 3).astype(int)
+        x1, y1, x2, y2 = (box + inwards * (1, 1, -1, -1)).tolist()
+        return x1, y1, x2, y2
+
     def kind(self) -> _Kind:
-        solid, branching = (self.odds(kind, None) > 0 for kind in (_SOLID, _BRANCHING))
+        if self.radius <= _SMALL_MM:
+            return _SMALL
+        solid, branching = (self.odds(kind) > 0 for kind in (_SOLID, _BRANCHING))
         block = bounds(branching)
         spans = block is not None and branching[block].size >= 0.85 * self.boxed.sum()
         if not (spans and 0 < solid.sum() / 8 < branching.sum()):
@@ -116,14 +138,14 @@ class _Samples:
         sharper = np.median(slopes[rims[1]]) / (np.median(slopes[rims[0]]) or np.inf)
         return _BRANCHING if sharper > 1.2 and np.mean(apart > 0.08 * self.radius) > 0.4 else _SOLID
 
-    def odds(self, kind: _Kind, known: tuple[float, float] | None) -> Pixels:
-        """Each sample's log odds. `known` is the middle and the radius through the slices."""
+    def odds(self, kind: _Kind) -> Pixels:
+        """Each sample's log odds."""
         seed, bins, scanned = self.seed, self.bins, self.scanned
-        lesion = _histogram(bins[seed], np.maximum(1 - self.round**2, 0))
-        rest = beside = _histogram(bins[seed], self.beside & scanned[seed])
+        lesion, beside = self._first_histograms()
+        rest = beside
         near_the_box = np.exp(-((4 * self.depths / self.radius) ** 2))
         barred = 20 * near_the_box * np.maximum(self.square - 1, 0) + np.float32(9) * ~scanned
-        middle, depth = known or (0.0, self.radius)
+        middle, depth = self.known or (0.0, self.radius)
         share = None
         for _ in range(_ROUNDS):
             out = np.hypot((self.depths - float(middle)) / float(depth), self.round)
@@ -145,11 +167,15 @@ class _Samples:
                 + _histogram(bins[seed], (1 - here) * (self.square < _REACH[1]) * scanned[seed])
                 + _histogram(bins, (1 - weights) * (out < _REACH[1]) * scanned)
             ) / 3
-            middle, depth = known or self._extent(weights)
+            middle, depth = self.known or self._extent(weights)
         filled = np.stack([ndimage.binary_fill_holes(each) for each in found])
-        found = filled if kind is _SOLID else found
+        found = found if kind is _BRANCHING else filled
         signed: Pixels = np.where(found == (odds > 0), odds, np.where(found, 2, -2)).clip(-4, 4)
         return signed.astype(np.float32)
+
+    def _first_histograms(self) -> tuple[Pixels, Pixels]:
+        bins, beside = self.bins[self.seed], self.beside & self.scanned[self.seed]
+        return _histogram(bins, np.maximum(1 - self.round**2, 0)), _histogram(bins, beside)
 
     def _extent(self, weights: Pixels) -> tuple[float, float]:
         """The middle and radius of an ellipsoid that spreads as far, drawn towards a ball."""

@@ -48,19 +48,20 @@ _CLEAR = 1.25
 
 def outline_near(
     values: Pixels, box: PixelRect, spacing: Point, inside: Point | None = None
-) -> Voxels | None:
-    """The structure that a rough box most likely means, if it has a clear boundary."""
+) -> tuple[Voxels | None, float]:
+    """The structure that a box most likely means, if its boundary is clear, and how clear it is."""
     patch = _Patch(values, np.array(box, float), spacing)
     shapes = patch.proposals(_CENTRES, inside)
     if not len(shapes):
-        return None
+        return None, 0.0
     boxes = patch.boxes(shapes)
     # A box is either rough, or within about an eighth of its size of the truth on every side.
     errors = (boxes - patch.box) / np.tile(patch.box[2:] - patch.box[:2], 2) / 0.12
     close = 3 - (errors**2).sum(axis=1) / 2
     scores = patch.merit(shapes) + np.logaddexp(_plausibility(boxes, patch.box, spacing), close)
     best = _elect(boxes, scores)
-    return patch.snap(shapes[best]) if patch.clarity(shapes)[best] >= _CLEAR else None
+    clarity = float(patch.clarity(shapes)[best])
+    return patch.snap(shapes[best]) if clarity >= _CLEAR else None, clarity
 
 
 def box_around(values: Pixels, point: Point, span: float, spacing: Point) -> PixelRect | None:

@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from gaze._util.values import shorten
 from gaze.exceptions import InputError, import_extra
-from gaze.imaging.segmentation.blocks import bounds
+from gaze.imaging.segmentation.blocks import box_of
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import PixelRect, resized
@@ -46,7 +46,7 @@ class SamSegmenter:
     def segment(self, stack: Slices, hints: Hints) -> Voxels:
         whole = np.zeros(stack.shape, np.bool_)
         logits = {hints.slice: self._logits(stack, hints, hints.slice, hints.box)}
-        if (box := _box_of(logits[hints.slice])) is None:
+        if (box := box_of(logits[hints.slice] > 0)) is None:
             return whole
         radius = np.sqrt((box[2] - box[0]) * (box[3] - box[1]) * np.prod(stack.spacing[1:])) / 2
         stride = max(1, round(radius / stack.spacing[0] / _STEPS_PER_RADIUS))
@@ -57,7 +57,7 @@ class SamSegmenter:
             logits |= self._followed(stack, hints, indices, logits[hints.slice])
         for index in {point[0] for point in (*hints.include, *hints.exclude)} - logits.keys():
             nearest = logits[min(logits, key=lambda at: abs(at - index))]
-            logits[index] = self._logits(stack, hints, index, _box_of(nearest))
+            logits[index] = self._logits(stack, hints, index, box_of(nearest > 0))
         known = sorted(logits)
         for index in range(known[0], known[-1] + 1):
             place = float(np.interp(index, known, range(len(known))))
@@ -75,7 +75,7 @@ class SamSegmenter:
         beside = cv2.dilate((seed > 0).view(np.uint8), None, iterations=5) > (seed > 0)  # type: ignore[call-overload]
         contrast = inside - np.median(values[beside]) if beside.any() else 0
         for index in indices:
-            now = self._logits(stack, hints, index, _box_of(before))
+            now = self._logits(stack, hints, index, box_of(before > 0))
             change = _grey_levels(stack, index).mean(axis=2)[now > 0] - inside
             follows = ((now > 0) & (before > 0)).sum() > (now > 0).sum() / 2
             if not follows or (not hints.slices and abs(np.median(change)) > abs(contrast) * 0.6):
@@ -134,8 +134,3 @@ def _load(weights: str) -> Any:
 def _grey_levels(stack: Slices, index: int) -> Pixels:
     levels = stack.window.apply(stack.read((slice(index, index + 1), slice(None), slice(None)))[0])
     return levels if levels.ndim == 3 else np.repeat(levels[..., None], 3, axis=2)
-
-
-def _box_of(logits: Pixels) -> PixelRect | None:
-    block = bounds(logits[None] > 0)
-    return block and (block[2].start, block[1].start, block[2].stop, block[1].stop)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from gaze.geometry import compute_iou
+from gaze.imaging.segmentation.blocks import box_of
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.imaging.segmentation.rims import box_around, outline_near
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import PixelRect
 from gaze.mask import Voxels
+
+_SHARP, _AGREED = 3.5, 0.55
 
 
 class WeightlessSegmenter:
@@ -23,10 +27,23 @@ class WeightlessSegmenter:
         if box and stack.shape[0] > 1:
             mask = outline_through(stack, hints.slice, box, hints.slices)
         elif box:
-            inside = (hints.point[2] + 0.5, hints.point[1] + 0.5) if hints.point else None
-            flat = outline_near(stack.read()[0], box, stack.spacing[:0:-1], inside)
-            mask = None if flat is None else flat[None]
+            mask = _on_one_slice(stack, hints, box)
         return np.zeros(stack.shape, np.bool_) if mask is None else corrected(stack, mask, hints)
+
+
+def _on_one_slice(stack: Slices, hints: Hints, box: PixelRect) -> Voxels | None:
+    from gaze.imaging.segmentation.mixture import outline_through
+
+    inside = (hints.point[2] + 0.5, hints.point[1] + 0.5) if hints.point else None
+    flat, clarity = outline_near(stack.read()[0], box, stack.spacing[:0:-1], inside)
+    if flat is None:
+        return None
+    found = box_of(flat)
+    if found and clarity < _SHARP and not inside and compute_iou(found, box) >= _AGREED:
+        # The rim confirms the box, but is too faint to improve on it.
+        filling = outline_through(stack, 0, box, None)
+        return filling if filling.any() else flat[None]
+    return flat[None]
 
 
 def _box_at_point(stack: Slices, hints: Hints) -> PixelRect | None:
