@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 # verifiers 0.3 cannot be installed beside 0.4, so its tests have an environment of their own.
 OLDER := .venv-verifiers-0.3
 PIP := -m pip install --quiet --no-compile --constraint constraints.txt
-TEST_MODELS := HuggingFaceTB/SmolVLM-256M-Instruct HuggingFaceTB/SmolLM2-135M-Instruct
+TEST_MODELS := HuggingFaceTB/SmolVLM-256M-Instruct HuggingFaceTB/SmolLM2-135M-Instruct \
+	facebook/sam2.1-hiera-tiny
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 

@@ -4,9 +4,10 @@
 
 FOLDER holds `cases.jsonl` and the images it names. Even-numbered slices are for development, and
 odd-numbered ones are held out. A rough box is the true one, shifted and scaled at random along
-each axis, and drawn again until its IoU is from 0.25 to 0.55; a good one, from 0.6 to 0.9. A point is
-any pixel of the true outline's inner part. Where the tool finds no boundary the box it was given is scored, as a model
-would keep it; a point then scores 0. Intervals are 95%, from resampling whole slices.
+each axis, and drawn again until its IoU is from 0.25 to 0.55; a good one, from 0.6 to 0.9. A point
+is any pixel of the true outline's inner part. Where the tool finds no boundary the box it was given
+is scored, as a model would keep it; a point then scores 0. Intervals are 95%, from resampling whole
+slices.
 """
 
 import argparse
@@ -61,7 +62,9 @@ def inner_point(case, random):
 def prompts_for(case):
     random = np.random.default_rng(number_of(case))
     return {
-        "From a rough box": [{"box": drawn_box(case, random, 0.5, 0.25, 0.55)} for _ in range(BOXES)],
+        "From a rough box": [
+            {"box": drawn_box(case, random, 0.5, 0.25, 0.55)} for _ in range(BOXES)
+        ],
         "From a point": [{"point": inner_point(case, random)} for _ in range(POINTS)],
         "From a good box": [{"box": drawn_box(case, random, 0.2, 0.6, 0.9)} for _ in range(BOXES)],
         "From the true box": [{"box": case["boxes"][0]}],

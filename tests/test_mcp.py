@@ -235,3 +235,18 @@ def test_a_root_that_is_no_folder_is_refused(root):
     done = run_gaze(*arguments(root / "head.nii")[2:])
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("gaze: --root must be a folder")
+
+
+async def test_a_client_finds_outlines_and_corrects_a_lesion(root):
+    async with connected(root, "--no-search", "--segmenter", "weightless") as client:
+        call = client.call_tool
+        await call("open_study", {"path": "head.nii"})
+        await call("go_to_slice", {"index": 3})
+        outlined = await call("segment_volume", {"box": [128, 64, 256, 160]})
+        volume = re.search(r'"volume_ml":([\d.]+)', text_of(outlined))[1]
+        assert (float(volume), len(pictures_of(outlined))) == (pytest.approx(7.2, rel=0.05), 1)
+        corrected = await call("correct_outline", {"outline": 1, "last_slice": 3})
+        assert '"first_slice":2,"last_slice":3' in text_of(corrected)
+        assert not (await call("find_candidates", {})).is_error
+    found = gaze.replay(traces_beside(root)[0], images=root)
+    assert (found["difference"], found["rendered"]) == (None, 1)

@@ -1,5 +1,6 @@
 """`segment_region` outlines drawn shapes whose boxes, areas and axes are known from geometry."""
 
+import json
 import math
 
 import nibabel
@@ -10,7 +11,7 @@ from support import blob, decode
 from gaze._util.values import thaw
 from gaze.config import get_config
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import BoxFormat
+from gaze.geometry import BoxFormat, compute_iou
 from gaze.imaging.inputs import load_images
 from gaze.imaging.view import Display
 from gaze.tools.registry import ToolRegistry
@@ -167,6 +168,17 @@ async def test_no_box_is_given_where_nothing_has_a_boundary(kind, prompt):
     assert dict(result.metadata) == {"found": False}
     assert "No clear boundary" in result.description
     assert not result.pictures
+
+
+async def test_good_boxes_on_real_tumours_come_back_better(data):
+    folder, random, gains = data / "benchmarks/brain_mri", np.random.default_rng(0), []
+    for case in map(json.loads, (folder / "cases.jsonl").read_text().splitlines()[1::2]):
+        truth = box = np.array(case["boxes"][0], float)
+        while not 0.6 <= compute_iou(box, truth) <= 0.9:
+            box = truth + random.uniform(-0.2, 0.2, 4) * np.tile(truth[2:] - truth[:2], 2)
+        found = (await segment(folder / case["image"], box=box.tolist())).get("source_box", box)
+        gains.append(compute_iou(found, truth) - compute_iou(box, truth))
+    assert np.mean(gains) > 0
 
 
 async def test_the_same_call_gives_the_same_result():

@@ -36,7 +36,7 @@ def built_in_tools(
 def viewer_tools(registry: ToolRegistry) -> list[str]:
     """The names of a registry's tools that do what the built-in ones do, however described."""
     viewer = registry.get_image_manager()
-    recorded = () if viewer.segmenter is DEFAULT_SEGMENTER else _SEGMENTING
+    recorded = () if viewer.segmenter.name == DEFAULT_SEGMENTER.name else _SEGMENTING
     return [
         name
         for name in (() if viewer.edits else registry.get_tool_names())

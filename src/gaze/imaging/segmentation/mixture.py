@@ -63,7 +63,8 @@ def outline_through(
     kind = _Samples(stack, index, box, (index, index)).kind()
     samples = _Samples(stack, index, box, slices)
     whole = np.zeros(stack.shape, np.bool_)
-    whole[samples.block] = resampled(samples.odds(kind), whole[samples.block].shape) > 0
+    if not samples.even:
+        whole[samples.block] = resampled(samples.odds(kind), whole[samples.block].shape) > 0
     return whole
 
 
@@ -99,6 +100,9 @@ class _Samples:
         y, x = (np.abs(axes[a] / radii[a]).astype(np.float32) for a in (1, 2))
         self.square, self.round = np.maximum(y[:, None], x), np.hypot(y[:, None], x)
         self.boxed, self.beside = self.square <= 1, (self.square > 1) & (self.square < _REACH[1])
+        noise = np.diff(values, axis=2).std() / np.sqrt(2) if values.shape[2] > 1 else 0
+        self.even = values.std() <= 1.02 * noise
+        """Whether there is nothing here but noise."""
         # Padding would hide how common the other values outside the box are.
         self.scanned = values > values.min()
         here = self.scanned[self.seed]

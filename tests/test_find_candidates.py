@@ -1,0 +1,70 @@
+"""`find_candidates` on phantoms with small spots among things that only resemble them."""
+
+import numpy as np
+import pytest
+from phantoms import Reader, dice, ellipsoid, saved, scan
+
+SPOTS = [(8, 20, 22), (14, 44, 30), (21, 34, 58)]
+HEAD = ellipsoid((15, 32, 39.5), (40, 30, 36))
+
+
+def spot(middle, radius=2.5):
+    return ellipsoid(middle, (radius,) * 3)
+
+
+def head(contrast):
+    return np.where(HEAD, scan(contrast), 0).astype(np.float32)
+
+
+def held(candidate, middle):
+    x1, y1, x2, y2 = candidate["source_box"]
+    return (
+        abs(candidate["slice"] - middle[0]) <= 1 and y1 <= middle[1] < y2 and x1 <= middle[2] < x2
+    )
+
+
+@pytest.mark.parametrize(("kind", "sign"), [("bright", 1), ("dark", -1)])
+async def test_spots_are_ranked_by_contrast_and_above_a_stronger_sheet(kind, sign, tmp_path):
+    contrast = sum(spot(at) * level for at, level in zip(SPOTS, (90, 65, 45), strict=True))
+    contrast[:, 10:13] = 120
+    read = Reader(saved(head(sign * contrast), tmp_path))
+    listed = (await read("find_candidates", kind=kind, count=9))["candidates"]
+    assert [each["candidate"] for each in listed] == list(range(1, 10))
+    assert all(map(held, listed, SPOTS))
+    (picture,) = read.result.pictures
+    for each, panel in zip(listed, picture.panels, strict=True):
+        region = panel.region(each["box"], 1)
+        assert (region.slice, region.box) == (
+            each["slice"],
+            pytest.approx(each["source_box"], abs=0.3),
+        )
+        assert f"{each['candidate']}: {each['slice']} " in read.result.description
+        assert str(each["box"]) in read.result.description
+
+
+async def test_a_spot_on_one_side_outranks_a_pair_as_bright(tmp_path):
+    pair = spot((15, 20, 20)) | spot((15, 20, 59))
+    read = Reader(saved(head((pair | spot((15, 44, 28))) * 100), tmp_path))
+    assert held((await read("find_candidates"))["candidates"][0], (15, 44, 28))
+
+
+async def test_a_box_limits_the_search_and_a_candidate_is_outlined_by_its_number(tmp_path):
+    read = Reader(saved(head(sum(map(spot, SPOTS)) * 90), tmp_path))
+    listed = (await read("find_candidates", box=[45, 20, 70, 48]))["candidates"]
+    assert held(listed[0], SPOTS[2])
+    assert listed[0]["patient_mm"] == pytest.approx([58, 34, 42], abs=2)
+    assert min(each["source_box"][0] for each in listed) >= 45
+    await read("go_to_slice", plane="coronal")
+    assert dice(read.voxels(await read("segment_volume", candidate=1)), spot(SPOTS[2])) > 0.75
+
+
+async def test_a_point_on_a_small_spot_outlines_just_that(tmp_path):
+    read = Reader(saved(head(spot((15, 30, 30), 3) * 90), tmp_path))
+    facts = await read("segment_volume", point=[30.5, 30.5])
+    assert dice(read.voxels(facts), spot((15, 30, 30), 3)) > 0.8
+
+
+async def test_an_even_volume_has_none(tmp_path):
+    read = Reader(saved(scan(0, 0), tmp_path))
+    assert await read("find_candidates") == {"candidates": []}
+    assert not read.result.pictures

@@ -1,0 +1,122 @@
+"""Choosing a segmenter, and what runs and replay make of it."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from conftest import cached_model
+from phantoms import SHAPE, Reader, dice, ellipsoid, saved, scan
+from support import DONE, Call, Scripted, run_gaze, serve
+
+import gaze
+from gaze.imaging.segmentation.choice import load_segmenter
+
+BOX = [166, 128, 352, 262]
+"""Around the phantom's lesion, on the view that tools start with."""
+OWN = """
+import numpy as np
+
+class Cube:
+    name = "cube-1"
+
+    def segment(self, stack, hints):
+        mask = np.zeros(stack.shape, bool)
+        mask[hints.slice - 2 : hints.slice + 3, 20:30, 30:40] = True
+        return mask
+
+class Broken(Cube):
+    def __init__(self):
+        raise OSError("no weights")
+"""
+
+
+@pytest.fixture
+def volume(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    return saved(scan(ellipsoid() * 100), tmp_path)
+
+
+def script():
+    calls = [
+        Call("find_candidates", count=4),
+        Call("segment_volume", box=BOX),
+        Call("correct_outline", outline=1, first_slice=14),
+        Call("go_to_slice", index=16),
+    ]
+    return calls, DONE
+
+
+@pytest.mark.parametrize(("segmenter", "rendered"), [(None, 1), ("own.py:Cube", 0)])
+def test_the_default_is_run_again_in_replay_and_another_is_taken_from_the_record(
+    segmenter, rendered, volume, tmp_path
+):
+    segmenter = segmenter and f"{tmp_path}/{segmenter}"
+    options = {"segmenter": segmenter, "trace_dir": tmp_path / "traces"}
+    result = gaze.analyze_sync(volume, adapter=Scripted(*script()), **options)
+    results = [each for turn in result.turns for each in turn.tool_results]
+    assert [each.error for each in results] == [None] * 4
+    assert results[1].metadata["volume_ml"] == pytest.approx(1 if segmenter else 7, rel=0.08)
+    found = gaze.replay(next((tmp_path / "traces").iterdir()))
+    assert (found["difference"], found["rendered"]) == (None, rendered)
+
+
+def test_a_copy_of_the_default_as_a_worker_gets_it_is_still_replayed(volume, tmp_path):
+    copy = pickle.loads(pickle.dumps(load_segmenter(None)))
+    model = Scripted(Call("segment_volume", box=BOX), DONE)
+    gaze.analyze_sync(volume, adapter=model, segmenter=copy, trace_dir=tmp_path / "traces")
+    assert gaze.replay(next((tmp_path / "traces").iterdir()))["rendered"] == 1
+
+
+def test_a_run_names_its_segmenter_and_does_not_resume_with_another(volume, tmp_path):
+    cases, out = tmp_path / "cases.csv", tmp_path / "run"
+    cases.write_text("id,image,question,answer\na,scan.nii,Is it?,yes\n")
+    own = f"{tmp_path}/own.py:Cube"
+    gaze.evaluate_sync(cases, out, adapter=Scripted({"answer": "yes"}), segmenter=own)
+    assert '"segmenter": "cube-1"' in json.dumps(json.loads((out / "settings.json").read_text()))
+    with pytest.raises(gaze.InputError, match="segmenter"):
+        gaze.evaluate_sync(cases, out, adapter=Scripted({"answer": "yes"}))
+    assert pickle.loads(pickle.dumps(load_segmenter(own))).name == "cube-1"
+
+
+def test_one_that_cannot_load_stops_the_command_before_any_request(volume, tmp_path):
+    with serve(DONE) as server:
+        flags = "--model", "m", "--base-url", server.url, "--segmenter", f"{tmp_path}/own.py:Broken"
+        done = run_gaze("analyze", volume, *flags, "--out", tmp_path / "out")
+    assert (bool(done.returncode), server.requests) == (True, [])
+    assert "no weights" in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("segmenter", "cause"),
+    [("sam", "weightless, sam2"), ("json:nothing", "names no class"), (object(), "`segment`")],
+)
+def test_what_is_no_segmenter_is_refused(segmenter, cause, volume):
+    with pytest.raises(gaze.InputError, match=cause):
+        gaze.analyze_sync(volume, adapter=Scripted(DONE), segmenter=segmenter)
+
+
+async def test_a_mask_of_the_wrong_shape_is_an_error(volume):
+    class Flat:
+        name = "flat"
+
+        def segment(self, stack, hints):
+            return stack.read()[hints.slice] > 350
+
+    with pytest.raises(gaze.ToolExecutionError, match=r"flat returned bool of shape \(64, 80\)"):
+        await Reader(volume, Flat())("segment_volume", point=[40, 30])
+
+
+@pytest.mark.model
+async def test_sam_outlines_a_cylinder_and_stops_at_its_ends(tmp_path):
+    with pytest.raises(gaze.InputError, match="cannot be loaded"):
+        load_segmenter(f"sam2:{cached_model('facebook/sam2.1-hiera-tiny')}/missing")
+    segmenter = load_segmenter(f"sam2:{cached_model('facebook/sam2.1-hiera-tiny')}")
+    # Slices that are alike are encoded once, which keeps this quick.
+    cylinder = ellipsoid()[15] & (abs(np.arange(SHAPE[0]) - 15) <= 4)[:, None, None]
+    read = Reader(saved(scan(cylinder * 100, 0), tmp_path), segmenter)
+    first = read.voxels(await read("segment_volume", box=[26, 20, 55, 41]))
+    assert dice(first, cylinder) > 0.88
+    tighter = read.voxels(await read("correct_outline", outline=1, level="tighter"))
+    assert 0 < tighter.sum() < first.sum()
+    assert dice(read.voxels(await read("segment_region", point=[40, 30]))[15], cylinder[15]) > 0.9
