@@ -120,3 +120,15 @@ async def test_sam_outlines_a_cylinder_and_stops_at_its_ends(tmp_path):
     tighter = read.voxels(await read("correct_outline", outline=1, level="tighter"))
     assert 0 < tighter.sum() < first.sum()
     assert dice(read.voxels(await read("segment_region", point=[40, 30]))[15], cylinder[15]) > 0.9
+
+
+def test_in_the_lean_set_points_and_boxes_may_be_on_the_tools_own_pictures(volume, tmp_path):
+    in_the_lesion = Call("segment_volume", box=BOX)
+    # This point is at the lesion's side, on the coronal tile.
+    on_its_picture = Call("correct_outline", outline=1, view=2, exclude=[[565, 168]])
+    model = Scripted([Call("look", slice=15), in_the_lesion], on_its_picture, DONE)
+    result = gaze.analyze_sync(volume, adapter=model, toolset="viewer", trace_dir=tmp_path / "t")
+    _, first, second = (each.metadata for turn in result.turns for each in turn.tool_results)
+    assert second["source_box"][0] == first["source_box"][0]
+    assert 0.7 * first["volume_ml"] < second["volume_ml"] < 0.97 * first["volume_ml"]
+    assert gaze.replay(next((tmp_path / "t").iterdir()))["rendered"] == 1

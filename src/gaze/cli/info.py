@@ -9,6 +9,7 @@ from gaze.cli.output import emit, emit_json
 from gaze.version import __version__
 
 _EXTRAS = {
+    "sam": ("torch", "transformers"),
     "local": ("torch", "transformers", "llguidance"),
     **dict.fromkeys(("nova", "vqa-rad", "pubmedqa", "gemex"), ("huggingface_hub", "pyarrow")),
     "mcp": ("mcp",),

@@ -80,7 +80,9 @@ class _Editor:
         depth, dropped = self._distance(~self.mask), None
         anchors = [self.middle, *kept]
         for neck in np.linspace(0, 0.8 * depth[self.middle], 9):
-            parts = ndimage.label(depth > neck)[0]
+            parts, count = ndimage.label(depth > neck)
+            if count < 2:
+                continue
             nearest = ndimage.distance_transform_edt(parts == 0, self.spacing, False, True)
             owners = parts[tuple(nearest)]
             if all(owners[point] != owners[each] for each in anchors):

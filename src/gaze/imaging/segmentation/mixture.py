@@ -29,7 +29,7 @@ from gaze.imaging.window import Pixels
 from gaze.mask import Voxels
 
 _SAMPLES, _FLAT_SAMPLES = 44, 96
-"""The most across a lesion, in a volume and on one slice. A larger one is averaged down, which bounds the cost."""
+"""The most across a lesion, in a volume and on one slice. A larger one is averaged down."""
 _REACH = (2.4, 1.6, 1.6)
 """How far from its middle a lesion is sought, in its radii: through the slices, and within them."""
 _SMALL_MM = 8

@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 from cachetools import LRUCache
 
+from gaze._util.quiet import quiet
 from gaze._util.values import shorten
 from gaze.exceptions import InputError, import_extra
 from gaze.imaging.segmentation.blocks import box_of
@@ -122,7 +123,10 @@ class SamSegmenter:
 def _load(weights: str) -> Any:
     torch, transformers = import_extra("torch", "sam"), import_extra("transformers", "sam")
     try:
-        network, report = transformers.Sam2Model.from_pretrained(weights, output_loading_info=True)
+        with quiet():
+            network, report = transformers.Sam2Model.from_pretrained(
+                weights, output_loading_info=True
+            )
     except Exception as error:  # the hub and the readers of weights raise many kinds
         reason = shorten(str(error), 200)
         raise InputError(f"The segmenter's weights {weights} cannot be loaded: {reason}") from error

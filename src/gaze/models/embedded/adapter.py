@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from gaze._util.parsing import whole_object
+from gaze._util.quiet import quiet
 from gaze._util.values import Json
 from gaze.exceptions import (
     ContextOverflowError,
@@ -26,7 +27,7 @@ from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
 from gaze.models.embedded.family import embedded_profile
 from gaze.models.embedded.grammar import reply_grammar
-from gaze.models.embedded.loading import Loaded, ModelSpec, load, quiet
+from gaze.models.embedded.loading import Loaded, ModelSpec, load
 from gaze.models.embedded.prompt import encode
 from gaze.models.embedded.writer import Sampling, Writer
 from gaze.models.envelope import envelope_messages, open_envelope

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from gaze._util.quiet import quiet
 from gaze._util.values import shorten
 from gaze.exceptions import GazeError, ModelSetupError, import_extra
 from gaze.models.embedded.memory import Memory
@@ -61,18 +62,6 @@ def load_unshared(spec: ModelSpec) -> Loaded:
         import_extra(module, "local")
     with quiet(), download_bars_only():
         return _find(spec, folder)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hold back Transformers' advice, which a user of GAZE cannot act on."""
-    logging = import_extra("transformers.utils.logging", "local")
-    level = logging.get_verbosity()
-    logging.set_verbosity(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
 
 
 @contextmanager

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gaze._util.quiet import quiet
 from gaze.exceptions import ContextOverflowError
 from gaze.messages import ChatReply, ChatRequest
 from gaze.models.embedded.adapter import EmbeddedAdapter, prompt_of
-from gaze.models.embedded.loading import Loaded, load_unshared, quiet
+from gaze.models.embedded.loading import Loaded, load_unshared
 from gaze.models.embedded.writer import Choice, Sampling
 from gaze.training.attempt import Attempt
 

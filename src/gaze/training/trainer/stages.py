@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
+from gaze._util.quiet import quiet
 from gaze._util.values import Json
 from gaze.messages import ChatRequest
-from gaze.models.embedded.loading import download_bars_only, quiet
+from gaze.models.embedded.loading import download_bars_only
 from gaze.training.environment import Environment
 from gaze.training.trainer.fine_tuning import fine_tune
 from gaze.training.trainer.folder import TrainingFolder

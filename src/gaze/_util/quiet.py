@@ -1,0 +1,18 @@
+"""Running Transformers without its log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gaze.exceptions import import_extra
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back Transformers' advice, which a user of GAZE cannot act on."""
+    logging = import_extra("transformers.utils.logging", "local")
+    level = logging.get_verbosity()
+    logging.set_verbosity(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
