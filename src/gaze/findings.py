@@ -50,7 +50,7 @@ def findings_in(answer: Mapping[str, Any], regions: Sequence[Region]) -> tuple[F
     """A finding for each box of an answer, wherever in it the box sits."""
     return tuple(
         replace(
-            finding_of(Part(region.place, region.box), _holder(answer, region.path)),
+            finding_of(Part(region.place, region.box), holder_of(answer, region.path)),
             extent=region.extent,
             mask=region.mask,
         )
@@ -58,7 +58,7 @@ def findings_in(answer: Mapping[str, Any], regions: Sequence[Region]) -> tuple[F
     )
 
 
-def _holder(value: Any, pointer: str) -> Mapping[str, Any]:
+def holder_of(value: Any, pointer: str) -> Mapping[str, Any]:
     """The object that holds what a JSON Pointer names."""
     for step in pointer.split("/")[1:-1]:
         if isinstance(value, list | tuple):

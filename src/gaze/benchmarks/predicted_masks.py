@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from gaze.evaluation.case import Case, Prediction
 from gaze.exceptions import InputError
@@ -20,7 +21,8 @@ def read_mask_folder(folder: Path, cases: Sequence[Case]) -> dict[str, Predictio
     known, found, strays = {case.id for case in cases}, dict[str, Path](), []
     for path in sorted(each for each in folder.glob("[!.]*") if _SUFFIX.search(each.name)):
         stem = _SUFFIX.sub("", path.name)
-        name = stem if stem in known else _ENDING.sub("", stem)
+        # An export writes what a file's name cannot hold as in a URL.
+        name = next((n for n in (stem, unquote(stem)) if n in known), _ENDING.sub("", stem))
         if name not in known:
             strays.append(path.name)
         elif found.setdefault(name, path) != path:

@@ -12,10 +12,13 @@ from gaze.cli.output import emit, emit_json, say
 
 def command(
     target: Annotated[Path, Argument(help="A trace or a run.")],
-    out: Annotated[Path, Option(help="The file to write; for a run's SR reports, a folder.")],
+    out: Annotated[Path, Option(help="The file to write; for a run's SR or masks, a folder.")],
     format: Annotated[
         str | None,
-        Option(help="coco, csv, chat or sr. By default .json, .csv, .jsonl or .dcm says which."),
+        Option(
+            help="coco, csv, chat, sr, nifti or seg. "
+            "By default .json, .csv, .jsonl, .dcm (sr) or .nii.gz says which."
+        ),
     ] = None,
     min_score: Annotated[
         float | None, Option(help="Keep the episodes that score at least this, from 0 to 1.")
@@ -24,14 +27,17 @@ def command(
         str | None, Option(help="The score for --min-score; by default the run's first headline.")
     ] = None,
     images: Annotated[
-        Path | None, Option(help="For sr: a folder of the scans, if they have moved.")
+        Path | None, Option(help="For sr and masks: a folder of the scans, if they have moved.")
     ] = None,
+    rows: Annotated[str, Option(help="For csv: episodes or findings.")] = "episodes",
     as_json: AsJson = False,
 ) -> None:
-    """Write a trace or a run as COCO, CSV, chat data for fine-tuning or DICOM SR."""
+    """Write a trace or a run as COCO, CSV, chat data for fine-tuning, DICOM SR, or masks."""
     from gaze.report.exports import export
 
-    done = export(target, out, format=format, min_score=min_score, metric=metric, images=images)
+    done = export(
+        target, out, format=format, min_score=min_score, metric=metric, images=images, rows=rows
+    )
     if done["metric"]:
         say(f"Left out {done['filtered']} episode(s) short of {done['metric']} {min_score:g}.")
     for reason, count in Counter(each["reason"] for each in done["skipped"]).items():

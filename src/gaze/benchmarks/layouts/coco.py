@@ -16,6 +16,7 @@ from gaze.benchmarks.layouts.listing import Match, files_in, grouped, shared_dep
 from gaze.benchmarks.layouts.names import MASK_WORDS, is_picture, is_scan, stem, words
 from gaze.exceptions import InputError
 
+_SLICES = ("plane", "slice", "first_slice", "last_slice")
 _PREDICTED = "Boxes predicted by a model"
 """How an export describes the file that is not the truth."""
 
@@ -81,15 +82,33 @@ def _add_set(
         alike = [each for each in alike if each.get("repeat") == alike[0].get("repeat")]
         if len(alike) > 1 and not exported:
             raise ValueError(f"two images have the id {case}")
+        parts = [part for e in alike for part in _by_place(e, marks.get(str(e["id"]), []))]
+        alike = [entry for entry, _ in parts]
         names = [PurePosixPath(entry["file_name"].replace("\\", "/")) for entry in alike]
         images = [image for name in names if (image := _locate(name, path, pictures))]
-        marked = [[_marked(m, classes) for m in marks.get(str(each["id"]), ())] for each in alike]
+        marked = [[_marked(m, classes) for m in own] for _, own in parts]
         if len(images) < len(names):
             match.left_out["as their image is missing, or is one of several"].append(str(names[0]))
         elif exported or images[0] not in match.taken:
             columns = _columns(alike, marked, images, match)
             name = str(case) if exported else stem(images[0])
             match.add(name, list(dict.fromkeys(images)), **columns)
+
+
+def _by_place(entry: Json, marks: list[Json]) -> list[tuple[Json, list[Json]]]:
+    """An exported image as one entry for each box that has a place of its own, with that box."""
+    if "case" not in entry or not ("file_names" in entry or any("slice" in m for m in marks)):
+        return [(entry, marks)]
+    files = entry.get("file_names") or [entry["file_name"]]
+    parts: list[tuple[Json, list[Json]]] = [(entry | {"file_name": name}, []) for name in files]
+    for mark in marks:
+        place = {key: mark[key] for key in ("image", *_SLICES) if key in mark}
+        stack = ("image", "plane")
+        # The entry's size is that of one plane of one image.
+        size = {} if all(place.get(k) == entry.get(k) for k in stack) else {"width": 0}
+        file = files[min(place.get("image", 0), len(files) - 1)]
+        parts.append((entry | place | size | {"file_name": file}, [mark]))
+    return parts
 
 
 def _columns(
@@ -100,9 +119,11 @@ def _columns(
     for entry, marks, image in zip(entries, marked, images, strict=True):
         size = int(float(entry.get("width") or 0)), int(float(entry.get("height") or 0))
         columns = box_columns(marks, size if min(size) > 0 else None, image, match)
-        place: Json = {key: entry[key] for key in ("plane", "slice") if {key, "case"} <= {*entry}}
+        place: Json = {key: entry[key] for key in _SLICES if {key, "case"} <= {*entry}}
         if not place and len(entries) == 1:
             return columns
+        if "first_slice" in place:
+            place.pop("slice", None)
         # The series of one folder are numbered as they were in the run.
         place["image"] = entry.get("image", 0) if image.is_dir() else distinct.index(image)
         boxes += [{"box": box, **place} for box in columns["boxes"]]

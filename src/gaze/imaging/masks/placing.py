@@ -58,7 +58,7 @@ def _by_shape(voxels: Voxels, image: Source) -> Mask:
     return Mask.of(*_evenly_spaced(voxels, image.lattice, thickness_of(image)))
 
 
-def _matrix(lattice: Lattice, thickness_mm: float | None) -> Points:
+def matrix_of(lattice: Lattice, thickness_mm: float | None) -> Points:
     """The map to the patient, were the slices evenly spaced. A gantry tilt makes it a shear."""
     origins = lattice.origins
     step = lattice.normal * (thickness_mm or 1.0)
@@ -71,7 +71,7 @@ def _evenly_spaced(
     voxels: Voxels, lattice: Lattice, thickness_mm: float | None
 ) -> tuple[Voxels, Points]:
     """Uneven slices are repeated on a finer grid, so that each reaches halfway to the next."""
-    matrix = _matrix(lattice, thickness_mm)
+    matrix = matrix_of(lattice, thickness_mm)
     if len(voxels) == 1 or lattice.step_mm is not None:
         return voxels, matrix
     depths, gaps = lattice.depths, np.diff(lattice.depths)
@@ -101,7 +101,7 @@ def _overlaps(mask: Mask, matrix: Points, shape: tuple[int, ...], image: Source)
 
 def _extent(image: Source) -> tuple[Points, tuple[int, ...]]:
     assert image.lattice is not None
-    return _matrix(image.lattice, thickness_of(image)), image.voxels.shape[1:4]
+    return matrix_of(image.lattice, thickness_of(image)), image.voxels.shape[1:4]
 
 
 def _indices(points: Points, to_world: Points) -> Points:

@@ -15,7 +15,7 @@ from nibabel.spm2analyze import Spm2AnalyzeHeader
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.readers.checks import check_bytes, partner
+from gaze.imaging.readers.checks import check_bytes, format_of, partner
 from gaze.imaging.readers.volume import (
     RAS_TO_LPS,
     check_volume,
@@ -50,6 +50,18 @@ def read_nifti(file: IO[bytes], path: Path | None, config: ImageProcessingConfig
         pairs = np.broadcast_to([slope, intercept or 0.0], (*voxels.shape[:2], 2))
         source = replace(source, rescale=pairs)
     return _with_window(source, float(header["cal_min"]), float(header["cal_max"]))
+
+
+def stored_header(path: Path) -> Any | None:
+    """Of a file that has been read, if it is NIfTI."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        if format_of(file.read(512)) not in ("nifti", "gzip"):
+            return None
+        file.seek(0)
+        header = _header(unpacked(file)[0].read(540))
+    return header if isinstance(header, Nifti1Header) else None
 
 
 def _header(block: bytes) -> Any:

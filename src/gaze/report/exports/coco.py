@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import repeat
+from dataclasses import asdict, dataclass, field
+from itertools import repeat, zip_longest
 
 from gaze._util.values import Json, dumps
 from gaze.findings import Finding
@@ -61,11 +61,14 @@ def files(job: Job) -> Files:
 def _add_scored(episode: StoredEpisode, predicted: _DataSet, true: _DataSet) -> None:
     case = episode.row.case
     image = _add_image(predicted, episode, _OPENING, case.size)
+    if len(case.images) > 1:
+        image["file_names"] = case.images
     true.images.append(image)
     for finding, facts in _findings(episode):
         predicted.add_box(image, finding.box, **facts)
-    for finding in case.findings:
-        true.add_box(image, finding.box)
+    for finding, place in zip_longest(case.findings, case.places):
+        slices = {name: v for name, v in asdict(place).items() if v is not None} if place else {}
+        true.add_box(image, finding.box, **(_named(finding.place) if place else {}) | slices)
     if episode.row.prediction is None and not case.boxes:
         # The metrics count a failure on a normal image as one miss. Nothing can hit this box.
         true.add_box(image, (0, 0, 0, 0), stands_for_failure=True)
@@ -101,8 +104,16 @@ def _findings(episode: StoredEpisode) -> list[tuple[Finding, Json]]:
     for finding, score in zip(said.findings, said.scores or repeat(1.0), strict=False):
         facts = {"score": score if math.isfinite(score) else 1.0} | _named(finding.place)
         label = {} if finding.label is None else {"label": finding.label}
-        findings.append((finding, facts | label))
+        findings.append((finding, facts | label | _in_3d(finding)))
     return findings
+
+
+def _in_3d(finding: Finding) -> Json:
+    if finding.extent is None:
+        return {}
+    extent = asdict(finding.extent)
+    facts = {name: extent.pop(name) for name in ("first_slice", "last_slice", "side")}
+    return facts | {"extent": extent, "volume_ml": finding.mask and finding.mask.volume_ml}
 
 
 def _named(place: Place | None) -> Json:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -68,6 +70,9 @@ def _what_is_at(path: Path) -> str | None:
         return "a folder" if path.is_dir() else "not a regular file"
     with path.open("rb") as file:
         head = file.read(512)
+    if format_of(head) == "gzip":
+        with suppress(OSError, EOFError, zlib.error), gzip.open(path) as unpacked:
+            head += unpacked.read(512)
     if _TRACE.search(head):
         return "a trace"
     earlier_export = _REPORT_CLASS in head or MADE_BY.encode() in head

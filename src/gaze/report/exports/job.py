@@ -25,13 +25,19 @@ class Job:
     episodes: Sequence[StoredEpisode]
     out: Path
     images: Path | None
+    model: str | None
+    arm: str | None
     skipped: list[Json] = field(default_factory=list)
 
     def each_answered(self, convert: Callable[[StoredEpisode, Trace], _Made]) -> Iterator[_Made]:
-        """Convert one trace at a time, and note the episodes that must be left out."""
+        """Convert one trace at a time."""
+        return self.each(lambda episode: convert(episode, answered_trace(episode)))
+
+    def each(self, convert: Callable[[StoredEpisode], _Made]) -> Iterator[_Made]:
+        """Notes the episodes that must be left out."""
         for episode in self.episodes:
             try:
-                yield convert(episode, _answered(episode))
+                yield convert(episode)
             except UnsuitableError as reason:
                 row = episode.row
                 self.skipped.append(
@@ -43,7 +49,7 @@ class Job:
             raise InputError(f"{first['id']} cannot be exported{others}: {first['reason']}.")
 
 
-def _answered(episode: StoredEpisode) -> Trace:
+def answered_trace(episode: StoredEpisode) -> Trace:
     if episode.row.prediction is None:
         raise UnsuitableError(f"it has no answer ({episode.row.cause})")
     if not isinstance((trace := episode.trace()).record.outcome, Answered):

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gaze.evaluation.metrics import spec_of
 from gaze.exceptions import InputError
 from gaze.runs.episodes import StoredEpisode
-from gaze.runs.run import open_target
+from gaze.runs.run import Run
 from gaze.trace import Trace
 
 
-def episodes_of(target: Trace | Path | str) -> list[StoredEpisode]:
-    opened = open_target(target)
+def episodes_of(opened: Trace | Run) -> list[StoredEpisode]:
     return [StoredEpisode.alone(opened)] if isinstance(opened, Trace) else opened.episodes()
+
+
+def model_and_arm(opened: Trace | Run) -> tuple[str | None, str | None]:
+    if isinstance(opened, Run):
+        return opened.settings.model, opened.settings.arm
+    start = opened.record.start
+    model = start.settings.model_name if start.settings else None
+    return model, start.case.arm if start.case else None
 
 
 def scoring_at_least(

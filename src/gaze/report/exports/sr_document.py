@@ -30,6 +30,14 @@ _COMMENT = Code("121106", "DCM", "Comment")
 _IMPRESSION = Code("121073", "DCM", "Impression")
 _CERTAINTY = Code("111012", "DCM", "Certainty of Finding")
 _SIDES = Code("103355008", "SCT", "Width"), Code("121207", "DCM", "Height")
+_DEPTH, _VOLUME = Code("131197000", "SCT", "Depth"), Code("118565006", "SCT", "Volume")
+_LATERALITY = Code("272741003", "SCT", "Laterality")
+_PATIENT_SIDES = {
+    "left": Code("7771000", "SCT", "Left"),
+    "right": Code("24028007", "SCT", "Right"),
+    "midline": Code("399488007", "SCT", "Midline"),
+}
+_ML = Code("ml", "UCUM", "ml")
 _MM, _PERCENT = Code("mm", "UCUM", "mm"), Code("%", "UCUM", "Percent")
 
 _GAZE_UID = "2.25.106070460070738943446924857158580603330"
@@ -43,7 +51,7 @@ _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def encoded_report(episode: StoredEpisode, trace: Trace, scans: Sequence[Scan | None]) -> bytes:
-    headers = _headers(scans)
+    headers = checked_headers(scans)
     # highdicom fails on images of a retired or private class, so it is shown one that it knows.
     classes = {header.SOPInstanceUID: header.SOPClassUID for header in headers}
     for header in headers:
@@ -79,7 +87,7 @@ def _document(
     device = sr.DeviceObserverIdentifyingAttributes(_GAZE_UID, "GAZE", model_name=model)
     context = sr.ObservationContext(observer_device_context=sr.ObserverContext(_DEVICE, device))
     document = (sr.Comprehensive3DSR if in_3d else sr.ComprehensiveSR)(
-        evidence=list(map(_reference, headers)),
+        evidence=list(map(reference_to, headers)),
         content=sr.MeasurementReport(context, _PROCEDURE, groups)[0],
         series_instance_uid=UID(),
         series_number=9000,
@@ -94,7 +102,7 @@ def _document(
     return document
 
 
-def _headers(scans: Sequence[Scan | None]) -> list[Dataset]:
+def checked_headers(scans: Sequence[Scan | None]) -> list[Dataset]:
     """Every instance that was read, if a report can refer to each without doubt."""
     files = {
         (scan.path, frame.file.name): frame.file
@@ -112,7 +120,7 @@ def _headers(scans: Sequence[Scan | None]) -> list[Dataset]:
     return headers
 
 
-def _reference(header: Dataset) -> Dataset:
+def reference_to(header: Dataset) -> Dataset:
     """highdicom refuses the sloppy names and dates of real files, so those are copied later."""
     reference = Dataset()
     for name in (*_UIDS, *_MAY_BE_EMPTY):
@@ -127,6 +135,11 @@ def _finding(
     name = f"Finding {number}" + (f": {_text(label)}" if label else "")
     sides = zip(_SIDES, outline.size_mm or (), strict=False)
     measurements = [sr.Measurement(side, length, _MM) for side, length in sides]
+    if (extent := said.extent) and extent.mm and extent.first_slice != extent.last_slice:
+        measurements.append(sr.Measurement(_DEPTH, extent.mm[2], _MM))
+    if said.mask and said.mask.volume_ml:
+        measurements.append(sr.Measurement(_VOLUME, round(said.mask.volume_ml, 3), _ML))
+    side = _PATIENT_SIDES[extent.side] if extent and extent.side else None
     if confidence is not None and 0 <= confidence <= 1:
         measurements.append(sr.Measurement(_CERTAINTY, round(100.0 * confidence, 2), _PERCENT))
     return sr.PlanarROIMeasurementsAndQualitativeEvaluations(
@@ -134,6 +147,7 @@ def _finding(
         referenced_region=_region(outline),
         algorithm_id=algorithm,
         measurements=measurements,
+        qualitative_evaluations=[sr.QualitativeEvaluation(_LATERALITY, side)] if side else None,
     )
 
 

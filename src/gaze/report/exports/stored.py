@@ -16,7 +16,7 @@ import numpy as np
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.geometry import Grid, Point, Region
-from gaze.imaging.inputs import reopen_images
+from gaze.imaging.inputs import ImageInput, reopen_images
 from gaze.imaging.readers import read_path
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.readers.dicom_volumes import Layout
@@ -97,6 +97,12 @@ def reopen_scans(start: Start, folder: Path | None) -> list[Scan | None]:
         scans[path] = _scans_at(path, known, config)
     found = (_the_one(scans[i.path], each.sha256) for i, each in zip(images, dicom, strict=True))
     return [next(found) if each in dicom else None for each in described]
+
+
+def scan_of(image: ImageInput, config: ImageProcessingConfig) -> Scan | None:
+    if image.source is None or not image.source.modality:
+        return None
+    return _the_one(_scans_at(image.path, [image.source], config), image.source.digest)
 
 
 def _scans_at(path: Path, known: list[Source], config: ImageProcessingConfig) -> list[Scan]:

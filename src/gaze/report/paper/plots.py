@@ -55,6 +55,10 @@ class _Series:
     facts: Json
     style: Json
 
+    @property
+    def line(self) -> Json:
+        return self.style | {"marker": ""}
+
 
 def encoded_figure(comparison: Json, runs: Sequence[Run], format: str) -> bytes:
     pairs = enumerate(zip(runs, all_runs(comparison), strict=True))
@@ -125,7 +129,7 @@ def _curve_panels(series: Sequence[_Series]) -> list[_Panel]:
 
 def _roc(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
     for each, curve in found:
-        axes.plot(curve.x, curve.y, **dict(each.style, marker=""))
+        axes.plot(curve.x, curve.y, **each.line)
     several = any(len(row.case.classes) > 1 for row in found[0][0].run.rows)
     _unit_square(axes, "ROC, mean of labels" if several else "ROC")
     axes.set(xlabel="False positive rate", ylabel="Sensitivity")
@@ -145,7 +149,7 @@ def _froc(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
 def _reliable(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
     for each, curve in found:
         assert curve.counts is not None
-        axes.plot(curve.x, curve.y, **dict(each.style, marker="", linewidth=0.7))
+        axes.plot(curve.x, curve.y, linewidth=0.7, **each.line)
         areas = 4 + 50 * curve.counts / curve.counts.sum()
         axes.scatter(curve.x, curve.y, areas, each.style["color"], marker=each.style["marker"])
     _unit_square(axes, "Calibration")
