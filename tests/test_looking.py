@@ -92,7 +92,7 @@ def test_a_study_opens_with_one_cropped_overview_for_each_sequence(study):
     assert slices[0] == slices[1]
     assert 7 <= slices[0][0] <= 10
     assert 40 <= slices[0][-1] <= 43  # the head spans slices 7 to 43
-    assert "2x2x2 mm voxels, montage of axial slices" in seen.captions[0]
+    assert "2x2x2 mm voxels, window 0 to 450, median tissue 300, montage of ax" in seen.captions[0]
     assert "(of 0-49)" in seen.captions[0]
     assert ["tools start on slice 25" in each for each in seen.captions] == [True] + [False] * 3
     assert (seen.pixels[0] > 66).mean() > 0.45
@@ -241,7 +241,8 @@ def test_a_window_is_a_preset_values_percentiles_or_automatic(window, low, high,
     calls = [Call("look", box=[0.25, 0, 0.3, 1], window=window), Call("look", slice=0)]
     seen = Looks(scan, calls)
     for result in seen.results:
-        assert f"window {low} to {high} HU" in result.description
+        assert f"window {low} to {high} HU." in result.description
+        assert "Warning" not in result.description
     expected = np.clip((109.5 - low) / (high - low), 0, 1) * 255
     assert seen.pixels[-1].mean() == pytest.approx(expected, abs=1.5)
     assert "CT, 1x1x1 mm voxels, axial slice 0 (0-1)" in seen.captions[-1]
@@ -261,7 +262,6 @@ def test_a_window_is_a_preset_values_percentiles_or_automatic(window, low, high,
         ({"box": [1, 2, 3]}, "Bad arguments"),
         ({"view": 9}, "views 0 to 1"),
         ({"view": 0, "box": [2000, 0, 2100, 9]}, "off the image"),
-        ({"view": 0, "box": None}, "several tiles"),
     ],
 )
 def test_a_bad_look_says_why_and_changes_nothing(arguments, complaint, study):
@@ -269,6 +269,64 @@ def test_a_bad_look_says_why_and_changes_nothing(arguments, complaint, study):
     seen = Looks(study, [Call("look"), bad, Call("look")])
     assert complaint in seen.results[1].error
     assert seen.views[-1] == seen.views[-2]
+
+
+def test_a_tiled_view_needs_no_box_if_the_place_is_plain(study):
+    calls = [
+        Call("look", view=1, slice=16, show="images"),
+        Call("look", view=2),
+        Call("look", view=2, slice=10),
+        Call("look", view=2, image=0),
+        Call("look", slice=20, last_slice=24),
+        Call("look", image=1),
+        Call("look", view=5),
+        Call("get_intensity_stats", view=5),
+    ]
+    seen = Looks(study, calls[0], calls[1:6], calls[6:])
+    assert seen.places(2) == [(0, "axial", 32), (1, "axial", 16)]
+    assert [seen.places(view) for view in (3, 4, 7)] == [
+        [(1, "axial", 10)],
+        [(0, "axial", 32)],
+        [(0, "axial", 22)],
+    ]
+    refused = [n for n, each in enumerate(seen.results) if "several tiles" in (each.error or "")]
+    assert refused == [1, 7]
+
+
+def test_a_montage_shows_every_slice_of_a_short_range_and_says_what_it_skips(study):
+    seen = Looks(study[0], [Call("look", slice=10, last_slice=last) for last in (33, 40)])
+    assert [at for _, _, at in seen.places(1)] == list(range(10, 34))
+    assert "32 33 (of 0-49), the" in seen.captions[1]
+    assert "40 (of 0-49), skipping 7 between them" in seen.captions[2]
+    assert "skipping" in seen.captions[0]
+
+
+@pytest.mark.parametrize("gain", [1, 30])
+def test_arbitrary_units_come_with_a_window_a_tissue_value_and_a_warning(gain, tmp_path):
+    def look(low, high, **more):
+        return Call("look", window=f"{low * gain}..{high * gain}", **more)
+
+    calls = [look(100, 500), look(400, 900), look(0, 200, slice=0, last_slice=20), Call("look")]
+    narrow = Call("window_level", center=700 * gain, width=100 * gain)
+    scan = head(tmp_path / "head.nii", gain=gain)
+    seen = Looks(scan, [narrow, *calls], toolset="tools")
+    assert f"window 0 to {450 * gain}, median tissue {300 * gain}," in seen.captions[0]
+    texts = [each.description for each in seen.results]
+    assert f"window {100 * gain} to {500 * gain}, median tissue {300 * gain}." in texts[1]
+    assert [re.findall(r"(\d+)%", text) for text in texts] == [
+        ["100", "0"],
+        [],
+        ["100", "0"],
+        ["0", "100"],
+        [],
+    ]
+
+
+def test_a_look_says_when_it_is_cropped(study):
+    calls = [Call("look", box=[0, 0, 0.5, 0.25]), Call("look", point=[0.9, 0.9])]
+    seen = Looks(study, [*calls, Call("look", whole=True)])
+    note = "Cropped to 40x20 of 80x80 source pixels: `whole` undoes it."
+    assert [note in each.description for each in seen.results] == [True, True, False]
 
 
 def test_boxes_and_rulers_stay_on_their_slice_until_a_reset(study):

@@ -14,17 +14,30 @@ import numpy as np
 
 from gaze.geometry import Size
 from gaze.imaging.source import Slice
-from gaze.imaging.view import PixelRect, resized
+from gaze.imaging.view import PixelRect, View, resized
 from gaze.imaging.window import Pixels, Window
 
 _BLACK = 24
 """The grey level up to which a pixel is background."""
 _SIDE = 128
 """Slices are averaged down to this, which also evens out their noise."""
+_SAMPLES_ACROSS = 64
 
 
 def is_anatomy(values: Pixels, window: Window) -> Pixels:
     return replace(window, inverted=False).apply(values) > _BLACK
+
+
+def tissue_values(views: Iterable[View]) -> Pixels:
+    """A sample of the anatomy's values in these crops. CT and colour have known scales, so none."""
+    found = [np.empty(0)]
+    for view in views:
+        (x1, y1, x2, y2), shown = view.rect, view.slice
+        if shown.values.ndim == 2 and shown.units != "HU":
+            step = math.ceil(max(x2 - x1, y2 - y1) / _SAMPLES_ACROSS)
+            values = shown.values[y1:y2:step, x1:x2:step]
+            found.append(values[is_anatomy(values, shown.window) & np.isfinite(values)])
+    return np.concatenate(found)
 
 
 def anatomy_in(shown: Slice, *windows: Window) -> PixelRect | None:

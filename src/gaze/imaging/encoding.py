@@ -85,6 +85,18 @@ def voxel_size(source: Source, grid: Grid) -> str:
     return f"{sides} mm {'voxels' if step else 'pixels'}"
 
 
+def levels(view: View, tissue: Pixels) -> str:
+    """The window and, given some tissue's values, what a model needs to choose another."""
+    ends = " to ".join(map(_rounded, (view.window.low, view.window.high)))
+    window = f"window {ends} {view.slice.units or ''}".rstrip()
+    return f"{window}, median tissue {_rounded(np.median(tissue))}" if tissue.size else window
+
+
+def _rounded(value: float) -> str:
+    """Four figures and no exponent, so that it can be written back in a window."""
+    return np.format_float_positional(float(value), 4, fractional=False, trim="-")
+
+
 def orientation(view: View) -> str:
     """Which side of the picture is the patient's left or, seen from the side, their front."""
     if view.slice.directions is None:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import cache
 
 from gaze.geometry import Grid, Rect, area, intersect
-from gaze.imaging.anatomy import anatomy_in, around, with_context
-from gaze.imaging.encoding import orientation
+from gaze.imaging.anatomy import anatomy_in, around, tissue_values, with_context
+from gaze.imaging.encoding import levels, orientation
 from gaze.imaging.sheets import Render, Tile, best_columns, in_rows, packed, spread
 from gaze.imaging.view import PixelRect, View
 from gaze.types import Picture
@@ -18,6 +18,7 @@ from gaze.types import Picture
 _OVERVIEW_TILES = (30, 24, 20, 16)
 _OVERVIEW_SCALE = 1.15
 """An overview has more than 16 tiles only if each is still magnified this much."""
+_SAMPLED_SLICES = 6
 _SPECK = 0.15
 """A share of the box around the middle slice's anatomy."""
 
@@ -50,7 +51,7 @@ class MontageMaker:
 
     def montage(self, first: int, last: int, count: int, facts: str, render: Render) -> Picture:
         indices = spread(*self.occupied(first, last), count)
-        return self._picture(indices, f"{first}-{last}", facts, render, math.inf)
+        return self._picture(indices, facts, render, math.inf)
 
     def overview(self, first: int, last: int, facts: str) -> Picture:
         """The middle slices of equal parts of a range, in a share of the display's pixels."""
@@ -61,10 +62,13 @@ class MontageMaker:
         fitting = (count for count in _OVERVIEW_TILES if count * tile <= pixels)
         count = min(length, next(fitting, _OVERVIEW_TILES[-1]))
         indices = [first + int((part + 0.5) * length / count) for part in range(count)]
-        return self._picture(indices, f"0-{self.count - 1}", facts, View.render, pixels)
+        sample = (self._slice_at(at) for at in indices[:: math.ceil(count / _SAMPLED_SLICES)])
+        if (tissue := tissue_values(sample)).size:
+            facts = ", ".join(filter(None, (facts, levels(like, tissue))))
+        return self._picture(indices, facts, View.render, pixels)
 
     def _picture(
-        self, indices: Sequence[int], span: str, facts: str, render: Render, most_pixels: float
+        self, indices: Sequence[int], facts: str, render: Render, most_pixels: float
     ) -> Picture:
         like = self._like
         indices = list(filter(self._holds_anatomy, indices)) or indices
@@ -76,7 +80,9 @@ class MontageMaker:
         ]
         rows = in_rows(tiles, best_columns(tiles, like.display, most_pixels))
         kind = " ".join(filter(None, (like.slice.grid.plane, "slices")))
-        contents = f"montage of {kind} {' '.join(map(str, indices))} (of {span})"
+        contents = f"montage of {kind} {' '.join(map(str, indices))} (of 0-{self.count - 1})"
+        if skipped := indices[-1] - indices[0] + 1 - len(indices):
+            contents += f", skipping {skipped} between them"
         label = ", ".join(filter(None, (facts, contents, orientation(tiles[0][1]))))
         return packed(list(map(self._trimmed, rows)), like.display, label, render, most_pixels)
 

@@ -36,12 +36,17 @@ CONFIDENCE: Json = {"type": "number", "minimum": 0, "maximum": 1}
 LESION_FIELDS: Json = {
     "first_slice": {
         "type": "integer",
-        "description": "In a volume, give each lesion once: draw its box on the slice where it is "
-        "largest, in any plane and image. This is the first slice of that plane and image on "
-        "which the lesion shows.",
+        "description": "In a volume, give each lesion once: its box, carried through its slices, "
+        "must just hold all of it. So draw the box on one of them, in any plane and image, wide "
+        "enough for the others too. This is the first slice of that plane and image on which the "
+        "lesion shows.",
     },
     "last_slice": {"type": "integer", "description": "The last such slice."},
-    "outline": {"type": "integer", "description": "The number of a tool's outline that fits it."},
+    "outline": {
+        "type": "integer",
+        "description": "The number of a tool's outline that fits it. That gives its shape and "
+        "size, while your box and any slices still give its extent.",
+    },
 }
 _FINDING = record(label={"type": "string"}, box=BOX, confidence=CONFIDENCE)
 FINDINGS: Json = {

@@ -73,7 +73,7 @@ def _plain(config: ImageProcessingConfig) -> dict[str, Tool]:
 
 @cache
 def _on_any_view(config: ImageProcessingConfig, name: str) -> Tool:
-    return on_any_view(_plain(config)[name], name in ("look", "get_intensity_stats"))
+    return on_any_view(_plain(config)[name], name == "get_intensity_stats")
 
 
 @cache

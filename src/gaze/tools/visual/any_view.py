@@ -39,7 +39,8 @@ def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
         if picture is None or picture.panels == viewer.view.panels:
             return await tool.execute(registry, **given)
         meant = {each.grid.place if needs_slice else each.grid.image for each in picture.panels}
-        if not shapes and len(meant) > 1:
+        says_where = any(arguments.get(name) is not None for name in ("image", "slice"))
+        if len(meant) > 1 and not (shapes or says_where):
             raise ToolExecutionError(f"View {view} has several tiles. Give a box or point on one.")
         with viewer.trying() as undo:
             _move(viewer, picture, shapes)
@@ -86,7 +87,7 @@ def _move(viewer: Viewer, picture: Picture, shapes: list[list[float]]) -> None:
     """Go to the slice under the shapes, and rewrite each in place as fractions of that view."""
     fractions = all(max(shape) < 2 for shape in shapes)
     read = [_corners(viewer, shape, picture, fractions) for shape in shapes]
-    panels = {_panel_under(corners, picture) for corners in read} or {picture.panels[0]}
+    panels = {_panel_under(corners, picture) for corners in read} or {_main_panel(viewer, picture)}
     if len(panels) > 1:
         raise ToolExecutionError("The points lie on different tiles. Give those of one at a time.")
     (panel,) = panels
@@ -100,6 +101,15 @@ def _move(viewer: Viewer, picture: Picture, shapes: list[list[float]]) -> None:
         ]
         shape[:] = ordered(moved) if len(moved) == 4 else moved
     viewer.turn_to(view)
+
+
+def _main_panel(viewer: Viewer, picture: Picture) -> Panel:
+    """Of the current image if it is there: the current slice, or else the middle one."""
+    panels = [each for each in picture.panels if each.grid.image == viewer.index] or picture.panels
+    first = panels[0].grid
+    panels = [each for each in panels if each.grid.place[:2] == first.place[:2]]
+    current = (each for each in panels if each.grid == viewer.view.slice.grid)
+    return next(current, panels[len(panels) // 2])
 
 
 def _corners(viewer: Viewer, shape: list[float], picture: Picture, fractions: bool) -> list[Point]:

@@ -8,25 +8,25 @@ import numpy as np
 
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Position
-from gaze.imaging.anatomy import is_anatomy
-from gaze.imaging.encoding import picture_of
+from gaze.imaging.anatomy import is_anatomy, tissue_values
+from gaze.imaging.encoding import levels, picture_of
 from gaze.imaging.filters import luminance
 from gaze.imaging.linking import middle_of, share_a_world, to_pixels, to_world
 from gaze.imaging.sheets import Render
 from gaze.imaging.subtraction import subtract
 from gaze.imaging.view import View
-from gaze.imaging.window import Window
+from gaze.imaging.window import Pixels, Window
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual import tiles
-from gaze.tools.visual.places import slice_name, unlinked_note, view_at
-from gaze.tools.visual.windowing import PRESETS, window_level
-from gaze.types import ToolResult
+from gaze.tools.visual.places import slice_name, unlinked_note, view_at, whole_pixels
+from gaze.tools.visual.windowing import PRESETS, clipping_note, window_level
+from gaze.types import Picture, ToolResult
 
 _NUMBER = r"\s*(-?\d{1,12}(?:\.\d+)?)\s*"
 _RANGE = re.compile(rf"\[?{_NUMBER}%?\s*(?:\.\.|,|to|-){_NUMBER}(%?)\]?")
 _WINDOWS = "auto (for the crop), default, values (-100..300), percentiles (2..98%) or a preset"
 _AUTOMATIC = "1..99.8%"
-_MONTAGE_TILES = 16
+_MONTAGE_TILES = 24
 _ALIGNED = 0.9
 
 
@@ -41,7 +41,9 @@ def look(
     whole: Annotated[bool | None, "Undo the crop."] = None,
     window: Annotated[str | None, f"{_WINDOWS}: lung, liver, bone..."] = None,
     show: Annotated[Literal["images", "planes"] | None, "All of them, at this place."] = None,
-    last_slice: Annotated[int | None, "A montage from slice to this."] = None,
+    last_slice: Annotated[
+        int | None, f"A montage from slice to this, of up to {_MONTAGE_TILES}."
+    ] = None,
     minus: Annotated[int | None, "An image to subtract."] = None,
     marks: bool = True,
 ) -> ToolResult:
@@ -78,8 +80,28 @@ def look(
         else:
             picture = picture_of(view, render(view))
     viewer.tiled = None if picture.panels == view.panels else picture
-    levels = f"{view.window.low:.4g} to {view.window.high:.4g} {view.slice.units or ''}".rstrip()
-    return ToolResult("", f"At {slice_name(view)}, window {levels}.{note}", pictures=(picture,))
+    tissue = _tissue_on(viewer, picture)
+    note += clipping_note(view.window, tissue) if window is not None else ""
+    text = f"At {slice_name(view)}, {levels(view, tissue)}.{_crop_note(view)}{note}"
+    return ToolResult("", text, pictures=(picture,))
+
+
+def _tissue_on(viewer: Viewer, picture: Picture) -> Pixels:
+    """Of the current image, on all the tiles that show it."""
+    views = []
+    for panel in (each for each in picture.panels if each.grid.image == viewer.index):
+        image, plane, index, frame = panel.grid.place
+        whole = viewer.view_of(image, plane, index, frame or 0)
+        rect = whole_pixels(panel.to_source.rect(panel.rect), panel.grid)
+        views.append(whole.showing(rect or whole.rect))
+    return tissue_values(views)
+
+
+def _crop_note(view: View) -> str:
+    x1, y1, x2, y2 = view.rect
+    width, height = view.slice.grid.size
+    note = f" Cropped to {x2 - x1}x{y2 - y1} of {width}x{height} source pixels: `whole` undoes it."
+    return "" if view.is_whole else note
 
 
 def _frame(viewer: Viewer, box: Box | None, point: Position | None, whole: bool) -> None:
@@ -151,4 +173,5 @@ def _difference(viewer: Viewer, image: int, render: Render) -> ToolResult:
     if made.overlap < _ALIGNED:
         text += f" Their anatomy overlaps by only {made.overlap:.0%}: they may not be aligned."
     numbers = {"gain": float(f"{made.gain:.3g}"), "overlap": round(made.overlap, 2)}
+    text += _crop_note(view)
     return ToolResult("", text, metadata=numbers, pictures=(picture_of(view, render(view)),))

@@ -3,8 +3,11 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
+import numpy as np
+
 from gaze.exceptions import ToolExecutionError
-from gaze.imaging.window import Window
+from gaze.imaging.anatomy import tissue_values
+from gaze.imaging.window import Pixels, Window
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
@@ -68,4 +71,17 @@ def window_level(
     if viewer.view.filters:
         text += " The earlier filters still apply on top, until a reset."
     view = replace(viewer.view, window=Window(low, high, inverted=opening.inverted))
+    if viewer.source(viewer.index).is_stack:
+        text += clipping_note(view.window, tissue_values([view]))
     return viewer.show(view, text, center=center, width=width)
+
+
+def clipping_note(window: Window, tissue: Pixels) -> str:
+    """A warning if a window leaves most of the tissue plain black or white."""
+    below, above = int(np.sum(tissue < window.low)), int(np.sum(tissue > window.high))
+    if 2 * (below + above) <= tissue.size:
+        return ""
+    return (
+        f" Warning: {below / tissue.size:.0%} of the tissue is below this window and "
+        f"{above / tissue.size:.0%} above it."
+    )
