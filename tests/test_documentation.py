@@ -49,7 +49,11 @@ def obliging(request):
 
 
 # The examples of verifiers.md need verifiers 0.3, and run with its tests.
-WITH_EXAMPLES = [p for p in PAGES if BLOCK.search(p.read_text()) and p.name != "verifiers.md"]
+WITH_EXAMPLES = [
+    p
+    for p in PAGES
+    if BLOCK.search(p.read_text()) and p.name not in ("verifiers.md", "tutorial.md")
+]
 
 
 @pytest.fixture
@@ -71,6 +75,32 @@ def test_the_examples_of_a_page_run_in_order(page, model_and_files):
     for language, code in BLOCK.findall(page.read_text()):
         for done in run_block(language, code):
             assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+IN_ONE_PROCESS = """
+import shlex, sys
+from gaze.cli import main
+for line in sys.argv[1:]:
+    sys.argv = shlex.split(line)
+    try:
+        main()
+    except SystemExit as stop:
+        assert not stop.code, line
+"""
+
+
+def test_the_tutorial_goes_from_scans_to_a_table_and_a_figure(model_and_files):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    Path("scans").mkdir()
+    for number in range(1, 5):
+        shutil.copy("scan.png", f"scans/p{number}.png")
+    for name, text in re.findall(r"`([\w.]+)`:\n\n```text\n(.*?)```", page, re.DOTALL):
+        Path(name).write_text(text)
+    lines = "".join(code for _, code in BLOCK.findall(page)).replace("\\\n", " ").splitlines()
+    done = subprocess.run([sys.executable, "-c", IN_ONE_PROCESS, *lines], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert "\nresident & 0.750 & 0.750 & 0.750 & 0.750" in Path("table.tex").read_text()
+    assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -11,7 +11,7 @@ from report_support import make_run, reader, write_cases
 from support import DONE, Call, Scripted, blob, run_gaze, serve
 
 import gaze
-from gaze import api
+from gaze.api import reporting
 from gaze.cli import tables
 
 
@@ -173,7 +173,7 @@ def finish(run, capsys):
 
 
 def test_the_automatic_report_of_a_huge_run_stops_and_says_how_to_get_all(run, capsys, monkeypatch):
-    monkeypatch.setattr(api, "REPORTED_EPISODES", 5)
+    monkeypatch.setattr(reporting, "REPORTED_EPISODES", 5)
     monkeypatch.setattr(tables, "REPORTED_EPISODES", 5)
     *_, said = finish(run, capsys)
     html = (run / "report.html").read_text("utf-8")

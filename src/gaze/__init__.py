@@ -8,7 +8,7 @@ from gaze.version import __version__ as __version__
 # the same names from __init__.pyi.
 _EXPORTS = {
     "agent.result": ("AgenticResult",),
-    "api": ("evaluate", "evaluate_sync", "score"),
+    "api": ("batch", "batch_sync", "evaluate", "evaluate_sync", "score"),
     "config": (
         "AgenticConfig",
         "CacheConfig",

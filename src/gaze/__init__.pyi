@@ -1,4 +1,6 @@
 from .agent.result import AgenticResult as AgenticResult
+from .api import batch as batch
+from .api import batch_sync as batch_sync
 from .api import evaluate as evaluate
 from .api import evaluate_sync as evaluate_sync
 from .api import score as score

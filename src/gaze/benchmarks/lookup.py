@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gaze.benchmarks.base import Benchmark
 
 OWN_CASES = "own-cases"
+BATCH = "batch"
 _CLASSES = {
     "nova": ("nova", "Nova"),
     "vqa-rad": ("vqa_rad", "VqaRad"),
@@ -25,8 +26,9 @@ _CLASSES = {
     "gemex": ("gemex", "Gemex"),
     "agentclinic": ("agentclinic", "AgentClinic"),
     OWN_CASES: ("own", "OwnCases"),
+    BATCH: ("batch", "Batch"),
 }
-BENCHMARKS = tuple(name for name in _CLASSES if name != OWN_CASES)
+BENCHMARKS = tuple(name for name in _CLASSES if name not in (OWN_CASES, BATCH))
 
 
 def find_benchmark(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -46,6 +46,9 @@ _IMAGE_NAME = re.compile(r"\S\.(png|jpe?g|tiff?|bmp|webp|dcm|nii|nii\.gz)\s*$", 
 
 class OwnCases(Benchmark):
     name = OWN_CASES
+    reads_truth = True
+    prompt_columns: Collection[str] | None = ()
+    """Those that a user's prompt names, which are kept whole. `None` is all."""
 
     def __init__(
         self,
@@ -86,9 +89,11 @@ class OwnCases(Benchmark):
             raise InputError("Name the file that holds the cases.")
         found = find_layout(data) if data.is_dir() else None
         table = Table(data, "id", _COLUMNS, rows=found.rows if found else None)
+        for _, row in () if self.reads_truth else table.rows:
+            row.update(dict.fromkeys(row.keys() & {"answer", "mask", *TRUTH_OF.values()}))
         folder = Path(self.image_dir or data.parent).expanduser().absolute()
         reader = _Reader(self, table, str(folder))
-        unused = shorten(", ".join(reader.others), 200)
+        unused = shorten(", ".join(c for c in reader.others if c not in reader.prompted), 200)
         notes = [unused and f"These columns are not used: {unused}."]
         if found is not None:
             notes = [f"Read as {found.layout}.", found.note or ""]
@@ -131,17 +136,20 @@ class _Reader:
         used = {"", *_COLUMNS, *map(column_name, self.label_columns)}
         self.others = [column for column in table.columns if column not in used]
         self.kept = [c for c in self.others if any(_brief(row, c) for _, row in table.rows)]
+        named = benchmark.prompt_columns
+        self.prompted = self.kept if named is None else [c for c in self.others if c in named]
         # Every case is asked for the same things, or its prompt would tell what its truth holds.
         self.tasks = tuple(name for name in benchmark.tasks if TRUTH_OF[name] in filled)
         self.asks = benchmark.tasks == TASKS
         if not self.asks and (absent := [n for n in benchmark.tasks if n not in self.tasks]):
             needs = f"--task {absent[0]} needs the column {TRUTH_OF[absent[0]]!r}"
             raise InputError(f"{needs}, and {table.path} has nothing in it.")
-        if not self.tasks and not filled & {"question", "answer"}:
+        if benchmark.reads_truth and not self.tasks and not filled & {"question", "answer"}:
             raise InputError(
                 f"{table.path} has nothing to ask or score. Fill in question and answer, caption, "
                 "diagnosis, boxes or mask. "
-                f"Its columns are: {shorten(', '.join(table.columns), 200)}."
+                f"Its columns are: {shorten(', '.join(table.columns), 200)}. "
+                "`gaze batch` reads cases that have no truth."
             )
 
     def _find_classes(self, table: Table, filled: set[str]) -> None:
@@ -149,7 +157,7 @@ class _Reader:
         self.label_columns: tuple[str, ...] = ()
         self.classes: tuple[str, ...] = ()
         self.lists = any(labels.is_list(row.get("diagnosis")) for _, row in table.rows)
-        if "diagnosis" not in self.benchmark.tasks:
+        if "diagnosis" not in self.benchmark.tasks or not self.benchmark.reads_truth:
             return
         has_truth = bool(filled & {"question", "answer", *TRUTH_OF.values()})
         self.label_columns = self.benchmark.label_columns
@@ -179,6 +187,8 @@ class _Reader:
         values["classes"] = self.classes
         values["present"] = self._present(row, faults) if several and self.classes else None
         values["columns"] = {column: _brief(row, column) for column in self.kept} or None
+        for column in self.prompted:
+            values["columns"] = (values["columns"] or {}) | {column: _whole(row, column)}
         values["id"] = faults.identify(values.get("id"), number, self.seen)
         values["boxes"], values["places"] = faults.read(placed_boxes, row, "boxes") or (None, ())
         values["labels"] = faults.read(cells.texts, row, "labels") or ()
@@ -226,7 +236,7 @@ class _Reader:
         if not values.get("question") and self.benchmark.check_images:
             if answer:
                 faults.append("it has an answer but no question")
-            elif not self.tasks:
+            elif not self.tasks and self.benchmark.reads_truth:
                 faults.append("it has no question")
         if answer and choices:
             named = dict(zip(ascii_uppercase.lower(), choices, strict=False))
@@ -270,9 +280,14 @@ def _refuse_misnamed_images(table: Table) -> None:
 
 
 def _brief(row: cells.Cells, column: str) -> str:
-    """Enough of a cell to group cases by. One that holds a list or bytes counts as empty."""
+    """Enough of a cell to group cases by."""
+    return shorten(_whole(row, column), 200)
+
+
+def _whole(row: cells.Cells, column: str) -> str:
+    """A cell that holds a list or bytes counts as empty."""
     with suppress(ValueError):
-        return shorten(cells.text(row, column) or "", 200)
+        return cells.text(row, column) or ""
     return ""
 
 

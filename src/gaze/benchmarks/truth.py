@@ -13,7 +13,7 @@ from gaze.evaluation.case import BoxPlace, Case, Prediction
 from gaze.evaluation.lesions.matching import TrueLesions
 from gaze.evaluation.lesions.volumes import components
 from gaze.exceptions import InputError
-from gaze.findings import Part
+from gaze.findings import Finding, Part
 from gaze.geometry import Extent, Rect, area, clip
 from gaze.imaging.inputs import ImageDescription, ImageInput, describe_images, load_images
 from gaze.imaging.lesion_pictures import lesion_pictures
@@ -41,9 +41,11 @@ class StudyTruth:
             return TrueLesions.of_boxes(self.boxes)
         return TrueLesions.of_mask(self.mask, case.min_lesion_ml)
 
-    def matched(self, case: Case, said: Prediction) -> Prediction:
+    def matched(self, case: Case, said: Prediction, mask: Mask | None = None) -> Prediction:
         """The prediction with its `match`. Boxes from a file are placed first."""
-        findings = list(said.findings)
+        if mask is not None:
+            return replace(said, match=self.lesions(case).match_mask(mask))
+        findings = list(map(self._with_extent, said.findings))
         if case.lesions is None and not (said.places or any(each.mask for each in findings)):
             return said
         for at, place in enumerate(said.places):
@@ -54,6 +56,16 @@ class StudyTruth:
             raise InputError('a box on a volume needs its slice: {"box": [...], "slice": N}')
         match = self.lesions(case).match_findings(findings)
         return replace(said, findings=tuple(findings), places=(), match=match)
+
+    def _with_extent(self, finding: Finding) -> Finding:
+        """The first release gave a finding only its slice."""
+        at = finding.place
+        if finding.extent or at is None or at.slice is None or at.image >= len(self.images):
+            return finding
+        stack = self.images[at.image].stack(at.plane)
+        return replace(
+            finding, extent=stack.extent(finding.box, at.slice, at.slice) if stack else None
+        )
 
 
 @dataclass(frozen=True)
@@ -70,15 +82,16 @@ class OpenStudy:
         pictures = lesion_pictures(self.images, self.truth.images, lesions[:_PICTURED_LESIONS])
         return replace(self.truth, pictures=pictures)
 
-    def matched(self, said: Prediction) -> Prediction:
-        """As `StudyTruth.matched`, and for a prediction that is a mask file too."""
+    def predicted_mask(self, said: Prediction) -> Mask | None:
         if said.mask is None:
-            return self.truth.matched(self.case, said)
-        sources = _sources(self.images)
-        mask = read_mask(Path(said.mask), sources, self.config, self.case.mask_labels)
-        said = replace(said, match=self.truth.lesions(self.case).match_mask(mask))
-        if self.case.lesions is None and not said.boxes:
-            return replace(said, boxes=_boxes_on(sources[0], mask, self.case))
+            return None
+        return read_mask(Path(said.mask), _sources(self.images), self.config, self.case.mask_labels)
+
+    def matched(self, said: Prediction, mask: Mask | None) -> Prediction:
+        """As `StudyTruth.matched`. On a single slice a predicted mask gives boxes too."""
+        said = self.truth.matched(self.case, said, mask)
+        if mask is not None and self.case.lesions is None and not said.boxes:
+            return replace(said, boxes=_boxes_on(_sources(self.images)[0], mask, self.case))
         return said
 
 

@@ -15,6 +15,7 @@ from gaze.version import __version__
 COMMANDS = (
     "demo",
     "analyze",
+    "batch",
     "inspect",
     "search",
     "index",

@@ -16,22 +16,32 @@ def command(
     ] = None,
     prompt: Annotated[str | None, Option(help="What to ask, in place of a full report.")] = None,
     history: Annotated[str | None, Option(help="The clinical history.")] = None,
-    schema: Annotated[Path | None, Option(help="A JSON Schema file for the answer.")] = None,
+    schema: Annotated[
+        str | None, Option(help="The answer's form: a JSON Schema file, or FILE.py:CLASS.")
+    ] = None,
     label: Annotated[list[str] | None, Option(help="A name for each image, in order.")] = None,
     out: Annotated[Path, Option(help="The folder for the trace and pictures.")] = Path("gaze-out"),
     as_json: AsJson = False,
 ) -> None:
     """Have a model read scans: a caption, ranked diagnoses and boxes."""
-    from gaze._util.files import input_path, read_json_object
+    from gaze._util.files import input_path
+    from gaze.benchmarks.layouts.scans import look_like_a_cohort
+    from gaze.cli.output import say
     from gaze.cli.reading import run_and_report
     from gaze.exceptions import InputError
     from gaze.processor import default_task
+    from gaze.runs.custom_task import load_schema
 
     if not images and not prompt:
         raise InputError("Name an image, or ask something with --prompt.")
     user = "\n\n".join(
         filter(None, (history and f"History: {history}", prompt or default_task.PROMPT))
     )
-    wanted = read_json_object(schema) if schema else default_task.SCHEMA if images else None
+    wanted = load_schema(schema) if schema else default_task.SCHEMA if images else None
     paths = [input_path(each) for each in images or ()]
+    if not label and look_like_a_cohort(paths):
+        say(
+            "gaze: These look like the scans of several patients, and `analyze` reads them as one "
+            "study. To read each on its own: gaze batch INPUT... --out RUN"
+        )
     run_and_report(paths, label, user, wanted, options, out, as_json)

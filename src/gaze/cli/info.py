@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from importlib.util import find_spec
 
 from gaze.cli.options import AsJson
@@ -17,9 +18,23 @@ _EXTRAS = {
     "sr": ("highdicom",),
     "ray": ("ray",),
     "train": ("torch", "llguidance", "trl", "peft", "matplotlib"),
-    "verifiers": ("verifiers",),
+    "verifiers": ("verifiers", "datasets"),
+    "verifiers-v1": ("verifiers",),
 }
 _KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "GOOGLE", "ANTHROPIC", "AZURE_OPENAI", "GAZE", "NCBI")
+
+
+def _is_installed(extra: str, needs: tuple[str, ...]) -> bool:
+    """The two generations of verifiers have one name, and an extra each."""
+    from importlib.metadata import distributions
+
+    if not all(map(find_spec, needs)):
+        return False
+    if "verifiers" not in needs:
+        return True
+    found = next((each.version for each in distributions(name="verifiers")), "")
+    release = tuple(map(int, re.findall(r"\d+", found)[:2]))
+    return release == (0, 3) if extra == "verifiers" else release >= (0, 4)
 
 
 def command(as_json: AsJson = False) -> None:
@@ -32,7 +47,7 @@ def command(as_json: AsJson = False) -> None:
         "version": __version__,
         "python": platform.python_version(),
         "model": os.environ.get("GAZE_MODEL") or EMBEDDED,
-        "extras": [name for name, needs in _EXTRAS.items() if all(map(find_spec, needs))],
+        "extras": [name for name, needs in _EXTRAS.items() if _is_installed(name, needs)],
         "keys": [f"{name}_API_KEY" for name in _KEYS if os.environ.get(f"{name}_API_KEY")],
         "profiles": list(SERVERS),
         "trace_format": VERSION,

@@ -161,12 +161,18 @@ class DataOptions:
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer each field of a dataclass parameter as a flag, and pass them on together."""
+    """Offer each field of a dataclass parameter as a flag, and pass them on together.
+
+    Where two groups have a field of one name, the flag is the earlier group's.
+    """
     own = dict(inspect.signature(command, eval_str=True).parameters)
     groups = {n: each.annotation for n, each in own.items() if isinstance(each.annotation, type)}
-    flags = {
-        name: inspect.signature(kind, eval_str=True).parameters for name, kind in groups.items()
-    }
+    flags: dict[str, dict[str, inspect.Parameter]] = {}
+    for name, kind in groups.items():
+        fields = inspect.signature(kind, eval_str=True).parameters
+        flags[name] = {
+            n: each for n, each in fields.items() if not any(n in g for g in flags.values())
+        }
     parameters = [each for name, each in own.items() if name not in groups]
     parameters += [each for group in flags.values() for each in group.values()]
 

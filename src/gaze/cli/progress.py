@@ -21,11 +21,16 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
+    runs: list[Progress] = []
+
     def update(progress: Progress) -> None:
+        if not runs or progress is not runs[-1]:  # a grid has several
+            runs.append(progress)
         usage = progress.usage
         cost = "" if usage.cost is None else f", ${usage.cost:.2f}"
         text = f"{progress.failed} failed, {usage.total_tokens:,} tokens{cost}"
-        show("", progress.done, progress.total, text)
+        name = f" (run {len(runs)})" if runs[1:] else ""
+        show(name, progress.done, progress.total, text + name)
 
     with _bars("Finished cases") as show:
         yield update

@@ -26,10 +26,16 @@ def command(
         if found["different"]:
             emit(f"{found['different']} of {found['episodes']} episode(s) differ.")
         else:
-            emit("The episodes are identical, but the run's scores do not follow from them.")
+            emit(
+                "The episodes are identical, but the run's scores do not follow from them."
+                if found["episodes"]
+                else "The run's scores do not follow from what it keeps."
+            )
         line = f":{difference['line']}" if difference["line"] else ""
         place = "" if difference["trace"] in difference["message"] else difference["trace"] + line
         emit(": ".join(filter(None, (place, difference["message"]))))
+    elif "predictions" in found:
+        emit(f"Identical: the scores follow from {found['predictions']} kept prediction(s).")
     else:
         emit(
             f"Identical: {found['episodes']} episode(s), {found['rendered']} drawn from the scans."

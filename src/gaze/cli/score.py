@@ -1,7 +1,7 @@
 """`gaze score`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,6 +15,9 @@ from gaze.cli.options import (
     SynonymsFile,
     with_option_groups,
 )
+from gaze.cli.output import emit
+
+_LISTED = 50
 
 
 @with_option_groups
@@ -30,6 +33,15 @@ def command(
     predictions: Annotated[
         Path | None, Option(help="Another system's predictions: a file, or a folder of masks.")
     ] = None,
+    vote: Annotated[
+        bool, Option("--vote", help="Merge the run's repeats into one answer for each case.")
+    ] = False,
+    truth: Annotated[
+        str | None, Option(metavar="CASES", help="Score the run's episodes against these labels.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="The new run that --predictions, --vote or --truth makes.")
+    ] = None,
     benchmark: Annotated[str | None, Option(help="The plug-in that made the run.")] = None,
     judge_model: JudgeModel = None,
     judge_base_url: JudgeUrl = None,
@@ -38,13 +50,16 @@ def command(
     synonyms: SynonymsFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a run again from its traces, or score a file of predictions."""
+    """Score a run again, or its vote, or against new truth; or score a file of predictions."""
     from gaze.api import score
     from gaze.cli.tables import finish_with
 
     summary = score(
         scored,
         predictions=predictions,
+        vote=vote,
+        truth=truth,
+        out=out,
         data=source.data,
         benchmark=benchmark,
         benchmark_options=source.benchmark_options(),
@@ -54,4 +69,37 @@ def command(
         match_rule=match_rule,
         synonyms=synonyms,
     )
-    finish_with(summary, as_json, None if predictions else Path(scored))
+    if truth is not None and not as_json:
+        _print_changes(summary["truth_changes"])
+    finish_with(summary, as_json, out or (None if predictions else Path(scored)))
+
+
+def _print_changes(changes: dict[str, Any]) -> None:
+    cases = changes["cases"]
+    emit(f"The truth of {len(cases):,} case(s) changed.")
+    for case in cases[:_LISTED]:
+        scores: dict[str, Any] = next(filter(None, case["scores"]), {})
+        emit(f"  {case['id']}: {'; '.join(_in_words(case['truth'] | _headlines(scores)))}")
+    if cases[_LISTED:]:
+        emit(f"  and {len(cases) - _LISTED:,} more, in truth_changes.json")
+    if moved := _in_words(changes["metrics"]):
+        emit("\n  ".join(["Metrics that changed:", *moved]))
+    emit("")
+
+
+def _headlines(scores: dict[str, Any]) -> dict[str, Any]:
+    from gaze.evaluation.metrics import spec_of
+
+    return {name: each for name, each in scores.items() if spec_of(name).headline}
+
+
+def _in_words(changes: dict[str, Any]) -> list[str]:
+    from gaze._util.values import json_text, shorten
+
+    def shown(value: object) -> str:
+        return f"{value:.3f}" if isinstance(value, float) else shorten(json_text(value), 60)
+
+    return [
+        "another mask" if name == "mask" else f"{name} {' -> '.join(map(shown, each.values()))}"
+        for name, each in changes.items()
+    ]

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from gaze._util.values import Json, json_text
-from gaze.api import REPORTED_EPISODES
+from gaze.api.reporting import REPORTED_EPISODES
 from gaze.cli.output import emit, emit_json, say
 from gaze.evaluation.metrics.specs import PER_LABEL, label_in, of_label
 from gaze.messages import parts_of
@@ -27,7 +27,7 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
     if count := summary.get("infrastructure_failures"):
         troubles.append(
             f"{count} case(s) failed because of the server or the input, and score zero. "
-            "`gaze eval` with the same --out retries them; results.jsonl has each one's error."
+            "The command that made the run retries them; results.jsonl has each one's error."
         )
     if judge.get("undecided"):
         reason = judge["error"] or "score again with --judge-model"
@@ -119,7 +119,10 @@ def _print_summary(summary: Json) -> None:
     emit(f"{summary['cases']} cases: {summary['answered']} answered, {_failed(summary)}\n")
     by_column = {name: part for name, part in summary["subgroups"].items() if "column" in part}
     others = {name: part for name, part in summary["subgroups"].items() if name not in by_column}
-    _print_scores(summary | {"subgroups": others})
+    if summary["metrics"]:
+        _print_scores(summary | {"subgroups": others})
+    else:
+        emit("There is no truth, so nothing is scored. `gaze export` writes the answers as CSV.")
     for name, part in by_column.items():
         emit(
             f"\n{name}{'' if part['value'] else '(empty)'}: {part['cases']} cases, {_failed(part)}"

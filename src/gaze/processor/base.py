@@ -19,7 +19,7 @@ from gaze.agent.harness import Assignment, Harness
 from gaze.agent.hooks import SchemaReferee, asks_to_continue, stated_confidence
 from gaze.agent.result import AgenticResult
 from gaze.agent.setup import Arm, Setup
-from gaze.config import AgenticConfig, get_config
+from gaze.config import AgenticConfig, GazeConfig, get_config
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput, Images
@@ -100,9 +100,8 @@ class AgenticProcessorBase(ABC):
         self._on_event = on_event
         self._segmenter = load_segmenter(segmenter)
         self._literature = Literature(config.search, config.cache)
-        custom_registry = type(self)._create_tool_registry is not _BUILT_IN_REGISTRY
         self._catalogue, self._disabled = Catalogue(config.image, tools), as_names(disabled_tools)
-        self._catalogue.check_disabled(self._disabled, None if custom_registry else ())
+        self._catalogue.check_disabled(self._disabled, None if has_own_registry(self) else ())
         self._adapter, self._adapter_factory = adapter, adapter_factory
         self._server: Json = {"base_url": base_url, "api_key": api_key, "profile": profile}
         self._server |= {"api": api}
@@ -169,7 +168,17 @@ class AgenticProcessorBase(ABC):
 
 
 _BUILT_IN_REGISTRY = AgenticProcessorBase._create_tool_registry
+_KEPT_AS_ATTRIBUTES = (
+    *("model_name", "use_tools", "toolset", "use_web_search", "max_turns", "reasoning_enabled"),
+    *("reasoning_effort", "enable_caching", "max_encode_dimension", "seed", "max_tokens"),
+    *("temperature", "min_tool_calls", "box_format"),
+)
+_KEPT_PRIVATELY = ("adapter", "adapter_factory", "segmenter", "on_event")
 Processor = TypeVar("Processor", bound=AgenticProcessorBase)
+
+
+def has_own_registry(processor: AgenticProcessorBase) -> bool:
+    return type(processor)._create_tool_registry is not _BUILT_IN_REGISTRY
 
 
 def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> Harness:
@@ -246,6 +255,29 @@ def with_max_turns(processor: Processor, max_turns: int | None) -> Processor:
     _at_least(1, max_turns=max_turns)
     mine = copy.copy(processor)
     mine.max_turns = min(max_turns or mine.max_turns, mine._config.agentic.max_turns_limit)
+    return mine
+
+
+def options_of(processor: AgenticProcessorBase) -> Json:
+    """The keywords that would give another processor the same model and settings."""
+    return {
+        **{name: getattr(processor, name) for name in _KEPT_AS_ATTRIBUTES},
+        **processor._server,
+        "disabled_tools": processor._disabled,
+        "agentic_config": processor._config.agentic,
+        "tools": processor._catalogue._given,
+        **{name: getattr(processor, f"_{name}") for name in _KEPT_PRIVATELY},
+    }
+
+
+def config_of(processor: AgenticProcessorBase) -> GazeConfig:
+    return processor._config
+
+
+def with_options(processor: Processor, options: Json) -> Processor:
+    """A copy with the same hooks and state, and these keywords in place of its own."""
+    mine = copy.copy(processor)
+    AgenticProcessorBase.__init__(mine, **options)
     return mine
 
 

@@ -56,6 +56,9 @@ async def _replay(target: Trace | Run, images: Path | None) -> Json:
     of_the_run, revised = list[tuple[Path, Difference]](), list[str]()
     if isinstance(target, Trace):
         checked.append((target.path, await loop.replay(target, images)))
+    elif not target.has_traces:
+        rows, revised, of_the_run = _check_results(target)
+        of_the_run = [*_check_predictions(target, rows), *of_the_run]
     else:
         run = target
         rows, revised, of_the_run = _check_results(run)
@@ -71,6 +74,11 @@ async def _replay(target: Trace | Run, images: Path | None) -> Json:
         "identical": first is None,
         "difference": first,
         "episodes": len(checked),
+        **(
+            {"predictions": len(target.rows)}
+            if first is None and isinstance(target, Run) and not target.has_traces
+            else {}
+        ),
         "different": len(different),
         "rendered": sum(each.rendered for _, each in checked),
         "incomplete": sum(not each.complete for _, each in checked),
@@ -95,6 +103,18 @@ def _check_results(run: Run) -> tuple[list[Row], list[str], list[tuple[Path, Dif
     except InputError as error:
         faults = [str(error)]
     return rows, revised, [(file, Difference("changed_results", 0, fault)) for fault in faults]
+
+
+def _check_predictions(run: Run, rows: Sequence[Row]) -> Iterator[tuple[Path, Difference]]:
+    """Where the results of a run with no traces do not follow from the predictions it keeps."""
+    for row, line in zip(rows, run.lines("results.jsonl") if rows else (), strict=False):
+        try:
+            fault = _unlike(line, run.row_from_trace(row.case, row.repeat), "the kept prediction")
+        except (InputError, OSError) as error:
+            fault = str(error)
+        if fault:
+            yield run.path, Difference("changed_results", 0, f"case {row.case.id}: {fault}")
+            return
 
 
 def _misstated(scores: _Scores, rows: Sequence[Row], run: Run) -> Iterator[str]:
@@ -144,10 +164,14 @@ def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
         again = run.matched(row_of(row.case, row.repeat, start, outcome or NOT_RUN))
     except (InputError, OSError) as error:
         return str(error)
+    return _unlike(line, again, "this trace")
+
+
+def _unlike(line: Json, again: Row, source: str) -> str | None:
     traced = loads(dumps(ResultLine.of(again)))
     for name in ("prediction", "usage", "cause", "error", "tools"):
         if not holds(line[name], traced[name]):
-            return f"results.jsonl differs from this trace in its {name}"
+            return f"results.jsonl differs from {source} in its {name}"
     return None
 
 

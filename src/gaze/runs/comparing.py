@@ -73,7 +73,13 @@ def _conditions(run: Run) -> Json:
     judge = Judge.last_in(run.path / VERDICTS)
     matcher = describe_matcher(run.matching)
     scoring = {"match_rule": matcher["rule"], "synonyms_sha256": matcher["synonyms_sha256"]}
-    return {"edition": None, **run.stored.settings, "judge": judge and judge.model, **scoring}
+    return {
+        **({"edition": None} if run.has_traces else {}),
+        "votes": None,
+        **run.stored.settings,
+        "judge": judge and judge.model,
+        **scoring,
+    }
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

@@ -20,8 +20,8 @@ _CUT_OFF = Failed(cause=Cause.CUT_OFF, error="The trace stops early.")
 @dataclass(frozen=True)
 class StoredEpisode:
     row: Row
-    source: Trace | Path
-    """A lone trace, or the path of one in a run."""
+    source: Trace | Path | None
+    """A lone trace, or the path of one in a run. Predictions and votes have none."""
 
     @classmethod
     def alone(cls, trace: Trace) -> StoredEpisode:
@@ -32,11 +32,11 @@ class StoredEpisode:
 
     @property
     def in_run(self) -> bool:
-        return isinstance(self.source, Path)
+        return not isinstance(self.source, Trace)
 
     @property
     def path(self) -> Path | None:
-        return self.source if isinstance(self.source, Path) else self.source.path
+        return self.source.path if isinstance(self.source, Trace) else self.source
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -45,6 +45,10 @@ class StoredEpisode:
         )
 
     def trace(self) -> Trace:
+        if self.source is None:
+            raise InputError(
+                "A run of predictions or of a vote has no traces, and this needs them."
+            )
         return _unedited(Trace.read(self.source)) if isinstance(self.source, Path) else self.source
 
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gaze._util.values import Json
+from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.lookup import BATCH
 from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.processor import harness_of
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
+from gaze.runs.observations import sampling_warnings
 from gaze.runs.plan import Plan
 from gaze.runs.run import FORMAT, VERSION, SettingsFile
 from gaze.runs.runner import Caps, Progress, run_jobs, unfinished
@@ -21,10 +25,18 @@ from gaze.runs.scoring import score_run
 from gaze.runs.selection import fingerprint, image_hashes
 from gaze.runs.studies import store_truths
 from gaze.runs.workers.placement import Placement
-from gaze.trace.events import Message
 from gaze.version import __version__
 
 _MADE_FROM_TRACES = ("summary.json", "results.jsonl", "report.html")
+_log = logging.getLogger(__name__)
+
+
+def check_keys(plans: Sequence[Plan], judge: Judge | None) -> None:
+    for harness in [plan.harness for plan in plans] + (
+        [harness_of(judge.grader())] if judge else []
+    ):
+        assert harness.model is not None
+        harness.model.check_key()
 
 
 async def run_plan(
@@ -40,15 +52,14 @@ async def run_plan(
     matching: MatchOptions = STRICT,
 ) -> Json:
     """Run or resume, and score. `cases` is emptied before scoring, which reads its own."""
-    for harness in (plan.harness, *([harness_of(judge.grader())] if judge else [])):
-        assert harness.model is not None
-        harness.model.check_key()
     with TemporaryDirectory() as truths, ExitStack() as held:
-        settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats, Path(truths))
+        settings, hashes = await asyncio.to_thread(identify, plan, cases, repeats, Path(truths))
         held.enter_context(folder.locked())
         folder.claim(settings, cases, hashes, Path(truths))
         run = folder.match_by(matching)
         jobs, progress = unfinished(run, cases, repeats)
+        for warning in sampling_warnings(settings.settings) if jobs else ():
+            _log.warning(warning)
         async with placement.executor(plan, len(jobs)) as (executor, in_flight):
             for stale in _MADE_FROM_TRACES if jobs else ():
                 (folder.path / stale).unlink(missing_ok=True)
@@ -58,36 +69,26 @@ async def run_plan(
         return await score_run(run, plan.benchmark, judge, progress.stopped, by)
 
 
-async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunFolder) -> Json:
-    """What a dry run shows. It sends and writes nothing."""
-    with TemporaryDirectory() as truths:
-        settings, hashes = await asyncio.to_thread(_identify, plan, cases, repeats, Path(truths))
-    folder.resumes(settings, cases, hashes)
-    first = (await plan.begin(cases[0])).recorder.trace.record
-    return {
-        "dry_run": True,
-        "cases": len(cases) * repeats,
-        "settings": settings.settings,
-        "first_messages": [each.message for each in first.all(Message)],
-    }
+def is_plug_in(benchmark: Benchmark) -> bool:
+    return not type(benchmark).__module__.startswith("gaze.benchmarks.")
 
 
-def _identify(
+def identify(
     plan: Plan, cases: list[Case], repeats: int, truths: Path
 ) -> tuple[SettingsFile, dict[str, str]]:
     """What must be the same for a run to resume. `cases` gain their lesions, kept in `truths`."""
     benchmark, setup = plan.benchmark, plan.harness.setup
     cases[:] = store_truths(cases, setup.image, truths)
-    version = VERSION if any(case.truth_id for case in cases) else 1
+    version = VERSION if benchmark.name == BATCH or any(case.truth_id for case in cases) else 1
     settings = {
         "benchmark": benchmark.name,
         "options": benchmark.options(),
         "cases": len(cases),
         "cases_sha256": fingerprint(cases),
         "task_prompts_sha256": plan.check_tasks(cases),
+        **plan.custom.to_json(),
         **setup.to_json(),
         "repeats": repeats,
     }
-    plug_in = not type(benchmark).__module__.startswith("gaze.benchmarks.")
-    notes = __version__, benchmark.note, plug_in, setup.digest
+    notes = __version__, benchmark.note, is_plug_in(benchmark), setup.digest
     return SettingsFile(FORMAT, version, settings, *notes), image_hashes(cases)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.exceptions import InputError
 from gaze.runs.attempts import RETRIED
-from gaze.runs.run import MATCHING, Run, SettingsFile
+from gaze.runs.run import MASKS, MATCHING, Origin, Run, SettingsFile
 
 _OWN_FILES = (".lock", "cases.jsonl", "truth", DRAFT_NAME)
 
@@ -55,11 +56,38 @@ class RunFolder:
         elif (self.path / "cases.jsonl").exists() and not (self.path / ".lock").exists():
             raise InputError(f"{self.path} holds a cases.jsonl of yours. Choose another --out.")
 
+    def check_replaceable(self, origin: Origin) -> None:
+        """Only by the same command run again: any other run may be the one copy of its results."""
+        self.check_usable()
+        if (self.path / "settings.json").exists():
+            old = Run.open(self.path).stored.origin
+            if old is None or (old.kind, old.source) != (origin.kind, origin.source):
+                raise InputError(f"{self.path} holds another run. Choose another --out.")
+
+    def replace_with(self, draft: Path) -> None:
+        """The settings come first and the cases last, so a part of a run is never read as one."""
+        for name in ("cases.jsonl", "summary.json", "results.jsonl", "report.html"):
+            (self.path / name).unlink(missing_ok=True)
+        for name in ("traces", "truth", MASKS, RETRIED):
+            if (self.path / name).exists():
+                shutil.rmtree(self.path / name)
+        order = {"settings.json": -1, "cases.jsonl": 1}
+        for part in sorted(draft.iterdir(), key=lambda each: order.get(each.name, 0)):
+            if part.is_dir():
+                shutil.move(part, self.path / part.name)
+            else:
+                _replace_file(self.path / part.name, [part.read_bytes()])
+
     def resumes(self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str]) -> bool:
         """Whether this very run is here. Refuses to mix it with the results of another."""
         if not (self.path / "settings.json").exists():
             return False
         run = Run.open(self.path)
+        if origin := run.stored.origin:
+            raise InputError(
+                f"`gaze score` made {self.path} from {origin.source}, so it cannot be resumed. "
+                "Choose another --out."
+            )
         old, repeats = run.stored, range(run.settings.repeats)
         wanted = {k: v for k, v in loads(dumps(new.settings)).items() if k != "edition"}
         wanted["tool_definitions"] = {n: wanted["tool_definitions"][n] for n in wanted["tools"]}

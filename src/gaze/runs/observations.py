@@ -17,10 +17,18 @@ _NO_CALLS = (
     "Tools were offered, but no tool was ever called. If the server does not show this model its "
     "tools, set native_tools to false in the profile."
 )
+_NO_VARIETY = (
+    "The repeats are sampled at temperature 0, so they will hardly differ, and their agreement "
+    "says little. Set --temperature, to 0.7 for example."
+)
 
 
 def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
     """The summary's `usage`, `answered_by` and `warnings`."""
+    earlier = [*earlier, *(run.stored.origin.warnings if run.stored.origin else ())]
+    if not run.has_traces:
+        spent = sum((row.usage for row in rows), Usage())
+        return {"usage": _totals(spent), "answered_by": {}, "warnings": earlier}
     usage, offered = retried_usage(run.path), False
     models, warnings = Counter[str](), dict[str, None]()
     for row in rows:
@@ -32,7 +40,7 @@ def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
         offered |= bool(outcome.turns and start.task and start.task.tools)
         models.update(outcome.models or ())
         warnings |= dict.fromkeys(outcome.warnings or ())
-    notes = [*earlier, *warnings]
+    notes = [*earlier, *warnings, *sampling_warnings(run.stored.settings)]
     notes += [
         f"Replies in {count:,} episode(s) came from {name}, and not from {run.settings.model}."
         for name, count in models.most_common()
@@ -41,6 +49,15 @@ def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
     if offered and not any(row.tools for row in rows):
         notes.append(_NO_CALLS)
     return {"usage": _totals(usage), "answered_by": dict(models.most_common()), "warnings": notes}
+
+
+def sampling_warnings(settings: Json) -> list[str]:
+    sent = (settings.get("profile") or {}).get("sends_temperature", True)
+    return (
+        [_NO_VARIETY]
+        if settings["repeats"] > 1 and settings.get("temperature") == 0 and sent
+        else []
+    )
 
 
 def _totals(usage: Usage) -> Json:

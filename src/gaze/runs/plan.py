@@ -6,18 +6,22 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from gaze._util.values import Json, dumps
 from gaze.agent.harness import Assignment, Harness
+from gaze.agent.hooks import SchemaReferee
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Arm
-from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.evaluation.case import Case
 from gaze.exceptions import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
+from gaze.imaging.inputs import ImageInput, load_images
 from gaze.processor import AgenticProcessorBase, SimpleProcessor, harness_of
+from gaze.processor.base import assignment_of, has_own_registry, with_options
+from gaze.runs.custom_task import CustomTask, variables_of
 from gaze.runs.scored_fields import missing_fields, truths_of
 from gaze.schema.answer_format import answer_format
 from gaze.tools.catalogue import as_names
@@ -32,6 +36,10 @@ logger = logging.getLogger(__name__)
 class Plan:
     benchmark: Benchmark
     harness: Harness
+    custom: CustomTask = field(default_factory=CustomTask)
+
+    def task(self, case: Case) -> CaseTask:
+        return self.custom.applied(self.benchmark.task(case.blind()), case)
 
     def check_tasks(self, cases: Sequence[Case]) -> str:
         """Refuses a disabled tool that no case has, and a task of which nothing would be scored.
@@ -42,15 +50,20 @@ class Plan:
         schema_of_model = cache(answer_format)
         checked, warned = set[bytes](), set[str]()
         for case in cases:
-            task = self.benchmark.task(case.blind())
+            task = self.task(case)
             tools = {t.name: (t.description, t.schema) for t in catalogue.convert(task.tools)}
             schema = schema_of_model(task.schema) if isinstance(task.schema, type) else task.schema
             digest.update(dumps([task.system, task.user, schema, tools]))
+            digest.update(dumps(variables_of(case)) if self.custom.processor else b"")
             names.update(tools)
             if (kind := dumps([schema, truths_of(case)])) not in checked:
                 checked.add(kind)
                 self._check_schema(case, task.schema, warned)
         catalogue.check_disabled(self.harness.setup.disabled_tools, names)
+        if self.custom.processor:  # its prompts need the images, so one case stands for all
+            first, setup = self._assignment(cases[0], 0), self.harness.setup
+            images = load_images(first.images, first.labels, setup.image, setup.display)
+            digest.update(dumps(first.prompts(images)))
         return digest.hexdigest()
 
     def _check_schema(self, case: Case, schema: object, warned: set[str]) -> None:
@@ -65,7 +78,10 @@ class Plan:
             logger.warning("Case %s %s Those metrics will mean nothing.", case.id, words)
 
     async def begin(self, case: Case, repeat: int = 0, to: Path | Sink | None = None) -> Rollout:
-        task = self.benchmark.task(case.blind())
+        return await self.harness.begin(self._assignment(case, repeat), to)
+
+    def _assignment(self, case: Case, repeat: int) -> Assignment:
+        task = self.task(case)
         assignment = Assignment(
             list(map(Path.resolve, map(Path, case.images))),
             lambda _: (task.system, task.user),
@@ -75,7 +91,18 @@ class Plan:
             tools=task.tools,
             case=CaseName(case.id, repeat, self.harness.setup.arm.name),
         )
-        return await self.harness.begin(assignment, to)
+        if (processor := self.custom.processor) is None:
+            return assignment
+        hooks = assignment_of(processor, None, variables_of(case))
+
+        def prompts(images: list[ImageInput]) -> tuple[str, str]:
+            system, user = hooks.prompts(images)
+            return self.custom.prompts(system or "", user or "", case)
+
+        assert isinstance(hooks.referee, SchemaReferee)
+        referee = replace(hooks.referee, schema=task.schema)
+        registry = hooks.registry if has_own_registry(processor) else None
+        return replace(assignment, prompts=prompts, referee=referee, registry=registry)
 
     async def run(self, case: Case, repeat: int, to: Path | Sink) -> Outcome:
         """A case's outcome, whatever it is. Raises only if no other case could run either."""
@@ -96,16 +123,30 @@ class Plan:
 
 
 def make_plan(
-    benchmark: Benchmark, arm: Arm, options: Json, *, for_policy: bool = False
+    benchmark: Benchmark,
+    arm: Arm,
+    options: Json,
+    *,
+    custom: CustomTask | None = None,
+    for_policy: bool = False,
 ) -> tuple[Plan, AgenticProcessorBase]:
     """From a processor's keywords. That processor holds the options, and the benchmark the task."""
     fixed: Json = {"use_tools": arm.tools, "use_web_search": arm.search, "disabled_tools": None}
     fixed |= {"toolset": arm.toolset}
     fixed |= {"max_turns": 1} if arm.free_text else {}
-    processor = SimpleProcessor(system_prompt="", user_message="", **options | fixed)
+    custom = custom or CustomTask()
+    if custom.processor is None:
+        processor: AgenticProcessorBase = SimpleProcessor(
+            system_prompt="", user_message="", **options | fixed
+        )
+    else:
+        if has_own_registry(custom.processor):
+            del fixed["disabled_tools"]
+        processor = with_options(custom.processor, options | fixed)
+        custom = replace(custom, processor=processor)
     harness = harness_of(processor, for_policy=for_policy)
     setup = replace(harness.setup, arm=arm, disabled_tools=as_names(options.get("disabled_tools")))
-    return Plan(benchmark, replace(harness, setup=setup)), processor
+    return Plan(benchmark, replace(harness, setup=setup), custom), processor
 
 
 def record_failure(case: Case, repeat: int, cause: Cause, error: str, to: Path | Sink) -> Failed:

@@ -4,6 +4,8 @@ settings.json      what was run, with the format's version
 cases.jsonl        the cases with their truth, so that scoring needs no data set,
                    and the hashes of their images
 traces/            one for each episode; these alone say what is finished
+predictions.jsonl  in their place, in a run of another system's predictions or of a vote
+masks/             that system's masks
 truth/             for each case with a mask or placed boxes, those and pictures of its lesions
 results.jsonl      each episode's prediction and own scores, made from the traces
 summary.json       the metrics
@@ -20,7 +22,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from gaze._util.files import json_lines, read_json_object
 from gaze._util.typed import parse_as
@@ -32,6 +34,7 @@ from gaze.evaluation.case import Case, Row
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.summary import summarise
 from gaze.exceptions import InputError
+from gaze.mask import Mask
 from gaze.runs.episodes import StoredEpisode
 from gaze.runs.rows import NOT_RUN, ResultLine, row_of, scored
 from gaze.trace import Trace
@@ -41,7 +44,9 @@ from gaze.types import INFRASTRUCTURE
 
 FORMAT = "gaze-run"
 VERSION = 2
-"""Only a run with masks or placed boxes needs it. Any other is written as version 1."""
+"""A run of a model on cases with plain truth is written as version 1, which 0.1.0 can read."""
+PREDICTIONS = "predictions.jsonl"
+MASKS = "masks"
 MATCHING = "matching.json"
 
 
@@ -57,6 +62,15 @@ class RunSettings:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What `gaze score` made a run from."""
+
+    kind: Literal["predictions", "vote", "truth"]
+    source: str
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class SettingsFile:
     format: str
     version: int
@@ -66,6 +80,8 @@ class SettingsFile:
     note: str | None = None
     plug_in: bool = False
     setup_sha256: str | None = None
+    origin: Origin | None = None
+    predictions_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,12 +114,18 @@ class Run:
             return STRICT
         return parse_as(MatchOptions, read_json_object(file), str(file))
 
+    @property
+    def has_traces(self) -> bool:
+        return self.stored.predictions_sha256 is None
+
     def cases(self) -> Iterator[Case]:
         return map(Case.from_json, self.lines("cases.jsonl"))
 
     def episodes(self, limit: int | None = None) -> list[StoredEpisode]:
         """As last scored or, if the run was interrupted, from the traces that it has."""
         rows = self.rows if limit is None else self._rows(limit)
+        if not self.has_traces:
+            return [StoredEpisode(row, None) for row in rows]
         return [StoredEpisode(row, self.trace_path(row.case.id, row.repeat)) for row in rows]
 
     @cached_property
@@ -130,7 +152,11 @@ class Run:
         return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
 
     def row_from_trace(self, case: Case, repeat: int) -> Row:
-        row = row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN))
+        """Or, in a run that has none, from the prediction that it keeps."""
+        if not self.has_traces and (line := self._predictions.get((case.id, repeat))):
+            row = line.row(case)
+        else:
+            row = row_of(case, repeat, *self.ends(case.id, repeat) or (Start(), NOT_RUN))
         return self.matched(replace(row, matching=self.matching))
 
     def truth_of(self, case: Case) -> StudyTruth | None:
@@ -143,13 +169,18 @@ class Run:
         """A row whose findings have been compared with its case's lesions."""
         if row.prediction is None or (truth := self.truth_of(row.case)) is None:
             return row
-        return replace(row, prediction=truth.matched(row.case, row.prediction))
+        return replace(
+            row, prediction=truth.matched(row.case, row.prediction, self.predicted_mask(row))
+        )
+
+    def predicted_mask(self, row: Row) -> Mask | None:
+        if self.has_traces or row.prediction is None or row.prediction.mask is None:
+            return None
+        file = self.path / mask_name(row)
+        return parse_as(Mask, read_json_object(file), str(file))
 
     def trace_path(self, case_id: str, repeat: int = 0) -> Path:
-        """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
-        slug = re.sub(r"[^A-Za-z0-9_-]+", "_", case_id)[:60]
-        digest = hashlib.sha256(dumps(case_id)).hexdigest()[:10]
-        return self.path / "traces" / f"{slug}-{digest}{f'-r{repeat}' if repeat else ''}.jsonl"
+        return self.path / "traces" / f"{_stem(case_id, repeat)}.jsonl"
 
     def finished(self, case_id: str, repeat: int) -> Outcome | None:
         """The outcome of an episode that is not to be run again."""
@@ -167,6 +198,14 @@ class Run:
         with (self.path / name).open("rb") as file:
             for number, line in json_lines(file, refuse):
                 yield line if isinstance(line, dict) and "id" in line else refuse(number)
+
+    @cached_property
+    def _predictions(self) -> dict[tuple[str, int], ResultLine]:
+        file = self.path / PREDICTIONS
+        if hashlib.sha256(file.read_bytes()).hexdigest() != self.stored.predictions_sha256:
+            raise InputError(f"{file} has been edited or damaged. Make the run again.")
+        lines = (parse_as(ResultLine, values, str(file)) for values in self.lines(PREDICTIONS))
+        return {(line.id, line.repeat): line for line in lines}
 
     def _jobs(self, limit: int | None) -> Iterator[tuple[Case, int]]:
         """Each case with each repeat, in the order of the results."""
@@ -209,6 +248,18 @@ def open_target(target: Trace | Path | str) -> Trace | Run:
     if isinstance(target, Trace):
         return target
     return Run.open(target) if Path(target).is_dir() else Trace.read(target)
+
+
+def mask_name(row: Row) -> str:
+    """Where in a run's folder the mask that a row predicts is kept."""
+    return f"{MASKS}/{_stem(row.case.id, row.repeat)}.json"
+
+
+def _stem(case_id: str, repeat: int) -> str:
+    """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
+    slug = re.sub(r"[^A-Za-z0-9_-]+", "_", case_id)[:60]
+    digest = hashlib.sha256(dumps(case_id)).hexdigest()[:10]
+    return f"{slug}-{digest}{f'-r{repeat}' if repeat else ''}"
 
 
 def _is_finished(outcome: Outcome) -> bool:

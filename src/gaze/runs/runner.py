@@ -31,8 +31,11 @@ class Caps:
 
     cost: float | None = None
     tokens: int | None = None
+    elsewhere: Usage = field(default_factory=Usage)
+    """Spent by other runs under the same caps."""
 
     def reached(self, usage: Usage) -> str | None:
+        usage += self.elsewhere
         if self.tokens is not None and usage.total_tokens >= self.tokens:
             return f"the cap of {self.tokens:,} tokens was reached. Raise it to go on."
         if self.cost is not None and (usage.cost or 0) >= self.cost:

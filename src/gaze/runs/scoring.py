@@ -7,10 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gaze._util.values import Json
-from gaze.benchmarks import read_predictions
 from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.labels import with_classes
-from gaze.config import get_config
 from gaze.evaluation.case import Row
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.subgroups import checked_columns
@@ -18,14 +15,12 @@ from gaze.evaluation.summary import summarise
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
 from gaze.runs.observations import observations
-from gaze.runs.rows import ResultLine, scored
+from gaze.runs.predicted import predicted_rows
+from gaze.runs.rows import ResultLine
 from gaze.runs.run import Run
-from gaze.runs.selection import select
-from gaze.runs.studies import match_predictions
 from gaze.tools.search import create_search_tools, outage_in
 from gaze.trace import Trace
 from gaze.trace.events import ToolRan
-from gaze.types import Cause
 
 VERDICTS = "judgements.jsonl"
 
@@ -45,6 +40,7 @@ async def score_run(
         await judge.decide(rows)
     rows, verdicts = _judged(rows, judge or Judge.last_in(file))
     facts = {name: value for name, value in vars(run.settings).items() if name != "options"}
+    facts |= {"votes": votes} if (votes := run.stored.settings.get("votes")) else {}
     notes = {"note": run.stored.note, "stopped": stopped, "judge": verdicts}
     summary: Json = facts | notes | summarise(rows, by) | {"searches": _count_searches(run, rows)}
     summary |= observations(run, rows, summary["warnings"])
@@ -63,16 +59,8 @@ async def score_predictions(
     by: str | Sequence[str] = (),
     matching: MatchOptions = STRICT,
 ) -> Json:
-    cases = select(benchmark.load(data))
-    by = checked_columns(cases, by)
-    given = read_predictions(path, cases)
-    if any(each.probabilities for each in given.values()) and not any(c.classes for c in cases):
-        cases = with_classes(cases) if any(case.diagnosis for case in cases) else cases
-    rows = [
-        scored(benchmark, Row(case, said, cause=None if said else Cause.NO_PREDICTION))
-        for case, said in match_predictions(cases, given, get_config().image)
-    ]
-    rows = [replace(row, matching=matching) for row in rows]
+    rows = [replace(row, matching=matching) for row in predicted_rows(benchmark, data, path, by)]
+    by = _checked(by, rows)
     if judge is not None:
         judge = replace(judge, file=path.with_name(f"{path.stem}.{VERDICTS}"))
         await judge.decide(rows)
@@ -98,7 +86,7 @@ def _count_searches(run: Run, rows: Sequence[Row]) -> Json:
     outages = [
         outage_in(ran.error, ran.metadata)
         for row in rows
-        if names.intersection(row.tools)
+        if run.has_traces and names.intersection(row.tools)
         for ran in Trace.read(run.trace_path(row.case.id, row.repeat)).record.all(ToolRan)
         if ran.call.name in names
     ]

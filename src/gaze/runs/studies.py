@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from gaze._util.values import dumps
+from gaze.benchmarks.layouts.listing import grouped
 from gaze.benchmarks.tables import listing
 from gaze.benchmarks.truth import needs_reading, open_study
 from gaze.config import ImageProcessingConfig
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case, Row
 from gaze.exceptions import InputError
+from gaze.mask import Mask
+from gaze.runs.run import mask_name
 
 T = TypeVar("T")
 _THREADS = 2
@@ -24,33 +27,55 @@ def store_truths(cases: Sequence[Case], config: ImageProcessingConfig, into: Pat
 
     def store(case: Case) -> Case:
         study = open_study(case, config)
-        (into / f"{study.case.truth_id}.json").write_bytes(dumps(study.with_pictures()))
+        _write(into / f"{study.case.truth_id}.json", study.with_pictures())
         return study.case
 
     stored = _for_each(cases, store)
-    return _with_normal_volumes([stored.get(case.id, case) for case in cases])
+    return with_normal_volumes([stored.get(case.id, case) for case in cases])
 
 
 def match_predictions(
-    cases: Sequence[Case], given: dict[str, Prediction], config: ImageProcessingConfig
-) -> list[tuple[Case, Prediction | None]]:
-    """Each case with its lesions, and its prediction compared with them."""
+    rows: Sequence[Row],
+    config: ImageProcessingConfig,
+    kept: Callable[[Row], Mask | None] | None = None,
+    into: Path | None = None,
+) -> list[Row]:
+    """Each row with its case's lesions, and its prediction compared with them.
 
-    def match(case: Case) -> tuple[Case, Prediction | None]:
-        said = given.get(case.id)
-        study = open_study(case, config, every_image=bool(said and any(said.places)))
-        return study.case, said and study.matched(said)
+    `kept` gives a predicted mask that has been read before. `into` is the folder of a new run.
+    """
+    by_case = grouped(rows, lambda row: row.case.id)
 
-    for case in cases:
-        if case.id in given and given[case.id].mask is not None and case.mask is None:
-            raise InputError(f"Case {case.id} has a predicted mask, but no true mask.")
-    matched = _for_each(cases, match)
-    pairs = [matched.get(case.id, (case, given.get(case.id))) for case in cases]
-    with_lesions = _with_normal_volumes([case for case, _ in pairs])
-    return [(case, said) for case, (_, said) in zip(with_lesions, pairs, strict=True)]
+    def match(case: Case) -> list[Row]:
+        placed = any(r.prediction and any(r.prediction.places) for r in by_case[case.id])
+        study, matched = open_study(case, config, every_image=placed or into is not None), []
+        if into is not None:
+            _write(into / "truth" / f"{study.case.truth_id}.json", study.with_pictures())
+        for row in by_case[case.id]:
+            said = row.prediction
+            mask = (kept(row) if kept else None) or (study.predicted_mask(said) if said else None)
+            if into is not None and mask is not None:
+                _write(into / mask_name(row), mask)
+            matched.append(
+                replace(row, case=study.case, prediction=said and study.matched(said, mask))
+            )
+        return matched
+
+    for row in rows:
+        if row.prediction and row.prediction.mask is not None and row.case.mask is None:
+            raise InputError(f"Case {row.case.id} has a predicted mask, but no true mask.")
+    by_case |= _for_each([own[0].case for own in by_case.values()], match)
+    cases = with_normal_volumes([own[0].case for own in by_case.values()])
+    done = (replace(row, case=case) for case in cases for row in by_case[case.id])
+    return sorted(done, key=lambda row: row.repeat)
 
 
-def _with_normal_volumes(cases: list[Case]) -> list[Case]:
+def _write(file: Path, value: object) -> None:
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes(dumps(value))
+
+
+def with_normal_volumes(cases: list[Case]) -> list[Case]:
     """Among volumes with lesions, a case with no box has none, and counts as such."""
     if not any(case.lesions for case in cases):
         return cases

@@ -25,7 +25,7 @@ _OTHER_FILES = (".json", ".txt", ".csv", ".xml", ".md", ".raw", ".npy", ".npz", 
 
 
 @dataclass(frozen=True, slots=True)
-class _Header:
+class DicomHeader:
     path: Path
     modality: str
     patient: str
@@ -37,7 +37,7 @@ class _Header:
 
 @dataclass(frozen=True)
 class _Series:
-    first: _Header
+    first: DicomHeader
     path: Path
     """Its folder or, if it is one file, that file."""
 
@@ -48,11 +48,11 @@ _Studies = dict[Path, set[tuple[str, str]]]
 
 def find(top: Path, files: Sequence[Path]) -> Match:
     match = Match()
-    headers = [header for path in files if (header := _header(path))]
+    headers = [header for path in files if (header := read_header(path))]
     if not (masks := [header for header in headers if header.modality in _MASKS]):
         return match
     match.taken.update(header.path for header in headers)
-    scans = (header for header in headers if header.modality not in (*_MASKS, *_NO_SCANS))
+    scans = filter(is_image, headers)
     series = [
         _Series(each[0], Path(os.path.commonpath([header.path for header in each])))
         for each in _copies(list(scans))
@@ -72,7 +72,11 @@ def find(top: Path, files: Sequence[Path]) -> Match:
     return match
 
 
-def _copies(scans: list[_Header]) -> Iterator[list[_Header]]:
+def is_image(header: DicomHeader) -> bool:
+    return header.modality not in (*_MASKS, *_NO_SCANS)
+
+
+def _copies(scans: list[DicomHeader]) -> Iterator[list[DicomHeader]]:
     """The files of each series. One that is in several patients' folders counts in each."""
     for members in grouped(scans, lambda header: header.series).values():
         folders = list(grouped(members, lambda header: header.path.parent).values())
@@ -80,7 +84,9 @@ def _copies(scans: list[_Header]) -> Iterator[list[_Header]]:
         yield from folders if len(names) == 1 and len(folders[0]) > 1 else [members]
 
 
-def _add(mask: _Header, series: list[_Series], studies: _Studies, top: Path, match: Match) -> None:
+def _add(
+    mask: DicomHeader, series: list[_Series], studies: _Studies, top: Path, match: Match
+) -> None:
     cited, spaces, structures = _references(mask.path)
     own = [each for each in series if each.first.patient == mask.patient]
     candidates = (
@@ -121,7 +127,7 @@ def _has_several_patients(studies: set[tuple[str, str]]) -> bool:
     return any(patient != first for patient, _ in studies)
 
 
-def _label(header: _Header) -> str:
+def _label(header: DicomHeader) -> str:
     """Never the series' own description, which may say what it shows."""
     sequence = sequence_in(header.description) if header.modality == "MR" else None
     return sequence or _MODALITIES.get(header.modality, "scan")
@@ -131,7 +137,7 @@ def _within(path: Path, top: Path) -> str:
     return str(path.relative_to(top))
 
 
-def _header(path: Path) -> _Header | None:
+def read_header(path: Path) -> DicomHeader | None:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FILES or (suffix != ".dcm" and is_scan(path)):
         return None
@@ -144,7 +150,7 @@ def _header(path: Path) -> _Header | None:
         tags = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
         keywords = ["Modality", "PatientID", "StudyInstanceUID", "SeriesInstanceUID"]
         keywords += ["FrameOfReferenceUID", "SeriesDescription"]
-        return _Header(path, *(str(tags.get(keyword) or "").strip() for keyword in keywords))
+        return DicomHeader(path, *(str(tags.get(keyword) or "").strip() for keyword in keywords))
 
 
 def _references(path: Path) -> tuple[set[str], set[str], list[str]]:

@@ -50,18 +50,18 @@ def find_layout(folder: Path | str) -> FoundCases:
     notes = matches[best].sentences()
     if others := [name for name, match in matches.items() if match.rows and name != best]:
         notes.append(f"Also here, and left out: {', '.join(others)}. Name that folder to use it.")
-    return FoundCases(best, _with_unique_ids(matches[best].rows), " ".join(notes) or None)
+    return FoundCases(best, with_unique_ids(matches[best].rows), " ".join(notes) or None)
 
 
 def _unknown(folder: Path, matches: dict[str, Match]) -> str:
     near = [f"As {name}: {' '.join(m.sentences())}" for name, m in matches.items() if m.left_out]
     known = [f"  {name}: {example}" for name, _, example in _LAYOUTS]
     opening = f"{folder} holds no images with their truth in a known layout."
-    closing = "For any other, write a cases file and name that."
+    closing = "For any other, write a cases file and name that. `gaze batch` needs no truth."
     return "\n".join([opening, *near, "The known layouts are:", *known, closing])
 
 
-def _with_unique_ids(rows: list[Json]) -> list[Json]:
+def with_unique_ids(rows: list[Json]) -> list[Json]:
     """An id that recurs, as in train/ and val/, gains the first folder that tells them apart."""
     sharing: dict[str, list[Json]] = defaultdict(list)
     for row in rows:

@@ -88,9 +88,11 @@ def _add_by_slice(episode: StoredEpisode, predicted: _DataSet) -> None:
 def _add_image(into: _DataSet, episode: StoredEpisode, place: Place, size: Size | None) -> Json:
     row, (width, height) = episode.row, size or (0, 0)
     paths = row.case.images
-    if place != _OPENING:  # a folder of several series is one path of a case, and several images
+    if (
+        place != _OPENING and episode.source is not None
+    ):  # a folder of several series is one path of a case, and several images
         paths = [each.path or "" for each in episode.trace().record.start.images]
-    name = paths[place.image] if paths else ""
+    name = paths[min(place.image, len(paths) - 1)] if paths else ""
     image = {"id": len(into.images) + 1, "file_name": name, "width": width, "height": height}
     into.images.append(image | {"case": row.case.id, "repeat": row.repeat} | _named(place))
     return into.images[-1]
@@ -121,5 +123,7 @@ def _named(place: Place | None) -> Json:
 
 
 def _size_of(place: Place, episode: StoredEpisode) -> Size | None:
+    if episode.source is None:
+        return None
     grids = (panel.grid for view in episode.trace().views for panel in view.panels)
     return next((grid.size for grid in grids if grid.place == place), None)

@@ -22,7 +22,14 @@ MADE_BY = "Made by GAZE"
 """In the header of a picture or a mask, which could otherwise be taken for a scan."""
 _RUN_OWNS = (
     *("traces", "truth", "settings.json", "cases.jsonl", "results.jsonl", "summary.json"),
-    *("judgements.jsonl", "matching.json", ".lock"),
+    *(
+        "judgements.jsonl",
+        "matching.json",
+        "predictions.jsonl",
+        "masks",
+        "truth_changes.json",
+        ".lock",
+    ),
 )
 _TRACE = re.compile(rb'"format": ?"gaze-trace"')
 _REPORT_CLASS = b"1.2.840.10008.5.1.4.1.1.88."

@@ -125,7 +125,7 @@ def _changed(
             "run": names[at],
             "said": f"failed: {row.cause}" if row.cause else cases.said(row) or "answered",
             "failed": row.prediction is None,
-            "withheld": ARMS[runs[at].settings.arm].withhold == "scan",
+            "withheld": (arm := ARMS.get(runs[at].settings.arm)) and arm.withhold == "scan",
             "link": links.get(trace),
             "scores": change.scores[at],
             "figure": _scan(runs[at], row, pictures) if pictured else None,

@@ -1,0 +1,38 @@
+"""Reading scans that have no truth."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gaze._util.blocking import run_blocking
+from gaze._util.files import input_path
+from gaze._util.values import Json
+from gaze.api.evaluating import evaluate
+from gaze.benchmarks.batch import Batch
+from gaze.exceptions import InputError
+
+
+async def batch(
+    inputs: str | Path | Iterable[str | Path],
+    out: Path | str,
+    *,
+    image_dir: Path | str | None = None,
+    **options: Any,
+) -> Json:
+    """Read each scan, study or row of a cases file on its own, into the run `out`.
+
+    Nothing is scored. Further keywords are those of `evaluate`.
+    """
+    named = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not named:
+        raise InputError("Name some scans, a folder of them or a cases file.")
+    paths = [input_path(os.fspath(each)) for each in named]
+    return await evaluate(Batch(paths, Path(image_dir) if image_dir else None), out, **options)
+
+
+def batch_sync(inputs: str | Path | Iterable[str | Path], out: Path | str, **options: Any) -> Json:
+    """`batch`, blocking."""
+    return run_blocking(batch(inputs, out, **options))

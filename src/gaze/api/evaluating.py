@@ -1,0 +1,149 @@
+"""Running a benchmark: with one model and arm, or with each of several."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gaze._util.blocking import run_blocking
+from gaze._util.values import Json
+from gaze.api.reporting import leave_report
+from gaze.benchmarks import find_benchmark
+from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.own import OwnCases
+from gaze.benchmarks.synonyms import GivenSynonyms, match_options
+from gaze.config import GazeConfig, config_context, get_config
+from gaze.evaluation.case import Case
+from gaze.evaluation.subgroups import checked_columns
+from gaze.exceptions import InputError
+from gaze.models.choice import DEFAULT_MODEL
+from gaze.processor import AgenticProcessorBase
+from gaze.processor.base import config_of
+from gaze.report.paper import compare
+from gaze.runs.custom_task import CustomTask
+from gaze.runs.dry_run import describe_grid, describe_run
+from gaze.runs.evaluating import check_keys, run_plan
+from gaze.runs.grid import Cell, grid_of, spent_beside
+from gaze.runs.judge import Judge
+from gaze.runs.plan import Plan, make_plan
+from gaze.runs.runner import Caps, Progress
+from gaze.runs.selection import check_images, select
+from gaze.runs.workers.placement import Placement
+
+
+async def evaluate(
+    benchmark: str | Path | Benchmark,
+    out: Path | str,
+    *,
+    data: Path | str | None = None,
+    benchmark_options: Mapping[str, Any] | None = None,
+    model: str | Sequence[str] = DEFAULT_MODEL,
+    arm: str | Sequence[str] | None = None,
+    prompt: str | None = None,
+    system: str | None = None,
+    schema: Any = None,
+    processor: AgenticProcessorBase | type[AgenticProcessorBase] | None = None,
+    max_samples: int | None = None,
+    sample_seed: int | None = None,
+    repeats: int = 1,
+    concurrency: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    gpus_per_worker: float = 0,
+    max_cost: float | None = None,
+    max_total_tokens: int | None = None,
+    judge_model: str | None = None,
+    judge_base_url: str | None = None,
+    by: str | Sequence[str] = (),
+    match_rule: str | None = None,
+    synonyms: GivenSynonyms | None = None,
+    dry_run: bool = False,
+    on_progress: Callable[[Progress], object] | None = None,
+    **processor_options: Any,
+) -> Json:
+    """Run a benchmark into the folder `out`, or resume it there, and return its summary.
+
+    Several models or arms make a run for each pair in `out`, and the result is their comparison
+    with their `summaries`. `prompt`, `system`, `schema` and a `processor` replace those parts of
+    the benchmark's task. `by` names columns of the cases to break the scores down by.
+    `match_rule` and `synonyms` (a file, or each name with its synonyms) say how diagnoses are
+    matched, and the run keeps them. Further keywords go to `AgenticProcessorBase`.
+    """
+    if min(repeats, 1 if max_samples is None else max_samples) < 1:
+        raise InputError("repeats and max_samples must each be at least 1.")
+    placement = Placement(concurrency, workers, ray, gpus_per_worker)
+    judge = Judge.named(judge_model, judge_base_url)
+    custom = CustomTask.of(prompt, system, schema, processor)
+    cells = grid_of(Path(out), model, arm, processor_options, custom.processor)
+    matchings = [match_options(match_rule, synonyms, cell.folder.matching()) for cell in cells]
+    chosen, source = find_benchmark(
+        benchmark, Path(data) if data else None, **benchmark_options or {}
+    )
+    sample_seed = (cells[0].options.get("seed") or 0) if sample_seed is None else sample_seed
+    chosen, cases = await asyncio.to_thread(_load, chosen, source, custom, max_samples, sample_seed)
+    by = checked_columns(cases, by)
+    results: dict[str, Json] = {}
+    async with AsyncExitStack() as opened:
+        plans = [_plan_of(cell, chosen, custom) for cell in cells]
+        for plan in plans:
+            await opened.enter_async_context(aclosing(plan.harness))
+        await asyncio.to_thread(check_images, cases, plans[0].harness.setup.image, False)
+        if not dry_run:
+            check_keys(plans, judge)
+        for cell, matching in zip(cells, matchings, strict=True):
+            plan, folder = plans.pop(0), cell.folder
+            own = list(cases) if plans else cases
+            async with aclosing(plan.harness):
+                if dry_run:
+                    results[cell.name] = await describe_run(plan, own, repeats, folder)
+                    continue
+                caps = Caps(max_cost, max_total_tokens, spent_beside(cell, cells))
+                results[cell.name] = await run_plan(
+                    plan, own, repeats, folder, placement, caps, judge, on_progress, by, matching
+                )
+            await asyncio.to_thread(leave_report, folder.path)
+    if len(cells) == 1:
+        return results[cells[0].name]
+    if dry_run:
+        return describe_grid(results)
+    if not any(summary["metrics"] for summary in results.values()):
+        return {"summaries": results}
+    runs = [cell.folder.path for cell in cells]
+    await asyncio.to_thread(leave_report, Path(out), *runs)
+    return await asyncio.to_thread(lambda: compare(*runs, by=by)) | {"summaries": results}
+
+
+def evaluate_sync(benchmark: str | Path | Benchmark, out: Path | str, **options: Any) -> Json:
+    """`evaluate`, blocking."""
+    return run_blocking(evaluate(benchmark, out, **options))
+
+
+def _load(
+    benchmark: Benchmark, data: Path | None, custom: CustomTask, most: int | None, seed: int
+) -> tuple[Benchmark, list[Case]]:
+    if isinstance(benchmark, OwnCases) and (custom.names or custom.processor):
+        benchmark = copy.copy(benchmark)
+        benchmark.prompt_columns = None if custom.processor else custom.names
+    custom.check(loaded := list(benchmark.load(data)))
+    return benchmark, select(loaded, most, seed)
+
+
+def _plan_of(cell: Cell, benchmark: Benchmark, custom: CustomTask) -> Plan:
+    config = config_of(custom.processor) if custom.processor else get_config()
+    with config_context(_with_cache(config, cell)):
+        return make_plan(benchmark, cell.arm, cell.options, custom=custom)[0]
+
+
+def _with_cache(config: GazeConfig, cell: Cell) -> GazeConfig:
+    """Runs that lie side by side share a search cache, so that arms see the same literature."""
+    search = config.search
+    if not cell.arm.search or search.cache_dir or search.index or os.environ.get("GAZE_CACHE_DIR"):
+        return config
+    shared = cell.folder.path.absolute().parent / ".gaze-search-cache"
+    return replace(config, search=replace(search, cache_dir=shared))

@@ -1,0 +1,121 @@
+"""Scoring with no model: a run again, its vote, corrected truth or another system's predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gaze._util.blocking import run_blocking
+from gaze._util.values import Json
+from gaze.api.reporting import leave_report
+from gaze.benchmarks import find_benchmark
+from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.synonyms import GivenSynonyms, match_options
+from gaze.evaluation.match_options import MatchOptions
+from gaze.evaluation.subgroups import checked_columns
+from gaze.exceptions import InputError
+from gaze.runs import derived
+from gaze.runs.corrections import CHANGES, changes_between, corrected_run
+from gaze.runs.folder import RunFolder
+from gaze.runs.judge import Judge
+from gaze.runs.run import Run
+from gaze.runs.scoring import score_predictions, score_run
+
+
+def score(
+    target: str | Path | Benchmark,
+    *,
+    predictions: Path | str | None = None,
+    vote: bool = False,
+    truth: str | Path | Benchmark | None = None,
+    out: Path | str | None = None,
+    data: Path | str | None = None,
+    benchmark: str | Benchmark | None = None,
+    benchmark_options: Mapping[str, Any] | None = None,
+    judge_model: str | None = None,
+    judge_base_url: str | None = None,
+    by: str | Sequence[str] = (),
+    match_rule: str | None = None,
+    synonyms: GivenSynonyms | None = None,
+) -> Json:
+    """Score a run folder again, or score `predictions` on a benchmark, as a run if `out` is given.
+
+    With `vote`, a run's repeats are merged into one answer for each case. With `truth`, its
+    episodes are scored against those cases. Each makes the new run `out`.
+    A run of a plug-in needs that plug-in as `benchmark`: no code is imported on a folder's word.
+    """
+    judge = Judge.named(judge_model, judge_base_url)
+    _check_flags(out, predictions=predictions is not None, vote=vote, truth=truth is not None)
+    source, options = Path(data) if data else None, dict(benchmark_options or {})
+    if predictions is not None:
+        if benchmark is not None:
+            raise InputError("--benchmark is for a run. With --predictions, name it first.")
+        chosen, source = find_benchmark(target, source, **options | {"check_images": False})
+        matching, file = match_options(match_rule, synonyms), Path(predictions).expanduser()
+        if out is None:
+            return run_blocking(score_predictions(chosen, source, file, judge, by, matching))
+        derived.predictions_run(chosen, source, file, Path(out), by)
+        return _score_in_place(Path(out), chosen, matching, judge, by)
+    if isinstance(target, Benchmark) or not Path(target).is_dir():
+        raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
+    if truth is None and (source or options):
+        flag = "data" if source else next(iter(options)).replace("_", "-")
+        raise InputError(
+            f"--{flag} goes with --predictions or --truth. A run is scored as it was made."
+        )
+    run = Run.open(target)
+    if out is not None and Path(out).resolve() == run.path.resolve():
+        raise InputError(f"--out must be another folder than {target}, which stays as it is.")
+    if isinstance(benchmark, str):
+        benchmark = find_benchmark(benchmark, None, **run.settings.options)[0]
+    chosen, matching = (
+        benchmark or run.benchmark(),
+        match_options(match_rule, synonyms, run.matching),
+    )
+    if truth is None:
+        by = checked_columns(list(run.cases()), by) if by else ()
+        if out is not None:
+            derived.voted_run(run, chosen, matching, Path(out))
+        return _score_in_place(Path(out or target), chosen, matching, judge, by)
+    assert out is not None
+    corrected_run(run, *_truth_of(truth, source, options, run), Path(out), by)
+    summary = _score_in_place(Path(out), chosen, matching, judge, by)
+    changes = changes_between(run, Run.open(out), chosen)
+    RunFolder(Path(out)).write_json(CHANGES, changes)
+    return summary | {"truth_changes": changes}
+
+
+def _check_flags(out: Path | str | None, **asked: bool) -> None:
+    named = [f"--{name}" for name, given in asked.items() if given]
+    if len(named) > 1:
+        raise InputError(f"Give {named[0]} or {named[1]}, not both: each makes a run of its own.")
+    if out is None and named not in ([], ["--predictions"]):
+        raise InputError(f"{named[0]} makes a new run. Name its folder with --out.")
+    if out is not None and not named:
+        raise InputError("--out goes with --predictions, --vote or --truth.")
+
+
+def _truth_of(
+    truth: str | Path | Benchmark, data: Path | None, options: Json, run: Run
+) -> tuple[Benchmark, Path | None]:
+    """Read with the run's own options, if it is of the run's own kind."""
+    options = options | {"check_images": False}
+    found = find_benchmark(truth, data, **options)
+    if isinstance(truth, Benchmark) or found[0].name != run.settings.benchmark:
+        return found
+    return find_benchmark(truth, data, **run.settings.options | options)
+
+
+def _score_in_place(
+    path: Path,
+    benchmark: Benchmark,
+    matching: MatchOptions,
+    judge: Judge | None,
+    by: str | Sequence[str],
+) -> Json:
+    folder = RunFolder(path)
+    with folder.locked():
+        summary = run_blocking(score_run(folder.match_by(matching), benchmark, judge, by=by))
+    leave_report(path)
+    return summary

@@ -1,0 +1,115 @@
+"""Scans with no truth: which files of a folder are read together, as one case."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gaze.benchmarks.layouts import names
+from gaze.benchmarks.layouts.dicom import DicomHeader, is_image, read_header
+from gaze.benchmarks.layouts.finding import FoundCases, with_unique_ids
+from gaze.benchmarks.layouts.listing import Match, files_in, grouped, natural
+from gaze.exceptions import InputError
+
+_CHANNEL = re.compile(r"(.+)_0\d{3}")
+_LAST_WORD = re.compile(r"(?:(.*)[-_. ])?([^\W_]+)")
+_NOT_TO_BE_SHOWN = names.MASK_WORDS | names.DERIVED_WORDS | {"labelstr", "labelsts", "derivatives"}
+
+
+def find_scans(inputs: Sequence[Path]) -> FoundCases:
+    """A file that is named is a case. So is each scan or study in a folder."""
+    match = Match()
+    for path in dict.fromkeys(inputs):
+        if not path.exists():
+            raise FileNotFoundError(f"{path}: no such file or folder.")
+        if not path.is_dir():
+            match.add(_name_of(path), [path])
+            continue
+        before, files = len(match.rows), files_in(path)
+        headers = [header for file in files if (header := read_header(file))]
+        _add_studies(path, list(filter(is_image, headers)), match)
+        dicom = {header.path for header in headers}
+        _add_files(path, [file for file in files if file not in dicom], match)
+        if len(match.rows) == before:
+            raise InputError(" ".join([f"{path} holds no scan.", *match.sentences()]))
+        match.rows[before:] = sorted(match.rows[before:], key=lambda row: natural(row["images"][0]))
+    rows = list({tuple(row["images"]): row for row in match.rows}.values())
+    return FoundCases("scans", with_unique_ids(rows), " ".join(match.sentences()) or None)
+
+
+def _add_studies(top: Path, headers: Sequence[DicomHeader], match: Match) -> None:
+    studies = grouped(headers, lambda each: (each.patient, each.study or each.path.parent))
+    places = [{at for each in study for at in each.path.parents} for study in studies.values()]
+    counts = Counter(folder for each in places for folder in each)
+    for study in studies.values():
+        paths = [each.path for each in study]
+        whole = Path(os.path.commonpath(paths))
+        images = [whole] if counts[whole] <= 1 else list(dict.fromkeys(p.parent for p in paths))
+        if any(counts[each] > 1 for each in images):
+            # A folder is read whole, so the other study would be shown too.
+            if len({each.series for each in study}) < len(study):
+                raise InputError(
+                    f"{paths[0].parent} holds the slices of several studies. "
+                    "Give each study a folder of its own."
+                )
+            images = paths
+        own = [at for at in images[0].parents if counts[at] == 1 and top in at.parents]
+        match.add(own[-1].name if own else _name_of(images[0]), images)
+
+
+def _add_files(top: Path, files: Sequence[Path], match: Match) -> None:
+    scans = []
+    for path in (each for each in files if names.is_scan(each) or each.suffix.lower() == ".zip"):
+        if _NOT_TO_BE_SHOWN.isdisjoint(names.words(str(within := path.relative_to(top)))):
+            scans.append(path)
+        else:
+            match.left_out["as their names say masks or previews"].append(str(within))
+    for (folder, name), study in grouped(scans, _study_of).items():
+        if len(study) == 1 and name:
+            match.add(_name_of(study[0]), study)
+        else:
+            labels = names.labels_for([names.sequence_in(_last_word(each)) for each in study])
+            match.add(name or folder.name, study, labels)
+
+
+def _study_of(path: Path) -> tuple[Path, str]:
+    """Volumes that differ only in a last word such as `flair`, or in nnU-Net's channel, are one."""
+    stem = _name_of(path)
+    if not names.is_volume(path):
+        return path.parent, path.name
+    if path.parent.name.startswith("images") and (channel := _CHANNEL.fullmatch(stem)):
+        return path.parent, channel[1]
+    if (split := _LAST_WORD.fullmatch(stem)) and split[2].casefold() in names.SEQUENCES:
+        return path.parent, split[1] or ""
+    return path.parent, path.name
+
+
+def _last_word(path: Path) -> str:
+    return "".join(names.words(names.stem(path))[-1:])
+
+
+def _name_of(path: Path) -> str:
+    return path.stem if path.suffix.lower() == ".zip" else names.stem(path)
+
+
+def look_like_a_cohort(paths: Sequence[Path]) -> bool:
+    """Whether scans that were named as one study are more likely those of several patients."""
+    with suppress(InputError, OSError):  # reading them will say what is wrong
+        folders = {path: files_in(path) for path in paths if path.is_dir()}
+        samples = {file.parent: file for files in folders.values() for file in files}.values()
+        headers = list(filter(None, map(read_header, {*samples, *filter(Path.is_file, paths)})))
+        if patients := {header.patient for header in headers if header.patient}:
+            return len(patients) > 1
+        paths = [
+            each for path in paths for each in folders.get(path, [path]) if names.is_scan(each)
+        ]
+    studies = len(set(map(_study_of, paths)))
+    sequences = [names.sequence_in(path.name) for path in paths]
+    if None not in sequences and len(set(sequences)) == len(paths):
+        return False
+    numbered = {re.sub(r"\d+", "0", path.name) for path in paths}
+    return studies > 4 or (studies > 2 and len(numbered) == 1)

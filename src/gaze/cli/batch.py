@@ -1,0 +1,31 @@
+"""`gaze batch`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gaze.cli.options import AsJson, ModelOptions, with_option_groups
+from gaze.cli.running import RunOptions, RunOut, run_and_finish
+
+
+@with_option_groups
+def command(
+    inputs: Annotated[
+        list[str],
+        Argument(metavar="INPUT...", help="Scans, folders of scans or studies, or a cases file."),
+    ],
+    out: RunOut,
+    run: RunOptions,
+    options: ModelOptions,
+    image_dir: Annotated[
+        Path | None, Option(help="Where a cases file's images are, if apart.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read each scan or study of a cohort on its own. No truth is needed."""
+    from gaze.api import batch_sync
+
+    start = partial(batch_sync, inputs, out, image_dir=image_dir)
+    run_and_finish(start, run, options, out, as_json)

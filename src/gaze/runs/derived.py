@@ -1,0 +1,111 @@
+"""Runs that no model is run for: of another system's predictions, and of a run's vote."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gaze._util.values import Json
+from gaze.benchmarks.base import Benchmark
+from gaze.evaluation.case import Row
+from gaze.evaluation.match_options import MatchOptions
+from gaze.evaluation.voting import vote
+from gaze.exceptions import InputError
+from gaze.runs.evaluating import is_plug_in
+from gaze.runs.folder import RunFolder
+from gaze.runs.observations import sampling_warnings
+from gaze.runs.predicted import predicted_rows, run_of_results, without_scores
+from gaze.runs.rows import ResultLine
+from gaze.runs.run import FORMAT, PREDICTIONS, VERSION, Origin, Run, SettingsFile
+from gaze.types import INFRASTRUCTURE, Usage
+from gaze.version import __version__
+
+
+@contextmanager
+def drafting(out: Path, origin: Origin) -> Iterator[RunFolder]:
+    """A folder to write a run in. It takes its place in `out` only once it is whole."""
+    folder = RunFolder(out)
+    folder.check_replaceable(origin)
+    with TemporaryDirectory() as draft:
+        yield RunFolder(Path(draft))
+        with folder.locked():
+            folder.check_replaceable(origin)
+            folder.replace_with(Path(draft))
+
+
+def predictions_run(
+    benchmark: Benchmark, data: Path | None, path: Path, out: Path, by: str | Sequence[str]
+) -> None:
+    source, named = run_of_results(path), path.resolve()
+    origin = Origin("predictions", f"{source.name}/{named.name}" if source else named.name)
+    if out.resolve() in named.parents:
+        raise InputError(f"{out} holds the predictions. Choose another --out.")
+    with drafting(out, origin) as draft:
+        rows = predicted_rows(benchmark, data, path, by, draft.path)
+        cases = [row.case for row in rows if row.repeat == 0]
+        settings = {
+            "benchmark": benchmark.name,
+            "options": benchmark.options(),
+            "cases": len(cases),
+            "model": source.settings.model
+            if source
+            else named.stem
+            if path.is_file()
+            else named.name,
+            "arm": source.settings.arm if source else "predictions",
+            "repeats": len(rows) // len(cases),
+        }
+        notes = __version__, benchmark.note, is_plug_in(benchmark)
+        _write(draft, rows, SettingsFile(FORMAT, VERSION, settings, *notes, origin=origin))
+
+
+def voted_run(run: Run, benchmark: Benchmark, matching: MatchOptions, out: Path) -> None:
+    if (repeats := run.settings.repeats) < 2:
+        raise InputError(f"{run.path} has one episode for each case. A vote needs --repeats.")
+    episodes = run.rows_from_traces(benchmark)
+    count = len(episodes) // repeats
+    rows = [_merged(episodes[at::count], matching) for at in range(count)]
+    warnings = sampling_warnings(run.stored.settings)
+    if lost := sum(row.cause in INFRASTRUCTURE for row in episodes):
+        warnings.append(
+            f"{lost:,} episode(s) of {run.name} failed because of the server or the input, and "
+            "have no vote. Resume that run, and vote again."
+        )
+    origin = Origin("vote", run.name, tuple(warnings))
+    settings: Json = run.stored.settings | {"repeats": 1, "votes": repeats}
+    with drafting(out, origin) as draft:
+        copy_parts(run, draft, "truth")
+        stored = replace(run.stored, version=VERSION, settings=settings, origin=origin)
+        _write(draft, rows, stored)
+
+
+def copy_parts(run: Run, to: RunFolder, *names: str) -> None:
+    for name in names:
+        if (part := run.path / name).exists():
+            (shutil.copytree if part.is_dir() else shutil.copy)(part, to.path / name)
+
+
+def _merged(repeats: Sequence[Row], matching: MatchOptions) -> Row:
+    """It has cost all that its repeats did."""
+    tools = [name for row in repeats for name in row.tools]
+    usage = sum((row.usage for row in repeats), Usage())
+    if answered := [row for row in repeats if row.prediction]:
+        case, answers = answered[0].case, [row.prediction for row in repeats if row.prediction]
+        return Row(case, vote(case, answers, len(repeats), matching), tools=tools, usage=usage)
+    causes = Counter(row.cause for row in repeats)
+    usual = max(repeats, key=lambda row: (row.cause in INFRASTRUCTURE, causes[row.cause]))
+    return replace(usual, repeat=0, tools=tools, usage=usage)
+
+
+def _write(draft: RunFolder, rows: Sequence[Row], stored: SettingsFile) -> None:
+    lines = [replace(ResultLine.of(without_scores(row)), diagnosis_match=None) for row in rows]
+    draft.write_lines(PREDICTIONS, lines)
+    draft.write_lines("cases.jsonl", (row.case.to_json() for row in rows if row.repeat == 0))
+    digest = hashlib.sha256((draft.path / PREDICTIONS).read_bytes()).hexdigest()
+    draft.write_json("settings.json", replace(stored, predictions_sha256=digest))

@@ -1,0 +1,72 @@
+"""Everything up to each case's first request. Nothing is sent or written."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gaze._util.values import Json
+from gaze.benchmarks.tables import listing
+from gaze.evaluation.case import Case
+from gaze.exceptions import InputError
+from gaze.runs.estimate import FirstRequest, estimate
+from gaze.runs.evaluating import identify
+from gaze.runs.folder import RunFolder
+from gaze.runs.observations import sampling_warnings
+from gaze.runs.plan import Plan
+from gaze.trace.events import Message
+
+
+async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunFolder) -> Json:
+    requests, messages = await _first_requests(plan, cases)
+    with TemporaryDirectory() as truths:
+        settings, hashes = await asyncio.to_thread(identify, plan, cases, repeats, Path(truths))
+    folder.resumes(settings, cases, hashes)
+    return {
+        "dry_run": True,
+        "cases": len(cases) * repeats,
+        "note": settings.note,
+        "settings": settings.settings,
+        "first_messages": messages,
+        "estimate": estimate(requests, repeats, plan.harness),
+        "warnings": sampling_warnings(settings.settings),
+    }
+
+
+def describe_grid(runs: Mapping[str, Json]) -> Json:
+    estimates = [each["estimate"] for each in runs.values()]
+    total: Json = {
+        name: {end: sum(each[name][end] for each in estimates) for end in ("low", "high")}
+        if all(each[name] for each in estimates)
+        else None
+        for name in estimates[0]
+        if name != "assumptions"
+    }
+    assumptions = dict.fromkeys(line for each in estimates for line in each["assumptions"])
+    return {
+        "dry_run": True,
+        "cases": sum(each["cases"] for each in runs.values()),
+        "runs": dict(runs),
+        "estimate": total | {"assumptions": list(assumptions)},
+        "warnings": list(dict.fromkeys(w for each in runs.values() for w in each["warnings"])),
+    }
+
+
+async def _first_requests(
+    plan: Plan, cases: Sequence[Case]
+) -> tuple[list[FirstRequest], list[Json]]:
+    """Of every case, and the messages of the first. Names each case that cannot begin."""
+    requests, messages, problems = [], list[Json](), []
+    for case in cases:
+        try:
+            record = (await plan.begin(case)).recorder.trace.record
+        except (InputError, OSError) as error:
+            problems.append(f"case {case.id}: {error}")
+        else:
+            requests.append(FirstRequest.of(record))
+            messages = messages or [each.message for each in record.all(Message)]
+    if problems:
+        raise InputError(listing(f"Cannot run {len(problems):,} case", problems))
+    return requests, messages

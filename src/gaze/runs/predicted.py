@@ -1,0 +1,104 @@
+"""Another system's predictions, as rows."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gaze._util.files import json_lines, read_text
+from gaze._util.typed import parse_as
+from gaze._util.values import loads
+from gaze.benchmarks import read_predictions
+from gaze.benchmarks.base import Benchmark
+from gaze.benchmarks.labels import with_classes
+from gaze.config import get_config
+from gaze.evaluation.case import Case, Row
+from gaze.evaluation.subgroups import checked_columns
+from gaze.exceptions import InputError
+from gaze.runs.rows import ResultLine, scored
+from gaze.runs.run import Run
+from gaze.runs.selection import select
+from gaze.runs.studies import match_predictions
+from gaze.types import Cause
+
+_log = logging.getLogger(__name__)
+
+
+def predicted_rows(
+    benchmark: Benchmark,
+    data: Path | None,
+    path: Path,
+    by: str | Sequence[str],
+    into: Path | None = None,
+) -> list[Row]:
+    """One for each case and repeat. True and predicted masks are kept in the folder `into`."""
+    cases = select(benchmark.load(data))
+    checked_columns(cases, by)
+    run = run_of_results(path)
+    if run is not None or _holds_results(path):
+        lines = map(ResultLine.of, run.rows) if run else _lines_in(path)
+        given = _results_for(cases, list(lines), path)
+    else:
+        known, read = {case.id: case for case in cases}, read_predictions(path, cases)
+        given = {(name, 0): Row(known[name], said) for name, said in read.items()}
+    stated = any(row.prediction and row.prediction.probabilities for row in given.values())
+    if stated and not any(c.classes for c in cases) and any(c.diagnosis for c in cases):
+        cases = with_classes(cases)
+    rows = []
+    for repeat in range(1 + max((repeat for _, repeat in given), default=0)):
+        for case in cases:
+            row = given.get((case.id, repeat)) or Row(case, None, {}, repeat, Cause.NO_PREDICTION)
+            rows.append(replace(row, case=case.on_image(row.case.size)))
+    kept = run.predicted_mask if run else None
+    matched = match_predictions(rows, get_config().image, kept, into)
+    return [scored(benchmark, row) for row in matched]
+
+
+def run_of_results(path: Path) -> Run | None:
+    """The run whose results a file is. It knows what the file may not, such as masks."""
+    is_own = path.name == "results.jsonl" and path.is_file()
+    with suppress(InputError):
+        return Run.open(path.parent) if is_own else None
+    return None
+
+
+def _holds_results(path: Path) -> bool:
+    with suppress(OSError, ValueError), path.open(encoding="utf-8-sig") as file:
+        first = loads(file.readline())
+        return isinstance(first, dict) and {"prediction", "repeat", "cause"} <= first.keys()
+    return False
+
+
+def _lines_in(path: Path) -> Iterator[ResultLine]:
+    def refuse(number: int, cause: str) -> None:
+        raise InputError(f"{path}: line {number} is not valid JSON ({cause}).")
+
+    for number, values in json_lines(read_text(path).split("\n"), refuse):
+        yield parse_as(ResultLine, values, f"Line {number} of {path}")
+
+
+def _results_for(
+    cases: Sequence[Case], lines: Sequence[ResultLine], path: Path
+) -> dict[tuple[str, int], Row]:
+    known, rows = {case.id: case for case in cases}, dict[tuple[str, int], Row]()
+    for line in lines:
+        if (line.id, line.repeat) in rows or not 0 <= line.repeat < len(lines):
+            raise InputError(f"{path} has case {line.id} twice, or with a repeat out of order.")
+        if line.id in known:
+            rows[line.id, line.repeat] = without_scores(line.row(known[line.id]))
+    if not rows:
+        raise InputError(f"{path} has no result for any case, such as {cases[0].id!r}.")
+    if others := [line.id for line in lines if line.id not in known]:
+        message = "%s: left out %d row(s) whose id is no case's, the first being %r."
+        _log.warning(message, path, len(others), others[0])
+    return rows
+
+
+def without_scores(row: Row) -> Row:
+    """With nothing that depends on the truth."""
+    return replace(
+        row, scores={}, prediction=row.prediction and replace(row.prediction, match=None)
+    )
