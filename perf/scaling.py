@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from episode.slices import at_size, parser_with_image
 
@@ -43,13 +44,21 @@ STEPS = {
 }
 
 
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: int
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s of CPU, {self.megabytes} MB"
+
+
 def cost_of(arguments, folder):
     variables = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parent)}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=variables, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss // 1024} MB"
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)
 
 
 def main():

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from gaze._util.values import MAX_DEPTH, Json, too_deep
@@ -18,6 +19,8 @@ _THOUGHT_START = re.compile(r"<(?i:think(?:ing)?)>|<unused94>|\[THINK\]|◁think
 _THOUGHT_END = re.compile(r"</(?i:think(?:ing)?)>|<unused95>|\[/THINK\]|◁/think▷")
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 _SHORTEST_SALVAGE = 20
+_MOST_STARTS = 200
+"""How many broken objects are passed over. Each can cost a reading of the whole text."""
 
 
 def _finite(literal: str) -> float:
@@ -94,7 +97,7 @@ def extract_json_from_text(text: str) -> Json | None:
 
 def _first_within(text: str) -> Json | None:
     """The first whole object, even one that lies inside something broken."""
-    for start in _OBJECT_START.finditer(text):
+    for start in islice(_OBJECT_START.finditer(text), _MOST_STARTS):
         with suppress(ValueError, RecursionError):
             return whole_object(text[start.start() : _DECODER.raw_decode(text, start.start())[1]])
     return None
@@ -104,13 +107,13 @@ def _salvage(span: str) -> Json | None:
     """Close a cut-off object where it stops or, failing that, at its last comma."""
     if len(span) < _SHORTEST_SALVAGE:
         return None
-    closers, at_last_comma = "", ""
+    closers, last_comma = "", (0, "")
     for token in _TOKEN.finditer(span):
         if token[0] in ("{", "["):
-            closers = {"{": "}", "[": "]"}[token[0]] + closers
+            closers = {"{": "}", "[": "]"}[token[0]] + closers[:MAX_DEPTH]
         elif token[0] in ("}", "]"):
             closers = closers[1:]
         elif token[0] == ",":
-            at_last_comma = span[: token.start()] + closers
-    endings = (span + closers, span + '"' + closers, at_last_comma)
+            last_comma = token.start(), closers
+    endings = (span + closers, span + '"' + closers, span[: last_comma[0]] + last_comma[1])
     return next(filter(None, map(whole_object, endings)), None)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from itertools import zip_longest
 
 from gaze._util.values import Json, json_text
 from gaze.geometry import numbers_schema
@@ -25,11 +27,7 @@ def instructions(schema: Json) -> str:
 def read(text: str, schema: Json) -> Json:
     """The whole text, each line that was asked for and is there, and every box in it."""
     fields, answer = _fields(schema), dict[str, object](text=text.strip())
-    starts = rf"^[\s*#>-]*({'|'.join(map(re.escape, fields))})[\s*]*:[ \t*]*"
-    _, *pieces = re.split(starts, text, flags=re.IGNORECASE | re.MULTILINE)
-    said = {
-        name.lower(): value.strip() for name, value in zip(pieces[::2], pieces[1::2], strict=True)
-    }
+    said = _named_values(text, fields) if fields else {}
     for name, (kind, _) in fields.items():
         if kind == "boxes":
             answer["boxes"] = [list(map(float, numbers)) for numbers in _BOX.findall(text)]
@@ -39,6 +37,17 @@ def read(text: str, schema: Json) -> Json:
         elif value:
             answer[name] = value
     return answer
+
+
+def _named_values(text: str, names: Iterable[str]) -> dict[str, str]:
+    """What follows each name that starts a line, up to the next."""
+    # The second choice steps over blank lines, from each of which the first would be tried again.
+    pattern = rf"^(?:[\s*#>-]*({'|'.join(map(re.escape, names))})[\s*]*:[ \t*]*|[\s*#>-]+)"
+    starts = [each for each in re.finditer(pattern, text, re.I | re.MULTILINE) if each[1]]
+    return {
+        start[1].lower(): text[start.end() : following and following.start()].strip()
+        for start, following in zip_longest(starts, starts[1:])
+    }
 
 
 def _fields(schema: Json) -> dict[str, tuple[str, str]]:

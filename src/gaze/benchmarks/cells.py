@@ -89,7 +89,7 @@ def box_list(row: Cells, column: str) -> Sequence[Any] | None:
         return None
     listed = value
     if isinstance(value, str) and (listed := _literal(value)) is None:
-        parts = re.split(r"[;|\n]|[\])]\s*,?\s*[\[(]", value)
+        parts = re.split(r"[;|\n]|[\])]\s*+,?\s*[\[(]", value)
         listed = [found for part in parts if (found := re.findall(r"[^\s,()\[\]]+", part))]
         if not listed or value.count("[") != value.count("]"):
             listed = None

@@ -121,7 +121,7 @@ def _options(question: str) -> list[str]:
 
 
 def _tagged(tag: str, text: str) -> list[str]:
-    found = re.findall(rf"<{tag}>(.*?)</{tag}>", text, re.DOTALL | re.IGNORECASE)
+    found = re.findall(rf"<{tag}>(?:(.*?)</{tag}>|.*)", text, re.DOTALL | re.IGNORECASE)
     return [each.strip() for each in found if each.strip()]
 
 

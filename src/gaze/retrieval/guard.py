@@ -16,7 +16,7 @@ from gaze.retrieval.hits import Hit
 
 _IDS = {
     "pmid": r"(?:^(?:pmid|pubmed)?[:\s]*|pubmed(?:\.ncbi\.nlm\.nih)?\.gov/|/pubmed/|/med/)"
-    r"0*(\d+)(?:\.0)?(?:[/?#]|$)",
+    r"(?>0*(\d+))(?:\.0)?(?:[/?#]|$)",
     "pmc": r"\bpmc(\d+)",
     "book": r"\bnbk(\d+)",
     "doi": r"\b(10\.\d{4,9}/[^\s?#]+?)(?:/(?:full|abstract|pdf)|\.pdf)?[./]?(?:[\s?#]|$)",

@@ -38,7 +38,8 @@ _ANY_WORDS = 16
 
 def wordings(query: str, search_type: str) -> list[str]:
     """The terms to try in turn, each looser than the last. PubMed requires every word."""
-    words = keywords(re.sub(r"\[[^\]]*\]", " ", query), r"[^\W_]+(?:-[^\W_]+)*")
+    untagged = re.sub(r"\[[^\]]*(\]?)", lambda tag: " " if tag[1] else tag[0], query)
+    words = keywords(untagged, r"[^\W_]+(?:-[^\W_]+)*")
     telling = [word for word in words if not _VAGUE.fullmatch(word)] or words
     terms = [f"({query}) AND ({_FILTERS[search_type]})"] if search_type in _FILTERS else []
     terms.append(query)

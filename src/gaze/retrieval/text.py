@@ -12,7 +12,10 @@ _INVISIBLE = re.compile(
 )
 # Captions hold comparisons such as "p<0.05" and "a<b and c>d", which are not tags.
 _TAG = re.compile(
-    r"""</?([a-z][\w:-]*)(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+))*\s*/?>""", re.I
+    r"</?([a-z][\w:-]*)(?:\s+[\w:-]+="
+    # A value is read in one way only, or each would double the work on a tag that never closes.
+    r"""(?>(?:"[^"<]*"|'[^'<]*')(?=\s|/?>)|[^\s<>]+))*\s*/?>""",
+    re.IGNORECASE,
 )
 _BLOCKS = frozenset({"p", "br", "div", "li", "tr", "td", "title"})
 _STOPWORDS = frozenset(

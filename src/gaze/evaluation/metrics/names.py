@@ -66,8 +66,7 @@ _FILLERS = vocabulary("the of in lobe sided side region")
 def normalise_diagnosis(text: str) -> str:
     """A key that spellings of one diagnosis share. It is empty only for blank text."""
     text = _RANK.sub("", text)
-    name = _SYNONYMS(terms(_ASIDE.sub(" ", text)))
-    text = _ASIDE.sub(lambda aside: " " if _restates(aside[1], name, text) else aside[0], text)
+    text = _without_restatements(text) if "(" in text else text
     found = terms(_PREAMBLE.sub("", " ".join(words(text))))
     numbered = [
         _ROMAN.get(word, word) if index and found[index - 1] in _NUMBERED else word
@@ -76,9 +75,13 @@ def normalise_diagnosis(text: str) -> str:
     return " ".join(_SYNONYMS(numbered)) or " ".join(words(text))
 
 
-def _restates(aside: str, name: tuple[str, ...], text: str) -> bool:
-    """Whether words in brackets only repeat the name, or give its initials."""
-    if set(_SYNONYMS(terms(aside))) <= set(name):
-        return True
+def _without_restatements(text: str) -> str:
+    """Less any words in brackets that only repeat the name, or give its initials."""
+    name = set(_SYNONYMS(terms(_ASIDE.sub(" ", text))))
     initials = "".join(word[0] for word in words(text.partition("(")[0]) if word not in _FILLERS)
-    return len(initials) > 1 and aside.strip().casefold() == initials
+
+    def restates(aside: str) -> bool:
+        abbreviates = len(initials) > 1 and aside.strip().casefold() == initials
+        return abbreviates or name.issuperset(_SYNONYMS(terms(aside)))
+
+    return _ASIDE.sub(lambda aside: " " if restates(aside[1]) else aside[0], text)

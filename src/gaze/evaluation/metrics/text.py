@@ -74,8 +74,8 @@ def base_form(word: str) -> str:
     """A key that British and American, singular and plural, "2.0" and "two" have in common."""
     if word in _SAME:
         return _SAME[word]
-    if number := re.fullmatch(r"(-?)(\d*)\.(\d*?)0*", word):
-        sign, whole, fraction = number.groups()
+    if number := re.fullmatch(r"(-?)(\d*)\.(\d*)", word):
+        sign, whole, fraction = number[1], number[2], number[3].rstrip("0")
         return f"{sign}{whole or 0}.{fraction}".rstrip(".") if word.strip("-.") else word
     for pattern, replacement in _PLURALS:
         word, changed = pattern.subn(replacement, word)

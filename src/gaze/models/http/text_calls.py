@@ -13,11 +13,11 @@ from gaze.schema.walk import expand, types_of
 _BLOCK = re.compile(
     # A server that stops at the closing tag leaves it out.
     r"<tool_call>((?:(?!<tool_call>).)*?)(?:</tool_call>|\Z)"
-    r"|\[TOOL_REQUEST\](.*?)\[END_TOOL_REQUEST\]",
+    r"|\[TOOL_REQUEST\]((?:(?!\[TOOL_REQUEST\]).)*?)\[END_TOOL_REQUEST\]",
     re.DOTALL,
 )
-_FUNCTION = re.compile(r"<function=([^>\s]+)>(.*?)</function>", re.DOTALL)
-_PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_FUNCTION = re.compile(r"<function=([^>\s]{1,200})>(.*?)</function>", re.DOTALL)
+_PARAMETER = re.compile(r"<parameter=([^>\s]{1,200})>\n?(.*?)\n?</parameter>", re.DOTALL)
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
 
 
@@ -42,8 +42,9 @@ def calls_ending(reasoning: str, tools: dict[str, Json]) -> list[Json]:
         real = found and all(call["name"] in tools for call in found)
         if reasoning[block.end() : end].strip() or not real:
             break
-        calls, end = found + calls, block.start()
-    return calls
+        calls += reversed(found)
+        end = block.start()
+    return calls[::-1]
 
 
 def known_name(name: str, tools: Sequence[str]) -> str:
@@ -57,7 +58,8 @@ def known_name(name: str, tools: Sequence[str]) -> str:
 
 def _calls(block: re.Match[str], tools: dict[str, Json]) -> list[Json]:
     body = block[1] or block[2] or ""
-    if not _FUNCTION.sub("", body).strip():
+    # Past the last closing tag, every opening tag would be followed to the end in vain.
+    if body.rstrip().endswith("</function>") and not _FUNCTION.sub("", body).strip():
         return [_xml_call(name, inner, tools) for name, inner in _FUNCTION.findall(body)]
     if (written := whole_object(body)) and isinstance(written.get("name"), str):
         arguments = written.get("arguments", written.get("parameters", {}))
@@ -67,7 +69,8 @@ def _calls(block: re.Match[str], tools: dict[str, Json]) -> list[Json]:
 
 def _xml_call(written: str, inner: str, tools: dict[str, Json]) -> Json:
     name = known_name(written, list(tools))
-    schema, pairs = tools.get(name, {}), _PARAMETER.findall(inner)
+    closed = "".join(inner.rpartition("</parameter>")[:2])
+    schema, pairs = tools.get(name, {}), _PARAMETER.findall(closed)
     return _call(name, {key: _typed(value, key, schema) for key, value in pairs})
 
 

@@ -22,7 +22,7 @@ from gaze.tools.visual.places import slice_name, unlinked_note, view_at, whole_p
 from gaze.tools.visual.windowing import PRESETS, clipping_note, window_level
 from gaze.types import Picture, ToolResult
 
-_NUMBER = r"\s*(-?\d{1,12}(?:\.\d+)?)\s*"
+_NUMBER = r"\s*(-?\d{1,12}(?:\.\d+)?)\s*+"
 _RANGE = re.compile(rf"\[?{_NUMBER}%?\s*(?:\.\.|,|to|-){_NUMBER}(%?)\]?")
 _WINDOWS = "auto (for the crop), default, values (-100..300), percentiles (2..98%) or a preset"
 _AUTOMATIC = "1..99.8%"
