@@ -247,6 +247,6 @@ def test_caption_libraries_load_only_for_captions():
     script = (
         "import sys; from gaze.evaluation.case import *; from gaze.evaluation.metrics import *;"
         "metrics_of([Row(Case('a', answer='no', diagnosis='cyst', boxes=[]), Prediction())]);"
-        "print({'nltk', 'sacrebleu', 'rouge_score'} & set(sys.modules))"
+        "print({'nltk', 'sacrebleu'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

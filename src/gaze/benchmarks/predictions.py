@@ -62,7 +62,9 @@ def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Predi
         if not localises and {"boxes", "mask"} & set(table.columns):
             no_boxes.append(name)
             return name, None
-        return name, replace(prediction, probabilities=stated or None, localises=localises)
+        if stated or not localises:
+            prediction = replace(prediction, probabilities=stated or None, localises=localises)
+        return name, prediction
 
     found = dict(table.convert(read))
     if no_boxes:

@@ -22,6 +22,11 @@ VISIBLE = (
     *("closed", "group", "size", "box_frame", "exclude", "classes", "labels"),
 )
 """The fields of a case that a task is given. Any other is hidden, also one that is added later."""
+_CONTAINERS = (
+    *("choices", "context", "boxes", "truth", "size", "box_frame", "exclude"),
+    *("classes", "present", "columns", "labels", "mask_labels", "lesions"),
+)
+_NOTHING = ()
 
 
 @dataclass(frozen=True)
@@ -138,10 +143,9 @@ class Case:
             object.__setattr__(self, "boxes", boxes)
         stored = (BoxPlace(**at) if isinstance(at, Mapping) else at for at in self.places)
         object.__setattr__(self, "places", places if any(places) else tuple(stored))
-        for name in ("choices", "context", "boxes", "truth", "size", "box_frame", "exclude"):
-            object.__setattr__(self, name, freeze(getattr(self, name)))
-        for name in ("classes", "present", "columns", "labels", "mask_labels", "lesions"):
-            object.__setattr__(self, name, freeze(getattr(self, name)))
+        for name in _CONTAINERS:
+            if (value := getattr(self, name)) is not None and value is not _NOTHING:
+                object.__setattr__(self, name, freeze(value))
         if self.present and not self.classes:
             raise InputError(f"Case {self.id} has `present`, so it needs `classes`: every label.")
 
@@ -279,5 +283,5 @@ class Row:
     cause: Cause | None = None
     error: str | None = None
     tools: Sequence[str] = ()
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = Usage()  # noqa: RUF009
     matching: MatchOptions = STRICT

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import asdict, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,11 +17,13 @@ from gaze.evaluation.metrics.classification import confusion
 from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.metrics.metric import Metric
 from gaze.evaluation.metrics.specs import label_in
+from gaze.evaluation.metrics.standard import RowValues
 from gaze.evaluation.statistics import contrast, estimate
 from gaze.evaluation.subgroups import by_columns, by_rarity
 from gaze.exceptions import InputError
 from gaze.types import INFRASTRUCTURE, Usage
 
+T = TypeVar("T")
 UNPLACED_BOXES = (
     "Some true boxes name no slice or image, although their case has several. A predicted box is "
     "scored against them wherever it was drawn, so the box metrics can be far too high."
@@ -29,18 +33,18 @@ UNPLACED_BOXES = (
 def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
     cases = [row.case for row in rows]
     usage = sum((row.usage for row in rows), Usage())
-    subgroups = {}
+    values = RowValues.of(rows)
+    metrics, subgroups = estimate(metrics_of(rows, values), rows), dict[str, Json]()
     for name, members in by_rarity(cases).items():
-        chosen = [row for row, member in zip(rows, members, strict=True) if member]
-        subgroups[name] = {
-            "cases": len(chosen),
-            "metrics": estimate(_headlines(metrics_of(chosen)), chosen),
-        }
+        places = [at for at, member in enumerate(members) if member]
+        chosen, headlines = [rows[at] for at in places], _headlines(metrics)
+        if not all(members):
+            headlines = estimate(_headlines(metrics_of(chosen, values.at(places))), chosen)
+        subgroups[name] = {"cases": len(chosen), "metrics": deepcopy(headlines)}
     for name, about, places in by_columns(cases, by):
         chosen = [rows[at] for at in places]
-        scores = {"metrics": estimate(metrics_of(chosen), chosen), **confusion(chosen)}
-        subgroups[name] = about | tally(chosen) | scores
-    metrics = estimate(metrics_of(rows), rows)
+        scores = {"metrics": estimate(metrics_of(chosen, values.at(places)), chosen)}
+        subgroups[name] = about | tally(chosen) | scores | confusion(chosen)
     return {
         **tally(rows),
         "metrics": metrics,
@@ -131,5 +135,5 @@ def _with_columns(case: Case, twin: Case) -> Case:
     return replace(case, columns={**twin.columns, **(case.columns or {})}) if twin.columns else case
 
 
-def _headlines(metrics: dict[str, Metric]) -> dict[str, Metric]:
+def _headlines(metrics: dict[str, T]) -> dict[str, T]:
     return {name: m for name, m in metrics.items() if spec_of(name).headline}

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, zip_longest
 
 import numpy as np
 
 from gaze.evaluation.case import BoxPlace, Case, Prediction, Row
 from gaze.evaluation.metrics.coco import Detections, coco_ap
-from gaze.evaluation.metrics.metric import Metric, mean_of
+from gaze.evaluation.metrics.metric import Metric, dot, mean_of
 from gaze.exceptions import InputError
 from gaze.geometry import Place, Size, compute_iou
 
@@ -43,28 +44,22 @@ class _Overlaps:
         ious = [_ious(case, prediction, index) for index in order]
         return cls(len(truths), [scores[index] for index in order], ious)
 
-    def hits(self, threshold: float) -> list[bool]:
+    def hits(self, threshold: float) -> tuple[bool, ...]:
         """Whether each box finds a true box not yet taken. Of equals it takes the last, as COCO."""
         taken: set[int] = set()
         hits = []
         for ious in self.ious:
-            free = [(iou, n) for n, iou in enumerate(ious) if iou >= threshold and n not in taken]
-            if free:
-                taken.add(max(free)[1])
-            hits.append(bool(free))
-        return hits
+            least, found = threshold, None
+            for n, iou in enumerate(ious):
+                if iou >= least and n not in taken:
+                    least, found = iou, n
+            if found is not None:
+                taken.add(found)
+            hits.append(found is not None)
+        return tuple(hits)
 
     def average_precision(self, threshold: float) -> float:
-        """The mean, over 11 levels of recall, of the best precision at that level or above."""
-        if not self.truths:
-            return float(not self.ious)
-        ranks = [rank for rank, hit in enumerate(self.hits(threshold), 1) if hit]
-        if not ranks:
-            return 0.0
-        precisions = [found / rank for found, rank in enumerate(ranks, 1)]
-        best = list(accumulate(reversed(precisions), max))[::-1]
-        needed = (max(1, math.ceil(level * self.truths / 10)) for level in range(11))
-        return sum(best[count - 1] for count in needed if count <= len(best)) / 11
+        return _average_precision(self.truths, self.hits(threshold))
 
     def hit(self, threshold: float) -> float:
         return float(any(self.hits(threshold)) if self.truths else not self.ious)
@@ -80,6 +75,18 @@ class _Overlaps:
 
     def detections(self, threshold: float) -> Detections:
         return Detections(self.truths, self.scores, self.hits(threshold))
+
+
+@lru_cache(maxsize=1024)
+def _average_precision(truths: int, hits: tuple[bool, ...]) -> float:
+    """The mean, over 11 levels of recall, of the best precision at that level or above."""
+    if not truths:
+        return float(not hits)
+    ranks = [rank for rank, hit in enumerate(hits, 1) if hit]
+    precisions = [found / rank for found, rank in enumerate(ranks, 1)]
+    best = list(accumulate(reversed(precisions), max))[::-1]
+    needed = (max(1, math.ceil(level * truths / 10)) for level in range(11))
+    return sum(best[count - 1] for count in needed if count <= len(best)) / 11
 
 
 def _ious(case: Case, prediction: Prediction, index: int) -> Sequence[float]:
@@ -127,8 +134,15 @@ def box_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
     boxed = [row.case for row in rows if row.case.boxes is not None]
     if not boxed:
         return {}
-    images = [None if r.case.boxes is None else _Overlaps.of(r.case, r.prediction) for r in rows]
     has_truths = any(case.boxes for case in boxed)
+    metrics = _pooled(rows, has_truths=has_truths)
+    if all(case.size for case in boxed):
+        metrics |= _blind([row.case for row in rows], has_truths=has_truths)
+    return metrics
+
+
+def _pooled(rows: Sequence[Row], *, has_truths: bool) -> dict[str, Metric]:
+    images = [None if r.case.boxes is None else _Overlaps.of(r.case, r.prediction) for r in rows]
     metrics = {}
     for percent in (30, 50):
         found = [image.detections(percent / 100) if image else None for image in images]
@@ -136,8 +150,6 @@ def box_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
         metrics[f"fp{percent}"] = _count(found, hit=False)
         if has_truths:
             metrics[f"coco_ap{percent}"] = coco_ap(found)
-    if all(case.size for case in boxed):
-        metrics |= _blind([row.case for row in rows], has_truths=has_truths)
     return metrics
 
 
@@ -156,6 +168,7 @@ def _blind(cases: Sequence[Case], *, has_truths: bool) -> dict[str, Metric]:
     return metrics
 
 
+@lru_cache(maxsize=1024)
 def _centre(size: Size) -> Prediction:
     width, height = size
     return Prediction(boxes=[(width / 4, height / 4, width * 3 / 4, height * 3 / 4)])
@@ -164,4 +177,4 @@ def _centre(size: Size) -> Prediction:
 def _count(images: Sequence[Detections | None], *, hit: bool) -> Metric:
     counts = np.array([image.hits.count(hit) if image else 0 for image in images], np.float64)
     applies = np.array([image is not None for image in images], np.float64)
-    return Metric(lambda w: float(w @ counts) if w @ applies else math.nan, share=False)
+    return Metric(lambda w: dot(w, counts) if dot(w, applies) else math.nan, share=False)

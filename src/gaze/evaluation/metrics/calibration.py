@@ -12,14 +12,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gaze.evaluation.case import Prediction, Row
-from gaze.evaluation.metrics.metric import Metric, Weights
+from gaze.evaluation.metrics.metric import Metric, Weights, dot
 
+OUTCOMES = ("top1", "accuracy")
+"""The scores that a confidence can be about. The first that a case has counts."""
 _BINS = 10
 
 
 def outcome(scores: Mapping[str, float]) -> float | None:
     """Whether the thing that a case's confidence is about was right."""
-    return scores.get("top1", scores.get("accuracy"))
+    return next((scores[name] for name in OUTCOMES if name in scores), None)
 
 
 def confidence_of(prediction: Prediction | None) -> float | None:
@@ -51,7 +53,7 @@ def calibration_error(rows: Sequence[Row], outcomes: Sequence[float | None]) -> 
         return None
 
     def compute(weights: Weights) -> float:
-        total = float(weights @ applies)
+        total = dot(weights, applies)
         return float(np.abs(np.bincount(bins, weights * gaps)).sum()) / total if total else math.nan
 
     return Metric(compute)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, repeat
+from operator import attrgetter
 
 from gaze.evaluation.metrics.matching.lexicon import standard_words
 from gaze.evaluation.metrics.negation import Term, signed_terms
@@ -71,6 +73,7 @@ _PLAIN_WORDS = Synonyms(
 _EMPTY_WORDS = vocabulary("side sided lobe region area located likely dueto after unsure")
 
 
+@lru_cache(maxsize=16)
 def modality_terms(caption: str) -> frozenset[str]:
     return _MODALITIES.intersection(_MODALITY_NAMES(terms(_joined(caption))))
 
@@ -80,12 +83,13 @@ def clinical_terms(caption: str) -> frozenset[Term]:
     return frozenset(term for term in signed_terms(_joined(caption)) if _is_clinical(term.word))
 
 
+@lru_cache(maxsize=16)
 def is_abnormal(caption: str) -> bool | None:
     """True if it affirms a finding, false if it only denies them or says normal, else unknown."""
     claims = {
         denied if word in _NORMAL else not denied
         for word, denied in signed_terms(caption)
-        if word in _NORMAL or word in _FINDINGS or _FINDING_ENDING.search(word)
+        if _tells_normality(word)
     }
     return any(claims) if claims else None
 
@@ -97,7 +101,7 @@ def agreement(caption: str, truth: str) -> float | None:
         return None
     if {is_abnormal(caption), is_abnormal(truth)} == {True, False}:
         return 0.0
-    opposed = any(Term(word, not denied) in true - said for word, denied in said - true)
+    opposed = not (true - said).isdisjoint((word, not denied) for word, denied in said - true)
     sides = [{word for word, _ in claims if word in _SIDES} for claims in (said, true)]
     contradicts = opposed or (all(sides) and not sides[0] <= sides[1])
     return overlap_f1(said, true) * (_CONTRADICTED if contradicts else 1)
@@ -105,16 +109,27 @@ def agreement(caption: str, truth: str) -> float | None:
 
 def _claims(caption: str) -> frozenset[Term]:
     found = {Term(word, False) for word in modality_terms(caption)}
-    for denied, run in groupby(signed_terms(_joined(caption)), lambda term: term.denied):
-        for word in _PLAIN_WORDS(standard_words(" ".join(term.word for term in run))):
-            if _is_clinical(word) and word not in _EMPTY_WORDS:
-                found.add(Term(stem(word), denied))
+    for denied, run in groupby(signed_terms(_joined(caption)), attrgetter("denied")):
+        plain = _PLAIN_WORDS(standard_words(" ".join([term.word for term in run])))
+        found.update(filter(None, map(_claim, plain, repeat(denied))))
     return frozenset(found)
 
 
+@lru_cache(maxsize=65536)
+def _tells_normality(word: str) -> bool:
+    return word in _NORMAL or word in _FINDINGS or bool(_FINDING_ENDING.search(word))
+
+
+@lru_cache(maxsize=65536)
+def _claim(word: str, denied: bool) -> Term | None:
+    return Term(stem(word), denied) if _is_clinical(word) and word not in _EMPTY_WORDS else None
+
+
+@lru_cache(maxsize=65536)
 def _is_clinical(word: str) -> bool:
     return word not in _NOT_CLINICAL and word[0].isalpha() and (len(word) > 1 or not word.isascii())
 
 
+@lru_cache(maxsize=16)
 def _joined(caption: str) -> str:
     return _COMPARTMENT.sub(r"\1axial", caption)

@@ -10,13 +10,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import groupby, islice
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gaze.evaluation.metrics.metric import Metric, Weights
+from gaze.evaluation.metrics.metric import Metric, Weights, dot
 
 _MAX_DETECTIONS = 100
 _RECALLS = np.linspace(0, 1, 101)
@@ -32,14 +31,16 @@ class Detections(NamedTuple):
 
 def coco_ap(images: Sequence[Detections | None]) -> Metric:
     truths = np.array([image.truths if image else 0 for image in images], np.float64)
-    runs = _ranked_runs(images)
-    row = np.array([index for index, _ in runs], np.intp)
-    all_misses = np.array([run.count(False) for _, run in runs], np.float64)
-    scoring = np.array([n for n, (_, run) in enumerate(runs) if any(run)], np.intp)
-    hits = np.array([sum(runs[n][1]) for n in scoring], np.intp)
+    image_of, score_of, is_hit = _ranked_boxes(images)
+    opens_run = np.ones(len(is_hit), np.bool_)
+    opens_run[1:] = (image_of[1:] != image_of[:-1]) | (score_of[1:] != score_of[:-1])
+    row, run_of = image_of[opens_run], np.cumsum(opens_run) - 1
+    all_misses = np.bincount(run_of[~is_hit], minlength=len(row)).astype(np.float64)
+    scoring, hits = np.unique(run_of[is_hit], return_counts=True)
     misses = all_misses[scoring]
     # For each hit, the misses above it in its own run.
-    within = np.array([n for _, run in runs for n in _misses_above(run)], np.intp)
+    so_far: NDArray[np.intp] = np.cumsum(~is_hit) - ~is_hit
+    within = (so_far - so_far[opens_run][run_of])[is_hit]
     first_hit = np.cumsum(hits) - hits
     mixed = bool(misses.any())
 
@@ -58,7 +59,7 @@ def coco_ap(images: Sequence[Detections | None]) -> Metric:
         return (position + 1).astype(np.float64), above
 
     def compute(weights: Weights) -> float:
-        total = float(weights @ truths)
+        total = dot(weights, truths)
         if not total:
             return math.nan
         found, above = curve(weights)
@@ -72,16 +73,18 @@ def coco_ap(images: Sequence[Detections | None]) -> Metric:
     return Metric(compute)
 
 
-def _ranked_runs(images: Sequence[Detections | None]) -> list[tuple[int, list[bool]]]:
-    runs = []
+def _ranked_boxes(
+    images: Sequence[Detections | None],
+) -> tuple[NDArray[np.intp], Weights, NDArray[np.bool_]]:
+    """Each box's image, its score and whether it is a hit."""
+    places: list[int] = []
+    scores: list[float] = []
+    hits: list[bool] = []
     for index, image in enumerate(images):
         if image:
-            kept = islice(zip(image.scores, image.hits, strict=True), _MAX_DETECTIONS)
-            for score, run in groupby(kept, itemgetter(0)):
-                runs.append((-score, index, [hit for _, hit in run]))
-    return [(index, run) for _, index, run in sorted(runs, key=itemgetter(0))]
-
-
-def _misses_above(run: Sequence[bool]) -> list[int]:
-    ranks = [rank for rank, hit in enumerate(run) if hit]
-    return [rank - found for found, rank in enumerate(ranks)]
+            hits += image.hits[:_MAX_DETECTIONS]
+            scores += image.scores[:_MAX_DETECTIONS]
+            places += [index] * (len(hits) - len(places))
+    values = np.array(scores, np.float64)
+    order = np.argsort(-values, kind="stable")
+    return np.array(places, np.intp)[order], values[order], np.array(hits, np.bool_)[order]

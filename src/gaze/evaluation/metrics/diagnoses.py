@@ -11,7 +11,7 @@ import numpy as np
 from gaze.evaluation.case import Prediction, Row
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics.matching import diagnosis_matches, why_matched
-from gaze.evaluation.metrics.metric import Metric, Weights
+from gaze.evaluation.metrics.metric import Metric, Weights, dot
 from gaze.evaluation.metrics.names import normalise_diagnosis
 from gaze.evaluation.metrics.text import given
 
@@ -41,20 +41,20 @@ def match_of(row: Row) -> DiagnosisMatch | None:
 
 def diagnosis_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
     kinds: dict[str, int] = {}
-    truths: list[tuple[int, int]] = []
-    named: list[tuple[int, int]] = []
+    truths: list[int] = []  # a row, its kind, the next row, ...
+    named: list[int] = []
     for index, row in enumerate(rows):
         if not given(truth := row.case.diagnosis):
             continue
-        truths.append((index, kinds.setdefault(normalise_diagnosis(truth), len(kinds))))
+        truths += index, kinds.setdefault(normalise_diagnosis(truth), len(kinds))
         # A match counts as the truth itself, however it is worded.
         five = _first_five(row.prediction)
         names = [truth if diagnosis_matches(n, truth, row.matching) else n for n in five]
         for name in dict.fromkeys(filter(None, map(normalise_diagnosis, names))):
-            named.append((index, kinds.setdefault(name, len(kinds))))
+            named += index, kinds.setdefault(name, len(kinds))
     if not truths:
         return {}
-    true_rows, true_kinds = np.array(truths, np.intp).T.copy()
+    true_rows, true_kinds = np.array(truths, np.intp).reshape(-1, 2).T.copy()
     named_rows, named_kinds = np.array(named, np.intp).reshape(-1, 2).T.copy()
 
     def coverage(weights: Weights) -> float:
@@ -67,7 +67,7 @@ def diagnosis_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
         if not counts.any():
             return 0.0 if weights[true_rows].any() else math.nan
         shares = counts[counts > 0] / counts.sum()
-        return float(shares @ np.log2(1 / shares))
+        return dot(shares, np.log2(1 / shares))
 
     return {
         "coverage": Metric(coverage, counts_kinds=True),

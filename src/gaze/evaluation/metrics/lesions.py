@@ -9,7 +9,7 @@ import numpy as np
 
 from gaze.evaluation.case import Case, Prediction, Row
 from gaze.evaluation.lesions.result import Claim, Match
-from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
+from gaze.evaluation.metrics.metric import Metric, Weights, dot, mean_of
 
 NO_SURFACE_MM = 374.0
 """BraTS 2023's HD95 where just one of two masks is empty: the diagonal of its volumes."""
@@ -107,7 +107,7 @@ def _detection_scores(case: Case, prediction: Prediction | None, match: Match) -
 def _ratio(above: Sequence[int], below: Sequence[int]) -> Metric:
     top, bottom = np.array(above, np.float64), np.array(below, np.float64)
     shares = mean_of([a / b if b else None for a, b in zip(above, below, strict=True)]).per_case
-    return Metric(lambda w: float(w @ top / (w @ bottom)) if w @ bottom else math.nan, shares)
+    return Metric(lambda w: dot(w, top) / dot(w, bottom) if dot(w, bottom) else math.nan, shares)
 
 
 def _froc(cases: Sequence[tuple[int, Match] | None]) -> Metric:
@@ -123,13 +123,13 @@ def _froc(cases: Sequence[tuple[int, Match] | None]) -> Metric:
     lesions = np.array([case[0] if case else 0 for case in cases], np.float64)
 
     def compute(weights: Weights) -> float:
-        if not weights @ lesions:
+        if not dot(weights, lesions):
             return math.nan
         counted = weights[rows.astype(np.intp)]
         found, wrong = (
             np.append(0, np.cumsum(counted * each)[thresholds]) for each in (hits, false)
         )
-        allowed = np.searchsorted(wrong, _FALSE_PER_SCAN * (weights @ scans), "right") - 1
-        return float(found[allowed].mean() / (weights @ lesions))
+        allowed = np.searchsorted(wrong, _FALSE_PER_SCAN * dot(weights, scans), "right") - 1
+        return float(found[allowed].mean() / dot(weights, lesions))
 
     return Metric(compute)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 Weights: TypeAlias = NDArray[np.float64]
 """A whole number, zero or more, for each row."""
+_PIECE = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,25 @@ class Metric:
     """The rows whose number limits how sure it can be, such as a rare label's positives."""
 
 
-def mean_of(values: Sequence[float | None], *, share: bool = True) -> Metric:
+def dot(one: Weights, other: Weights) -> float:
+    """`one @ other`, in pieces that OpenBLAS works out on the calling thread.
+
+    For a longer one it wakes its threads, which then spin between the bootstrap's many short
+    calls, and add in an order that depends on the number of cores.
+    """
+    if len(one) <= _PIECE:
+        return float(one @ other)
+    starts = range(0, len(one), _PIECE)
+    return float(sum(one[at : at + _PIECE] @ other[at : at + _PIECE] for at in starts))
+
+
+def mean_of(values: Sequence[float | None] | Weights, *, share: bool = True) -> Metric:
     """The mean of a value for each row, over the rows that have one."""
-    per_case = np.array([math.nan if value is None else value for value in values], np.float64)
+    per_case = np.array(values, np.float64)  # None becomes NaN
     applies, filled = np.isfinite(per_case).astype(np.float64), np.nan_to_num(per_case)
 
     def compute(weights: Weights) -> float:
-        total = float(weights @ applies)
-        return float(weights @ filled) / total if total else math.nan
+        total = dot(weights, applies)
+        return dot(weights, filled) / total if total else math.nan
 
     return Metric(compute, per_case, share)

@@ -27,11 +27,13 @@ _DENIES_AFTER = re.compile(
     r"\b(?:negative for|free of|absence of|lack of|rather than|instead of)\b"
 )
 _NON = re.compile(r"\bnon(?=(?:enhanc|contrast|calcif|displac|obstruct))")
+_WORDY = re.compile(r"\w")
 _BACKWARD = "backwardcue"
 _CUES = vocabulary("no not without neither nor never absent unlikely")
 _TURNS = vocabulary("but however although though except whereas while yet because which with")
 _PLACES = vocabulary("of in within around")
 _RESUMES = _CUES | {"or", "and"}
+_CHANGE_SIGNS = _CUES | {_BACKWARD, "non"}
 _VERBS = vocabulary("is are there show shows showing reveal demonstrate")
 
 
@@ -40,11 +42,16 @@ class Term(NamedTuple):
     denied: bool
 
 
+@lru_cache(maxsize=65536)
+def _affirmed(word: str) -> Term:
+    return Term(word, False)
+
+
 @lru_cache(maxsize=4096)
 def signed_terms(text: str) -> tuple[Term, ...]:
     """The terms of a text. Every cue becomes the term "no", so that wordings compare equal."""
     found: list[Term] = []
-    for clause in _CLAUSE.split(fold(text)):
+    for clause in filter(None, _CLAUSE.split(fold(text))):
         clause = _DENIES_BEFORE.sub(f" {_BACKWARD} ", _NOT_DENIALS.sub(" ", clause))
         clause = _NON.sub("non ", _DENIES_AFTER.sub("no", clause))
         for phrase in _phrases(clause):
@@ -52,8 +59,11 @@ def signed_terms(text: str) -> tuple[Term, ...]:
     return tuple(found) or tuple(Term(word, False) for word in terms(text))
 
 
-def _phrases(clause: str) -> Iterator[list[str]]:
-    parts = [terms(part) for part in clause.split(",") if re.search(r"\w", part)]
+def _phrases(clause: str) -> Iterator[Sequence[str]]:
+    if "," not in clause:
+        yield from [terms(clause)] if _WORDY.search(clause) else []
+        return
+    parts = [terms(part) for part in clause.split(",") if _WORDY.search(part)]
     last_or = max((n for n, part in enumerate(parts) if {"or", "nor"} & set(part)), default=0)
     phrase: list[str] = []
     for index, part in enumerate(parts):
@@ -64,6 +74,8 @@ def _phrases(clause: str) -> Iterator[list[str]]:
 
 
 def _signed(phrase: Sequence[str]) -> list[Term]:
+    if _CHANGE_SIGNS.isdisjoint(phrase):
+        return list(map(_affirmed, phrase))
     found: list[Term] = []
     start, cue, taken_as_given = 0, None, False
     for index, word in enumerate(phrase):

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from gaze.evaluation.case import Case, Prediction, Row
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.metrics.answers import answer_scores, macro_f1
 from gaze.evaluation.metrics.boxes import box_metrics, box_scores
-from gaze.evaluation.metrics.calibration import brier, calibration_error, confidence_of, outcome
-from gaze.evaluation.metrics.captions import caption_metrics, caption_scores
+from gaze.evaluation.metrics.calibration import (
+    OUTCOMES,
+    brier,
+    calibration_error,
+    confidence_of,
+    outcome,
+)
+from gaze.evaluation.metrics.captions import COUNTS, caption_counts, caption_metrics, caption_scores
 from gaze.evaluation.metrics.classification import classification_metrics
 from gaze.evaluation.metrics.diagnoses import diagnosis_metrics, diagnosis_scores
 from gaze.evaluation.metrics.labels import label_scores
 from gaze.evaluation.metrics.lesions import has_outlines, lesion_metrics, lesion_scores
-from gaze.evaluation.metrics.metric import Metric, mean_of
+from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
 from gaze.evaluation.metrics.specs import SPECS, label_in, spec_of
 from gaze.evaluation.metrics.text import given
 
@@ -39,20 +50,47 @@ def case_scores(
     return scores
 
 
-def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
+@dataclass(frozen=True)
+class RowValues:
+    """What is slow to work out for each row, kept for all the subgroups that the row is in."""
+
+    scores: Mapping[str, Weights]
+    """Each of `case_scores`, with NaN for a row that lacks it."""
+    captions: Weights
+    """A row of `caption_counts` for each."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> RowValues:
+        scores: dict[str, Weights] = defaultdict(lambda: np.full(len(rows), math.nan))
+        captions = np.zeros((len(rows), COUNTS))
+        for at, row in enumerate(rows):
+            for name, value in case_scores(row.case, row.prediction, row.matching).items():
+                scores[name][at] = value
+            if given(row.case.caption):
+                captions[at] = caption_counts(row.case.caption, row.prediction)
+        return cls(dict(scores), captions)
+
+    def at(self, places: list[int]) -> RowValues:
+        scores = {name: values[places] for name, values in self.scores.items()}
+        had = {name: values for name, values in scores.items() if not np.isnan(values).all()}
+        return RowValues(had, self.captions[places])
+
+    def of_row(self, at: int, names: Sequence[str]) -> dict[str, float]:
+        found = ((name, self.scores[name].item(at)) for name in names if name in self.scores)
+        return {name: value for name, value in found if not math.isnan(value)}
+
+
+def metrics_of(rows: Sequence[Row], values: RowValues | None = None) -> dict[str, Metric]:
     """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
-    scores = [case_scores(row.case, row.prediction, row.matching) for row in rows]
-    means = set().union(*scores) - (set() if has_outlines(rows) else {"dice", "hd95_mm"})
-    found = {
-        n: mean_of([own.get(n) for own in scores], share=SPECS[n].share)
-        for n in SPECS
-        if n in means
-    }
-    found |= box_metrics(rows) | diagnosis_metrics(rows) | caption_metrics(rows)
+    values = values or RowValues.of(rows)
+    means = values.scores.keys() - (set() if has_outlines(rows) else {"dice", "hd95_mm"})
+    found = {n: mean_of(values.scores[n], share=SPECS[n].share) for n in SPECS if n in means}
+    found |= box_metrics(rows) | diagnosis_metrics(rows) | caption_metrics(values.captions)
     found |= classification_metrics(rows) | lesion_metrics(rows)
     if "accuracy" in found:
         found["macro_f1"] = macro_f1(rows)
-    if (error := calibration_error(rows, [outcome(own) for own in scores])) is None:
+    outcomes = [outcome(values.of_row(at, OUTCOMES)) for at in range(len(rows))]
+    if (error := calibration_error(rows, outcomes)) is None:
         found.pop("brier", None)
     else:
         found["ece"] = error
@@ -61,7 +99,7 @@ def metrics_of(rows: Sequence[Row]) -> dict[str, Metric]:
     for name in dict.fromkeys(name for row in rows for name in row.scores):
         # Falling back on the standard value keeps every case in a total whose name is reused.
         metrics[name] = mean_of(
-            [_own(row, name, own.get(name)) for row, own in zip(rows, scores, strict=True)],
+            [_own(row, name, values.of_row(at, [name]).get(name)) for at, row in enumerate(rows)],
             share=spec_of(name).share,
         )
     return metrics

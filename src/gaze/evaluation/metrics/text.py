@@ -27,6 +27,7 @@ _REWRITES = [
         (r"(?<=\d),(?=\d{3}\b)", ""),
     )
 ]
+_NEEDS_REWRITING = re.compile(r"['\u2019]|cannot|\d(?: ?[x\u00d7]|,)")
 _LATIN_ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _BRITISH = re.compile(r"[ao](?=e[a-z]{2})|(?<=[a-z]{2}o)u(?=r)")
 _PLURALS = [
@@ -57,7 +58,7 @@ def fold(text: str) -> str:
     if not text.isascii():
         text = _LATIN_ACCENT.sub("", unicodedata.normalize("NFD", text))
         text = unicodedata.normalize("NFC", text)
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in _REWRITES if _NEEDS_REWRITING.search(text) else ():
         text = pattern.sub(replacement, text)
     return text
 
@@ -108,22 +109,25 @@ class Synonyms:
             for name, others in table.items()
             for phrase in (name, *others.split(","))
         }
-        self._starts = {phrase[0] for phrase in self._names}
-        self._longest = max(map(len, self._names))
+        # For each first word, the length of its longest phrase.
+        self._longest = {phrase[0]: len(phrase) for phrase in sorted(self._names, key=len)}
 
     def __call__(self, found: Sequence[str]) -> tuple[str, ...]:
         result: list[str] = []
-        start = 0
-        while start < len(found):
-            longest = self._longest if found[start] in self._starts else 0
-            phrases = (tuple(found[start : start + n]) for n in range(longest, 0, -1))
-            phrase = next((p for p in phrases if p in self._names), (found[start],))
-            result += self._names.get(phrase, phrase)
-            start += len(phrase)
-        return tuple(result)
+        found, done = tuple(found), 0
+        for start, longest in enumerate(map(self._longest.get, found)):
+            if longest and start >= done:
+                for end in range(start + longest, start, -1):
+                    if (phrase := found[start:end]) in self._names:
+                        result += found[done:start] + self._names[phrase]
+                        done = start + len(phrase)
+                        break
+        return (*result, *found[done:])
 
 
 def overlap_f1(predicted: Iterable[Hashable], truth: Iterable[Hashable]) -> float:
     """F1 of two bags of items, and 0 if either is empty."""
+    if isinstance(predicted, frozenset) and isinstance(truth, frozenset) and predicted:
+        return 2 * len(predicted & truth) / (len(predicted) + len(truth))
     one, other = Counter(predicted), Counter(truth)
     return 2 * (one & other).total() / (one.total() + other.total()) if one and other else 0.0

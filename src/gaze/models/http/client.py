@@ -194,14 +194,15 @@ async def _texts_of(response: aiohttp.ClientResponse, dialect: Dialect) -> Async
 
 async def _lines_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     """aiohttp's own reader refuses a line as long as a large thought signature."""
-    rest = b""
+    rest = bytearray()
     async for chunk in response.content.iter_any():
-        *lines, rest = (rest + chunk).split(b"\n")
+        rest += chunk
+        *lines, rest = rest.split(b"\n") if b"\n" in chunk else [rest]
         if len(rest) > MAX_REPLY_BYTES:
             raise TooLargeError(MAX_REPLY_BYTES)
         for line in lines:
-            yield line
-    yield rest
+            yield bytes(line)
+    yield bytes(rest)
 
 
 async def _json_of(response: aiohttp.ClientResponse) -> Json:

@@ -244,7 +244,7 @@ CONNECTIVES = vocabulary("with dueto after and or unsure no likely but")
 MARKS = frozenset("(),;/:")
 _PIECES = re.compile(r"([(),;/:])")
 _TUMOR = r"(?:\w*(?:carcinoma|sarcoma|melanoma)|cancer)"
-_REWRITES = [
+_MARK_REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"^\s*\d[.)] |[*_`\"\u201c\u201d]| \u0301s\b", " "),
@@ -259,32 +259,51 @@ _REWRITES = [
         (r"(?<=\w) ?(?:-|\(-\))(?=$|[,;/)])", " negative"),
         (r"&|\s\+\s", " and "),
         (r"\b(s|r|and|at)/(p|o|or|rt)\b|(teratoid)/", r"\1\3 \2 "),
-        (r"\b(i{1,3}|iv)([a-d])\b", r"\1 \2"),
-        (r"\b1p\W{0,3}19q", "chr1p19q"),
-        (r"\bidh\W?[12]?\W{0,2}(?:r132h\W)?(?:muta\w+|positive)", "idhmutant"),
-        (r"\bidh\W?[12]?\W{0,2}(?:wild\W?type|wt|negative)", "idhwildtype"),
-        (r"\b(?:h3\W?)?k27m?(?:\W(?:muta\w+|alter\w+))?", "h3k27"),
-        (r"\b(?:cns )?who\W{1,2}(?:grade )?(?=(?:[1-4]|i+|iv)\b)", "grade "),
-        (r"\b(non|pseudo|para|peri|hemi|sub)[-\u2010\u2011 ](?:(co)-)?(?=[a-z]{3})", r"\1\2"),
-        (r"(?<=[a-z]{3})[-\u2010\u2011]like\b", "like"),
+    )
+]
+"""Each of these needs a character that is no letter, digit or space."""
+_WORD_REWRITES = [
+    (needed, re.compile(pattern), replacement)
+    for needed, pattern, replacement in (
+        ("i", r"\b(i{1,3}|iv)([a-d])\b", r"\1 \2"),
+        ("19q", r"\b1p\W{0,3}19q", "chr1p19q"),
+        ("idh", r"\bidh\W?[12]?\W{0,2}(?:r132h\W)?(?:muta\w+|positive)", "idhmutant"),
+        ("idh", r"\bidh\W?[12]?\W{0,2}(?:wild\W?type|wt|negative)", "idhwildtype"),
+        ("k27", r"\b(?:h3\W?)?k27m?(?:\W(?:muta\w+|alter\w+))?", "h3k27"),
+        ("who", r"\b(?:cns )?who\W{1,2}(?:grade )?(?=(?:[1-4]|i+|iv)\b)", "grade "),
+        ("", r"\b(non|pseudo|para|peri|hemi|sub)[-\u2010\u2011 ](?:(co)-)?(?=[a-z]{3})", r"\1\2"),
+        ("like", r"(?<=[a-z]{3})[-\u2010\u2011]like\b", "like"),
         (
+            "metastatic",
             rf"\bmetastatic ((?:[\w-]+ ){{0,4}}?{_TUMOR})(?: (?:to|in) ([\w ]+))?",
             r"\2 metastasis from \1",
         ),
-        (rf"^((?:[\w-]+ ){{0,4}}?{_TUMOR}) ((?:\w+ ){{0,2}}metastas[ei]s)", r"\2 from \1"),
-        (r"\b(metastas[ei]s) of (?=(?:[\w-]+ ){0,5}(?:\w+oma|cancer|tumou?r))", r"\1 from "),
+        (
+            "metastas",
+            rf"^((?:[\w-]+ ){{0,4}}?{_TUMOR}) ((?:\w+ ){{0,2}}metastas[ei]s)",
+            r"\2 from \1",
+        ),
+        (
+            "metastas",
+            r"\b(metastas[ei]s) of (?=(?:[\w-]+ ){0,5}(?:\w+oma|cancer|tumou?r))",
+            r"\1 from ",
+        ),
     )
 ]
+"""A pattern is tried only on a text that holds its `needed` letters."""
 _ROMAN = dict(zip(terms("i ii iii iv v vi vii viii"), "12345678", strict=True))
 _NUMBERED = vocabulary("grade type stage chiari class group hepatitis influenza vitamin")
+_MAY_BE_NUMBERED = frozenset({*_ROMAN, "grade", "a"})
 _UNKEYED = FILLERS | PREPOSITIONS | MARKS | {"with", "and", "dueto"}
 
 
 def standard_words(text: str) -> tuple[str, ...]:
     """The words of a text, with the marks that divide it."""
     text = fold(text)
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in () if text.replace(" ", "").isalnum() else _MARK_REWRITES:
         text = pattern.sub(replacement, text)
+    for needed, pattern, replacement in _WORD_REWRITES:
+        text = pattern.sub(replacement, text) if needed in text else text
     found: list[str] = []
     for piece in _PIECES.split(text):
         if piece in MARKS:
@@ -301,6 +320,8 @@ def key_of(words: Iterable[str]) -> str:
 
 def _numbered(words: tuple[str, ...]) -> list[str]:
     """With Arabic numerals, a grade as one word, and the letter A told from the article."""
+    if _MAY_BE_NUMBERED.isdisjoint(words):
+        return list(words)
     found: list[str] = []
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""

@@ -1,0 +1,83 @@
+"""What is counted here for speed equals what the libraries, and the long way round, give."""
+
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from nltk.stem.porter import PorterStemmer
+from nltk.translate.meteor_score import single_meteor_score
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu.metrics.bleu import BLEU
+
+from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.metrics import case_scores, metrics_of
+from gaze.evaluation.metrics.metric import mean_of
+from gaze.evaluation.metrics.shared_words import bleu_counts
+from gaze.evaluation.metrics.text import words
+from gaze.evaluation.summary import summarise
+
+PIECES = [
+    "mass",
+    "masses",
+    "Mass",
+    "enhancing",
+    "enhanced",
+    "no",
+    "the",
+    "left",
+    "3",
+    "3.5",
+    "T2",
+    "é",
+    "&amp;",
+    "<skipped>",
+]
+GAPS = [" "] * 8 + ["", "  ", ". ", ", ", ".", ",", "-", "-\n", "\n", "\t", " (", " .", "\xa0"]
+
+
+def pairs(count):
+    choose = random.Random(0)
+
+    def text():
+        length = choose.choice([1, 2, 5, 20, 90])
+        return "".join(choose.choice(PIECES) + choose.choice(GAPS) for _ in range(length))
+
+    return [(text(), text()) for _ in range(count)]
+
+
+def test_meteor_and_rouge_equal_the_libraries_to_the_last_digit():
+    rouge = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+    stems_only = {"stemmer": PorterStemmer(), "wordnet": SimpleNamespace(synsets=lambda _: ())}
+    for said, true in [*pairs(150), ("", "mass")]:
+        scores = case_scores(Case("1", caption=true), Prediction(caption=said))
+        assert scores["meteor"] == single_meteor_score(words(true), words(said), **stems_only)
+        assert scores["rouge_l"] == rouge.score(true, said)["rougeL"].fmeasure
+
+
+def test_bleus_counts_equal_sacrebleus():
+    scorer = BLEU(effective_order=True)
+    for said, true in pairs(300):
+        theirs = scorer.sentence_score(said, [true])
+        expected = [*theirs.counts, *theirs.totals, theirs.sys_len, theirs.ref_len]
+        assert bleu_counts(said, true) == expected, (said, true)
+
+
+@pytest.mark.parametrize("count", [10_000, 10_001, 25_000])
+def test_a_long_mean_counts_every_row(count):
+    values, weights = np.arange(count, dtype=float), np.arange(count) % 3 + 1.0
+    assert mean_of(values).compute(weights) == np.average(values, weights=weights)
+
+
+def test_a_subgroup_scores_as_its_rows_do_alone():
+    rows = [
+        Row(
+            Case(n, caption=true if n % 3 else None, diagnosis="cyst", columns={"site": n % 3}),
+            Prediction(caption=said, diagnoses=["cyst" if n % 2 else "glioma"], confidence=n / 9),
+        )
+        for n, (said, true) in enumerate(pairs(9))
+    ]
+    subgroups = summarise(rows, ["site"])["subgroups"]
+    for site in (0, 1):
+        alone = {name: m.compute(np.ones(3)) for name, m in metrics_of(rows[site::3]).items()}
+        assert {n: m["value"] for n, m in subgroups[f"site={site}"]["metrics"].items()} == alone
