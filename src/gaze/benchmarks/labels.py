@@ -88,6 +88,8 @@ def probabilities(
 ) -> dict[str, float]:
     """From an object in `column` or from a column for each label, under the labels' own names."""
     given = {name: row.get(each) for name, each in columns.items()} | cells.mapping(row, column)
+    if not given:  # free diagnoses count as classes here, and every row may have its own
+        return {}
     spelt, found = {column_name(name): name for name in classes}, {}
     for name in given:
         if (value := cells.number(given, name)) is None:
