@@ -40,6 +40,8 @@ bench: $(VENV)/.run
 	$(BIN)/python perf/cpu.py $(if $(IMAGE),--image $(IMAGE))
 	$(BIN)/python perf/throughput.py $(if $(IMAGE),--image $(IMAGE))
 	$(BIN)/python perf/scaling.py $(if $(IMAGE),--image $(IMAGE))
+	$(BIN)/python perf/predictions.py
+	$(BIN)/python perf/long_text.py
 	$(BIN)/python perf/start_up.py
 	$(BIN)/python perf/cache_reuse.py
 

@@ -32,9 +32,10 @@ def python_with(name, packages):
     return folder / "bin/python"
 
 
-def start(url, image, python, module, *arguments):
+def start(url, image, python, module, arguments=(), source=None):
     variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "SCRIPTED_API_KEY": "none"}
     quiet = {"INSPECT_DISPLAY": "none", "LOGURU_LEVEL": "ERROR", "PYDANTIC_AI_NO_BANNER": "1"}
+    variables |= {"PYTHONPATH": str(source.resolve())} if source else {}
     return subprocess.Popen(
         [python, "-m", f"episode.{module}", url, image, *arguments],
         stdin=subprocess.PIPE,
@@ -63,7 +64,8 @@ def measure(programs, image, rounds):
     for name, each in times.items():
         print(
             f"  {name:12} {median(each):6.1f} ms ({min(each):.0f} to {max(each):.0f}), "
-            f"{median(each) / median(times['GAZE']):5.2f} times GAZE; its last request had "
+            f"{median(each) / median(times['GAZE']):5.2f} times GAZE, "
+            f"{median(each) / median(times['floor']):.2f} times the floor; its last request had "
             f"{sent[name]['pictures']} pictures in {sent[name]['bytes'] // 1000} kB"
         )
 
@@ -73,9 +75,11 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--apis", nargs="*", choices=APIS, default=APIS)
+    parser.add_argument("--against", type=Path, nargs="*", default=[], help="Other checkouts' src.")
     options = parser.parse_args()
     programs = {"GAZE": (sys.executable, "with_gaze"), "floor": (sys.executable, "with_nothing")}
-    programs |= {api: (sys.executable, "with_gaze", api) for api in options.apis}
+    programs |= {str(src): (sys.executable, "with_gaze", [], src) for src in options.against}
+    programs |= {api: (sys.executable, "with_gaze", [api]) for api in options.apis}
     programs |= {
         name: (python_with(name, PEERS[name][1]), PEERS[name][0]) for name in options.peers
     }

@@ -5,8 +5,11 @@ plays that many episodes, and prints the CPU milliseconds that one took, over al
 """
 
 import asyncio
+import shutil
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 
 CALLS = [
     ("zoom", {"factor": 2.0}),
@@ -37,12 +40,22 @@ SCHEMA = {
 }
 
 
+@contextmanager
+def copies_of(image, count):
+    with tempfile.TemporaryDirectory() as folder:
+        yield [str(shutil.copy(image, f"{folder}/{n}.png")) for n in range(count)]
+
+
 def time_rounds(play):
-    """`await play(count)` returns the finding of each of `count` episodes."""
+    """`await play(images)` returns the finding of an episode on each.
+
+    Every episode has a copy of the image to itself, so that no cache spares it the decoding.
+    """
     with asyncio.Runner() as runner:
         for count in map(int, sys.stdin):
-            began = time.process_time()
-            findings = runner.run(play(count))
-            spent = time.process_time() - began
+            with copies_of(sys.argv[2], count) as images:
+                began = time.process_time()
+                findings = runner.run(play(images))
+                spent = time.process_time() - began
             assert findings == [ANSWER["finding"]] * count, findings
             print("ms", 1000 * spent / count, flush=True)

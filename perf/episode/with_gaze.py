@@ -7,7 +7,13 @@ from pathlib import Path
 
 import gaze
 from episode.script import SCHEMA, SYSTEM, TURNS, USER, time_rounds
-from gaze._util.process import configure_process
+
+try:
+    from gaze._util.process import configure_process
+except ModuleNotFoundError:  # gaze-vlm has no such settings, and 0.1.0 makes them on import
+
+    def configure_process():
+        pass
 
 
 def make_processor(url, traces, **server):
@@ -23,8 +29,8 @@ def make_processor(url, traces, **server):
     )
 
 
-async def play(count):
-    results = [await processor.analyze(image) for _ in range(count)]
+async def play(images):
+    results = [await processor.analyze(Path(image)) for image in images]
     assert all(each.success for turn in results[0].turns for each in turn.tool_results)
     return [result.final_response["finding"] for result in results]
 
@@ -33,5 +39,5 @@ if __name__ == "__main__":
     configure_process()
     with tempfile.TemporaryDirectory() as folder:
         api = {"api": sys.argv[3]} if sys.argv[3:] else {}
-        processor, image = make_processor(sys.argv[1], folder, **api), Path(sys.argv[2])
+        processor = make_processor(sys.argv[1], folder, **api)
         time_rounds(play)

@@ -35,7 +35,7 @@ TOOLS = [tool_for(name) for name, _ in CALLS]
 @solver
 def read_the_slice():
     async def solve(state, generate):
-        current.set(viewer := Viewer(sys.argv[2]))
+        current.set(viewer := Viewer(state.metadata["image"]))
         content = [ContentText(text=USER), ContentImage(image=data_url(viewer.show()))]
         state.messages[-1], state.tools = ChatMessageUser(content=content), TOOLS
         return await generate(state)
@@ -43,10 +43,9 @@ def read_the_slice():
     return solve
 
 
-async def play(count):
-    task = Task(
-        [Sample(USER) for _ in range(count)], solver=[system_message(SYSTEM), read_the_slice()]
-    )
+async def play(images):
+    samples = [Sample(USER, metadata={"image": image}) for image in images]
+    task = Task(samples, solver=[system_message(SYSTEM), read_the_slice()])
     with tempfile.TemporaryDirectory() as folder:
         (log,) = await eval_async(
             task, "openai-api/scripted/scripted", sys.argv[1], log_dir=folder, max_samples=1

@@ -18,8 +18,8 @@ def showing(jpeg):
     }
 
 
-async def episode(session):
-    viewer = Viewer(sys.argv[2])
+async def episode(session, image):
+    viewer = Viewer(image)
     messages = [{"role": "system", "content": f"{SYSTEM} {USER}"}, showing(viewer.show())]
     while True:
         body = orjson.dumps({"model": "scripted", "messages": messages, "tools": TOOLS})
@@ -35,9 +35,9 @@ async def episode(session):
         messages += [] if isinstance(made, str) else [showing(made)]
 
 
-async def play(count):
+async def play(images):
     async with aiohttp.ClientSession() as session:
-        return [await episode(session) for _ in range(count)]
+        return [await episode(session, image) for image in images]
 
 
 time_rounds(play)

@@ -41,13 +41,13 @@ agent = Agent(
 )
 
 
-async def episode():
-    current.set(viewer := Viewer(sys.argv[2]))
+async def episode(image):
+    current.set(viewer := Viewer(image))
     return (await agent.run([USER, picture(viewer.show())])).output.finding
 
 
-async def play(count):
-    return [await episode() for _ in range(count)]
+async def play(images):
+    return [await episode(image) for image in images]
 
 
 time_rounds(play)
