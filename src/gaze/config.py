@@ -61,14 +61,16 @@ class ImageProcessingConfig:
 
 @dataclass(frozen=True)
 class CacheConfig:
-    """The in-memory cache of search results."""
+    """What is kept in memory: search results, and decoded scans."""
 
     max_cache_size: int = 500
     cache_duration_seconds: float = 300
     evict_ratio: float = 0.5
+    max_scan_bytes: int = 2**30
+    """For the two studies that a processor read last. Those in use are always shared."""
 
     def __post_init__(self) -> None:
-        check_fields(self, strict=True, evict_ratio={"gt": 0, "le": 1})
+        check_fields(self, strict=True, evict_ratio={"gt": 0, "le": 1}, max_scan_bytes={"ge": 0})
 
 
 @dataclass(frozen=True)

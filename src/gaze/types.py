@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from functools import cached_property
 from typing import Any, Literal
 
 from gaze._util.values import freeze
@@ -44,6 +45,11 @@ class EncodedImage:
     mime_type: str
 
     def to_data_url(self) -> str:
+        return self._url
+
+    @cached_property
+    def _url(self) -> str:
+        """One copy serves every episode that shows this picture."""
         return f"data:{self.mime_type};base64,{self.data}"
 
 

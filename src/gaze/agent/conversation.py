@@ -13,7 +13,9 @@ from gaze.messages import DROPPED, WITHHELD, picture_parts, text_part
 from gaze.task import Withheld
 from gaze.trace import Recorder
 from gaze.trace.events import Dropped, Message
-from gaze.types import Picture
+from gaze.types import EncodedImage, Picture
+
+_FORGOTTEN = EncodedImage("", "")
 
 
 class Conversation:
@@ -71,6 +73,12 @@ class Conversation:
         self._messages.append({"role": role, "content": parts if text is None else text, **fields})
         shown = {**self._messages[-1], "content": recorded if text is None else text}
         self._recorder.record(Message(shown))
+
+    def forget(self) -> None:
+        """Drop the messages, and the pixels of the views."""
+        for number in self._present:
+            self.views[number] = replace(self.views[number], image=_FORGOTTEN)
+        self._messages, self._present = [], {}
 
     def keep_within(self, max_images: int) -> None:
         self._drop(len(self._present) - max_images, "image budget")

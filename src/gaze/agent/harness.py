@@ -14,7 +14,8 @@ from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Setup
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import ImageDescription, ImageInput, Images, describe_images, load_images
+from gaze.imaging.inputs import ImageDescription, ImageInput, Images, describe_images
+from gaze.imaging.scan_cache import ScanCache
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.segmentation.protocol import Segmenter
 from gaze.models.choice import ModelHandle
@@ -62,6 +63,7 @@ class Harness:
     on_event: Listener | None = field(default=None, compare=False)
     segmenter: Segmenter = field(default=DEFAULT_SEGMENTER, compare=False)
     """The one that the setup names."""
+    scans: ScanCache = field(default_factory=ScanCache, compare=False)
 
     async def begin(self, assignment: Assignment, trace_to: Path | Sink | None = None) -> Rollout:
         """Everything up to the first request."""
@@ -125,6 +127,7 @@ class Harness:
         )
 
     async def aclose(self) -> None:
+        self.scans.clear()
         await self.literature.aclose()
         if self.model is not None:
             await self.model.aclose()
@@ -133,10 +136,12 @@ class Harness:
         self, assignment: Assignment, profile: Profile
     ) -> tuple[Viewer, list[Picture], list[ImageDescription]]:
         config, display = self.setup.image, self.setup.display
-        loaded = load_images(assignment.images, assignment.labels, config, display)
-        viewer = Viewer(loaded, config, display, self.setup.box_format or profile.box_format)
+        shared = self.scans.load(assignment.images, assignment.labels, config, display)
+        box_format = self.setup.box_format or profile.box_format
+        viewer = Viewer(shared.images, config, display, box_format)
         viewer.segmenter = self.segmenter
-        return viewer, viewer.opening_pictures(), describe_images(loaded)
+        described = shared.once("described", lambda: describe_images(shared.images))
+        return viewer, viewer.open(shared), list(described)
 
     def _registry(self, assignment: Assignment, images: list[ImageInput]) -> ToolRegistry:
         if self.setup.max_turns == 1:

@@ -29,7 +29,7 @@ from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.task import Task
 from gaze.tools.arguments import repairs_of
 from gaze.trace import Recorder
-from gaze.trace.events import Answered, Failed, Nudge, Repair, Reply, Request, ToolRan
+from gaze.trace.events import Answered, Failed, Nudge, Outcome, Repair, Reply, Request, ToolRan
 from gaze.types import Cause, GenerationLog, Picture, ToolCall, ToolResult, Turn, Usage
 
 Ending: TypeAlias = AgenticResult | AgenticProcessingError
@@ -45,7 +45,10 @@ class Rollout:
         referee: Referee,
         recorder: Recorder,
     ) -> None:
-        self._task, self._toolbox, self._referee = task, toolbox, referee
+        self._task, self._referee = task, referee
+        self.toolbox: Toolbox | None = toolbox
+        """`None` once the episode has ended, which frees its viewer."""
+        self._call_ids: set[str] = set()
         asked = task.schema and asked_of(task.schema, task, recorder.start.images)
         self._wire = None if asked is None else wire_schema(asked)
         self._episode = Episode(task.rules, has_tools=bool(task.tools))
@@ -92,6 +95,13 @@ class Rollout:
             self.request = self._ask()
         return dropped
 
+    def forget(self) -> None:
+        """Keep only what later calls need, where a client holds the conversation and a file the
+        trace. The views keep their geometry."""
+        self._conversation.forget()
+        self.recorder.forget()
+        self._turns[-1] = Turn(self._turns[-1].role, "")
+
     def abort(self, error: BaseException, unrecorded: Usage | None = None) -> None:
         """Close the trace of an episode that something other than the model's reply ended."""
         if self.recorder.sealed:
@@ -109,7 +119,7 @@ class Rollout:
         if isinstance(error, ContextOverflowError) and (error.status_code or 0) >= 500:
             cause = Cause.MODEL_ERROR  # a server that is failing may use the same words
         message = str(error) if isinstance(error, GazeError) else repr(error)
-        self.recorder.finish(Failed(cause=cause, error=message, **self._totals()))
+        self._finish(Failed(cause=cause, error=message, **self._totals()))
         error.trace = self.recorder.trace  # type: ignore[attr-defined]
 
     def _ask(self) -> ChatRequest:
@@ -128,8 +138,8 @@ class Rollout:
 
     async def _run_calls(self, reply: ChatReply) -> None:
         given = reply.calls[: self._task.max_calls_per_turn]
-        used = {call.id for turn in self._turns for call in turn.tool_calls}
-        calls, repairs = tidy_calls(given, self._episode.turn, used)
+        calls, repairs = tidy_calls(given, self._episode.turn, self._call_ids)
+        self._call_ids.update(call.id for call in calls)
         if len(given) < len(reply.calls):
             repairs.append(f"kept the first {len(given)} of {len(reply.calls)} calls")
         repairs += [each for call in calls for each in repairs_of(call, self._task.tools)]
@@ -138,7 +148,8 @@ class Rollout:
         self._conversation.add("assistant", reply.text, tool_calls=wire, **thaw(reply.log.echo))
         self._turns.append(Turn("assistant", reply.text, calls))
 
-        results = await self._toolbox.answer(calls)
+        assert self.toolbox is not None
+        results = await self.toolbox.answer(calls)
         _, self._episode = self._episode.after(Move.CALLS, sum(r.success for r in results))
         self._report(calls, results)
 
@@ -194,7 +205,7 @@ class Rollout:
             answer, self._turns, usage.total_tokens, confidence, None, regions, repairs, usage
         )
         outcome = Answered(answer=answer, regions=regions, confidence=confidence, **self._totals())
-        self.recorder.finish(outcome)
+        self._finish(outcome)
         return replace(result, trace=self.recorder.trace)
 
     def _reject(self, reading: Reading) -> AgenticProcessingError:
@@ -209,9 +220,13 @@ class Rollout:
         )
 
     def _fail(self, error: AgenticProcessingError, cause: Cause) -> AgenticProcessingError:
-        self.recorder.finish(Failed(cause=cause, error=str(error), **self._totals()))
+        self._finish(Failed(cause=cause, error=str(error), **self._totals()))
         error.trace = self.recorder.trace
         return error
+
+    def _finish(self, outcome: Outcome) -> None:
+        self.toolbox = None
+        self.recorder.finish(outcome)
 
     def _totals(self) -> dict[str, Any]:
         tools = [call.name for turn in self._turns for call in turn.tool_calls]

@@ -15,9 +15,10 @@ from gaze.evaluation.lesions.volumes import components
 from gaze.exceptions import InputError
 from gaze.findings import Finding, Part
 from gaze.geometry import Extent, Rect, area, clip
-from gaze.imaging.inputs import ImageDescription, ImageInput, describe_images, load_images
+from gaze.imaging.inputs import ImageDescription, ImageInput, describe_images
 from gaze.imaging.lesion_pictures import lesion_pictures
 from gaze.imaging.masks import on_grid, read_mask
+from gaze.imaging.scan_cache import ScanCache
 from gaze.imaging.source import Source
 from gaze.imaging.view import Display
 from gaze.mask import Mask
@@ -99,11 +100,14 @@ def needs_reading(case: Case) -> bool:
     return case.mask is not None or any(case.places)
 
 
-def open_study(case: Case, config: ImageProcessingConfig, every_image: bool = True) -> OpenStudy:
+def open_study(
+    case: Case, config: ImageProcessingConfig, scans: ScanCache, every_image: bool = True
+) -> OpenStudy:
     """A mask needs only the first image, which is quicker to read than all."""
     whole = every_image or any(case.places) or len(case.images) == 1
     paths = [Path(each).resolve() for each in case.images[: None if whole else 1]]
-    images = load_images(paths, case.labels if whole and case.labels else None, config, Display())
+    labels = case.labels if whole and case.labels else None
+    images = scans.load(paths, labels, config, Display()).images
     if not images:
         raise InputError("a mask or a placed box needs an image")
     described, sources = describe_images(images), _sources(images)

@@ -28,6 +28,7 @@ from gaze.types import EncodedImage
 
 IN_MEMORY = Path("<in-memory>")
 MAX_IMAGES = 32
+_TOO_MANY = f"More than {MAX_IMAGES} images or series were given. Pick fewer."
 
 
 @dataclass(frozen=True)
@@ -70,25 +71,32 @@ ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Pixels | ImageInpu
 Images: TypeAlias = ImageLike | Sequence[ImageLike] | None
 
 
+def as_inputs(images: Images, config: ImageProcessingConfig) -> list[ImageInput]:
+    """Pixels that were handed in are taken now, and no file is read."""
+    given = [] if images is None else images if isinstance(images, list | tuple) else [images]
+    if len(given) > MAX_IMAGES:
+        raise InputError(_TOO_MANY)
+    return [_as_input(each, config) for each in given]
+
+
 def load_images(
     images: Images, labels: Sequence[str] | None, config: ImageProcessingConfig, display: Display
 ) -> list[ImageInput]:
     """Read every image. A folder or zip gives one for each series in it, and a lone 4D image with
     a label for each frame gives one for each frame.
     """
-    given = [] if images is None else images if isinstance(images, list | tuple) else [images]
+    given = as_inputs(images, config)
     labels = [labels] if isinstance(labels, str) else labels
     if labels is not None and len(given) == 1 < len(labels):
-        given = _as_channels(_as_input(given[0], config), len(labels), config)
+        given = _as_channels(given[0], len(labels), config)
     if labels is not None and len(labels) != len(given):
         raise InputError(f"Got {len(labels)} image labels for {len(given)} images.")
     loaded: list[ImageInput] = []
-    for index, each in enumerate(given):
-        image = _as_input(each, config)
+    for index, image in enumerate(given):
         label = labels[index] if labels else image.label
         sources = _read(image, config)
         if len(loaded) + len(sources) > MAX_IMAGES:
-            raise InputError(f"More than {MAX_IMAGES} images or series were given. Pick fewer.")
+            raise InputError(_TOO_MANY)
         for number, source in enumerate(sources, 1):
             name = label or source.description
             if len(sources) > 1:
@@ -201,10 +209,11 @@ def _find(recorded: str, folder: Path | None) -> Path | None:
 
 
 def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:
+    image = ImageInput(IN_MEMORY, pil_image=image) if isinstance(image, Image.Image) else image
     if isinstance(image, ImageInput):
+        if image.source is None and image.pil_image is not None:
+            return replace(image, source=from_pil(image.pil_image, config))
         return image
-    if isinstance(image, Image.Image):
-        return ImageInput(IN_MEMORY, pil_image=image)
     if isinstance(image, np.ndarray):
         return ImageInput(IN_MEMORY, source=from_array(image.copy(), config))
     if not isinstance(image, str | os.PathLike):
@@ -218,8 +227,6 @@ def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:
 def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Source]:
     if image.source is not None:
         return [image.source]
-    if image.pil_image is not None:
-        return [from_pil(image.pil_image, config)]
     if image.encoded is not None:
         return [read_bytes(binascii.a2b_base64(image.encoded.data), config)]
     if ".." in image.path.parts:

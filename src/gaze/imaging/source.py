@@ -124,13 +124,13 @@ class Source:
         for name, value, limit in (("slice", index, count), ("frame", frame, self.frames)):
             if not 0 <= value < limit:
                 raise InputError(f"There is no {name} {value}: they run from 0 to {limit - 1}.")
+        if not self.is_stack:
+            return self._only_slice
         if plane and self.lattice:
             cut = self.lattice.cut(self.voxels[frame], partial(self._real, frame), plane, index)
             shown = self._positioned(cut)
         else:
             shown = self._as_stored(self._real(frame, self.voxels[frame, index], index))
-        if not self.is_stack:
-            return shown
         window = self._slice_window(plane, index, frame)
         title = f"{plane or ''} slice {index} (0-{count - 1})".lstrip()
         title += f", frame {frame} (0-{self.frames - 1})" if self.frames > 1 else ""
@@ -139,6 +139,11 @@ class Source:
             shown.grid, plane=plane, slice=index, frame=frame if self.frames > 1 else None
         )
         return replace(shown, grid=grid, title=title, window=window)
+
+    @cached_property
+    def _only_slice(self) -> Slice:
+        """Every view of a large radiograph shares one rescaled copy."""
+        return self._as_stored(self._real(0, self.voxels[0, 0], 0))
 
     @property
     def window(self) -> Window:

@@ -151,6 +151,9 @@ class View:
             self._cache.append(pixels)
         return self._cache[0]
 
+    def free_pixels(self) -> None:
+        self._cache.clear()
+
     def render(self) -> Pixels:
         """The picture in 8 bits. It may be the source itself, so draw only on a copy."""
         if self.slice.values.dtype == np.uint8 and self.window.is_identity and not self.filters:

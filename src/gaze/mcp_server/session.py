@@ -108,6 +108,7 @@ class Session:
             await rollout.step(ChatReply(calls=[call]))
             parts = parts_of(rollout.request.messages[-1])
             failed = not all(result.success for result in rollout.turns[-1].tool_results)
+            rollout.forget()
             if self._opened is not None:
                 opened, self._opened = self._opened, None
                 parts += parts_of((await self._begin(opened)).request.messages[-1])
@@ -122,7 +123,7 @@ class Session:
         assignment = Assignment(
             images,
             lambda loaded: (wording.PREFACE, self._root.relative(wording.study(loaded))),
-            registry=lambda _: ToolRegistry(tools=tools),
+            registry=lambda _: ToolRegistry(tools=tools, max_history=1),
             served="mcp",
         )
         self._rollout = await self._harness.begin(assignment, next(self._trace_paths))

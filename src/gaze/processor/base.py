@@ -23,6 +23,7 @@ from gaze.config import AgenticConfig, GazeConfig, get_config
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput, Images
+from gaze.imaging.scan_cache import ScanCache
 from gaze.imaging.segmentation.choice import load_segmenter
 from gaze.imaging.segmentation.protocol import Segmenter
 from gaze.models.choice import DEFAULT_MODEL, ModelHandle, adapter_for
@@ -41,7 +42,7 @@ from gaze.types import Turn
 class AgenticProcessorBase(ABC):
     """Supply two prompts, a schema and a validator; `analyze` runs the episode.
 
-    A processor keeps nothing from one episode to the next, so it can run many at once.
+    No episode affects another, so a processor can run many at once.
     """
 
     def __init__(
@@ -100,6 +101,7 @@ class AgenticProcessorBase(ABC):
         self._on_event = on_event
         self._segmenter = load_segmenter(segmenter)
         self._literature = Literature(config.search, config.cache)
+        self._scans = ScanCache(config.cache.max_scan_bytes)
         self._catalogue, self._disabled = Catalogue(config.image, tools), as_names(disabled_tools)
         self._catalogue.check_disabled(self._disabled, None if has_own_registry(self) else ())
         self._adapter, self._adapter_factory = adapter, adapter_factory
@@ -151,6 +153,7 @@ class AgenticProcessorBase(ABC):
 
     async def aclose(self) -> None:
         """Close what this processor opened. A given `adapter` stays open: others may share it."""
+        self._scans.clear()
         await self._literature.aclose()
         if self._model is not None:
             await self._model.aclose()
@@ -222,6 +225,7 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         model,
         processor._on_event,
         processor._segmenter,
+        processor._scans,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -118,11 +119,15 @@ def unfinished(
     """The episodes still to run, and the tally of the rest.
 
     Untried cases come first, and then those tried longest ago, so that cases that always fail
-    cannot keep the others from running.
+    cannot keep the others from running. Those on the same images follow one another, so that the
+    images are decoded once.
     """
+    by_images: dict[Sequence[str], list[Case]] = {}
+    for case in cases:
+        by_images.setdefault(tuple(case.images), []).append(case)
     jobs, progress = [], Progress(len(cases) * repeats, usage=retried_usage(run.path))
     for repeat in range(repeats):
-        for case in cases:
+        for case in chain.from_iterable(by_images.values()):
             if outcome := run.finished(case.id, repeat):
                 progress.add(outcome)
             elif (path := run.trace_path(case.id, repeat)).exists():

@@ -12,9 +12,10 @@ from gaze._util.values import dumps
 from gaze.benchmarks.layouts.listing import grouped
 from gaze.benchmarks.tables import listing
 from gaze.benchmarks.truth import needs_reading, open_study
-from gaze.config import ImageProcessingConfig
+from gaze.config import ImageProcessingConfig, get_config
 from gaze.evaluation.case import Case, Row
 from gaze.exceptions import InputError
+from gaze.imaging.scan_cache import ScanCache
 from gaze.mask import Mask
 from gaze.runs.run import mask_name
 
@@ -25,8 +26,8 @@ _THREADS = 2
 def store_truths(cases: Sequence[Case], config: ImageProcessingConfig, into: Path) -> list[Case]:
     """The cases with their lesions. Each one's `StudyTruth` is written to the folder."""
 
-    def store(case: Case) -> Case:
-        study = open_study(case, config)
+    def store(case: Case, scans: ScanCache) -> Case:
+        study = open_study(case, config, scans)
         _write(into / f"{study.case.truth_id}.json", study.with_pictures())
         return study.case
 
@@ -46,9 +47,9 @@ def match_predictions(
     """
     by_case = grouped(rows, lambda row: row.case.id)
 
-    def match(case: Case) -> list[Row]:
+    def match(case: Case, scans: ScanCache) -> list[Row]:
         placed = any(r.prediction and any(r.prediction.places) for r in by_case[case.id])
-        study, matched = open_study(case, config, every_image=placed or into is not None), []
+        study, matched = open_study(case, config, scans, placed or into is not None), []
         if into is not None:
             _write(into / "truth" / f"{study.case.truth_id}.json", study.with_pictures())
         for row in by_case[case.id]:
@@ -84,20 +85,21 @@ def with_normal_volumes(cases: list[Case]) -> list[Case]:
     return [replace(c, lesions=(), boxes=boxes) if c.id in normal else c for c in cases]
 
 
-def _for_each(cases: Sequence[Case], work: Callable[[Case], T]) -> dict[str, T]:
+def _for_each(cases: Sequence[Case], work: Callable[[Case, ScanCache], T]) -> dict[str, T]:
     """Names every case whose truth cannot be used."""
-    problems = []
+    problems, scans = [], ScanCache(get_config().cache.max_scan_bytes)
+    waiting = sorted(filter(needs_reading, cases), key=lambda case: tuple(case.images))
 
     def attempt(case: Case) -> tuple[str, T] | None:
         try:
-            return case.id, work(case)
+            return case.id, work(case, scans)
         except (InputError, FileNotFoundError) as error:
             problems.append(f"case {case.id}: {error}")
             return None
 
     pool = ThreadPoolExecutor(_THREADS)
     try:
-        done = dict(filter(None, pool.map(attempt, filter(needs_reading, cases))))
+        done = dict(filter(None, pool.map(attempt, waiting)))
     finally:
         pool.shutdown(cancel_futures=True)
     if problems:

@@ -26,6 +26,7 @@ from gaze.imaging.linking import (
 from gaze.imaging.marks import BoxMark, Ruler, with_marks
 from gaze.imaging.montages import MontageMaker, shared_spans
 from gaze.imaging.readers.arrays import from_array, from_pil
+from gaze.imaging.scan_cache import SharedScans
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.segmentation.outline import Outline
 from gaze.imaging.segmentation.protocol import Hints, Segmenter
@@ -71,6 +72,7 @@ class Viewer:
         self._first: View | None = None
         self._last_shown: dict[int, View] = {}
         self._openings: dict[Grid, Picture] = {}
+        self._scans: SharedScans | None = None
 
     @property
     def view(self) -> View:
@@ -131,6 +133,20 @@ class Viewer:
     def opening_revision(self) -> int:
         """Raised when `opening_pictures` draws something else for such images."""
         return 2 if any(map(self._opens_as_overview, range(len(self.images)))) else 1
+
+    def open(self, scans: SharedScans) -> list[Picture]:
+        """The opening pictures, drawn once for all the viewers that hold these scans."""
+        self._scans = scans
+        drawn = scans.once("opening", lambda: (self.opening_pictures(), self._openings))
+        self._openings = drawn[1]
+        return list(drawn[0])
+
+    def free_pixels(self) -> None:
+        """Drop the views' working pixels, which are made again if they are needed."""
+        for view in filter(None, (self._view, self._untouched, self._first)):
+            view.free_pixels()
+        for view in self._last_shown.values():
+            view.free_pixels()
 
     def opening_pictures(self) -> list[Picture]:
         """Each image as the model first meets it: a stack as an overview, and any other whole."""

@@ -13,6 +13,7 @@ from typing import BinaryIO, TypeAlias
 from gaze._util.values import Json, dumps, loads
 from gaze.trace.chain import Trace, hash_of, picture_hash, seal_after
 from gaze.trace.events import Event, Outcome, Shown, Start, fields_of
+from gaze.trace.lines import Line, Lines, compact
 from gaze.types import Picture
 
 Listener: TypeAlias = Callable[[Json], object]
@@ -65,7 +66,8 @@ class Recorder:
         self._path = to if isinstance(to, Path) else None
         self._write: Sink | None = FileSink(to) if isinstance(to, Path) else to
         self._listener = listener
-        self._lines: list[bytes] = []
+        self._lines: list[Line] = []
+        self._last = b""
         self._stored: set[str] = set()
         self._began = time.monotonic()
         self.start = replace(start, time=datetime.now(UTC).isoformat(timespec="seconds"))
@@ -74,37 +76,42 @@ class Recorder:
 
     @property
     def trace(self) -> Trace:
-        return Trace(tuple(self._lines), self._path)
+        return Trace(Lines(self._lines), self._path)
 
     @property
     def sealed(self) -> bool:
         return self.outcome is not None
 
     def record(self, event: Event) -> None:
-        previous = hash_of(self._lines[-1]) if self._lines else None
+        previous = hash_of(self._last) if self._last else None
         seconds = round(time.monotonic() - self._began, 3)
         head = {"type": event.type, "prev": previous, "seconds": seconds}
-        self._append(dumps(head | fields_of(event)))
+        self._append(dumps(head | fields_of(event)), event.data if type(event) is Shown else None)
 
     def picture(self, view: int, picture: Picture) -> None:
         """Record a view. The bytes of a picture that is shown twice are stored once."""
-        digest = picture_hash(picture.image)
-        image = {} if digest in self._stored else vars(picture.image)
+        digest = picture_hash(encoded := picture.image)
+        image = (None, None) if digest in self._stored else (encoded.data, encoded.mime_type)
         self._stored.add(digest)
-        self.record(Shown(view, digest, picture.size, picture.label, picture.panels, **image))
+        self.record(Shown(view, digest, picture.size, picture.label, picture.panels, *image))
 
     def finish(self, outcome: Outcome) -> None:
         self.outcome = outcome
         self.record(outcome)
-        self._append(seal_after(self._lines[-1]))
+        self._append(seal_after(self._last))
 
-    def _append(self, line: bytes) -> None:
+    def forget(self) -> None:
+        """Leave the lines so far to the file. `trace` is then of no use."""
+        self._lines.clear()
+
+    def _append(self, line: bytes, base64: str | None = None) -> None:
         if self._write is not None:
             try:
                 self._write(line)
             except OSError:
                 self._path = self._write = None  # nothing may follow half a line
                 raise
-        self._lines.append(line)
+        self._lines.append(compact(line, base64))
+        self._last = line
         if self._listener is not None:
             self._listener(loads(line))

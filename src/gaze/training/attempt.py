@@ -19,6 +19,7 @@ from gaze.messages import ChatReply, ChatRequest, text_of
 from gaze.models.http.faults import FaultError
 from gaze.models.http.replies import choice_in, read_reply
 from gaze.models.profiles import Profile
+from gaze.tools.registry import ToolRegistry
 from gaze.trace import Trace
 from gaze.trace.events import Failed
 from gaze.training.rewards.completions import EpisodeCompletion
@@ -103,6 +104,8 @@ class Attempt:
             self.abandon(error)
             raise
         if isinstance(outcome, ChatRequest):
+            if isinstance(tools := self._rollout.toolbox, ToolRegistry):
+                tools.get_image_manager().free_pixels()  # hundreds may be waiting on the policy
             kept, *new = outcome.messages[len(request.messages) :]
             return Feedback(thaw(new), sequence_broken=_wording(kept) != _wording(written))
         self._last = [{"role": "assistant", "content": said.text, **said.log.echo}]

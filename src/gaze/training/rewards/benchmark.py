@@ -18,6 +18,7 @@ from gaze.evaluation.case import Case, Prediction, prediction_of
 from gaze.evaluation.metrics import SPECS, case_scores, spec_of
 from gaze.exceptions import InputError
 from gaze.findings import Finding, Part, finding_of, findings_in
+from gaze.imaging.scan_cache import ScanCache
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import EpisodeCompletion, extract_completion_text, first_of
 from gaze.training.rewards.overlap import as_box
@@ -108,7 +109,9 @@ def _as_reward(name: str, value: float) -> float:
 @lru_cache(maxsize=64)
 def _with_truth(case: bytes) -> tuple[Case, StudyTruth]:
     """The rollouts of a group share a case."""
-    study = open_study(Case.from_json(loads(case)), get_config().image, every_image=False)
+    study = open_study(
+        Case.from_json(loads(case)), get_config().image, ScanCache(), every_image=False
+    )
     return study.case, study.truth
 
 

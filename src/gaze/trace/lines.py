@@ -1,0 +1,47 @@
+"""The lines of a trace that is being written, without a second copy of each picture."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias, overload
+
+Line: TypeAlias = bytes | tuple[bytes, str, bytes]
+"""Whole, or cut around a picture's base64, which the episode holds anyway."""
+
+
+def compact(line: bytes, base64: str | None) -> Line:
+    """Always a copy, as orjson's buffer is many times the size of its text."""
+    if base64 and (at := line.rfind(b'"data":"') + 8) and line.startswith(base64.encode(), at):
+        return line[:at], base64, line[at + len(base64.encode()) :]
+    return bytes(memoryview(line))
+
+
+def _whole(line: Line) -> bytes:
+    return line if isinstance(line, bytes) else b"".join((line[0], line[1].encode(), line[2]))
+
+
+class Lines(Sequence[bytes]):
+    """Stands for the tuple of its lines."""
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self._lines = tuple(lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @overload
+    def __getitem__(self, at: int) -> bytes: ...
+
+    @overload
+    def __getitem__(self, at: slice) -> tuple[bytes, ...]: ...
+
+    def __getitem__(self, at: int | slice) -> bytes | tuple[bytes, ...]:
+        if isinstance(at, slice):
+            return tuple(map(_whole, self._lines[at]))
+        return _whole(self._lines[at])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Lines | tuple) and self[:] == other[:]
+
+    def __hash__(self) -> int:
+        return hash(self[:])
