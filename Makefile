@@ -42,6 +42,8 @@ bench: $(VENV)/.run
 	$(BIN)/python perf/scaling.py $(if $(IMAGE),--image $(IMAGE))
 	$(BIN)/python perf/predictions.py
 	$(BIN)/python perf/long_text.py
+	$(BIN)/python perf/sharing.py
+	$(BIN)/python perf/studies.py
 	$(BIN)/python perf/start_up.py
 	$(BIN)/python perf/cache_reuse.py
 

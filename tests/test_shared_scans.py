@@ -43,7 +43,7 @@ def write_volume(path, level):
 
 @pytest.fixture
 def picture(tmp_path):
-    blob().save(tmp_path / "a.png")
+    Image.fromarray(blob()).save(tmp_path / "a.png")
     return tmp_path / "a.png"
 
 
@@ -54,7 +54,7 @@ def no_collector():
     gc.enable()
 
 
-@pytest.mark.parametrize("given", [lambda path: path, Image.open, lambda _: np.asarray(blob())])
+@pytest.mark.parametrize("given", [lambda path: path, Image.open, lambda _: blob()])
 def test_the_same_image_is_decoded_once(picture, given):
     reader = Reader()
     reader.analyze_sync(given(picture))
@@ -84,15 +84,16 @@ def test_a_file_that_changed_is_read_again(tmp_path, name):
 
 
 def test_a_folder_that_changed_is_read_again(tmp_path):
-    write_series(tmp_path / "s", np.arange(4 * 16 * 16, dtype=np.int16).reshape(4, 16, 16))
+    volume = np.arange(4 * 16 * 16, dtype=np.int16).reshape(4, 16, 16)
+    write_series(tmp_path / "s", volume, [(0, 0, z) for z in range(4)])
     reader = Reader()
     before = reader.digest(tmp_path / "s")
-    min((tmp_path / "s").iterdir()).unlink()
+    write_series(tmp_path / "s", volume + 1, [(0, 0, z) for z in range(4)])
     assert reader.digest(tmp_path / "s") != before
 
 
 def test_pixels_that_changed_and_other_labels_or_sizes_are_not_mixed_up():
-    reader, pixels = Reader(), np.array(blob())
+    reader, pixels = Reader(), blob()
     before = reader.digest(pixels)
     pixels[0, 0] += 1
     assert reader.digest(pixels) != before
@@ -129,7 +130,7 @@ async def test_attempts_share_a_scan_over_the_budget_and_free_it_when_done(pictu
 def test_a_run_takes_the_questions_on_one_image_together(tmp_path):
     rows = [{"id": n, "image": f"{n % 3}.png", "question": "?", "answer": "yes"} for n in range(6)]
     for n in range(3):
-        blob().save(tmp_path / f"{n}.png")
+        Image.fromarray(blob()).save(tmp_path / f"{n}.png")
     (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
     events, adapter = [], Scripted({"answer": "yes", "confidence": 1})
     options = {"adapter": adapter, "concurrency": 1, "on_event": events.append}

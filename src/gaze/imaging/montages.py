@@ -29,7 +29,8 @@ class MontageMaker:
     def __init__(self, like: View, count: int, slice_at: Callable[[int], View]) -> None:
         self._like, self.count = like, count
         self.grid = replace(like.slice.grid, image=0, frame=None)
-        self._slice_at, self._anatomy = slice_at, cache(self._find_anatomy)
+        self._slice_at = slice_at
+        self._anatomy = cache(lambda index: anatomy_in(slice_at(index).slice, like.window))
 
     def occupied(self, first: int, last: int) -> tuple[int, int]:
         """A range without the empty slices at its ends. If all are empty it is kept whole."""
@@ -102,9 +103,6 @@ class MontageMaker:
     def _holds_anatomy(self, index: int) -> bool:
         found: Rect | None = self._anatomy(index)
         return found is not None and area(intersect(found, self._like.rect)) > 0
-
-    def _find_anatomy(self, index: int) -> PixelRect | None:
-        return anatomy_in(self._slice_at(index).slice, self._like.window)
 
 
 def shared_spans(stacks: Mapping[int, MontageMaker]) -> dict[int, tuple[int, int]]:
