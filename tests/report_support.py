@@ -41,7 +41,8 @@ def reader(wrong=(), mute=()):
     return reply
 
 
-def make_run(folder, name, **faults):
+def make_run(folder, name, temperature=0.0, **faults):
     model = Scripted(reader(**faults))
-    gaze.evaluate_sync(write_cases(folder), folder / name, adapter=model, max_turns=2)
+    options = {"adapter": model, "max_turns": 2, "temperature": temperature}
+    gaze.evaluate_sync(write_cases(folder), folder / name, **options)
     return folder / name

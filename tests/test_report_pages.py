@@ -6,8 +6,10 @@ import nibabel
 import numpy as np
 import pytest
 from conftest import unavailable
+from dicoms import write_dicom
 from PIL import Image
 from report_support import ATTACK, CASES, TRUE_BOX, make_run
+from studies import LESION, block, boxing, head, last_view, save_volume, write_rows
 from support import BOX_SCHEMA, DONE, FINDING_SCHEMA, Call, Scripted, blob, bright_box, pictures_in
 
 import gaze
@@ -20,6 +22,13 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_resamples():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gaze.evaluation.statistics._draws", lambda _: range(100))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +62,8 @@ def is_a_page(request):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    return make_run(folder, "before", wrong={1, 2}, mute={3}), make_run(folder, "after", wrong={4})
+    before = make_run(folder, "before", wrong={1, 2}, mute={3})
+    return before, make_run(folder, "after", 0.7, wrong={4})
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +110,36 @@ def bright_on_screen(figure, size, tmp_path):
     return np.multiply(bright_box(pixels), scale) - np.tile(margin, 2)
 
 
+def on_paper(page, selector):
+    """The texts of those elements that have a size, and are uncut, while a PDF is being made."""
+    watch = """selector => addEventListener("beforeprint", () => {
+        window.printed = [...document.querySelectorAll(selector)];
+        window.unfolded = !document.querySelector("details:not([open])");
+    })"""
+    page.evaluate(watch, selector)
+    assert page.pdf().startswith(b"%PDF")
+    printed = page.evaluate("unfolded && printed.length")
+    page.emulate_media(media="print")
+    page.wait_for_function(
+        "([s, n]) => document.querySelectorAll(s).length === n", arg=[selector, printed]
+    )
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
+    assert cut_off(page) == []
+    page.wait_for_function("() => !document.querySelector('details:not([open])')")
+    texts = page.locator(f"{selector}:visible").all_inner_texts()
+    page.emulate_media(media="screen")
+    return texts
+
+
+def cut_off(page):
+    """What lies past the window's right edge."""
+    return page.locator("td:visible, th:visible, dd:visible").evaluate_all(
+        "all => all.filter(e => e.getBoundingClientRect().right > innerWidth).map(e => e.innerText)"
+    )
+
+
 def cells(page, column):
+    page.wait_for_selector("[role=status]:not(:empty)")
     return page.locator(f".cases tbody td:nth-child({column})").all_inner_texts()
 
 
@@ -242,7 +281,9 @@ def test_a_long_table_is_drawn_a_page_at_a_time_but_searched_whole(visit, tmp_pa
     gaze.evaluate_sync(tmp_path / "cases.csv", tmp_path / "run", adapter=model)
     page = visit(tmp_path / "run")
     assert len(cells(page, 1)) == 100
+    assert len(on_paper(page, ".cases tbody tr")) == 130
     page.click(".more")
+    page.reload()
     assert (len(cells(page, 1)), page.is_visible(".more")) == (130, False)
     page.fill("[type=search]", "q129")
     assert cells(page, 1) == ["q129"]
@@ -253,6 +294,7 @@ def test_a_case_leads_to_its_episode_with_the_true_box_and_back(visit, runs):
     page.get_by_role("link", name=ATTACK).click()
     assert page.inner_text("h1") == ATTACK
     assert np.allclose(drawn(page.locator(".plate .figure"), ".true", (300, 200)), TRUE_BOX, atol=1)
+    assert page.locator(".plate .mark").last.get_attribute("class") == "mark true"  # so on top
     assert "IoU 1.00" in page.inner_text("#answer")
     page.get_by_role("link", name="All cases").click()
     assert page.inner_text("h1") == "before"
@@ -290,6 +332,7 @@ def test_every_page_fits_a_phone(visit, page, comparison):
     for url in page.url, comparison.as_uri(), f"{comparison.parent.as_uri()}/both-pages/run-1.html":
         page.goto(url)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert cut_off(page) == []
 
 
 def test_a_notebook_shows_the_episode_in_a_frame_that_cannot_reach_it(page, tmp_path):
@@ -305,3 +348,134 @@ def test_a_notebook_shows_the_episode_in_a_frame_that_cannot_reach_it(page, tmp_
     frame.locator("#next").click()
     assert frame.locator("#position").inner_text() == "2 of 3"
     assert page.frames[1].evaluate("window.origin") == "null"
+
+
+def test_a_table_keeps_its_state_through_a_reload_a_link_and_a_return(page, comparison):
+    page.goto(f"{comparison.parent.as_uri()}/both-pages/run-1.html")
+    page.get_by_role("button", name="Best IoU").dblclick()
+    page.select_option("select", "answered")
+    page.fill("[type=search]", "case 1")
+    expected = ["case 10", "case 11", "case 1", "case 2"]
+    page.get_by_role("link", name="Cases ↓").click()
+    page.wait_for_url(lambda url: "sort=" in url)
+    address = page.url
+    page.get_by_role("link", name="case 11").click()
+    page.get_by_role("link", name="All cases").click()
+    assert (cells(page, 1), page.input_value("select")) == (expected, "answered")
+    page.get_by_role("link", name="case 11").click()
+    page.go_back()
+    assert cells(page, 1) == expected
+    page.goto("about:blank")
+    page.goto(address)
+    assert cells(page, 1) == expected
+
+
+def test_a_comparison_names_the_settings_that_differ_and_leads_back_from_any_case(page, comparison):
+    page.goto(comparison.as_uri())
+    assert "temperature was 0.0, and is now 0.7" in page.inner_text(".confounds")
+    page.select_option("select", "better")
+    page.get_by_role("link", name="case 3").click()
+    assert page.locator("figcaption .text").all_inner_texts() == ["failed: no_answer", "glioma"]
+    page.get_by_role("link", name="Next").click()
+    assert (page.inner_text("h1"), page.locator(".figure").count()) == ("case 4", 2)
+    page.get_by_role("link", name="after").click()
+    page.get_by_role("link", name="The comparison").click()
+    assert (page.inner_text("h1"), cells(page, 2)) == ("before and after", ["better"] * 3)
+    page.set_viewport_size({"width": 700, "height": 900})
+    assert len(on_paper(page, "#differences tbody tr")) > 4
+
+
+def test_a_text_benchmark_shows_its_questions_and_main_metrics(visit, tmp_path):
+    questions = {"Is it large?": "yes", f"{'So. ' * 60}Which lobe? {'So. ' * 60}": "left"}
+    rows = ({"id": at, "question": q, "answer": a} for at, (q, a) in enumerate(questions.items()))
+    cases = write_rows(tmp_path / "cases.jsonl", *rows)
+    for answer in "yes", "left":
+        model = Scripted({"answer": answer, "confidence": 1})
+        gaze.evaluate_sync(cases, tmp_path / answer, adapter=model)
+    page = visit(tmp_path / "yes", tmp_path / "left")
+    assert "Is it large?" in cells(page, 3)
+    assert "Is it large?" in page.locator(".pairing .question").all_inner_texts()
+    page.click("#runs a")
+    tiles = page.locator(".tile .quiet").all_inner_texts()
+    assert tiles[:4] == ["Accuracy", "Closed accuracy", "Open accuracy", "Open token F1"]
+    page.fill("[type=search]", "lobe")
+    assert cells(page, 1) == ["1"]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """A run of two volumes. Its reader outlines the first one's lesion, and measures it."""
+    folder, lesion, seen = tmp_path_factory.mktemp("study"), block(*LESION), {}
+    files = {"image": ("scan", head(lesion)), "mask": ("truth", lesion)}
+    same = {k: str(save_volume(folder / f"{n}.nii", f, (4, 4, 4))) for k, (n, f) in files.items()}
+
+    def measure(request):
+        view, pixels = last_view(request)
+        seen.update(view=view, box=(box := bright_box(pixels, 0.6 * pixels.max())))
+        return [
+            Call("measure", point1=box[:2], point2=[box[2], box[1]]),
+            Call("get_intensity_stats", box=box),
+            Call("segment_volume", box=box),
+            Call("project_slab", plane="coronal", first=20, last=30, mode="max"),
+            Call("detect_edges"),
+        ]
+
+    def answer(request):
+        outline = {"outline": 1} if "Outline it" in str(request["messages"][1]) else {}
+        boxes = seen, seen, {"view": last_view(request)[0], "box": [20, 20, 90, 90]}
+        first, *others = ({"label": "mass", "box": box, "confidence": 0.9} for box in boxes)
+        return {"findings": [first | outline, *others]}
+
+    rows = ({"id": n, "history": h} | same for n, h in (("a", "Outline it"), ("b", "Box it")))
+    model = Scripted(boxing(index=21)[0][1:], measure, answer)
+    gaze.evaluate_sync(write_rows(folder / "cases.jsonl", *rows), folder / "run", adapter=model)
+    return folder / "run/report.html"
+
+
+def test_the_worst_case_by_dice_sorts_first_even_with_no_outline(page, study):
+    page.goto(study.as_uri())
+    assert page.get_by_role("button", name="3D box IoU").is_visible()
+    page.get_by_role("button", name="Dice").click()
+    assert cells(page, 1) == ["b", "a"]
+
+
+def test_a_finding_gives_its_side_and_brings_up_its_slice_for_what_it_is(page, study):
+    page.set_viewport_size({"width": 1280, "height": 640})
+    page.goto(next(study.parent.glob("report-pages/a-*")).as_uri())
+    findings, plate = page.locator(".finding"), page.locator(".plate:visible")
+    assert max(each.bounding_box()["y"] for each in findings.all()) < 560
+    assert "patient\N{RIGHT SINGLE QUOTATION MARK}s right" in findings.first.inner_text()
+    assert "plain" not in plate.inner_text()
+    one, two = (each.bounding_box() for each in plate.locator(".mark.predicted text").all())
+    assert one["x"] + one["width"] < two["x"]
+    findings.last.click()
+    assert plate.locator(".mark.chosen").get_attribute("data-number") == "3"
+    assert "not the plain slice: max projection of coronal slices 20-30" in plate.inner_text()
+    assert "edge map" in page.locator(".step").last.text_content()
+    assert len(on_paper(page, ".step")) == 9
+
+
+def test_measurements_are_drawn_and_read_as_values(page, study):
+    page.goto(next(study.parent.glob("report-pages/a-*")).as_uri() + "#step-4")
+    step, plate = page.locator(".step:visible"), page.locator(".plate:visible")
+    length = step.locator(".views .line text").text_content()
+    assert float(length.removesuffix(" mm")) == pytest.approx(24, abs=1)
+    line, box = (plate.locator(each).first for each in (".line path", ".mark.predicted rect"))
+    line, box = (each.evaluate("e => [e.getBBox().x, e.getBBox().width]") for each in (line, box))
+    assert line == pytest.approx(box, abs=1)
+    assert ("length, mm" in step.inner_text(), "{" in step.inner_text()) == (True, False)
+    page.keyboard.press("ArrowRight")
+    assert step.locator(".views .area text").text_content().startswith("mean ")
+    page.keyboard.press("ArrowRight")
+    assert "volume, ml" in step.locator(".tally").inner_text()
+
+
+def test_an_edge_map_is_not_taken_for_the_scan_and_a_lone_slice_has_sides(visit, tmp_path):
+    place = {"ImagePositionPatient": [0, 0, 0], "ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}
+    scan = write_dicom(tmp_path / "a.dcm", blob().astype(np.int16), PixelSpacing=[1, 1], **place)
+    answer = {"box": {"view": 0, "box": TRUE_BOX}}
+    script = Call("detect_edges"), Call("flip_horizontal"), Call("reset"), answer
+    page = visit(episode(*script, images=scan))
+    captions = page.locator(".views figcaption").all_text_contents()
+    assert ["edge map" in each for each in captions] == [False, True, True, False, False]
+    assert "right half of the scan" in page.inner_text("#answer")

@@ -50,7 +50,11 @@ def headlines(metrics: Iterable[str]) -> list[str]:
     """The few to show first: up to four of a benchmark's own scores, then the headline ones."""
     names = list(metrics)
     own = [n for n in names if n.removesuffix("_judged").partition(":")[0] not in SPECS]
-    return own[:4] + [name for name in names if spec_of(name).headline] or names[:4]
+    chosen = {name for name in names if spec_of(name).headline}
+    if "closed_accuracy" in names:  # on which token F1 is accuracy again
+        mixed = {"closed_accuracy", "open_accuracy", "open_token_f1"}
+        chosen = chosen - {"token_f1"} | (mixed if "open_accuracy" in names else {"macro_f1"})
+    return own[:4] + [name for name in names if name in chosen] or names[:4]
 
 
 def _correct(contrasts: Sequence[Json]) -> None:

@@ -10,7 +10,7 @@ from gaze.evaluation.case import Case
 from gaze.evaluation.lesions.result import Match
 from gaze.geometry import Region, compute_iou
 from gaze.imaging.inputs import ImageDescription
-from gaze.report.pages.figures import name_of
+from gaze.report.pages.figures import Gallery, name_of
 from gaze.report.pages.steps import text_of
 
 
@@ -20,10 +20,12 @@ def outline(
     images: Sequence[ImageDescription],
     case: Case | None,
     match: Match | None,
+    gallery: Gallery,
 ) -> Json:
     """Each node has a `kind`: `fields`, `list`, `finding`, `share` or `text`."""
     boxes = {
-        region.path: _finding(number, region, images) | _verdict(number, region, case, match)
+        region.path: _finding(number, region, images, gallery)
+        | _verdict(number, region, case, match)
         for number, region in enumerate(regions, 1)
     }
 
@@ -46,13 +48,18 @@ def outline(
     return node({key: value for key, value in answer.items() if key != "continue"}, "")
 
 
-def _finding(number: int, region: Region, images: Sequence[ImageDescription]) -> Json:
+def _finding(
+    number: int, region: Region, images: Sequence[ImageDescription], gallery: Gallery
+) -> Json:
+    places = gallery.places()
     return {
         "kind": "finding",
         "number": number,
         "box": [round(each) for each in region.box],
         "size_mm": region.size_mm,
         "place": name_of(region.place, images),
+        "plate": places.index(region.place) if region.place in places else None,
+        "half": gallery.half_with(region),
         "extent": region.extent,
         "volume_ml": region.mask and region.mask.volume_ml,
     }

@@ -22,8 +22,11 @@ from gaze.trace import Trace
 _CELL_CHARS = 140
 
 
-def truth_of(row: Row) -> Truth:
-    """The headline scores, the best IoU, and those of the benchmark's own scorer and of a judge."""
+def truth_of(row: Row, outlined: bool = False) -> Truth:
+    """The headline scores, the best IoU, and those of the benchmark's own scorer and of a judge.
+
+    In a run that has `outlined` any case, one with no outline has a Dice too, as in the mean.
+    """
     standard = case_scores(row.case, row.prediction, row.matching)
     scores = {
         name: value
@@ -31,8 +34,10 @@ def truth_of(row: Row) -> Truth:
         if spec_of(name).headline or name == "best_iou"
     }
     match = row.prediction.match if row.prediction else None
-    if not match or match.dice is None:
+    if not outlined and (not match or match.dice is None):
         scores.pop("dice", None)
+    if "closed_accuracy" in standard:
+        del scores["token_f1"]
     return Truth(row.case, scores | dict(row.scores), match, diagnosis_match=match_of(row))
 
 
@@ -50,6 +55,24 @@ def truth_beside(trace: Trace) -> Truth | None:
                 )
                 return replace(truth, study=run.truth_of(case))
     return None
+
+
+def is_outlined(run: Run) -> bool:
+    return "dice" in run.summary["metrics"]
+
+
+def gains(differences: Mapping[str, float]) -> list[float]:
+    """Those that are not zero, with the sign that is positive for the better."""
+    return [each * _better(name) for name, each in differences.items() if each]
+
+
+def _better(name: str) -> int:
+    return -1 if spec_of(name).lower_is_better else 1
+
+
+def asked(case: Case) -> str | None:
+    """The question or, where there is neither one nor a scan, the history."""
+    return case.question or (None if case.images else case.history)
 
 
 def label_of(row: Row) -> str:
@@ -88,12 +111,16 @@ def said(row: Row) -> str | None:
 
 
 def column(title: str, kind: str = "text", hint: str = "") -> Json:
-    """`table.js` draws each kind: `link`, `text`, `status`, `number`, `score` and `change`."""
+    """`table.js` draws each kind: link, text, passage, status, number, score and change."""
     return {"title": title, "kind": kind, "hint": hint}
 
 
 def score_columns(names: Iterable[str], kind: str) -> list[Json]:
-    return [column(spec.title, kind, spec.definition) for spec in map(spec_of, names)]
+    return [
+        column(spec.title, kind if spec.share or kind == "change" else "number", spec.definition)
+        | {"better": _better(spec.name)}
+        for spec in map(spec_of, names)
+    ]
 
 
 def table(columns: Sequence[Json], lines: Sequence[tuple[Sequence[Any], Sequence[str]]]) -> Json:

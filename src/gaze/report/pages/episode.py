@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gaze._util.values import Json
@@ -36,7 +36,11 @@ class Truth:
 
 
 def episode_page(
-    trace: Trace, truth: Truth | None = None, *, run_link: str | None = None, stamp: str = ""
+    trace: Trace,
+    truth: Truth | None = None,
+    *,
+    back: Mapping[str, str] | None = None,
+    stamp: str = "",
 ) -> str:
     """An edited trace is shown with a warning: whole if that can be done, or up to the edit."""
     broken = trace.first_break()
@@ -54,7 +58,7 @@ def episode_page(
             raise
         record, shown = Record.parse(trace.events[: broken - 1], str(trace.path)), broken - 1
     context = _context(record, truth)
-    return render("episode", stamp, chain=chain | {"shown": shown}, run_link=run_link, **context)
+    return render("episode", stamp, chain=chain | {"shown": shown}, back=back or {}, **context)
 
 
 def _context(record: Record, truth: Truth | None) -> Json:
@@ -62,10 +66,12 @@ def _context(record: Record, truth: Truth | None) -> Json:
     case = replace(truth.case, several_slices=has_several_slices(start)) if truth else None
     study, match = (truth.study, truth.match) if truth else (None, None)
     gallery = Gallery(record, case, study)
+    steps = steps_of(record, gallery.opening)
+    measured = [step.measurement for step in steps if step.measurement]
     plates = [
         {
             "name": name_of(at, start.images),
-            "figure": gallery.whole_slice(at),
+            "figure": gallery.whole_slice(at, measured),
             "key": gallery.is_key(at),
         }
         for at in gallery.places()
@@ -77,13 +83,15 @@ def _context(record: Record, truth: Truth | None) -> Json:
         "start": replace(start, task=None),
         "withhold": start.task and start.task.withhold,
         "outcome": replace(answered, answer={}) if answered else outcome,
-        "answer": answered and outline(answered.answer, regions, start.images, case, match),
+        "answer": answered
+        and outline(answered.answer, regions, start.images, case, match, gallery),
         "truth": truth
         and truth.case.to_json()
         | {"scores": truth.scores, "diagnosis_match": truth.diagnosis_match},
         "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages},
-        "steps": _illustrated(steps_of(record.steps, gallery.opening), gallery, regions),
+        "steps": _illustrated(steps, gallery, regions),
         "plates": plates,
+        "measured": bool(measured),
         "lesions": [gallery.lesion_slice(each, start.images) for each in study.pictures]
         if study
         else (),
@@ -105,7 +113,10 @@ def _illustrated(
         current = [view for view in views if gallery.views[view].panels][-1:] or current
         if step.kind == "answer":
             views = [view for view in gallery.views if any(view == r.view for r in regions)]
-        figures = [gallery.view(view, boxed=step.kind == "answer") for view in views or current]
+        if measured := step.measurement:
+            figures = [gallery.view(measured.view, measured=measured)]
+        else:
+            figures = [gallery.view(v, boxed=step.kind == "answer") for v in views or current]
         place = gallery.views[figures[0].view].place if figures else None
         plate = places.index(place) if place and not (step.kind == "answer" and regions) else 0
         shown.append(vars(step) | {"figures": figures, "carried": not views, "plate": plate})

@@ -17,9 +17,23 @@ import minijinja
 from gaze._util.values import Json
 from gaze.benchmarks.truth import StudyTruth
 from gaze.evaluation.case import Case
-from gaze.geometry import Affine, Grid, Panel, Place, Point, Rect, Size, area, clip, intersect
+from gaze.geometry import (
+    Affine,
+    Panel,
+    Place,
+    Point,
+    Rect,
+    Region,
+    Size,
+    area,
+    clip,
+    intersect,
+)
 from gaze.imaging.inputs import ImageDescription
 from gaze.mask import Mask
+from gaze.report.pages.alterations import alterations
+from gaze.report.pages.marks import Mark, kept_apart, ruler_for, sides_of
+from gaze.report.pages.measurements import Measurement
 from gaze.report.pages.outlines import mask_of_box, svg_path
 from gaze.trace import Record
 from gaze.trace.chain import picture_hash
@@ -28,18 +42,6 @@ from gaze.types import Picture
 
 _CANVAS = 1000
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=\s]*", re.ASCII)
-_TOWARDS = ("RL", "AP", "FH")
-"""For each axis of LPS, the letter of its negative end and of its positive one."""
-_RULERS_MM = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
-
-
-@dataclass(frozen=True)
-class Mark:
-    kind: str
-    """`predicted`, `true` or `footprint`."""
-    box: Rect
-    number: int | None = None
-    """Of the answer's box, or of the view whose footprint this is."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Figure:
     """A length on the canvas, and what it measures."""
     outlines: dict[str, str] = field(default_factory=dict)
     """SVG paths on the canvas, by kind: `true` and `predicted`."""
+    altered: str = ""
+    """What makes it other than the plain slice, such as a projection or a filter."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Gallery:
             else list(map(mask_of_box, study.boxes))
         )
         self._boxed = [region.place for region in record.regions]
+        self._altered = {view: ", ".join(each) for view, each in alterations(record).items()}
         for shown in record.all(Shown):
             self._add(shown)
         self.opening = [number for number in self.views if number < record.start.scans]
@@ -99,20 +104,28 @@ class Gallery:
         self._first_stack = next(first, None)
         self._opening_places = list(filter(None, (self.views[n].place for n in self.opening)))
 
-    def view(self, number: int, *, boxed: bool = False) -> Figure:
+    def view(
+        self, number: int, *, boxed: bool = False, measured: Measurement | None = None
+    ) -> Figure:
         """A picture as the model saw it."""
         view = self.views[number]
         scale = _CANVAS / max(view.size)
         to_canvas = Affine(a=scale, e=scale)
         marks = [
-            Mark(mark.kind, _rounded(to_canvas.rect(box)), mark.number)
+            replace(mark, box=box).moved(to_canvas)
             for panel in (view.panels if boxed else ())
             for mark in self._boxes(panel.grid.place)
             if area(box := intersect(panel.to_source.inverse().rect(mark.box), panel.rect))
         ]
+        marks += [
+            Mark.of(measured).moved(to_canvas @ panel.to_source.inverse())
+            for panel in view.panels
+            if measured and panel.grid.place == measured.place
+        ]
         caption = ", ".join(filter(None, (_dimensions(view.size), view.label)))
         whole, size = (0, 0, *view.size), to_canvas.point(*view.size)
-        return Figure(number, caption, view.picture, whole, _svg(to_canvas), size, marks)
+        figure = Figure(number, caption, view.picture, whole, _svg(to_canvas), size)
+        return replace(figure, marks=kept_apart(marks), altered=self._altered[number])
 
     def places(self) -> list[Place]:
         """Each slice that has a box, then each that was seen on its own."""
@@ -124,8 +137,8 @@ class Gallery:
         """Whether a slice has a box, or is one that the episode opened with."""
         return place in self._opening_places or place in self._boxed
 
-    def whole_slice(self, place: Place) -> Figure:
-        """A whole slice with its boxes, and the footprint of each view of it."""
+    def whole_slice(self, place: Place, measured: Sequence[Measurement] = ()) -> Figure:
+        """A whole slice with its boxes and rulers, and the footprint of each view of it."""
         shown = list(self._panels_of(place))
         number, panel = max(shown, key=lambda each: self._suitability(*each))
         footprints = [
@@ -133,7 +146,19 @@ class Gallery:
             for view, each in shown
             if view not in self.opening and self.views[view].place
         ]
-        return self._upright(number, self.views[number].picture, panel, footprints)
+        lines = [Mark.of(each) for each in measured if (each.kind, each.place) == ("line", place)]
+        figure = self._upright(number, self.views[number].picture, panel, footprints + lines)
+        return replace(figure, altered=self._altered[number])
+
+    def half_with(self, region: Region) -> str | None:
+        """The patient's side of the slice's middle that a box's centre is on."""
+        for _, panel in self._panels_of(region.place):
+            sides = sides_of(panel.grid)
+            if (at := min(sides.find("L"), sides.find("R"))) >= 0:
+                axis = at // 2
+                second = region.box[axis] + region.box[axis + 2] > panel.grid.size[axis]
+                return "left" if sides[at + second] == "L" else "right"
+        return None
 
     def lesion_slice(self, picture: Picture, images: Sequence[ImageDescription]) -> Figure:
         """A slice through a true lesion, which the model need not have seen."""
@@ -143,7 +168,7 @@ class Gallery:
         caption = ", ".join(filter(None, (picture.label, where)))
         return replace(self._upright(0, name, panel, ()), caption=caption)
 
-    def _upright(self, view: int, picture: str, panel: Panel, footprints: Sequence[Mark]) -> Figure:
+    def _upright(self, view: int, picture: str, panel: Panel, more: Sequence[Mark]) -> Figure:
         grid, to_source, place = panel.grid, panel.to_source, panel.grid.place
         across, down = (
             1 / math.hypot(to_source.a, to_source.b),
@@ -151,10 +176,7 @@ class Gallery:
         )
         scale = _CANVAS / max(grid.size[0] * across, grid.size[1] * down)
         to_canvas = Affine(a=across * scale, e=down * scale)
-        marks = [
-            Mark(mark.kind, _rounded(to_canvas.rect(mark.box)), mark.number)
-            for mark in (*footprints, *self._boxes(place))
-        ]
+        marks = kept_apart(mark.moved(to_canvas) for mark in (*more, *self._boxes(place)))
         return Figure(
             view,
             _dimensions(grid.size),
@@ -163,8 +185,8 @@ class Gallery:
             _svg(to_canvas @ to_source),
             to_canvas.point(*grid.size),
             marks,
-            _sides(grid),
-            _ruler(grid, to_canvas.a),
+            sides_of(grid),
+            ruler_for(grid, to_canvas.a),
             {
                 "true": svg_path(self._true_masks, grid, to_canvas),
                 "predicted": svg_path(self._predicted_masks(place), grid, to_canvas),
@@ -192,10 +214,10 @@ class Gallery:
         for number, view in self.views.items():
             yield from ((number, p) for p in view.panels if p.grid.place == place)
 
-    def _suitability(self, number: int, panel: Panel) -> tuple[float, bool]:
-        """The widest view and, if there is a choice, not a montage's small tile."""
+    def _suitability(self, number: int, panel: Panel) -> tuple[float, bool, bool]:
+        """The widest view and, if there is a choice, a plain one, and not a montage's tile."""
         share = area(_footprint(panel)) / math.prod(panel.grid.size)
-        return round(share, 1), self.views[number].place is not None
+        return round(share, 1), not self._altered[number], self.views[number].place is not None
 
     def _boxes(self, place: Place) -> Iterator[Mark]:
         """In source pixels. A true box with no place lies on all of the first stack."""
@@ -222,31 +244,9 @@ def _footprint(panel: Panel) -> Rect:
     return clip(panel.to_source.rect(panel.rect), panel.grid.size)
 
 
-def _sides(grid: Grid) -> str:
-    letters = ""
-    for step in grid.patient[1:] if grid.patient else ():
-        lengths = [abs(each) for each in step]
-        axis = lengths.index(max(lengths))
-        letters += _TOWARDS[axis][:: 1 if step[axis] > 0 else -1]
-    return letters
-
-
-def _ruler(grid: Grid, canvas_per_pixel: float) -> tuple[float, str] | None:
-    if grid.spacing_mm is None:
-        return None
-    quarter = grid.size[0] * grid.spacing_mm[0] / 4
-    length = max((each for each in _RULERS_MM if each <= quarter), default=quarter)
-    return round(length / grid.spacing_mm[0] * canvas_per_pixel, 1), f"{length:g} mm"
-
-
 def _svg(affine: Affine) -> tuple[float, ...]:
     a, b, c, d, e, f = astuple(affine)
     return a, d, b, e, c, f
-
-
-def _rounded(box: Rect) -> Rect:
-    x1, y1, x2, y2 = (round(each, 1) for each in box)
-    return x1, y1, x2, y2
 
 
 def _dimensions(size: Size) -> str:

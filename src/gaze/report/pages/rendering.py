@@ -28,10 +28,12 @@ OPENING = "<!doctype html><!-- gaze-report "
 """How every page begins. A stamp of what it was made from may follow."""
 
 _PARTS = {
-    "episode": (("base.css", "figure.css", "episode.css"), "episode.js"),
-    "run": (("base.css", "tables.css"), "table.js"),
-    "comparison": (("base.css", "figure.css", "tables.css"), "table.js"),
+    "episode": (("figure.css", "episode.css"), ("episode.js",)),
+    "run": (("tables.css",), ("table.js",)),
+    "comparison": (("figure.css", "tables.css"), ("table.js",)),
+    "pair": (("figure.css", "tables.css"), ()),
 }
+"""The style sheets and scripts of each page, besides those of all."""
 
 
 def render(page: str, stamp: str = "", **context: Any) -> str:
@@ -83,13 +85,14 @@ def _environment() -> minijinja.Environment:
 
 @cache
 def _frame(page: str) -> dict[str, str]:
-    sheets, script = _PARTS[page]
-    code = {"style": "".join(_assets()[sheet] for sheet in sheets), "script": _assets()[script]}
+    sheets, scripts = _PARTS[page]
+    parts = {"style": ("base.css", *sheets, "print.css"), "script": ("base.js", *scripts)}
+    code = {kind: "".join(_assets()[name] for name in names) for kind, names in parts.items()}
     policy = ["default-src 'none'", "img-src data:", "base-uri 'none'", "form-action 'none'"]
     for kind, text in code.items():
         digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
         policy.append(f"{kind}-src 'sha256-{digest}'")
-    trusted = code | {"policy": "; ".join(policy), "version": __version__}
+    trusted = code | {"policy": "; ".join(policy), "version": __version__, "page": page}
     return {name: minijinja.safe(text) for name, text in trusted.items()}
 
 

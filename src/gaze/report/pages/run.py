@@ -32,19 +32,23 @@ def link(page: Path, source: Path) -> str:
     return quote(page.relative_to(source.parent).as_posix(), errors="surrogateescape")
 
 
-def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
-    """Returns the page of each trace that has one."""
+def write_run(
+    run: Run, out: Path, limit: int | None, comparison: Path | None = None
+) -> dict[Path, Path]:
+    """Returns the page of each trace that has one. `comparison` is a page that leads here."""
     rows = [episode.row for episode in run.episodes(limit)]
-    truths = list(map(cases.truth_of, rows))
+    truths = [cases.truth_of(row, cases.is_outlined(run)) for row in rows]
+    above = f"../{link(comparison, comparison)}" if comparison else None
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
     pages, lines, by = {}, [], cases.scored_by(run)
     for row, truth in zip(rows, truths, strict=True):
         trace = run.trace_path(row.case.id, row.repeat)
-        if page := _write_episode(run, trace, truth, out):
+        if page := _write_episode(run, trace, truth, out, above):
             pages[trace] = page
         cells = (
             (cases.label_of(row), link(page, out) if page else None),
             row.cause or "answered",
+            cases.asked(row.case),
             cases.expected(row.case),
             cases.said(row),
             *cases.rounded(truth.scores, names),
@@ -56,6 +60,7 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     html = render(
         "run",
         title=run.name,
+        comparison_link=above,
         summary=run.summary,
         headlines=headlines(run.summary["metrics"]),
         settings={name: text_of(each) for name, each in run.stored.settings.items()},
@@ -70,10 +75,13 @@ def write_run(run: Run, out: Path, limit: int | None) -> dict[Path, Path]:
     return pages
 
 
-def _write_episode(run: Run, trace: Path, truth: Truth, run_page: Path) -> Path | None:
+def _write_episode(
+    run: Run, trace: Path, truth: Truth, run_page: Path, above: str | None
+) -> Path | None:
     """A page that was made from the same things is left as it is."""
     page = folder_beside(run_page) / f"{trace.stem}.html"
-    back = f"../{link(run_page, run_page)}"
+    back = {"run": f"../{link(run_page, run_page)}"}
+    back |= {"comparison": f"../{above}"} if above else {}
     if not trace.is_file():
         return None
     with trace.open("rb") as file:
@@ -81,7 +89,7 @@ def _write_episode(run: Run, trace: Path, truth: Truth, run_page: Path) -> Path 
     if not begins_with(page, OPENING + stamp):
         try:
             truth = replace(truth, study=run.truth_of(truth.case))
-            save(page, episode_page(Trace.read(trace), truth, run_link=back, stamp=stamp))
+            save(page, episode_page(Trace.read(trace), truth, back=back, stamp=stamp))
         except InputError:  # a crash can leave a trace without even its first line
             return None
     return page
@@ -91,6 +99,7 @@ def _columns(scores: Sequence[str]) -> list[Json]:
     return [
         cases.column("Case", "link"),
         cases.column("Outcome", "status"),
+        cases.column("Question", "passage"),
         cases.column("Truth"),
         cases.column("Model"),
         *cases.score_columns(scores, "score"),

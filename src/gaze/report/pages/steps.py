@@ -12,7 +12,19 @@ from typing import Any
 from gaze._util.parsing import parse_json
 from gaze._util.values import Json
 from gaze.messages import parts_of
-from gaze.trace.events import Answered, Dropped, Event, Message, Nudge, Repair, Reply, ToolRan
+from gaze.report.pages.measurements import Measurement, measurement_of, reported
+from gaze.trace import Record
+from gaze.trace.events import (
+    Answered,
+    Dropped,
+    Event,
+    Message,
+    Nudge,
+    Repair,
+    Reply,
+    Shown,
+    ToolRan,
+)
 from gaze.types import GenerationLog
 
 _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
@@ -48,25 +60,32 @@ class PageStep:
     result: str = ""
     error: str | None = None
     search: Json | None = None
+    report: Json | None = None
+    """In place of a result that is numbers."""
+    measurement: Measurement | None = None
     notes: list[Note] = field(default_factory=list)
     told: list[str] = field(default_factory=list)
     """What GAZE then said to the model."""
 
 
-def steps_of(events: Sequence[Event], opening: Sequence[int]) -> list[PageStep]:
+def steps_of(record: Record, opening: Sequence[int]) -> list[PageStep]:
     """One for each opening view, each tool call, and each reply that made no call."""
     steps = [PageStep("opening", "Scan", views=[view]) for view in opening] or [
         PageStep("opening", "Task")
     ]
-    for event in events:
+    shown: list[Shown] = []
+    for event in record.steps:
         last = steps[-1]
         match event:
             case Reply():
                 steps.append(_reply(event))
+            case Shown():
+                shown.append(event)
             case ToolRan():
                 if last.kind != "reply":
                     steps.append(PageStep("tool", "", last.turn))
                 _fill_in_call(steps[-1], event)
+                steps[-1].measurement = measurement_of(event, shown, record)
             case Message({"role": "user"} as message) if last.turn:
                 last.told += words_of(message)
             case Answered() if last.kind == "reply":
@@ -104,7 +123,7 @@ def _fill_in_call(step: PageStep, event: ToolRan) -> None:
     call, metadata = event.call, event.metadata
     step.kind, step.title, step.views, step.unanswered = "tool", call.name, event.views, []
     step.arguments, step.error = _arguments(call.arguments), event.error
-    step.search = _search(metadata)
+    step.search, step.report = _search(metadata), reported(event)
     more = None if step.search else metadata.get("formatted_results")
     step.result = "\n".join(text_of(text) for text in (event.description, more) if text)
 

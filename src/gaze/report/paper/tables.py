@@ -46,10 +46,15 @@ def p_values(contrast: Json | None) -> str:
     return f"{p_value(contrast['p'])} ({p_value(contrast['p_holm'])})" if contrast else ""
 
 
+def confounds(run: Json) -> list[str]:
+    """The settings that differ from the baseline's, besides the model and the arm."""
+    return [c for c in run.get("changes", ()) if not c.startswith(("model was", "arm was"))]
+
+
 def cautions(comparison: Json) -> Iterator[str]:
     """What a reader must know before taking a difference for that of the model or the arm."""
     for run in all_runs(comparison):
-        changes = [c for c in run.get("changes", ()) if not c.startswith(("model was", "arm was"))]
+        changes = confounds(run)
         if run["failed"]:
             changes.append(f"{run['failed']} of {run['cases']} episodes failed, and score zero")
         if run.get("unpaired"):

@@ -1,6 +1,4 @@
-"use strict";
 
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 const steps = all(".step");
 const frames = all(".filmstrip button");
@@ -12,6 +10,14 @@ function showPlate(index) {
   for (const tab of all("button[data-plate]")) {
     tab.setAttribute("aria-pressed", Number(tab.dataset.plate) === index);
   }
+}
+
+function showFinding(finding) {
+  showPlate(Number(finding.dataset.shows));
+  for (const each of all("[data-number]")) {
+    each.classList.toggle("chosen", each.dataset.number === finding.dataset.number);
+  }
+  document.querySelector(".plate:not([hidden])").scrollIntoView({ block: "nearest" });
 }
 
 function showStep(index) {
@@ -46,7 +52,8 @@ function go(index) {
 function followAddress() {
   const named = /^#step-(\d+)$/.exec(location.hash);
   showStep(named ? named[1] - 1 : 0);
-  if (!named) showPlate(0);
+  if (named) byId("steps").scrollIntoView({ block: "nearest" });
+  else showPlate(0);
 }
 
 const keys = {
@@ -61,12 +68,19 @@ document.addEventListener("keydown", (event) => {
   if (!Object.hasOwn(keys, event.key) || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   keys[event.key]();
+  if (event.key !== "o") byId("steps").scrollIntoView({ block: "nearest" });
 });
 frames.forEach((frame, at) => frame.addEventListener("click", () => go(at)));
 byId("previous").addEventListener("click", keys.ArrowLeft);
 byId("next").addEventListener("click", keys.ArrowRight);
 for (const tab of all("button[data-plate]")) {
   tab.addEventListener("click", () => showPlate(Number(tab.dataset.plate)));
+}
+for (const finding of all("[data-shows]")) {
+  finding.addEventListener("click", (event) => {
+    event.stopPropagation();
+    showFinding(finding);
+  });
 }
 for (const button of all("button[data-step]")) {
   button.addEventListener("click", () => {
