@@ -42,6 +42,28 @@ async def test_spots_are_ranked_by_contrast_and_above_a_stronger_sheet(kind, sig
         assert str(each["box"]) in read.result.description
 
 
+async def test_many_candidates_get_several_sheets_of_large_tiles(tmp_path):
+    read = Reader(saved(head(0), tmp_path))
+    listed = (await read("find_candidates"))["candidates"]
+    assert [each.label.split()[1] for each in read.result.pictures] == ["1-20", "21-40", "41-60"]
+    panels = [panel for picture in read.result.pictures for panel in picture.panels]
+    for each, panel in zip(listed, panels, strict=True):
+        assert panel.rect[2] - panel.rect[0] >= 195
+        region = panel.region(each["box"], 1)
+        assert region.slice == each["slice"]
+        assert region.box == pytest.approx(each["source_box"], abs=0.3)
+
+
+async def test_a_spot_is_boxed_where_it_is_largest_not_where_it_is_brightest(tmp_path):
+    contrast = np.zeros(HEAD.shape)
+    contrast[14:16, 29:32, 29:32] = [[[200]], [[130]]]
+    contrast[16, 28:34, 28:34] = 105
+    read = Reader(saved(head(contrast), tmp_path))
+    best = (await read("find_candidates"))["candidates"][0]
+    assert (best["slice"], best["first_slice"]) == (16, 14)
+    assert best["source_box"] == pytest.approx([28, 28, 34, 34], abs=1)
+
+
 async def test_a_spot_on_one_side_outranks_a_pair_as_bright(tmp_path):
     pair = spot((15, 20, 20)) | spot((15, 20, 59))
     read = Reader(saved(head((pair | spot((15, 44, 28))) * 100), tmp_path))

@@ -5,10 +5,12 @@ import json
 import numpy as np
 import pytest
 import tifffile
-from phantoms import SHAPE, Reader, dice, ellipsoid, saved, scan
+from phantoms import SHAPE, SPACING, Reader, dice, ellipsoid, saved, scan
+from scipy import ndimage
 from support import blob, decode
 
 import gaze
+from gaze.imaging.linking import to_pixels
 from gaze.mask import Mask
 
 LESION, BOX = ellipsoid(), [26, 20, 55, 41]
@@ -127,6 +129,63 @@ async def test_an_outline_that_runs_into_like_tissue_comes_with_a_warning(tmp_pa
     read = Reader(saved(scan((LESION | (COLUMNS > 44)) * 100), tmp_path))
     assert (await read("segment_volume", box=BOX))["leaks"]
     assert "Warning, it may leak" in read.result.description
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("box", "side"), [([26, 20, 48, 41], "right"), ([26, 26, 55, 41], "top")])
+async def test_a_box_that_cuts_the_lesion_short_is_named(box, side, sign, tmp_path):
+    read = Reader(saved(scan(LESION * 100 * sign), tmp_path))
+    await read("segment_volume", box=box)
+    assert f"goes on past the box's {side}:" in read.result.description
+
+
+@pytest.mark.parametrize(("columns", "leaks"), [(42, False), (30, True)])
+async def test_a_rim_that_cannot_be_seen_is_a_leak_only_if_it_is_most(columns, leaks, tmp_path):
+    read = Reader(saved(scan((LESION & (columns > COLUMNS)) * 100), tmp_path), Given(LESION))
+    assert (await read("segment_volume", box=BOX))["leaks"] == leaks
+    assert "of its rim has no edge" in read.result.description
+
+
+async def test_the_box_holds_a_slanting_lesion_on_all_its_slices(tmp_path):
+    slanting = np.stack([np.roll(each, 15 - at, axis=1) for at, each in enumerate(LONG)])
+    read = Reader(saved(scan(slanting * 100), tmp_path), Given(slanting))
+    facts = await read("segment_volume", box=BOX)
+    _, rows, columns = np.nonzero(slanting)
+    whole = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    assert facts["source_box"] == whole != BOX
+    region = read.result.pictures[0].panels[0].region(facts["box"], 1)
+    assert region.box == pytest.approx(whole, abs=0.3)
+
+
+async def test_a_noisy_outline_keeps_no_specks(tmp_path):
+    read = Reader(saved(scan(LESION * 30, 20), tmp_path))
+    await read("segment_volume", box=BOX)
+    facts = await read("correct_outline", outline=1, level="tighter")
+    assert ndimage.label(read.voxels(facts))[1] == 1
+
+
+async def test_a_speck_stays_if_it_was_asked_for(tmp_path):
+    speck = ellipsoid((15, 50, 64), (1, 1.5, 1.5))
+    read = Reader(saved(scan((LESION | speck) * 100), tmp_path))
+    await read("segment_volume", box=BOX)
+    facts = await read("correct_outline", outline=1, include=[[64.5, 50.5]])
+    assert read.voxels(facts)[15, 50, 64]
+
+
+async def test_points_may_lie_on_several_tiles_of_the_picture(tmp_path):
+    read = Reader(saved(scan(LESION * 100), tmp_path), toolset="viewer")
+    await read("segment_volume", box=BOX)
+    read.viewer.views, view = read.result.pictures, read.viewer.view
+    voxels = [(15, 30, 50), (19, 30, 34), (12, 25, 40)]
+    points = [
+        list(
+            panel.to_source.inverse().point(*to_pixels(panel.grid, (at * np.array(SPACING))[::-1]))
+        )
+        for panel, at in zip(read.viewer.views[0].panels, voxels, strict=True)
+    ]
+    await read.tools.execute("correct_outline", outline=1, view=0, exclude=points)
+    assert read.viewer.outlines[2].hints.exclude == tuple(voxels)
+    assert (read.viewer.view, read.viewer.tiled) == (view, None)
 
 
 class Given:

@@ -73,7 +73,8 @@ def _plain(config: ImageProcessingConfig) -> dict[str, Tool]:
 
 @cache
 def _on_any_view(config: ImageProcessingConfig, name: str) -> Tool:
-    return on_any_view(_plain(config)[name], name == "get_intensity_stats")
+    tool = _plain(config)[name]
+    return on_any_view(tool, name == "get_intensity_stats", name == "correct_outline")
 
 
 @cache

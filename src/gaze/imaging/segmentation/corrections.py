@@ -15,6 +15,8 @@ _BAND = 0.2
 """How far one step of the level can move the rim, in the lesion's radii."""
 _STEP = 0.2
 """How far it moves the value at the rim, as a share of the lesion's contrast."""
+_SPECK = 0.02
+"""A share of a mask's largest part."""
 
 
 def corrected(stack: Slices, mask: Voxels, hints: Hints) -> Voxels:
@@ -37,6 +39,20 @@ def corrected(stack: Slices, mask: Voxels, hints: Hints) -> Voxels:
         editor.exclude(_voxel(point - start), [_voxel(each - start) for each in hints.include])
     whole = np.zeros(stack.shape, np.bool_)
     whole[block] = editor.mask
+    return whole
+
+
+def without_specks(mask: Voxels, kept: tuple[Voxel, ...]) -> Voxels:
+    """The mask less the tiny islands that would set its extent, unless they hold a kept voxel."""
+    if (block := bounds(mask)) is None:
+        return mask
+    parts = ndimage.label(mask[block])[0]
+    sizes = np.bincount(parts.ravel())
+    sizes[0] = 0
+    stays = sizes > _SPECK * sizes.max()
+    stays[[parts[_voxel(each - ends(block)[0])] for each in kept if mask[each]]] = True
+    whole = np.zeros_like(mask)
+    whole[block] = stays[parts]
     return whole
 
 

@@ -37,6 +37,12 @@ class Outline:
         best = np.flatnonzero(areas == areas.max())
         return int(self.block[0].start + best[len(best) // 2])
 
+    @property
+    def footprint(self) -> PixelRect:
+        """The box that holds it on every slice."""
+        _, rows, columns = self.block
+        return columns.start, rows.start, columns.stop, rows.stop
+
     def on(self, index: int) -> Voxels:
         pixels: Voxels = self.voxels[index - self.block[0].start]
         return pixels
@@ -69,11 +75,42 @@ class Outline:
         if (necks := (areas < sides / 2) & (sides > areas.max() / 4)).any():
             neck = self.block[0].start + np.where(necks, areas, np.inf).argmin()
             signs.append(f"it narrows at slice {neck} and widens again")
-        if (share := self._share_without_edge()) > 0.25:
-            signs.append(f"{share:.0%} of its rim has no edge, and is a guess from its shape")
         return signs
 
-    def _share_without_edge(self) -> float:
+    def open_sides(self) -> list[str]:
+        """The sides of the hinted box past which its signal goes on, on the boxed slice."""
+        from scipy import ndimage
+
+        box, index = self.hints.box, self.hints.slice
+        if box is None or not self.block[0].start <= index < self.block[0].stop:
+            return []
+        (x1, y1, x2, y2), (low, high) = box, ends(self.block)
+        band = max(2, min(x2 - x1, y2 - y1) // 16)
+        low[0] = high[0] = index
+        margin = np.array([0, 2, 2]) * band
+        block = around(low - margin, high + margin, self.stack.shape)
+        start, end = ends(block)
+        inside = np.pad(self.on(index), np.transpose([low - start, end - high])[1:])
+        away, values = ndimage.distance_transform_edt(~inside), grey(self.stack.read(block))[0]
+        # The pixels next to the rim are blurred with it, so they are left out.
+        beside = (away > band / 2) & (away <= 1.5 * band)
+        if not (inside.any() and beside.any()):
+            return []
+        usual = np.median(values[beside])
+        contrast = np.median(values[inside]) - usual
+        if abs(contrast) <= 3 * np.median(np.abs(np.diff(values, axis=1))):
+            return []
+        rows, columns = np.nonzero(beside & ((values - usual) / contrast > 2 / 3))
+        y, x = rows + start[1], columns + start[2]
+        past = {"left": x < x1, "right": x >= x2, "top": y < y1, "bottom": y >= y2}
+        lengths = (y2 - y1,) * 2 + (x2 - x1,) * 2
+        return [
+            side
+            for (side, alike), length in zip(past.items(), lengths, strict=True)
+            if alike.sum() / band >= max(2, length / 5)
+        ]
+
+    def share_without_edge(self) -> float:
         """How much of the rim, within the slices, has like values on both sides."""
         from scipy import ndimage
 

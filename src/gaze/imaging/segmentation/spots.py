@@ -41,7 +41,7 @@ _SHELL /= np.linalg.norm(_SHELL, axis=1, keepdims=True)
 @dataclass(frozen=True)
 class Spot:
     voxel: Voxel
-    """Where it is brightest."""
+    """Where it is brightest, on the slice where it is largest."""
     box: PixelRect
     """On that slice, around what is more than half as bright."""
     slices: tuple[int, int]
@@ -153,7 +153,12 @@ class _Search:
         taken[block] |= part
         if seen:
             return None
-        whole, flat = bounds(part), bounds(part[point[0]][None])
+        areas = part.sum(axis=(1, 2))
+        largest = max(range(len(areas)), key=lambda at: (areas[at], -abs(at - point[0])))
+        if largest != point[0]:
+            on_it = np.where(part[largest], near[largest], -np.inf)
+            middle = start + np.array([largest, *np.unravel_index(on_it.argmax(), on_it.shape)])
+        whole, flat = bounds(part), bounds(part[largest][None])
         assert whole
         assert flat
         low, high = (self.start + (start + e) * self.stride for e in np.add(ends(flat), [[0], [1]]))

@@ -20,7 +20,7 @@ class WeightlessSegmenter:
 
     def segment(self, stack: Slices, hints: Hints) -> Voxels:
         # These import SciPy, which would slow every start.
-        from gaze.imaging.segmentation.corrections import corrected
+        from gaze.imaging.segmentation.corrections import corrected, without_specks
         from gaze.imaging.segmentation.mixture import outline_through
 
         mask, box = None, hints.box or _box_at_point(stack, hints)
@@ -28,7 +28,10 @@ class WeightlessSegmenter:
             mask = outline_through(stack, hints.slice, box, hints.slices)
         elif box:
             mask = _on_one_slice(stack, hints, box)
-        return np.zeros(stack.shape, np.bool_) if mask is None else corrected(stack, mask, hints)
+        if mask is None:
+            return np.zeros(stack.shape, np.bool_)
+        mask = corrected(stack, mask, hints)
+        return without_specks(mask, hints.include) if stack.shape[0] > 1 else mask
 
 
 def _on_one_slice(stack: Slices, hints: Hints, box: PixelRect) -> Voxels | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gaze._util.values import Json, thaw
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import Affine, Panel, Point, area, intersect, ordered
+from gaze.geometry import Affine, Panel, intersect, ordered
 from gaze.imaging.view import View
 from gaze.schema.check import violations
 from gaze.schema.walk import Node, map_schema, rewrite
@@ -20,13 +20,17 @@ from gaze.tools.registry import ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual.places import view_at, whole_pixels
+from gaze.tools.visual.pointing import corners_on, panel_under
 from gaze.types import Picture, ToolResult
 
 _SHAPES = ("box", "point")
 
 
-def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
-    """The tool with one more argument, `view`. Unless it `needs_slice`, a montage will do."""
+def on_any_view(tool: Tool, needs_slice: bool, reads_tiles: bool) -> Tool:
+    """The tool with one more argument, `view`. Unless it `needs_slice`, a montage will do.
+
+    One that `reads_tiles` places each point itself, on `viewer.tiled`, so they may be on several.
+    """
 
     async def execute(
         registry: ToolRegistry, /, view: int | None = None, **given: Any
@@ -38,6 +42,12 @@ def on_any_view(tool: Tool, needs_slice: bool) -> Tool:
         picture = _numbered(viewer, view) if view is not None else viewer.tiled if shapes else None
         if picture is None or picture.panels == viewer.view.panels:
             return await tool.execute(registry, **given)
+        if reads_tiles and len(picture.panels) > 1:
+            with viewer.trying() as undo:
+                viewer.tiled = picture
+                result = await tool.execute(registry, **given)
+            undo()
+            return result
         meant = {each.grid.place if needs_slice else each.grid.image for each in picture.panels}
         says_where = any(arguments.get(name) is not None for name in ("image", "slice"))
         if len(meant) > 1 and not (shapes or says_where):
@@ -86,8 +96,8 @@ def _numbered(viewer: Viewer, number: int) -> Picture:
 def _move(viewer: Viewer, picture: Picture, shapes: list[list[float]]) -> None:
     """Go to the slice under the shapes, and rewrite each in place as fractions of that view."""
     fractions = all(max(shape) < 2 for shape in shapes)
-    read = [_corners(viewer, shape, picture, fractions) for shape in shapes]
-    panels = {_panel_under(corners, picture) for corners in read} or {_main_panel(viewer, picture)}
+    read = [corners_on(viewer, shape, picture, fractions) for shape in shapes]
+    panels = {panel_under(corners, picture) for corners in read} or {_main_panel(viewer, picture)}
     if len(panels) > 1:
         raise ToolExecutionError("The points lie on different tiles. Give those of one at a time.")
     (panel,) = panels
@@ -110,26 +120,6 @@ def _main_panel(viewer: Viewer, picture: Picture) -> Panel:
     panels = [each for each in panels if each.grid.place[:2] == first.place[:2]]
     current = (each for each in panels if each.grid == viewer.view.slice.grid)
     return next(current, panels[len(panels) // 2])
-
-
-def _corners(viewer: Viewer, shape: list[float], picture: Picture, fractions: bool) -> list[Point]:
-    width, height = size = picture.size
-    if fractions:
-        return [(x * width, y * height) for x, y in zip(shape[::2], shape[1::2], strict=True)]
-    if len(shape) == 2:
-        return [viewer.box_format.read_point(shape, size)]
-    x1, y1, x2, y2 = viewer.box_format.read(shape, size)
-    return [(x1, y1), (x2, y2)]
-
-
-def _panel_under(corners: list[Point], picture: Picture) -> Panel:
-    x1, y1, x2, y2 = ordered((*corners[0], *corners[-1]))
-    box = x1 - 0.5, y1 - 0.5, x2 + 0.5, y2 + 0.5
-    panel = max(picture.panels, key=lambda each: area(intersect(box, each.rect)))
-    if area(intersect(box, panel.rect)) == 0:
-        width, height = picture.size
-        raise ToolExecutionError(f"That is off the image in the {width}x{height} px view.")
-    return panel
 
 
 def _view_of(viewer: Viewer, panel: Panel, alone: bool) -> View:

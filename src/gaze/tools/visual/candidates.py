@@ -6,7 +6,7 @@ from gaze.geometry import Box
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
-from gaze.tools.visual.outline_pictures import box_on, contact_sheet
+from gaze.tools.visual.outline_pictures import box_on, contact_sheets
 from gaze.tools.visual.segmenting import whole_stack
 from gaze.types import ToolResult
 
@@ -28,12 +28,13 @@ def find_candidates(
     viewer.candidates = [(stack, Hints(spot.voxel[0], spot.box, spot.voxel)) for spot in spots]
     if not spots:
         return ToolResult("", f"No {kind} spot stands out.", metadata={"candidates": []})
-    picture = contact_sheet(viewer, stack, [(spot.voxel[0], spot.box) for spot in spots])
+    sheets = contact_sheets(viewer, stack, [(spot.voxel[0], spot.box) for spot in spots])
+    tiles = [(sheet, tile) for sheet in sheets for tile in range(len(sheet.panels))]
     listed = [
         {
             "candidate": number,
             "slice": spot.voxel[0],
-            "box": box_on(viewer, view, picture, spot.box, number - 1),
+            "box": box_on(viewer, view, sheet, spot.box, tile),
             "source_box": list(spot.box),
             "first_slice": spot.slices[0],
             "last_slice": spot.slices[1],
@@ -42,7 +43,7 @@ def find_candidates(
             ),
             "score": spot.score,
         }
-        for number, spot in enumerate(spots, 1)
+        for number, (spot, (sheet, tile)) in enumerate(zip(spots, tiles, strict=True), 1)
     ]
     lines = [
         "{candidate}: {slice} ({first_slice}-{last_slice}) {box} {score}".format(**each)
@@ -50,9 +51,9 @@ def find_candidates(
     ]
     text = (
         f"{len(spots)} {kind} spots, the most distinct first. Many are normal tissue, so judge "
-        "each. To report one, use its box on this picture, or give its number to segment_volume "
-        "as `candidate`.\nNumber: slice (first-last) box score\n"
+        "each. To report one, use its box on the picture that shows it, or give its number to "
+        "segment_volume as `candidate`.\nNumber: largest slice (first-last) box score\n"
     )
     return ToolResult(
-        "", text + "\n".join(lines), metadata={"candidates": listed}, pictures=(picture,)
+        "", text + "\n".join(lines), metadata={"candidates": listed}, pictures=tuple(sheets)
     )

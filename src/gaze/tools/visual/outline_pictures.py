@@ -23,6 +23,7 @@ from gaze.types import Picture
 
 _LEAST_FIELD = 64.0
 """The side of a tile in millimetres, or in pixels if their size is unknown."""
+_SHEET_TILES = 25
 
 
 def flat_picture(view: View, outline: Outline, number: int) -> Picture:
@@ -32,7 +33,7 @@ def flat_picture(view: View, outline: Outline, number: int) -> Picture:
 def solid_picture(viewer: Viewer, like: View, outline: Outline, number: int) -> Picture:
     """The largest slice first. Then the other two planes or, if there are none, both ends."""
     stack, index = outline.stack, outline.largest
-    x1, y1, x2, y2 = outline.box(index)
+    x1, y1, x2, y2 = outline.footprint
     field = max(_LEAST_FIELD, 1.6 * max(np.multiply(outline.voxels.shape, stack.spacing)))
     middle, grid, source = ((x1 + x2) / 2, (y1 + y2) / 2), stack.grid, viewer.source(outline.image)
     views = [_near(viewer, like, grid.plane, index, middle, field)]
@@ -51,12 +52,22 @@ def solid_picture(viewer: Viewer, like: View, outline: Outline, number: int) -> 
     return packed([tiles], viewer.display, label, partial(_with_outline, outline, number))
 
 
-def contact_sheet(viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, PixelRect]]) -> Picture:
-    """A tile for each slice and box."""
+def contact_sheets(
+    viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, PixelRect]]
+) -> list[Picture]:
+    """A tile for each slice and box, shared evenly among the fewest sheets that keep them large."""
+    each = math.ceil(len(spots) / math.ceil(len(spots) / _SHEET_TILES))
+    starts = range(0, len(spots), each)
+    return [_contact_sheet(viewer, stack, spots[at : at + each], at + 1) for at in starts]
+
+
+def _contact_sheet(
+    viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, PixelRect]], first: int
+) -> Picture:
     tiles, boxes = [], {}
-    for number, (index, box) in enumerate(spots, 1):
+    for number, (index, box) in enumerate(spots, first):
         middle = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
-        view = _near(viewer, viewer.view, stack.grid.plane, index, middle, _LEAST_FIELD, 200)
+        view = _near(viewer, viewer.view, stack.grid.plane, index, middle, _LEAST_FIELD, 250)
         tiles.append((str(number), view))
         boxes[view.slice] = box
 
@@ -64,7 +75,10 @@ def contact_sheet(viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, Pixe
         _ring(boxes[view.slice], pixels := canvas(view.render()), view)
         return pixels
 
-    contents = f"numbered candidates on {stack.grid.plane or 'their'} slices, each in a yellow ring"
+    numbers = f"{first}-{tiles[-1][0]}"
+    contents = (
+        f"candidates {numbers} on {stack.grid.plane or 'their'} slices, each in a yellow ring"
+    )
     facts = (viewer.name(stack.grid.image), contents, orientation(tiles[0][1]))
     rows = in_rows(tiles, math.ceil(math.sqrt(len(tiles))))
     return packed(rows, viewer.display, ", ".join(filter(None, facts)), with_ring)

@@ -15,6 +15,7 @@ from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import View
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual.outline_pictures import box_on, flat_picture, solid_picture
+from gaze.tools.visual.pointing import source_point
 from gaze.types import ToolResult
 
 _MOST_POINTS, _MOST_STEPS = 40, 5
@@ -104,9 +105,9 @@ def _hints(viewer: Viewer, stack: Slices, box: Box | None, point: Position | Non
 
 
 def _voxel(viewer: Viewer, stack: Slices, point: Position) -> Voxel:
-    view = viewer.view
-    voxel = stack.locate(view.slice.grid, *view.to_source.point(*viewer.point(point)))
-    if voxel is None or view.slice.located != stack.located:
+    grid, (x, y) = source_point(viewer, point)
+    voxel = stack.locate(grid, x, y)
+    if voxel is None or viewer.view.slice.located != stack.located:
         raise ToolExecutionError(f"{point} on this view is not on the outline's slices.")
     return voxel
 
@@ -134,24 +135,23 @@ def _outlined(
             text = f"Nothing would be left, so outline {corrects} stays as it is."
         return ToolResult("", text, metadata={"found": False})
 
-    index, number = outline.largest, len(viewer.outlines) + 1
+    number = len(viewer.outlines) + 1
     viewer.hidden_outlines |= {corrects} if corrects else set()
     picture = (
         flat_picture(view, outline, number)
         if flat
         else solid_picture(viewer, view, outline, number)
     )
-    numbers = {"box": box_on(viewer, view, picture, outline.box(index))}
+    numbers = {"box": box_on(viewer, view, picture, outline.footprint)}
     numbers |= _areas(outline) if flat else _volumes(outline)
-    facts = {"found": True, **numbers, "source_box": list(outline.box(index))}
-    notes = _notes(outline, view)
-    if leaks := outline.leaks():
-        notes.append(f"Warning, it may leak: {'; '.join(leaks)}.")
+    facts = {"found": True, **numbers, "source_box": list(outline.footprint)}
+    leaks, doubts = _doubts(outline)
+    notes = _notes(outline, view) + doubts
     name = "Outlined"
     if stack.located:
         viewer.outlines[number], name = outline, f"Outline {number}"
         name += f", in place of {corrects}" if corrects else ""
-        facts |= {"outline": number, "mask": asdict(outline.mask), "leaks": bool(leaks)}
+        facts |= {"outline": number, "mask": asdict(outline.mask), "leaks": leaks}
         notes.append(f"If the red line fits, you may cite {number} as `outline` in a finding.")
     text = f"{name}: {json_text(numbers)}. {' '.join(notes)}"
     return ToolResult("", text, metadata=facts, pictures=(picture,))
@@ -212,7 +212,8 @@ def _notes(outline: Outline, view: View) -> list[str]:
     stack, slices = outline.stack, outline.block[0]
     if stack.shape[0] > 1:
         notes = [
-            f"The box is on {stack.grid.plane or 'the'} slice {outline.largest} in this picture.",
+            f"The box is on {stack.grid.plane or 'the'} slice {outline.largest} in this picture, "
+            "and is wide enough for all its slices.",
             "Diameters are width, height and depth through the slices.",
         ]
         cut = slices.start == 0 or slices.stop == stack.shape[0]
@@ -221,6 +222,25 @@ def _notes(outline: Outline, view: View) -> list[str]:
     if intersect(outline.box(0), view.rect) != outline.box(0):
         notes.append("It runs beyond this view: the box is of the visible part, the sizes of all.")
     return notes
+
+
+def _doubts(outline: Outline) -> tuple[bool, list[str]]:
+    """Whether it may leak, and what the model should check."""
+    signs, notes = outline.leaks(), []
+    sides = outline.open_sides() if outline.stack.shape[0] > 1 else []
+    if sides:
+        notes.append(
+            f"On slice {outline.hints.slice} the same signal goes on past the box's "
+            f"{' and '.join(sides)}: if that is lesion, widen the box."
+        )
+        signs.append("it touches like tissue")
+    share = outline.share_without_edge()
+    guess = f"{share:.0%} of its rim has no edge, and is a guess from its shape"
+    if share > 0.5:
+        signs.append(guess)
+    elif share > 0.25:
+        notes.append(f"{guess}.")
+    return bool(signs), [f"Warning, it may leak: {'; '.join(signs)}."] * bool(signs) + notes
 
 
 def _rounded(number: float) -> float:
