@@ -13,6 +13,7 @@ from studies import LESION, block, boxing, head, last_view, save_volume, write_r
 from support import BOX_SCHEMA, DONE, FINDING_SCHEMA, Call, Scripted, blob, bright_box, pictures_in
 
 import gaze
+from gaze.processor.default_task import FINDINGS, record
 from gaze.retrieval import Hit
 
 QUIET = [
@@ -479,3 +480,28 @@ def test_an_edge_map_is_not_taken_for_the_scan_and_a_lone_slice_has_sides(visit,
     captions = page.locator(".views figcaption").all_text_contents()
     assert ["edge map" in each for each in captions] == [False, True, True, False, False]
     assert "right half of the scan" in page.inner_text("#answer")
+
+
+def test_another_systems_mask_is_drawn_beside_the_models_findings(visit, study, tmp_path):
+    folder = study.parent.parent
+    (masks := tmp_path / "masks").mkdir()
+    shutil.copy(folder / "truth.nii", masks / "b.nii")
+    gaze.score(folder / "cases.jsonl", predictions=masks, out=tmp_path / "network")
+    page = visit(study.parent, tmp_path / "network")
+    page.get_by_role("link", name="b", exact=True).click()
+    network = page.locator(".pairing > figure").last
+    true, said = (network.locator(f".outline.{kind}") for kind in ("true", "predicted"))
+    assert (said.count(), said.first.get_attribute("d")) == (3, true.first.get_attribute("d"))
+    page.goto((tmp_path / "network/report.html").as_uri())
+    assert "There are no traces" in page.inner_text("main")
+    assert page.locator("#usage").count() == 0
+
+
+def test_a_run_with_no_truth_lists_its_answers(page, tmp_path):
+    Image.fromarray(blob()).save(tmp_path / "a.png")
+    schema = record(grade={"type": "integer"}, findings=FINDINGS)
+    model = Scripted({"grade": 3, "findings": [{"label": "a", "box": TRUE_BOX, "confidence": 1}]})
+    gaze.batch_sync([tmp_path / "a.png"], tmp_path / "run", schema=schema, adapter=model)
+    page.goto((tmp_path / "run/report.html").as_uri())
+    assert "nothing is scored" in page.inner_text("#metrics")
+    assert (cells(page, 3), cells(page, 4)) == (["grade: 3"], ["1"])

@@ -97,7 +97,7 @@ def expected(case: Case) -> str | None:
 
 
 def said(row: Row) -> str | None:
-    """The part of a prediction that answers to `expected`."""
+    """The part of a prediction that answers to `expected` or, with no such truth, its gist."""
     if (prediction := row.prediction) is None:
         return None
     if row.case.present is not None:
@@ -107,7 +107,16 @@ def said(row: Row) -> str | None:
         return _brief("; ".join(name for name in called if name not in uncertain) or "no label")
     if row.case.diagnosis:
         return _brief(next(iter(prediction.diagnoses), None))
-    return _brief(prediction.answer if row.case.answer else prediction.caption)
+    if row.case.answer or row.case.caption:
+        return _brief(prediction.answer if row.case.answer else prediction.caption)
+    texts = prediction.answer, next(iter(prediction.diagnoses), None), prediction.caption
+    return _brief(next(filter(None, texts), None) or _own_fields(prediction.raw or {}))
+
+
+def _own_fields(answer: Mapping[str, Any]) -> str:
+    """Those of a user's schema that are a single value."""
+    single = ((name, v) for name, v in answer.items() if isinstance(v, str | int | float))
+    return "; ".join(f"{name}: {v}" for name, v in single if name not in ("continue", "id", "mask"))
 
 
 def column(title: str, kind: str = "text", hint: str = "") -> Json:

@@ -12,6 +12,7 @@ from gaze._util.values import Json, dumps
 from gaze.evaluation.case import Row
 from gaze.evaluation.summary import pair_up
 from gaze.exceptions import InputError
+from gaze.geometry import Place, Region
 from gaze.report.pages import cases
 from gaze.report.pages.figures import Figure, Gallery
 from gaze.report.pages.rendering import render, save
@@ -110,7 +111,8 @@ class ChangedCases:
             "direction": change.direction,
             "moved": [name for name, each in change.differences.items() if each],
             "sides": [
-                self._side(change, at, source) | {"figures": _scans(run, change.rows[at], pictures)}
+                self._side(change, at, source)
+                | {"figures": _scans(run, self.runs[1 - at], change.rows[at], pictures)}
                 for at, run in enumerate(self.runs)
             ],
         }
@@ -135,12 +137,26 @@ class ChangedCases:
         )
 
 
-def _scans(run: Run, row: Row, pictures: dict[str, Json]) -> list[Figure]:
-    """The planes through the largest true lesion, or else the first slice that has a box."""
+def _regions(run: Run, row: Row) -> list[Region]:
+    """Of a run that has no traces. Its mask, if it has one, is a region on no slice."""
+    regions = [
+        Region("", 0, each.box, *(each.place or Place()), extent=each.extent, mask=each.mask)
+        for each in (row.prediction.findings if row.prediction else ())
+    ]
+    mask = run.predicted_mask(row)
+    return regions + ([Region("", 0, (0, 0, 0, 0), image=-1, mask=mask)] if mask else [])
+
+
+def _scans(run: Run, other: Run, row: Row, pictures: dict[str, Json]) -> list[Figure]:
+    """The planes through the largest true lesion, or else the first slice that has a box.
+
+    A run that has no traces is drawn on the other's pictures.
+    """
     with suppress(OSError, InputError):
-        study, trace = run.truth_of(row.case), run.trace_path(row.case.id, row.repeat)
+        study = run.truth_of(row.case)
+        trace = (run if run.has_traces else other).trace_path(row.case.id, row.repeat)
         record = Trace.read(trace).record if trace.is_file() else Record(Start(), (), 0)
-        gallery = Gallery(record, row.case, study)
+        gallery = Gallery(record, row.case, study, None if run.has_traces else _regions(run, row))
         if study and study.pictures:
             figures = [gallery.lesion_slice(each, study.images) for each in study.pictures[:3]]
         else:

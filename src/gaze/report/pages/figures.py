@@ -82,11 +82,16 @@ class _View:
 
 class Gallery:
     def __init__(
-        self, record: Record, case: Case | None = None, study: StudyTruth | None = None
+        self,
+        record: Record,
+        case: Case | None = None,
+        study: StudyTruth | None = None,
+        regions: Sequence[Region] | None = None,
     ) -> None:
+        """`regions` are drawn in place of the record's own."""
         self.pictures: dict[str, Json] = {}
         self.views: dict[int, _View] = {}
-        self._regions = record.regions
+        self._regions = record.regions if regions is None else regions
         self._truth = case.findings if case and case.lesions is None else ()
         self._true_masks = (
             []
@@ -95,7 +100,7 @@ class Gallery:
             if study.mask
             else list(map(mask_of_box, study.boxes))
         )
-        self._boxed = [region.place for region in record.regions]
+        self._boxed = [region.place for region in self._regions]
         self._altered = {view: ", ".join(each) for view, each in alterations(record).items()}
         for shown in record.all(Shown):
             self._add(shown)

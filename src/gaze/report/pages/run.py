@@ -41,6 +41,8 @@ def write_run(
     above = f"../{link(comparison, comparison)}" if comparison else None
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
     pages, lines, by = {}, [], cases.scored_by(run)
+    has_findings = any(row.prediction and row.prediction.findings for row in rows)
+    by_a_model = run.has_traces or bool(run.summary["usage"]["total_tokens"])
     for row, truth in zip(rows, truths, strict=True):
         trace = run.trace_path(row.case.id, row.repeat)
         if page := _write_episode(run, trace, truth, out, above):
@@ -52,8 +54,8 @@ def write_run(
             cases.expected(row.case),
             cases.said(row),
             *cases.rounded(truth.scores, names),
-            len(row.tools),
-            row.usage.total_tokens,
+            len(row.prediction.findings) if row.prediction and has_findings else None,
+            *((len(row.tools), row.usage.total_tokens) if by_a_model else (None, None)),
         )
         lines.append((cells, _tags(row, truth, by)))
     revisions = run.summary.get("revisions", {})
@@ -61,6 +63,9 @@ def write_run(
         "run",
         title=run.name,
         comparison_link=above,
+        origin=run.stored.origin,
+        by_a_model=by_a_model,
+        has_traces=run.has_traces,
         summary=run.summary,
         headlines=headlines(run.summary["metrics"]),
         settings={name: text_of(each) for name, each in run.stored.settings.items()},
@@ -103,6 +108,7 @@ def _columns(scores: Sequence[str]) -> list[Json]:
         cases.column("Truth"),
         cases.column("Model"),
         *cases.score_columns(scores, "score"),
+        cases.column("Findings", "number"),
         cases.column("Calls", "number", "Tool calls"),
         cases.column("Tokens", "number"),
     ]

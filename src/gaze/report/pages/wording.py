@@ -14,6 +14,7 @@ _CAUSES = {
     "cancelled": "Cancelled",
     "error": "An error ended it",
     "not_run": "Not run",
+    "no_prediction": "There is no prediction",
 }
 
 
