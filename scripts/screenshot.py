@@ -71,7 +71,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         report = gaze.write_report(result.trace, out=Path(folder, "episode.html"))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page = browser.new_page(viewport={"width": 1440, "height": 1180})
         page.goto(f"{report.as_uri()}#step-4")
         page.screenshot(path=PICTURE)
     print(f"{PICTURE}: {PICTURE.stat().st_size / 1000:.0f} kB")

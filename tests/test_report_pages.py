@@ -480,6 +480,8 @@ def test_an_edge_map_is_not_taken_for_the_scan_and_a_lone_slice_has_sides(visit,
     captions = page.locator(".views figcaption").all_text_contents()
     assert ["edge map" in each for each in captions] == [False, True, True, False, False]
     assert "right half of the scan" in page.inner_text("#answer")
+    page = visit(episode({"box": [100, 40, 160, 90]}, images=scan))
+    assert "across the middle of the scan" in page.inner_text("#answer")
 
 
 def test_another_systems_mask_is_drawn_beside_the_models_findings(visit, study, tmp_path):

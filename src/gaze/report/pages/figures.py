@@ -156,13 +156,14 @@ class Gallery:
         return replace(figure, altered=self._altered[number])
 
     def half_with(self, region: Region) -> str | None:
-        """The patient's side of the slice's middle that a box's centre is on."""
+        """The patient's side of the slice's middle that a box is on, or `middle`."""
         for _, panel in self._panels_of(region.place):
             sides = sides_of(panel.grid)
             if (at := min(sides.find("L"), sides.find("R"))) >= 0:
-                axis = at // 2
-                second = region.box[axis] + region.box[axis + 2] > panel.grid.size[axis]
-                return "left" if sides[at + second] == "L" else "right"
+                (low, high), middle = region.box[at // 2 :: 2], panel.grid.size[at // 2] / 2
+                if low < middle < high:
+                    return "middle"
+                return "left" if sides[at + (low >= middle)] == "L" else "right"
         return None
 
     def lesion_slice(self, picture: Picture, images: Sequence[ImageDescription]) -> Figure:
