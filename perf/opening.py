@@ -15,6 +15,7 @@ from gaze._util.values import json_text
 from gaze.config import ImageProcessingConfig
 from gaze.imaging.inputs import load_images
 from gaze.imaging.view import Display
+from gaze.tools.opening import opening_pictures
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.toolsets import tools_for
 from gaze.tools.viewer import Viewer
@@ -37,7 +38,7 @@ def anatomy_pixels(viewer: Viewer, picture) -> float:
 if __name__ == "__main__":
     config = ImageProcessingConfig()
     viewer = Viewer(load_images(sys.argv[1:], None, config, Display()), config)
-    pictures = viewer.opening_pictures()
+    pictures = opening_pictures(viewer)
     pixels = sum(width * height for width, height in (each.size for each in pictures))
     share = sum(anatomy_pixels(viewer, each) for each in pictures) / pixels
     tiles = sum(len(each.panels) for each in pictures)

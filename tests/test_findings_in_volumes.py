@@ -91,6 +91,14 @@ def test_slices_and_outlines_are_asked_for_only_where_they_mean_something(images
     assert asked(blob(), use_tools=False) == (False, False)
 
 
+def test_the_prompt_asks_for_the_box_that_is_scored(images):
+    model = Scripted({"findings": []})
+    gaze.analyze_sync(images, adapter=model, schema=ONLY_FINDINGS)
+    prompt = model.requests[0]["messages"][0]["content"]
+    assert "carried through its slices, must just hold all of it" in prompt
+    assert "your box and any slices still give its extent" in prompt
+
+
 def test_a_pydantic_schema_asks_for_lesions_by_a_marked_type(images):
     class Tumour(gaze.Lesion):
         label: str

@@ -99,6 +99,11 @@ def test_a_study_opens_with_one_cropped_overview_for_each_sequence(study):
     assert seen.pixels[3].shape == blob().shape
 
 
+def test_a_model_without_tools_is_not_told_where_they_start(study):
+    (caption,) = Looks(study[0], use_tools=False).captions
+    assert ("montage" in caption, "tools" in caption) == (True, False)
+
+
 @pytest.mark.parametrize("count", [2, 3, 6, 12, 13, 40])
 def test_an_overview_is_small_however_few_the_slices(count):
     before = {2: 0.75, 6: 0.91, 12: 1.0}.get(count, 1.24) * 1024**2  # a montage and a slice

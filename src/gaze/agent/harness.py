@@ -24,6 +24,7 @@ from gaze.retrieval import Literature
 from gaze.schema.answer_format import answer_format
 from gaze.task import Task
 from gaze.tools.catalogue import Catalogue, ToolLike, revisions_of, viewer_tools
+from gaze.tools.opening import opening_pictures, with_starting_slice
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.viewer import Viewer
 from gaze.trace import Listener, Recorder, Sink
@@ -73,6 +74,7 @@ class Harness:
         registry = self._registry(assignment, loaded)
         registry.attach(viewer, self.literature.excluding(assignment.exclude))
         registry.replayable = replayable = viewer_tools(registry)
+        scans = with_starting_slice(viewer, scans) if replayable else scans
         system, user = assignment.prompts(loaded)
         for prompt in (system, user):
             if not isinstance(prompt, str | None):
@@ -141,7 +143,7 @@ class Harness:
         viewer = Viewer(shared.images, config, display, box_format)
         viewer.segmenter = self.segmenter
         described = shared.once("described", lambda: describe_images(shared.images))
-        return viewer, viewer.open(shared), list(described)
+        return viewer, opening_pictures(viewer, shared), list(described)
 
     def _registry(self, assignment: Assignment, images: list[ImageInput]) -> ToolRegistry:
         if self.setup.max_turns == 1:

@@ -22,6 +22,7 @@ from gaze.imaging.source import READERS_REVISION
 from gaze.messages import ChatReply
 from gaze.schema.answer_format import answer_format
 from gaze.tools.catalogue import MARKS, OPENING, READERS, built_in_tools, revisions_of
+from gaze.tools.opening import opening_pictures, with_starting_slice
 from gaze.tools.registry import EDITED_VIEW, ToolRegistry
 from gaze.tools.tool import Tool
 from gaze.tools.toolsets import tool_taking
@@ -91,7 +92,8 @@ async def _step_again(trace: Trace, viewer: Viewer | None) -> Replayed:
     recorder, playback = Recorder(start), _Playback(record, viewer)
     scans = record.views[: start.scans]
     if viewer is not None and playback.is_current(OPENING):
-        scans = viewer.opening_pictures()
+        scans = opening_pictures(viewer)
+        scans = with_starting_slice(viewer, scans) if start.viewer_tools else scans
     rollout = Rollout(start.task, scans, playback, playback, recorder)
     if viewer is not None:
         viewer.views = rollout.views

@@ -11,6 +11,7 @@ from gaze.exceptions import InputError
 from gaze.imaging.inputs import ImageInput
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.source import READERS_REVISION
+from gaze.tools.opening import opening_revision
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.search import create_search_tools
 from gaze.tools.tool import Tool, ToolSpec
@@ -50,7 +51,7 @@ def viewer_tools(registry: ToolRegistry) -> list[str]:
 def revisions_of(viewer: Viewer, names: Collection[str]) -> dict[str, int]:
     current = REVISIONS if viewer.has_stacks else REVISIONS | REVISIONS_WITHOUT_STACKS
     revisions = {name: revision for name, revision in current.items() if name in names}
-    others = {OPENING: viewer.opening_revision, MARKS: viewer.marks_revision}
+    others = {OPENING: opening_revision(viewer), MARKS: viewer.marks_revision}
     return revisions | others | {READERS: READERS_REVISION}
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, Size, area, clip, ordered
-from gaze.imaging.encoding import label_of, picture_of, voxel_size
+from gaze.imaging.encoding import picture_of, voxel_size
 from gaze.imaging.inputs import ImageInput, load_images
 from gaze.imaging.linking import (
     middle_of,
@@ -24,7 +24,7 @@ from gaze.imaging.linking import (
     to_world,
 )
 from gaze.imaging.marks import BoxMark, Ruler, with_marks
-from gaze.imaging.montages import MontageMaker, shared_spans
+from gaze.imaging.montages import MontageMaker
 from gaze.imaging.readers.arrays import from_array, from_pil
 from gaze.imaging.scan_cache import SharedScans
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
@@ -65,14 +65,16 @@ class Viewer:
         self.candidates: list[tuple[Slices, Hints]] = []
         """What `find_candidates` listed last."""
         self.hidden_outlines: set[int] = set()
+        self.openings: dict[Grid, Picture] = {}
+        """The slices that the episode opened with whole."""
+        self.shared_scans: SharedScans | None = None
+        """Held so that other episodes find them while this one lasts."""
         self._cursor: Pixels | None = None
         self._inputs = len(images)
         self._view: View | None = None
         self._untouched: View | None = None
         self._first: View | None = None
         self._last_shown: dict[int, View] = {}
-        self._openings: dict[Grid, Picture] = {}
-        self._scans: SharedScans | None = None
 
     @property
     def view(self) -> View:
@@ -129,53 +131,12 @@ class Viewer:
     def has_stacks(self) -> bool:
         return any(image.source and image.source.is_stack for image in self.images)
 
-    @property
-    def opening_revision(self) -> int:
-        """Raised when `opening_pictures` draws something else for such images."""
-        return 2 if any(map(self._opens_as_overview, range(len(self.images)))) else 1
-
-    def open(self, scans: SharedScans) -> list[Picture]:
-        """The opening pictures, drawn once for all the viewers that hold these scans."""
-        self._scans = scans
-        drawn = scans.once("opening", lambda: (self.opening_pictures(), self._openings))
-        self._openings = drawn[1]
-        return list(drawn[0])
-
     def free_pixels(self) -> None:
         """Drop the views' working pixels, which are made again if they are needed."""
         for view in filter(None, (self._view, self._untouched, self._first)):
             view.free_pixels()
         for view in self._last_shown.values():
             view.free_pixels()
-
-    def opening_pictures(self) -> list[Picture]:
-        """Each image as the model first meets it: a stack as an overview, and any other whole."""
-        views = [self.view_of(image) for image in range(len(self.images))]
-        stacks = {
-            n: self.montage_maker(view)
-            for n, view in enumerate(views)
-            if self._opens_as_overview(n)
-        }
-        spans = shared_spans(stacks)
-        pictures = []
-        for image, view in enumerate(views):
-            if image in stacks:
-                picture = stacks[image].overview(
-                    *spans[image], self.caption(image, view.slice.grid)
-                )
-                start = f", tools start on slice {view.slice.grid.slice} of this image"
-                pictures.append(replace(picture, label=picture.label + start * (image == 0)))
-                continue
-            encoded = self.images[image].encoded
-            assert encoded is not None  # loading rendered this very view
-            whole = Picture(encoded, view.size, label_of(view), view.panels)
-            pictures.append(picture_of(view) if self.display.square else whole)
-            self._openings[view.slice.grid] = pictures[-1]
-        return pictures
-
-    def _opens_as_overview(self, image: int) -> bool:
-        source = self.source(image)
-        return source.count(source.plane()) > 1
 
     def montage_maker(self, like: View) -> MontageMaker:
         """The slices that lie parallel to a view."""
@@ -260,7 +221,7 @@ class Viewer:
     def _picture_of(self, view: View) -> Picture:
         """A reset shows a picture that has been encoded already."""
         bare = view is self._untouched and not (self.marks or self.outlines)
-        known = self._openings.get(view.slice.grid) if bare else None
+        known = self.openings.get(view.slice.grid) if bare else None
         return known or picture_of(view, self.render(view))
 
     def reset(self) -> View:
