@@ -46,8 +46,8 @@ class TrainingFolder:
     def check(self, settings: Json, steps: int) -> None:
         """Refuses a folder that holds anything but this very training."""
         advice = "choose another --out."
-        if not (self.path / _SETTINGS).is_file():
-            held = [self.path] if self.path.is_file() else self.path.glob("*")
+        held = [self.path] if self.path.is_file() else list(self.path.glob("*"))
+        if self.path / _SETTINGS not in held:
             if any(not (each.match(".lock") or each.match(DRAFT_NAME)) for each in held):
                 raise InputError(f"{self.path} holds other files and is not a training: {advice}")
             return

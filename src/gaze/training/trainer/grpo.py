@@ -9,7 +9,6 @@ rollout's number, and the log-probabilities of that row are computed from the ro
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,7 @@ _GAP = "log_probability_gap"
 
 
 def reinforce(stage: Stage, policy: Policy, environment: Environment) -> Json:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You are using 'rollout_func'")
-        trainer = EpisodeTrainer(stage, policy, environment)
-    log = stage.run(trainer, "reward")
+    log = stage.run(_EpisodeTrainer(stage, policy, environment), "reward")
     return {
         "steps": len(log),
         "rewards": [each["reward"] for each in log],
@@ -45,7 +41,7 @@ def reinforce(stage: Stage, policy: Policy, environment: Environment) -> Json:
     }
 
 
-class EpisodeTrainer(GRPOTrainer):
+class _EpisodeTrainer(GRPOTrainer):
     def __init__(self, stage: Stage, policy: Policy, environment: Environment) -> None:
         self._stage, self._policy, self._environment = stage, policy, environment
         self._rollouts: list[list[Exchange]] = []

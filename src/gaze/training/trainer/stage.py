@@ -49,6 +49,7 @@ class Stage:
             "logging_steps": 1,
             "report_to": "none",
             "disable_tqdm": True,
+            "log_level_replica": "passive",
             "remove_unused_columns": False,
             "dataloader_pin_memory": False,
             "use_cpu": device == "cpu",

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+import warnings
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from gaze.training.trainer.fine_tuning import fine_tune
 from gaze.training.trainer.folder import TrainingFolder
 from gaze.training.trainer.grpo import reinforce
 from gaze.training.trainer.policy import Policy
-from gaze.training.trainer.recipe import Recipe, TrainingProgress
+from gaze.training.trainer.recipe import Recipe, StageName, TrainingProgress
 from gaze.training.trainer.stage import Stage, with_lora
 
 
@@ -35,10 +35,13 @@ def run_stages(
     processes = PartialState(cpu=not torch.accelerator.is_available())
     model = policy.load(processes.device.type, first)
     processes.wait_for_everyone()  # the first process has written the examples
-    with quiet(), download_bars_only():
+    with quiet(), download_bars_only(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You are using 'rollout_func'|`broadcast_buffers` is")
         network = with_lora(model, recipe)
-        stage = partial(Stage, model=model, network=network, recipe=recipe, folder=folder)
-        stage = partial(stage, on_progress=on_progress)
+
+        def stage(name: StageName) -> Stage:
+            return Stage(name, model, network, recipe, folder, on_progress)
+
         summary = {
             "fine_tuning": fine_tune(stage("fine-tuning")) if folder.examples.exists() else None,
             "grpo": reinforce(stage("grpo"), policy, environment) if recipe.steps else None,
