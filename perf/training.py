@@ -2,9 +2,8 @@
 
     python perf/training.py FOLDER
 
-Each picture has a ring in one of its quarters, and in the ring a digit made of fine stripes. At the
-size that the model is first shown, the stripes average to the background. So it must zoom in on
-the ring to read the digit. Run it again to resume: a stage that has finished is skipped.
+Each picture has a small digit near its middle. The model is first shown it 4 pixels high, so it
+must zoom in to read it. Run the script again to resume: a stage that has finished is skipped.
 """
 
 import argparse
@@ -25,9 +24,9 @@ from gaze.tools.catalogue import built_in_tools
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 DIGITS = ["2", "4", "5", "7"]
-SIDE, SHOWN = 1024, 256
-SHRINK = SIDE // SHOWN
-CASES = {"taught": 32, "practice": 32, "unseen": 32}
+SIDE, SHOWN, TILE = 1024, 128, 256
+ZOOM = SIDE // SHOWN
+CASES = {"taught": 24, "practice": 16, "unseen": 32}
 TOOLS = built_in_tools(gaze.ImageProcessingConfig(), search=False)
 VIEWER = {
     "max_turns": 2,
@@ -35,10 +34,10 @@ VIEWER = {
     "disabled_tools": [tool.name for tool in TOOLS if tool.name != "zoom"],
 }
 RECIPE = {
-    "fine_tuning_steps": 24,
-    "fine_tuning_rate": 1e-3,
+    "fine_tuning_steps": 16,
+    "fine_tuning_rate": 5e-4,
     "group_size": 4,
-    "learning_rate": 2e-4,
+    "learning_rate": 1e-4,
     "save_every": 4,
 }
 
@@ -48,7 +47,7 @@ class HiddenDigits(gaze.Benchmark):
 
     def load(self, data):
         for path in sorted(data.glob("*.png")):
-            yield gaze.Case(path.stem, images=[str(path)], answer=truth_of(path)[0])
+            yield gaze.Case(path.stem, images=[str(path)], answer=digit_of(path))
 
     def task(self, case):
         schema = {
@@ -56,7 +55,7 @@ class HiddenDigits(gaze.Benchmark):
             "properties": {"answer": {"enum": DIGITS}},
             "required": ["answer"],
         }
-        return gaze.CaseTask("", "Which digit is in the ring?", schema)
+        return gaze.CaseTask("", "Which digit is in the middle?", schema)
 
 
 class Teacher:
@@ -71,10 +70,8 @@ class Teacher:
         )
 
     def _episode(self, path):
-        digit, centre = truth_of(path)
-        arguments = json.dumps({"factor": SHRINK, "center": centre})
-        yield "", [{"id": "call_0", "name": "zoom", "arguments": arguments}]
-        yield json.dumps({"answer": digit}), None
+        yield "", [{"id": "call_0", "name": "zoom", "arguments": json.dumps({"factor": ZOOM})}]
+        yield json.dumps({"answer": digit_of(path)}), None
 
     async def generate_chat(self, messages, **_):
         return *next(self._replies), gaze.GenerationLog(0, 0, "stop")
@@ -83,36 +80,26 @@ class Teacher:
         pass
 
 
-def truth_of(path):
-    """The digit, and the middle of its quarter on the first view."""
-    _, digit, x, y = path.stem.split("-")
-    return digit, [int(x), int(y)]
+def digit_of(path):
+    return path.stem[-1]
 
 
 def write_cases(folder, count, seed):
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(seed)
-    kinds = [(digit, x, y) for x in (64, 192) for y in (64, 192) for digit in DIGITS]
-    for number, kind in enumerate(random.permutation(np.arange(count) % len(kinds))):
-        digit, *quarter = kinds[kind]
-        x, y = (quarter + random.integers(-8, 9, 2)).tolist()
-        ground = int(random.integers(90, 130))
-        small, mark = Image.new("L", (SHOWN, SHOWN), ground), Image.new("1", (SHOWN, SHOWN))
-        ImageDraw.Draw(small).circle((x, y), 40, outline=255, width=4)
-        font = ImageFont.load_default(int(random.integers(44, 54)))
-        ImageDraw.Draw(mark).text((x, y), digit, 1, font, anchor="mm", stroke_width=1)
-        block = np.ones((SHRINK, SHRINK), int)
-        stripes = np.resize([-85, 85, 85, -85], SIDE)
-        pixels = np.kron(small, block) + np.kron(mark, block) * stripes
-        name = f"{seed}{number:03}-{digit}-{quarter[0]}-{quarter[1]}.png"
-        Image.fromarray(pixels.astype(np.uint8)).save(folder / name)
+    for number, digit in enumerate(random.permutation(np.resize(DIGITS, count)).tolist()):
+        picture = Image.new("L", (SIDE, SIDE), int(random.integers(30, 100)))
+        place = (SIDE // 2 + random.integers(-20, 21, 2)).tolist()
+        font = ImageFont.load_default(int(random.integers(42, 52)))
+        ImageDraw.Draw(picture).text(place, digit, 255, font, anchor="mm")
+        picture.save(folder / f"{seed}{number:03}-{digit}.png")
 
 
 def write_model(folder):
-    """The published weights, set to read a picture at 256 px, which costs a fifth of 512."""
+    """The published weights, set to read a picture at 256 px instead of 512, for speed."""
     source = snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     shutil.copytree(source, folder, dirs_exist_ok=True)
-    size = {"longest_edge": SHOWN}
+    size = {"longest_edge": TILE}
     changes = {
         "preprocessor_config.json": {"size": size, "max_image_size": size},
         "processor_config.json": {"image_seq_len": 16},
@@ -138,14 +125,19 @@ def stages(folder, steps):
 
     def train(steps):
         given = {"model": base, "from_run": folder / "teacher", "data": folder / "practice"}
-        gaze.train(
-            HiddenDigits(), trained, steps=steps, on_progress=print, **given, **RECIPE, **VIEWER
-        )
+        given |= {"steps": steps, "on_progress": print, **RECIPE, **VIEWER}
+        try:
+            gaze.train(HiddenDigits(), trained, **given)
+        except gaze.GazeError as error:
+            if "never varied" not in str(error):  # that is a result, and the model is saved
+                raise
+            print(error)
 
     return {
         "prepare": prepare,
         "fine-tune": lambda: train(0),
         "score-fine-tuned": lambda: evaluate("fine-tuned", model=f"hf:{trained}"),
+        "score-blank": lambda: evaluate("blank", model=f"hf:{trained}", arm="blank-tools"),
         "grpo": lambda: train(steps),
         "score-grpo": lambda: evaluate("grpo", model=f"hf:{trained}"),
         "score-untrained": lambda: evaluate("untrained", model=base),
@@ -155,10 +147,11 @@ def stages(folder, steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=20, help="of GRPO")
+    parser.add_argument("--steps", type=int, default=12, help="of GRPO")
     parser.add_argument("--only", action="append", help="run just this stage; repeatable")
     arguments = parser.parse_args()
     configure_process()
+    gaze.set_config(gaze.GazeConfig(image=gaze.ImageProcessingConfig(max_zoom_factor=ZOOM)))
     folder = arguments.folder.absolute()
     for name, stage in stages(folder, arguments.steps).items():
         if name not in (arguments.only or [name]):
@@ -171,7 +164,7 @@ def main():
         print(record.read_text(), flush=True)
     if arguments.only:
         return
-    for runs in (["untrained", "fine-tuned", "grpo"], ["fine-tuned", "grpo"]):
+    for runs in (["untrained", "fine-tuned", "grpo"], ["fine-tuned", "grpo", "blank"]):
         subprocess.run([sys.executable, "-m", "gaze", "compare", *runs], cwd=folder, check=True)
 
 

@@ -3,13 +3,14 @@
 import importlib.util
 import json
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from conftest import unavailable
 from PIL import Image
-from support import Call, Scripted, blob, run_gaze
+from support import BOX_SCHEMA, Call, Scripted, blob, run_gaze
 from tiny_models import write_tiny_lm, write_tiny_vlm
 
 import gaze
@@ -77,8 +78,7 @@ def teacher(tmp_path_factory, cases):
     script = Call("no_such_tool"), ("Let me look.", [call], gaze.GenerationLog(1, 1, "stop"))
     adapter = Scripted(*script, f"It is plain.\n```json\n{json.dumps(ANSWER, indent=2)}\n```")
     run = tmp_path_factory.mktemp("teacher") / "run"
-    box_format = gaze.HuggingFaceVLMAdapter("any").profile.box_format
-    gaze.evaluate_sync(cases, run, adapter=adapter, box_format=box_format, **VIEWER)
+    gaze.evaluate_sync(cases, run, adapter=adapter, box_format="xyxy-1000", **VIEWER)
     return run
 
 
@@ -176,7 +176,7 @@ async def test_a_tools_picture_changes_the_turns_after_it(
 
 def test_an_interrupted_training_resumes_to_the_same_weights(cases, tiny, teacher, tmp_path):
     options = {"model": tiny, "steps": 2, "from_run": teacher, "save_every": 1, **QUICK}
-    options |= {"reward": confidence, "group_size": 2}
+    options |= {"reward": confidence, "group_size": 2, "box_format": "xyxy-1000"}
     reported = []
 
     def interrupt(progress):
@@ -213,12 +213,13 @@ def test_the_command_fine_tunes_on_the_good_turns_of_good_episodes(
 
     monkeypatch.setattr(fine_tuning, "log_probabilities", watch)
     flags = "--from", teacher, "--steps", 0, "--fine-tuning-steps", 3, "--fine-tuning-rate", 0.01
-    flags += "--model", tiny, "--out", tmp_path / "out"
+    flags += "--model", tiny, "--out", tmp_path / "out", "--box-format", "xyxy-1000"
     assert command(monkeypatch, "train", cases, *flags, "--json") == 0
     printed = capsys.readouterr()
     tuned = json.loads(printed.out)["fine_tuning"]
     assert "3/3: fine-tuning, loss" in printed.err
     assert tuned["episodes"] == 1
+    assert gaze.HuggingFaceVLMAdapter(tmp_path / "out").profile.box_format == "xyxy-1000"
     assert tuned["losses"] == sorted(set(tuned["losses"]), reverse=True)
     assert taught == 3 * [
         (1, '{"tool": "flip_vertical", "arguments": {}}<end_of_utterance>'),
@@ -257,8 +258,18 @@ def test_bad_options_are_refused_before_a_model_is_loaded(options, message, case
 
 
 def test_a_run_with_other_boxes_is_refused(cases, teacher, tmp_path):
-    with pytest.raises(InputError, match="Give --box-format"):
+    with pytest.raises(InputError, match="Give --box-format xyxy-1000"):
         gaze.train(cases, tmp_path, model=UNLOADABLE, from_run=teacher, box_format="yxyx-1000")
+
+
+def test_the_grammar_follows_the_box_format_that_is_asked_for(tiny, cases):
+    options = {"box_format": "xyxy-1000", "max_turns": 1, "max_encode_dimension": 32}
+    events = []
+    with suppress(gaze.AgenticProcessingError):  # a random model's corners may be in any order
+        scan = cases.with_name("scan.png")
+        gaze.analyze_sync(scan, model=tiny, schema=BOX_SCHEMA, on_event=events.append, **options)
+    reply = next(event for event in events if event["type"] == "reply")
+    assert max(json.loads(reply["text"])["box"]["box"]) > 32
 
 
 def test_a_folder_of_other_files_is_left_alone(cases):

@@ -52,14 +52,16 @@ def is_toy(model_name: str) -> bool:
     return any(family in model_name.lower() for family in ("smolvlm", "smollm"))
 
 
-def adapter_for(model_name: str, *reasoning: Any, **server: Any) -> AdapterProtocol:
+def adapter_for(
+    model_name: str, *reasoning: Any, box_format: str | None = None, **server: Any
+) -> AdapterProtocol:
     """`hf:ORG/NAME` and `hf:FOLDER` run in this process. Any other name is sent to a server."""
     if model_name.startswith(IN_PROCESS):
         from gaze.models.embedded import embedded_adapter
 
         if given := [name for name, value in server.items() if value]:
             raise InputError(f"{model_name} runs in this process, so it takes no {given[0]}.")
-        return embedded_adapter(model_name)
+        return embedded_adapter(model_name, box_format=box_format)  # its grammar writes the boxes
     from gaze.models.http import OpenAIAdapter
 
     return OpenAIAdapter(model_name, *reasoning, **server)

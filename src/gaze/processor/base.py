@@ -288,7 +288,8 @@ def with_options(processor: Processor, options: Json) -> Processor:
 def _model_of(processor: AgenticProcessorBase) -> ModelHandle:
     if processor._model is None:
         asked = processor.reasoning_enabled, processor.reasoning_effort, processor.enable_caching
-        by_name = partial(adapter_for, processor.model_name, *asked, **processor._server)
+        options = {"box_format": processor.box_format, **processor._server}
+        by_name = partial(adapter_for, processor.model_name, *asked, **options)
         processor._model = ModelHandle(processor._adapter_factory or by_name, processor._adapter)
     return processor._model
 

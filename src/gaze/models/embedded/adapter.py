@@ -78,6 +78,7 @@ class EmbeddedAdapter:
         max_array_length: int | None = None,
         max_digits: int | None = None,
         max_decimals: int | None = None,
+        box_format: str | None = None,
     ) -> None:
         self.model_name = os.fspath(model_name)
         self.max_input_length = max_input_length
@@ -108,6 +109,8 @@ class EmbeddedAdapter:
         self._model: Loaded | None = None
         if self.profile is EmbeddedAdapter.profile:  # a subclass may have its own
             self.profile = embedded_profile(self.model_name)
+        if box_format is not None:
+            self.profile = replace(self.profile, box_format=BoxFormat(box_format))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_model": None}

@@ -126,7 +126,8 @@ def _policy(model: str, temperature: float, options: Json) -> Policy:
         raise InputError(f"{model} is trained in this process, so it takes no {given[0]}.")
     loop = options.get("agentic_config") or get_config().agentic
     max_tokens = options.get("max_tokens") or loop.default_max_tokens
-    return Policy(model.removeprefix(IN_PROCESS), temperature, max_tokens)
+    name = model.removeprefix(IN_PROCESS)
+    return Policy(name, temperature, max_tokens, box_format=options.get("box_format"))
 
 
 async def _check_cases(environment: Environment) -> Attempt:
@@ -152,7 +153,7 @@ def _good_episodes(run: Path | str, min_score: float, first: Attempt) -> list[St
     if theirs and ours and theirs.box_format != ours.box_format:
         raise InputError(
             f"The boxes of {run} are {theirs.box_format}, and this model would be asked for "
-            f"{ours.box_format}. Give --box-format {theirs.box_format}, here and when you use it."
+            f"{ours.box_format}. Give --box-format {theirs.box_format} to train in that form."
         )
     return good
 

@@ -44,8 +44,8 @@ class Exchange:
 
 
 class Policy(EmbeddedAdapter):
-    def __init__(self, name: str, temperature: float, max_tokens: int) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, temperature: float, max_tokens: int, **options: Any) -> None:
+        super().__init__(name, **options)
         self._temperature, self._max_tokens = temperature, max_tokens
 
     def load(self, device: str, first: ChatRequest) -> Loaded:

@@ -14,6 +14,7 @@ from accelerate import PartialState
 from gaze._util.quiet import quiet
 from gaze._util.values import Json
 from gaze.messages import ChatRequest
+from gaze.models.embedded.family import PICTURE_FIELDS, TRAINED_WITH
 from gaze.models.embedded.loading import download_bars_only
 from gaze.training.environment import Environment
 from gaze.training.trainer.fine_tuning import fine_tune
@@ -47,6 +48,8 @@ def run_stages(
             "grpo": reinforce(stage("grpo"), policy, environment) if recipe.steps else None,
         }
         if processes.is_main_process:
+            kept = {name: getattr(policy.profile, name) for name in PICTURE_FIELDS}
+            model.network.config.update({TRAINED_WITH: kept})
             _save(network, model.processor, folder.path)
     processes.wait_for_everyone()
     return summary
