@@ -1,5 +1,5 @@
 """Data sets as they are published. Each layout turns a folder's files into rows of a cases file."""
 
-from gaze.benchmarks.layouts.finding import FoundCases, find_layout
+from gaze.benchmarks.layouts.detection import FoundCases, find_layout
 
 __all__ = ["FoundCases", "find_layout"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Match, files_in, grouped, natural
+from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, natural
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,
@@ -29,7 +29,7 @@ _TEMPLATE = re.compile(r"mni|icbm|talairach|template|pam50|sri24", re.IGNORECASE
 
 
 @dataclass(frozen=True)
-class _File:
+class _BidsFile:
     path: Path
     entities: dict[str, str]
     suffix: str
@@ -58,18 +58,18 @@ class _File:
         return sequence_in(self.suffix + (" ce" if "ce" in self.entities else ""))
 
 
-def find(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     for root, within in grouped(filter(_is_bids, files), _root_of).items():
         paths = within if root.is_relative_to(top) else _whole_subjects(root, within)
         usable = [path for path in paths if not {*path.relative_to(root).parts} & {*_NOT_ANATOMY}]
         subjects = grouped((_parse(path, root) for path in usable), lambda f: f.entities["sub"])
         wanted = set(within)
         for subject in sorted(subjects, key=natural):
-            _add_subject(subjects[subject], wanted, match)
-        if match.rows:
-            match.taken.update(path for path in files if path.is_relative_to(root))
-    return match
+            _add_subject(subjects[subject], wanted, listing)
+        if listing.rows:
+            listing.taken.update(path for path in files if path.is_relative_to(root))
+    return listing
 
 
 def _whole_subjects(root: Path, some: list[Path]) -> list[Path]:
@@ -82,7 +82,7 @@ def _whole_subjects(root: Path, some: list[Path]) -> list[Path]:
     return list(dict.fromkeys([*filter(_is_bids, found), *some]))
 
 
-def _add_subject(members: list[_File], wanted: set[Path], match: Match) -> None:
+def _add_subject(members: list[_BidsFile], wanted: set[Path], listing: Listing) -> None:
     sessions = grouped(members, lambda file: file.entities.get("ses"))
     subject = f"sub-{members[0].entities['sub']}"
     several = len(sessions.keys() - {None}) > 1
@@ -96,21 +96,21 @@ def _add_subject(members: list[_File], wanted: set[Path], match: Match) -> None:
         usable = [(mask, images) for mask in masks if (images := _images_for(mask, own))]
         if not usable:
             reason = "with no scan in the mask's space" if masks else "with no lesion mask"
-            match.left_out[reason].append(name)
+            listing.left_out[reason].append(name)
             continue
         mask, images = min(usable, key=lambda each: _rank(each[0]))
         for other in (each for each in masks if each is not mask):
-            match.left_out["as their case has another mask"].append(other.path.name)
+            listing.left_out["as their case has another mask"].append(other.path.name)
         labels = labels_for([file.sequence for file in images])
         group = subject if several else None
-        match.add(name, [file.path for file in images], labels, mask.path, group=group)
+        listing.add(name, [file.path for file in images], labels, mask.path, group=group)
 
 
-def _rank(mask: _File) -> tuple[bool, bool]:
+def _rank(mask: _BidsFile) -> tuple[bool, bool]:
     return mask.space is not None, "consensus" not in mask.said
 
 
-def _images_for(mask: _File, files: list[_File]) -> list[_File]:
+def _images_for(mask: _BidsFile, files: list[_BidsFile]) -> list[_BidsFile]:
     scans = [file for file in files if file.sequence]
     alike = [file for file in scans if file.space == mask.space]
     if not alike and not _TEMPLATE.search(mask.space or ""):
@@ -135,7 +135,7 @@ def _root_of(path: Path) -> Path:
     )
 
 
-def _parse(path: Path, root: Path) -> _File:
+def _parse(path: Path, root: Path) -> _BidsFile:
     *pairs, last = stem(path).split("_")
     entities = {key: value for key, _, value in (pair.partition("-") for pair in pairs) if value}
     suffix = " ".join([*(pair for pair in pairs if "-" not in pair), last])
@@ -145,4 +145,4 @@ def _parse(path: Path, root: Path) -> _File:
     # A pipeline called "lesions" may hold a brain mask too, so its name can only rule a file out.
     against = {*words(" ".join(pipeline))} & (_HEALTHY | DERIVED_WORDS) - {"brain", "head"}
     said = frozenset(words(" ".join([suffix, *told]))) | against
-    return _File(path, entities, suffix, said, "derivatives" in folders)
+    return _BidsFile(path, entities, suffix, said, "derivatives" in folders)

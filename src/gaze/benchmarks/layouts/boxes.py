@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gaze._util.values import Json
-from gaze.benchmarks.layouts.listing import Match
+from gaze.benchmarks.layouts.listing import Listing
 from gaze.geometry import Rect, Size, area, clip, ordered
 
 Marked = tuple[Rect, str | None]
@@ -19,7 +19,7 @@ def around(coordinates: Sequence[float]) -> Rect:
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def box_columns(marked: Sequence[Marked], size: Size | None, image: Path, match: Match) -> Json:
+def box_columns(marked: Sequence[Marked], size: Size | None, image: Path, listing: Listing) -> Json:
     """Boxes are cut to their picture. Class names go in a column that no model or score reads."""
     boxes, classes = [], []
     for given, name in marked:
@@ -28,7 +28,7 @@ def box_columns(marked: Sequence[Marked], size: Size | None, image: Path, match:
             boxes.append(box)
             classes.append(name)
         else:
-            match.left_out["as boxes with no area in their image"].append(image.name)
+            listing.left_out["as boxes with no area in their image"].append(image.name)
     width, height = size or (None, None)
     named = classes if any(classes) else None
     return {"boxes": boxes, "width": width, "height": height, "classes": named}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Match, grouped
+from gaze.benchmarks.layouts.listing import Listing, grouped
 from gaze.benchmarks.layouts.names import SEQUENCES, is_volume, stem
 
 _ORDER = ("FLAIR", "T1", "T1ce", "T2")
@@ -18,12 +18,12 @@ _UNTIL_2016 = re.compile(rf"VSD\..*\.(?:MR_)?({_PARTS})(?:\.\d+)?", re.IGNORECAS
 _VISIT = re.compile(r"(BraTS-.+-\d+)-\d{3}")
 """Since 2023 a patient may have several cases."""
 
-_File = tuple[Path, str, str, Path]
+_BratsFile = tuple[Path, str, str, Path]
 """A case's folder and name, what the file is, and its path."""
 
 
-def find(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     known = [file for path in files if is_volume(path) and (file := _recognise(path))]
     for (folder,), beside in grouped(known, lambda file: file[:1]).items():
         cases = grouped(beside, lambda file: file[1])
@@ -37,15 +37,15 @@ def find(top: Path, files: Sequence[Path]) -> Match:
                 continue
             if mask := next((parts[kind] for kind in _MASKS if kind in parts), None):
                 images, visit = [parts[label] for label in labels], _VISIT.fullmatch(name)
-                match.add(name, images, labels, mask, group=visit and visit[1])
+                listing.add(name, images, labels, mask, group=visit and visit[1])
             elif named:
-                match.left_out["with no segmentation"].append(name)
+                listing.left_out["with no segmentation"].append(name)
             if mask or named:
-                match.taken.update(file[3] for file in members)
-    return match
+                listing.taken.update(file[3] for file in members)
+    return listing
 
 
-def _recognise(path: Path) -> _File | None:
+def _recognise(path: Path) -> _BratsFile | None:
     """Some releases and mirrors put each file in a folder of its own, which has its name."""
     wrapped = is_volume(path.parent) or path.parent.name == stem(path)
     name = stem(path.parent if wrapped else path)

@@ -12,7 +12,7 @@ from typing import Any
 from gaze._util.files import MAX_TEXT_BYTES, read_json_object
 from gaze._util.values import Json, shorten
 from gaze.benchmarks.layouts.boxes import Marked, around, box_columns
-from gaze.benchmarks.layouts.listing import Match, files_in, grouped, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, shared_depth
 from gaze.benchmarks.layouts.names import MASK_WORDS, is_picture, is_scan, stem, words
 from gaze.exceptions import InputError
 
@@ -21,15 +21,15 @@ _PREDICTED = "Boxes predicted by a model"
 """How an export describes the file that is not the truth."""
 
 
-def find(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     read = {path: read_json_object(path) for path in files if _may_be_coco(path)}
     sets = {path: whole for path, whole in read.items() if _has_boxes(whole)}
     if true := {path: whole for path, whole in sets.items() if not _is_predicted(whole)}:
         for path in sorted(sets.keys() - true.keys()):
-            match.left_out["as a model's predictions"].append(path.name)
+            listing.left_out["as a model's predictions"].append(path.name)
     elif sets:
-        match.notes.append("These boxes are a model's predictions, and are taken as the truth.")
+        listing.notes.append("These boxes are a model's predictions, and are taken as the truth.")
 
     @cache
     def pictures() -> dict[str, list[Path]]:
@@ -38,13 +38,13 @@ def find(top: Path, files: Sequence[Path]) -> Match:
 
     for path, whole in (true or sets).items():
         try:
-            _add_set(path, whole, pictures, match)
+            _add_set(path, whole, pictures, listing)
         except InputError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"an entry has no {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"{path} is not valid COCO: {shorten(cause, 200)}.") from error
-    return match
+    return listing
 
 
 def _may_be_coco(path: Path) -> bool:
@@ -67,13 +67,13 @@ def _is_predicted(whole: Json) -> bool:
 
 
 def _add_set(
-    path: Path, whole: Json, pictures: Callable[[], dict[str, list[Path]]], match: Match
+    path: Path, whole: Json, pictures: Callable[[], dict[str, list[Path]]], listing: Listing
 ) -> None:
     classes = {str(each["id"]): each.get("name") for each in whole.get("categories") or ()}
     true = (each for each in whole["annotations"] if not each.get("stands_for_failure"))
     marks = grouped(true, lambda each: str(each["image_id"]))
     if unlisted := marks.keys() - {str(entry["id"]) for entry in whole["images"]}:
-        match.left_out["as annotations of an unlisted image id"] += sorted(unlisted)
+        listing.left_out["as annotations of an unlisted image id"] += sorted(unlisted)
     # An export lists a case once for each repeat and, in a volume, for each slice.
     entries = grouped(
         whole["images"], lambda entry: ("case" in entry, entry.get("case", entry["id"]))
@@ -88,11 +88,13 @@ def _add_set(
         images = [image for name in names if (image := _locate(name, path, pictures))]
         marked = [[_marked(m, classes) for m in own] for _, own in parts]
         if len(images) < len(names):
-            match.left_out["as their image is missing, or is one of several"].append(str(names[0]))
-        elif exported or images[0] not in match.taken:
-            columns = _columns(alike, marked, images, match)
+            listing.left_out["as their image is missing, or is one of several"].append(
+                str(names[0])
+            )
+        elif exported or images[0] not in listing.taken:
+            columns = _columns(alike, marked, images, listing)
             name = str(case) if exported else stem(images[0])
-            match.add(name, list(dict.fromkeys(images)), **columns)
+            listing.add(name, list(dict.fromkeys(images)), **columns)
 
 
 def _by_place(entry: Json, marks: list[Json]) -> list[tuple[Json, list[Json]]]:
@@ -112,13 +114,13 @@ def _by_place(entry: Json, marks: list[Json]) -> list[tuple[Json, list[Json]]]:
 
 
 def _columns(
-    entries: list[Json], marked: list[list[Marked]], images: list[Path], match: Match
+    entries: list[Json], marked: list[list[Marked]], images: list[Path], listing: Listing
 ) -> Json:
     distinct, boxes = list(dict.fromkeys(images)), []
     classes: list[str | None] = []
     for entry, marks, image in zip(entries, marked, images, strict=True):
         size = int(float(entry.get("width") or 0)), int(float(entry.get("height") or 0))
-        columns = box_columns(marks, size if min(size) > 0 else None, image, match)
+        columns = box_columns(marks, size if min(size) > 0 else None, image, listing)
         place: Json = {key: entry[key] for key in _SLICES if {key, "case"} <= {*entry}}
         if not place and len(entries) == 1:
             return columns

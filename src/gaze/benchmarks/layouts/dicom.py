@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gaze.benchmarks.layouts.listing import Match, examples, grouped, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, examples, grouped, shared_depth
 from gaze.benchmarks.layouts.names import is_scan, labels_for, sequence_in, stem
 from gaze.imaging.readers.checks import format_of, reading
 
@@ -36,7 +36,7 @@ class DicomHeader:
 
 
 @dataclass(frozen=True)
-class _Series:
+class _ScanSeries:
     first: DicomHeader
     path: Path
     """Its folder or, if it is one file, that file."""
@@ -46,15 +46,15 @@ _Studies = dict[Path, set[tuple[str, str]]]
 """The patients and studies at or below each path."""
 
 
-def find(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     headers = [header for path in files if (header := read_header(path))]
     if not (masks := [header for header in headers if header.modality in _MASKS]):
-        return match
-    match.taken.update(header.path for header in headers)
+        return listing
+    listing.taken.update(header.path for header in headers)
     scans = filter(is_image, headers)
     series = [
-        _Series(each[0], Path(os.path.commonpath([header.path for header in each])))
+        _ScanSeries(each[0], Path(os.path.commonpath([header.path for header in each])))
         for each in _copies(list(scans))
     ]
     studies: _Studies = defaultdict(set)
@@ -62,14 +62,14 @@ def find(top: Path, files: Sequence[Path]) -> Match:
         for path in (each.path, *each.path.parents):
             studies[path].add((each.first.patient, each.first.study))
     for mask in masks:
-        _add(mask, series, studies, top, match)
-    used = {image for row in match.rows for image in row["images"]}
+        _add(mask, series, studies, top, listing)
+    used = {image for row in listing.rows for image in row["images"]}
     if unused := [each.path for each in series if str(each.path) not in used]:
-        match.left_out["as series that no mask cites"] = [_within(path, top) for path in unused]
-    repeated = grouped(match.rows, lambda row: tuple(row["images"])).values()
+        listing.left_out["as series that no mask cites"] = [_within(path, top) for path in unused]
+    repeated = grouped(listing.rows, lambda row: tuple(row["images"])).values()
     if twice := [rows[0]["id"] for rows in repeated if len(rows) > 1]:
-        match.notes.append(f"A series with several masks has a row for each: {examples(twice)}.")
-    return match
+        listing.notes.append(f"A series with several masks has a row for each: {examples(twice)}.")
+    return listing
 
 
 def is_image(header: DicomHeader) -> bool:
@@ -85,7 +85,7 @@ def _copies(scans: list[DicomHeader]) -> Iterator[list[DicomHeader]]:
 
 
 def _add(
-    mask: DicomHeader, series: list[_Series], studies: _Studies, top: Path, match: Match
+    mask: DicomHeader, series: list[_ScanSeries], studies: _Studies, top: Path, listing: Listing
 ) -> None:
     cited, spaces, structures = _references(mask.path)
     own = [each for each in series if each.first.patient == mask.patient]
@@ -95,7 +95,7 @@ def _add(
         or [each for each in own if mask.study and each.first.study == mask.study]
     )
     if not candidates:
-        match.left_out["as masks whose series is not here"].append(_within(mask.path, top))
+        listing.left_out["as masks whose series is not here"].append(_within(mask.path, top))
         return
     depth = max(shared_depth(each.path, mask.path) for each in candidates)
     nearest = [each for each in candidates if shared_depth(each.path, mask.path) == depth]
@@ -107,11 +107,11 @@ def _add(
     # A folder is read whole, so another study in it would be shown too.
     if any(len(studies[path]) > 1 for path in images):
         reason = "as their series shares its folder with another study"
-        match.left_out[reason].append(_within(mask.path, top))
+        listing.left_out[reason].append(_within(mask.path, top))
         return
     if len(structures) > 1:
         listed = examples(structures)
-        match.notes[:1] = [f"Every structure counts as lesion unless you choose some: {listed}."]
+        listing.notes[:1] = [f"Every structure counts as lesion unless you choose some: {listed}."]
     folder = Path(*mask.path.parts[:depth])
     # An anonymiser may have given every patient the same ID, and then the folders tell them apart.
     in_path = mask.patient in (*mask.path.parts, stem(mask.path))
@@ -119,7 +119,7 @@ def _add(
     group = mask.patient if in_path or _has_several_patients(studies[top]) else ""
     labels = labels_for([_label(header) for header in images.values()])
     columns = {"group": group or None, "classes": structures or None}
-    match.add(name or folder.name, list(images), labels, mask.path, **columns)
+    listing.add(name or folder.name, list(images), labels, mask.path, **columns)
 
 
 def _has_several_patients(studies: set[tuple[str, str]]) -> bool:

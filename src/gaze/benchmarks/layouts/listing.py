@@ -23,7 +23,7 @@ _EXAMPLES = 3
 
 
 @dataclass
-class Match:
+class Listing:
     rows: list[Json] = field(default_factory=list)
     taken: set[Path] = field(default_factory=set)
     """The files that belong to this layout, whether or not a row names them."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gaze._util.files import read_json_object
 from gaze._util.values import Json
-from gaze.benchmarks.layouts.listing import Match, files_in, grouped
+from gaze.benchmarks.layouts.listing import Listing, files_in, grouped
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,
@@ -26,42 +26,42 @@ _NORMALISATIONS = ("zscore", "nonorm", "rescale_to_0_1", "rgb_to_0_1")
 """nnU-Net v2 lets a channel's name choose how it is normalised."""
 
 
-def find_nnunet(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find_nnunet(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     for images, masks, description in _splits(files):
         numbered = [(found, path) for path in images if (found := _CHANNEL.fullmatch(stem(path)))]
         if not numbered or any(stem(path) in masks for path in images):
             continue
-        match.taken.update(images, masks.values())
-        names, chosen = _channel_names(description), _chosen_labels(description, match)
+        listing.taken.update(images, masks.values())
+        names, chosen = _channel_names(description), _chosen_labels(description, listing)
         for case, members in grouped(numbered, lambda each: each[0][1]).items():
             channels = {int(found[2]): path for found, path in members}
             in_colour = len(channels) == 1 and len(names) > 1 and _is_colour(names)
             shown = [n for n in sorted(channels) if not _is_a_mask(names.get(n, ""))]
             if case not in masks:
-                match.left_out["with no label file"].append(case)
+                listing.left_out["with no label file"].append(case)
             elif not shown or (names.keys() - channels.keys() and not in_colour):
-                match.left_out["with a channel missing"].append(case)
+                listing.left_out["with a channel missing"].append(case)
             else:
                 labels = [] if in_colour else labels_for([_label(names.get(n)) for n in shown])
-                match.add(case, [channels[n] for n in shown], labels, masks[case], **chosen)
+                listing.add(case, [channels[n] for n in shown], labels, masks[case], **chosen)
         if hidden := [name for name in names.values() if _is_a_mask(name)]:
-            match.notes.append(f"Channels that are masks are not shown: {', '.join(hidden)}.")
-    return match
+            listing.notes.append(f"Channels that are masks are not shown: {', '.join(hidden)}.")
+    return listing
 
 
-def find_decathlon(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find_decathlon(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     for images, masks, description in _splits(files):
-        match.taken.update(images, masks.values())
-        names, chosen = _channel_names(description), _chosen_labels(description, match)
+        listing.taken.update(images, masks.values())
+        names, chosen = _channel_names(description), _chosen_labels(description, listing)
         labels = labels_for([_label(name) or "channel" for _, name in sorted(names.items())])
         for path in images:
             if mask := masks.get(stem(path)):
-                match.add(stem(path), [path], [] if _is_colour(names) else labels, mask, **chosen)
+                listing.add(stem(path), [path], [] if _is_colour(names) else labels, mask, **chosen)
             else:
-                match.left_out["with no label file"].append(stem(path))
-    return match
+                listing.left_out["with no label file"].append(stem(path))
+    return listing
 
 
 def _splits(files: Sequence[Path]) -> Iterator[tuple[list[Path], dict[str, Path], Json]]:
@@ -96,12 +96,12 @@ def _label(name: str | None) -> str | None:
     return name if LESION_WORDS.isdisjoint(words(name)) else sequence_in(name)
 
 
-def _chosen_labels(description: Json, match: Match) -> Json:
+def _chosen_labels(description: Json, listing: Listing) -> Json:
     """nnU-Net's `ignore` marks voxels that nobody labelled, which are no lesion."""
     labels = dataset_labels(description)
     ignored = labels.pop("ignore", [])
     if len(named := {name: numbers for name, numbers in labels.items() if any(numbers)}) > 1:
         listed = ", ".join(f"{'+'.join(map(str, each))} {name}" for name, each in named.items())
-        match.notes.append(f"Every label counts as lesion unless you choose some: {listed}.")
+        listing.notes.append(f"Every label counts as lesion unless you choose some: {listed}.")
     kept = sorted({number for numbers in named.values() for number in numbers} - {0})
     return {"mask_labels": kept} if ignored else {}

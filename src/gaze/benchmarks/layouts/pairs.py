@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Match, grouped, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, grouped, shared_depth
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,
@@ -38,7 +38,7 @@ _Key = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class _File:
+class _NamedFile:
     path: Path
     said: _Key
     place: _Key
@@ -57,8 +57,8 @@ class _File:
         return _without(self.name, SEQUENCES)
 
 
-def find(top: Path, files: Sequence[Path]) -> Match:
-    match = Match()
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
     images, masks = _sort(top, files)
     pairs = _by_name(images, masks)
     pairs |= _by_folder(images, masks, pairs)
@@ -66,28 +66,28 @@ def find(top: Path, files: Sequence[Path]) -> Match:
     for shown, alike in grouped(pairs, lambda mask: tuple(pairs[mask])).items():
         mask, name = alike[0], _case_id(alike[0], shown)
         if len(alike) > 1 or (mask.place, mask.name) in seconds:
-            match.left_out["as each has several masks"].append(name)
+            listing.left_out["as each has several masks"].append(name)
             continue
         folder, first = shown[0].path.parent.name, stem(shown[0].path)
         of_a_patient = name != folder and first.startswith(folder) and re.search(r"\d", folder)
         labels = labels_for([_label(image.path, len(shown)) for image in shown])
         paths = [image.path for image in shown]
-        match.add(name, paths, labels, mask.path, group=folder if of_a_patient else None)
+        listing.add(name, paths, labels, mask.path, group=folder if of_a_patient else None)
     if pairs:
         paired = {image for shown in pairs.values() for image in shown}
         loose = [image for image in images if image not in paired and image.path.suffix != ".dcm"]
         for image in loose:
-            match.left_out["with no mask"].append(str(image.path.relative_to(top)))
+            listing.left_out["with no mask"].append(str(image.path.relative_to(top)))
         for mask in (mask for mask in masks if mask not in pairs):
-            match.left_out["as masks with no image"].append(str(mask.path.relative_to(top)))
-    return match
+            listing.left_out["as masks with no image"].append(str(mask.path.relative_to(top)))
+    return listing
 
 
 def _without(said: Iterable[str], unwanted: Iterable[str]) -> _Key:
     return tuple(word for word in said if word not in unwanted)
 
 
-def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_File], list[_File]]:
+def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_NamedFile], list[_NamedFile]]:
     """The images and the masks. Previews and predictions are neither."""
     scans = [path for path in files if is_scan(path)]
     scans += {path.parent: 0 for path in scans if path.suffix == ".dcm" and path.parent != top}
@@ -99,7 +99,7 @@ def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_File], list[_File]]:
     images, masks, doubtful = [], [], []
     for path in scans:
         said, place = tuple(words(stem(path))), folders[path.parent]
-        file = _File(path, said, _without(place, _ROLES))
+        file = _NamedFile(path, said, _without(place, _ROLES))
         marks = said[-1:] if _IMAGE_WORDS & {*place[-1:]} else said
         if DERIVED_WORDS & {*said, *place[everywhere:]}:
             continue
@@ -130,7 +130,9 @@ def _mask_folders(folders: dict[Path, _Key]) -> set[Path]:
     return found
 
 
-def _by_name(images: list[_File], masks: list[_File]) -> dict[_File, list[_File]]:
+def _by_name(
+    images: list[_NamedFile], masks: list[_NamedFile]
+) -> dict[_NamedFile, list[_NamedFile]]:
     by_name, by_case = grouped(images, lambda f: f.name), grouped(images, lambda f: f.case)
     named = grouped(images, lambda file: (file.place, file.name))
     cased = grouped(images, lambda file: (file.place, file.case))
@@ -151,7 +153,7 @@ def _by_name(images: list[_File], masks: list[_File]) -> dict[_File, list[_File]
     return pairs
 
 
-def _one_format(images: list[_File], mask: _File) -> list[_File]:
+def _one_format(images: list[_NamedFile], mask: _NamedFile) -> list[_NamedFile]:
     """A picture that is named like a volume is its preview, and a second format is a copy."""
     images = [file for file in images if not file.may_be_mask] or images
     kept = [file for file in images if is_volume(file.path) == is_volume(mask.path)] or images
@@ -159,10 +161,10 @@ def _one_format(images: list[_File], mask: _File) -> list[_File]:
 
 
 def _by_folder(
-    images: list[_File], masks: list[_File], paired: dict[_File, list[_File]]
-) -> dict[_File, list[_File]]:
+    images: list[_NamedFile], masks: list[_NamedFile], paired: dict[_NamedFile, list[_NamedFile]]
+) -> dict[_NamedFile, list[_NamedFile]]:
     beside = grouped(images, lambda file: file.place)
-    pairs: dict[_File, list[_File]] = {}
+    pairs: dict[_NamedFile, list[_NamedFile]] = {}
     for place, here in grouped(masks, lambda file: file.place).items():
         here = [mask for mask in here if LESION_WORDS & {*mask.said} or not _HEALTHY & {*mask.said}]
         if not here or any(mask in paired for mask in here):
@@ -174,7 +176,7 @@ def _by_folder(
     return pairs
 
 
-def _may_be_scan_of(image: _File, mask: _File) -> bool:
+def _may_be_scan_of(image: _NamedFile, mask: _NamedFile) -> bool:
     """Not if their names have numbers of their own, which differ."""
     if image.may_be_mask:
         return False
@@ -184,13 +186,13 @@ def _may_be_scan_of(image: _File, mask: _File) -> bool:
     return (is_volume(image.path) or image.path.is_dir()) and own <= other
 
 
-def _is_a_further(mask: _File, pairs: dict[_File, list[_File]]) -> bool:
+def _is_a_further(mask: _NamedFile, pairs: dict[_NamedFile, list[_NamedFile]]) -> bool:
     """Such as `a_mask_1.png`, which holds a second lesion of `a.png`."""
     numbered = len(mask.said) > 2 and mask.said[-1].isdecimal() and mask.said[-2] in MASK_WORDS
     return numbered and mask not in pairs
 
 
-def _case_id(mask: _File, images: Sequence[_File]) -> str:
+def _case_id(mask: _NamedFile, images: Sequence[_NamedFile]) -> str:
     """What the names of a mask and its image share, or else the name of their folder."""
     first = images[0]
     if not mask.name or mask.name not in (first.name, first.case):

@@ -10,7 +10,7 @@ from pathlib import Path
 from gaze._util.files import read_text
 from gaze._util.values import Json, shorten
 from gaze.benchmarks.layouts.boxes import Marked, around, box_columns
-from gaze.benchmarks.layouts.listing import Match, grouped
+from gaze.benchmarks.layouts.listing import Listing, grouped
 from gaze.benchmarks.layouts.names import DERIVED_WORDS, MASK_WORDS, is_picture, stem, words
 from gaze.exceptions import InputError
 from gaze.geometry import Rect, Size
@@ -22,8 +22,8 @@ _MARGIN = 0.5
 """A box may stick out of its picture. One that is farther out was written in pixels."""
 
 
-def find(top: Path, files: Sequence[Path]) -> Match:
-    match, unlabelled, settings_of = Match(), [], cache(_settings)
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing, unlabelled, settings_of = Listing(), [], cache(_settings)
     pictures = [path for path in files if is_picture(path) and not _is_derived(path)]
     folders = grouped(pictures, lambda path: path.parent)
     for folder, images in folders.items():
@@ -37,10 +37,10 @@ def find(top: Path, files: Sequence[Path]) -> Match:
                 ((x1 * width, y1 * height, x2 * width, y2 * height), name)
                 for (x1, y1, x2, y2), name in _read(_label_file(labels, image), settings)
             ]
-            match.add(stem(image), [image], **box_columns(marked, size, image, match))
-    if match.rows and unlabelled:
-        match.left_out["as their folder has no labels"] = [path.name for path in unlabelled]
-    return match
+            listing.add(stem(image), [image], **box_columns(marked, size, image, listing))
+    if listing.rows and unlabelled:
+        listing.left_out["as their folder has no labels"] = [path.name for path in unlabelled]
+    return listing
 
 
 def _is_derived(path: Path) -> bool:

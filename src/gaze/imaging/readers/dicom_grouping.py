@@ -15,7 +15,7 @@ from gaze.imaging.readers.checks import reading
 from gaze.imaging.readers.dicom_file import DicomFile
 from gaze.imaging.readers.dicom_mosaic import frames_of
 from gaze.imaging.readers.dicom_tags import Frame
-from gaze.imaging.readers.dicom_volumes import Stack, grouped, volumes_in
+from gaze.imaging.readers.dicom_volumes import FrameStack, grouped, volumes_in
 
 _SAME_AXES = 0.01
 _FEWEST_SLICES = 3
@@ -29,7 +29,7 @@ _LOCALISER = re.compile(
 )
 
 
-def stacks_of(files: Sequence[DicomFile]) -> list[Stack]:
+def stacks_of(files: Sequence[DicomFile]) -> list[FrameStack]:
     """In the order of their series numbers, with localisers last."""
     frames = []
     for file in sorted(files, key=_file_order):
@@ -120,7 +120,7 @@ def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
     return series if len({str(frame.position) for frame in frames}) < fewest else [frames]
 
 
-def _is_localiser(stack: Stack, series_has_volume: bool) -> bool:
+def _is_localiser(stack: FrameStack, series_has_volume: bool) -> bool:
     """One that says so, or a lone picture in the series of a volume."""
     first = stack.table[0][0]
     said = " ".join([*first.image_type, _value(first.file, "SeriesDescription")])

@@ -13,7 +13,7 @@ from gaze.imaging.readers.checks import reading
 from gaze.imaging.readers.dicom_description import description_of
 from gaze.imaging.readers.dicom_file import DicomFile, interpretation_in
 from gaze.imaging.readers.dicom_tags import Frame
-from gaze.imaging.readers.dicom_volumes import Layout, Stack
+from gaze.imaging.readers.dicom_volumes import FrameStack, Layout
 from gaze.imaging.source import Source
 from gaze.imaging.window import Pixels, Window
 
@@ -23,7 +23,7 @@ _OWN_WINDOWS = "Each slice opens in the window that the file gives it, so their 
 _BURNED_IN = "The file declares burned-in annotation: its pixels may identify the patient."
 
 
-def stack_frames(stack: Stack) -> Source:
+def stack_frames(stack: FrameStack) -> Source:
     table = stack.table
     frames, middle = [frame for row in table for frame in row], table[0][len(table[0]) // 2]
     header = middle.file.header

@@ -32,7 +32,7 @@ _INTERLEAVED = "The slices come from several interleaved acquisitions, and are r
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class FrameStack:
     """The frames of one image."""
 
     table: Layout
@@ -112,11 +112,11 @@ _CIRCUMSTANCE = (
 """Tags that may also change within a volume."""
 
 
-def volumes_in(frames: list[Frame]) -> list[Stack]:
+def volumes_in(frames: list[Frame]) -> list[FrameStack]:
     """The images that parallel frames form. The frames come in the order of their instances."""
     axes = frames[0].axes
     if axes is None or any(frame.position is None for frame in frames):
-        return [Stack([frames], positioned=False)]
+        return [FrameStack([frames], positioned=False)]
     normal = np.cross(*axes)
     depth = {frame: float(normal @ np.asarray(frame.position)) for frame in frames}
     places = _places(frames, depth)
@@ -132,7 +132,9 @@ def volumes_in(frames: list[Frame]) -> list[Stack]:
         stacks = [stack for group in _by_positions(groups, depth) for stack in volumes_in(group)]
         return [replace(stack, revision=2) for stack in stacks]
     row = [frame for place in places for frame in place]
-    return [Stack([row], True, notes) if counts == {1} else Stack([row], False, (_UNEQUAL,))]
+    return [
+        FrameStack([row], True, notes) if counts == {1} else FrameStack([row], False, (_UNEQUAL,))
+    ]
 
 
 def grouped(frames: Iterable[Frame], key: Key) -> list[list[Frame]]:
@@ -150,7 +152,7 @@ def _places(frames: list[Frame], depth: dict[Frame, float]) -> list[list[Frame]]
     return [[frames[at] for at in sorted(place)] for place in np.split(order, starts)]
 
 
-def _repeated(places: list[list[Frame]]) -> list[Stack]:
+def _repeated(places: list[list[Frame]]) -> list[FrameStack]:
     """Every position recurs equally often. Put the frames of each in the same order."""
     keys = [key for key in (_ACQUISITION, *_TIME_AND_ECHO) if _recurs(key, places)]
     kinds = [_kind(frame) for frame in places[0]]
@@ -168,7 +170,7 @@ def _repeated(places: list[list[Frame]]) -> list[Stack]:
     stations = grouped((row[0] for row in table), _station(table[0][0]))
     revision = 1 if table == before and len(stations) == 1 else 2
     rows = {row[0]: row for row in table}
-    return [Stack([rows[first] for first in each], True, notes, revision) for each in stations]
+    return [FrameStack([rows[first] for first in each], True, notes, revision) for each in stations]
 
 
 def _recurs(key: Key, places: list[list[Frame]]) -> bool:

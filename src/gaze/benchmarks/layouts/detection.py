@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gaze._util.values import Json
 from gaze.benchmarks.layouts import bids, brats, coco, dicom, nnunet, pairs, yolo
-from gaze.benchmarks.layouts.listing import Match, files_in, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, files_in, shared_depth
 from gaze.exceptions import InputError
 
 _LAYOUTS = (
@@ -39,22 +39,22 @@ def find_layout(folder: Path | str) -> FoundCases:
     if not given.exists():
         raise FileNotFoundError(f"{folder}: no such file or folder.")
     top, files = (given, files_in(given)) if given.is_dir() else (given.parent, [given])
-    matches: dict[str, Match] = {}
+    listings: dict[str, Listing] = {}
     for name, find, _ in _LAYOUTS:
-        matches[name] = match = find(top, files)
-        if match.rows or match.left_out:
-            files = [path for path in files if path not in match.taken]
-    best = max(matches, key=lambda name: len(matches[name].rows))
-    if not matches[best].rows:
-        raise InputError(_unknown(given, matches))
-    notes = matches[best].sentences()
-    if others := [name for name, match in matches.items() if match.rows and name != best]:
+        listings[name] = listing = find(top, files)
+        if listing.rows or listing.left_out:
+            files = [path for path in files if path not in listing.taken]
+    best = max(listings, key=lambda name: len(listings[name].rows))
+    if not listings[best].rows:
+        raise InputError(_unknown(given, listings))
+    notes = listings[best].sentences()
+    if others := [name for name, listing in listings.items() if listing.rows and name != best]:
         notes.append(f"Also here, and left out: {', '.join(others)}. Name that folder to use it.")
-    return FoundCases(best, with_unique_ids(matches[best].rows), " ".join(notes) or None)
+    return FoundCases(best, with_unique_ids(listings[best].rows), " ".join(notes) or None)
 
 
-def _unknown(folder: Path, matches: dict[str, Match]) -> str:
-    near = [f"As {name}: {' '.join(m.sentences())}" for name, m in matches.items() if m.left_out]
+def _unknown(folder: Path, listings: dict[str, Listing]) -> str:
+    near = [f"As {name}: {' '.join(m.sentences())}" for name, m in listings.items() if m.left_out]
     known = [f"  {name}: {example}" for name, _, example in _LAYOUTS]
     opening = f"{folder} holds no images with their truth in a known layout."
     closing = "For any other, write a cases file and name that. `gaze batch` needs no truth."
