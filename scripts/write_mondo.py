@@ -28,12 +28,14 @@ CREDIT = f"""\
 """
 # Mondo files these under a disease that a reader must tell them from.
 NO_KIND_OF = {
+    "CARASIL syndrome": "cerebral arteriopathy with subcortical infarcts and leukoencephalopathy",
     "congenital absence of septum pellucidum": "septooptic dysplasia",
     "intracranial hypertension": "hypertensive disorder",
     "multi-infarct dementia": "cerebral infarction",
     "myocarditis": "cardiomyopathy",
     "nerve sheath neoplasm": "glioma",
     "ocular hypertension": "hypertensive disorder",
+    "paralytic ileus": "intestinal obstruction",
     "portal hypertension": "hypertensive disorder",
     "pulmonary hypertension": "hypertensive disorder",
     "transient ischemic attack": "stroke disorder",
@@ -59,15 +61,19 @@ def read_terms(source):
 
 
 def owners(terms, above):
-    """The term that each key names: the one that it labels, else the broadest that has it."""
-    labelled, named = defaultdict(set), defaultdict(set)
+    """The term that each key names: the one that it labels, else the broadest that has it.
+
+    A name in full counts before its abbreviation, and before "... and related disorders".
+    """
+    labelled, named, loose = defaultdict(set), defaultdict(set), defaultdict(set)
     for term in terms:
-        labelled[key_of(standard_words(term["label"]))].add(term["id"])
-        for name in term["synonyms"]:
+        for name in (term["label"], *term["synonyms"]):
+            is_loose = (name.isalnum() and name.isupper()) or " and related " in name
+            names = loose if is_loose else labelled if name == term["label"] else named
             # An abbreviation of two letters means too many things.
             if len(name) > 2:
-                named[key_of(standard_words(name))].add(term["id"])
-    for key, claims in (named | labelled).items():
+                names[key_of(standard_words(name))].add(term["id"])
+    for key, claims in (loose | named | labelled).items():
         shared = claims.intersection(*map(above, claims)) if len(claims) > 1 else claims
         if key and (shared or key in labelled):
             yield key, min(shared or claims)

@@ -104,6 +104,52 @@ CASES = [
     ("hepatitis B", "Chronic hepatitis B with cirrhosis", "Hepatitis A | Hepatitis C | Hepatitis"),
     ("HER2+ breast cancer", "HER2-positive breast cancer", "HER2- breast cancer"),
     ("normal", "Unremarkable brain MRI", "Normal pressure hydrocephalus | Not normal"),
+    (
+        "ependymoma",
+        "Ependymoma (WHO grade 2) with hydrocephalus | Ependymoma, grade 3. No edema",
+        "Ependymoma unlikely (no calcification) | Differential: 1) ependymoma 2) abscess",
+    ),
+    (
+        "Polymorphous low-grade neuroepithelial tumor of the young",
+        "PLNTY of the temporal lobe",
+        "PLNTY is unlikely | PNET | DNET",
+    ),
+    ("CNS lymphoma", "PCNSL", "Central neurocytoma with seizures"),
+    ("PRIS", "Propofol-related infusion syndrome", "Propofol infusion | Infusion syndrome"),
+    ("Hemangiobastoma", "Hemangioblastoma (consider VHL)", "Hemangioma"),
+    (
+        "Vestibular schwannoma",
+        "NF2 with vestibular schwannomas | Vestibular schwannoma in neurofibromatosis type 2",
+        "NF2 | Abscess with vestibular schwannoma",
+    ),
+    (
+        "Sphenoid wing meningioma",
+        "Clinoidal meningioma",
+        "Angiomatous meningioma | Multiple intracranial meningiomas | Falcine meningioma"
+        " | Olfactory groove meningioma",
+    ),
+    ("Temporal lobe abscess", "Left temporal brain abscess", "Left frontal brain abscess"),
+    ("Cystic schwannoma", "Vagal schwannoma with cystic change", "Trigeminal schwannoma"),
+    ("intracranial hemorrhage", "Thalamic hematoma", "Scalp hematoma | Orbital hemorrhage"),
+    (
+        "Subdural hematoma with arachnoid cyst",
+        "Arachnoid cyst complicated by subdural hemorrhage",
+        "Arachnoid cyst | Left subdural hematoma with midline shift",
+    ),
+    (
+        "Granulomatous hypophysitis secondary to granulomatosis with polyangiitis",
+        "Granulomatous hypophysitis in Wegener granulomatosis",
+        "Granulomatous hypophysitis due to sarcoidosis",
+    ),
+    ("Wallerian degeneration due to infarct", "Wallerian degeneration after infarct", "Infarct"),
+    (
+        "Susac syndrome",
+        "Microangiopathy with callosal lesions, in keeping with Susac syndrome",
+        "Multiple sclerosis with callosal lesions, likely Susac syndrome",
+    ),
+    ("Radiation-induced cavernoma", "Cavernomas after radiotherapy", "Familial cavernomas"),
+    ("Huntington disease", "Huntington chorea", "Neuroacanthocytosis"),
+    ("pleural effusion", "Pneumonia with pleural effusion", "Pneumonia without pleural effusion"),
     ("no tumor", "Normal brain | No evidence of tumour", "Glioma | No edema"),
 ]
 

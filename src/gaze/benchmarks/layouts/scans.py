@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from gaze.benchmarks.layouts import names
+from gaze.benchmarks.layouts.detection import FoundCases, with_unique_ids
 from gaze.benchmarks.layouts.dicom import DicomHeader, is_image, read_header
-from gaze.benchmarks.layouts.finding import FoundCases, with_unique_ids
-from gaze.benchmarks.layouts.listing import Match, files_in, grouped, natural
+from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, natural
 from gaze.exceptions import InputError
 
 _CHANNEL = re.compile(r"(.+)_0\d{3}")
@@ -22,26 +22,28 @@ _NOT_TO_BE_SHOWN = names.MASK_WORDS | names.DERIVED_WORDS | {"labelstr", "labels
 
 def find_scans(inputs: Sequence[Path]) -> FoundCases:
     """A file that is named is a case. So is each scan or study in a folder."""
-    match = Match()
+    listing = Listing()
     for path in dict.fromkeys(inputs):
         if not path.exists():
             raise FileNotFoundError(f"{path}: no such file or folder.")
         if not path.is_dir():
-            match.add(_name_of(path), [path])
+            listing.add(_name_of(path), [path])
             continue
-        before, files = len(match.rows), files_in(path)
+        before, files = len(listing.rows), files_in(path)
         headers = [header for file in files if (header := read_header(file))]
-        _add_studies(path, list(filter(is_image, headers)), match)
+        _add_studies(path, list(filter(is_image, headers)), listing)
         dicom = {header.path for header in headers}
-        _add_files(path, [file for file in files if file not in dicom], match)
-        if len(match.rows) == before:
-            raise InputError(" ".join([f"{path} holds no scan.", *match.sentences()]))
-        match.rows[before:] = sorted(match.rows[before:], key=lambda row: natural(row["images"][0]))
-    rows = list({tuple(row["images"]): row for row in match.rows}.values())
-    return FoundCases("scans", with_unique_ids(rows), " ".join(match.sentences()) or None)
+        _add_files(path, [file for file in files if file not in dicom], listing)
+        if len(listing.rows) == before:
+            raise InputError(" ".join([f"{path} holds no scan.", *listing.sentences()]))
+        listing.rows[before:] = sorted(
+            listing.rows[before:], key=lambda row: natural(row["images"][0])
+        )
+    rows = list({tuple(row["images"]): row for row in listing.rows}.values())
+    return FoundCases("scans", with_unique_ids(rows), " ".join(listing.sentences()) or None)
 
 
-def _add_studies(top: Path, headers: Sequence[DicomHeader], match: Match) -> None:
+def _add_studies(top: Path, headers: Sequence[DicomHeader], listing: Listing) -> None:
     studies = grouped(headers, lambda each: (each.patient, each.study or each.path.parent))
     places = [{at for each in study for at in each.path.parents} for study in studies.values()]
     counts = Counter(folder for each in places for folder in each)
@@ -58,22 +60,22 @@ def _add_studies(top: Path, headers: Sequence[DicomHeader], match: Match) -> Non
                 )
             images = paths
         own = [at for at in images[0].parents if counts[at] == 1 and top in at.parents]
-        match.add(own[-1].name if own else _name_of(images[0]), images)
+        listing.add(own[-1].name if own else _name_of(images[0]), images)
 
 
-def _add_files(top: Path, files: Sequence[Path], match: Match) -> None:
+def _add_files(top: Path, files: Sequence[Path], listing: Listing) -> None:
     scans = []
     for path in (each for each in files if names.is_scan(each) or each.suffix.lower() == ".zip"):
         if _NOT_TO_BE_SHOWN.isdisjoint(names.words(str(within := path.relative_to(top)))):
             scans.append(path)
         else:
-            match.left_out["as their names say masks or previews"].append(str(within))
+            listing.left_out["as their names say masks or previews"].append(str(within))
     for (folder, name), study in grouped(scans, _study_of).items():
         if len(study) == 1 and name:
-            match.add(_name_of(study[0]), study)
+            listing.add(_name_of(study[0]), study)
         else:
             labels = names.labels_for([names.sequence_in(_last_word(each)) for each in study])
-            match.add(name or folder.name, study, labels)
+            listing.add(name or folder.name, study, labels)
 
 
 def _study_of(path: Path) -> tuple[Path, str]:

@@ -34,6 +34,8 @@ striatum, striatal < basalganglia
 thalamus, thalamic, thalami < supratentorial
 hypothalamus, hypothalamic, tuber cinereum < suprasellar
 pineal, pineal gland < supratentorial
+veluminterpositum, velum interpositum, veli interpositi, velum interpositi < supratentorial
+vergae < supratentorial
 infratentorial, posterior fossa, posterior cranial fossa < brain
 cerebellum, cerebellar, cerebellar hemisphere, cerebellar hemispheric < infratentorial
 vermis, vermian < cerebellum
@@ -42,7 +44,7 @@ brainstem, brain stem < infratentorial
 midbrain, mesencephalic, mesencephalon < brainstem
 tectum, tectal, tectal plate, quadrigeminal, quadrigeminal plate < midbrain
 pons, pontine < brainstem
-oblongata, medulla oblongata, bulbar, cervicomedullary < brainstem
+oblongata, medulla oblongata, medulla, medullary, bulbar, cervicomedullary < brainstem
 pontomedullary < pons oblongata
 cpa, cerebellopontine, cerebello pontine, pontocerebellar angle, cp angle < infratentorial
 iac, internal auditory canal, internal acoustic meatus, intracanalicular < cpa
@@ -84,10 +86,11 @@ clivus, clival < skullbase infratentorial
 temporalbone, temporal bone, mastoid < skullbase
 petrous, petrous apex, petrous bone < temporalbone
 petroclival < petrous clivus
-sphenoid, sphenoidal, sphenoid wing, planum sphenoidale, clinoid < skullbase
+sphenoid, sphenoidal, sphenoid wing, planum sphenoidale < skullbase
+clinoid, clinoidal, paraclinoid, paraclinoidal, clinoid process < sphenoid
 olfactorygroove, olfactory groove, anterior cranial fossa < skullbase frontal
 middlefossa, middle fossa, middle cranial fossa < skullbase temporal
-jugularforamen, jugular foramen < skullbase infratentorial
+jugularforamen, jugular foramen, jugular fossa < skullbase infratentorial
 orbit, orbital, intraorbital, intraconal, extraconal, retrobulbar < skull
 eye, ocular, intraocular < orbit
 scalp, subgaleal < skull
@@ -144,6 +147,8 @@ testis, testicular, testicle
 ovary, ovarian
 uterus, uterine
 skin, cutaneous
+leg, lower limb, lower extremity, calf, thigh
+arm, upper limb, upper extremity, forearm
 """
 _LINES = [line.partition(" < ") for line in _TABLE.strip().splitlines()]
 SITE_NAMES = {names.partition(",")[0]: names for names, _, _ in _LINES}
@@ -156,13 +161,17 @@ ORGANS = frozenset(s for s, above in _PARENTS.items() if _TISSUES.issuperset(abo
     *terms("dura femur tibia fibula humerus radius ulna scaphoid clavicle rib pleura aorta"),
 }
 
-_ANYWHERE = _TISSUES | vocabulary("dura leptomeninges")
+OUTSIDE_BRAIN = vocabulary("scalp eye orbit nose paranasal")
+"""Places that lie by the brain, and are not intracranial."""
+ANYWHERE = _TISSUES | vocabulary("dura leptomeninges")
 _DIVISIONS = [
     vocabulary(places)
     for places in (
         "supratentorial infratentorial sella orbit",
         "frontal parietal temporal occipital thalamus basalganglia pineal",
         "cerebellum brainstem",
+        "skullbase falx convexity",
+        "veluminterpositum vergae",
         "cavernoussinus tentorium transversesinus sagittalsinus infratentorial",
         "midbrain pons oblongata",
         "lateralventricle thirdventricle fourthventricle",
@@ -177,9 +186,16 @@ def around(sites: frozenset[str]) -> frozenset[str]:
     return sites.union(*(around(frozenset(_PARENTS[site])) for site in sites if _PARENTS[site]))
 
 
+@cache
+def _narrowest(sites: frozenset[str]) -> frozenset[str]:
+    """A "frontal brain abscess" is frontal, and not anywhere in the brain."""
+    named = sites - ANYWHERE
+    return sites.difference(*(around(frozenset(_PARENTS[site])) for site in named))
+
+
 def overlap(some: frozenset[str], others: frozenset[str]) -> bool:
     """Whether a place of one lies in a place of the other. A mere tissue fits any."""
-    some, others = some - _ANYWHERE, others - _ANYWHERE
+    some, others = _narrowest(some) - ANYWHERE, _narrowest(others) - ANYWHERE
     return not some or not others or bool(some & around(others) or others & around(some))
 
 

@@ -38,7 +38,11 @@ hypertrophic cardiomyopathy: hcm, hocm
 stroke: cva, cerebrovascular accident
 thrombosis: thrombus, thrombi, clot
 embolism: embolus, emboli, thromboembolism, embolic disease
-poisoning: toxicity, intoxication, overdose, neurotoxicity
+poisoning: toxicity, intoxication, overdose
+toxic encephalopathy: neurotoxicity
+brainstem encephalitis: rhombencephalitis
+brainstem encephalomyelitis: rhombencephalomyelitis
+lateral oblongata infarct: wallenberg, wallenberg syndrome, lateral medullary syndrome
 agenesis: aplasia, absence, congenital absence
 dilatation: dilation
 dilated: enlarged, widened
@@ -62,7 +66,44 @@ septum pellucidum: septi pellucidi, septum pellucidi
 galen: galenic
 chiari: arnold chiari
 solitary fibrous tumor: hemangiopericytoma, sft
-osmotic demyelination: osmotic myelinolysis
+central pons myelinolysis: cpm
+osmotic myelinolysis: osmotic demyelination, osmotic demyelination syndrome, ods
+opticpathway glioma: optic glioma
+medullary carcinoma: medullary cancer
+medullary thyroid: thyroid medullary
+medullary kidney: renal medullary, renal medulla, medullary renal
+medullary sponge: medullary spongy
+adrenal: adrenal medulla, adrenal medullary
+reversible splenium lesion: transient splenial lesion, reversible splenial lesion, clocc
+reversible splenium lesion: cytotoxic lesion of the corpus callosum, resles
+reversible splenium lesion: transient lesion of the splenium, reversible lesion of the splenium
+necrotizing encephalitis: necrotizing encephalopathy, necrotising encephalopathy
+central neurocytoma: intraventricular neurocytoma
+rathke cleft: rathke pouch
+olfactory neuroblastoma: esthesioneuroblastoma
+hhv: human herpesvirus, human herpes virus
+enterovirus: ev
+hemiballism: hemiballismus
+scleroderma: morphea
+porencephaly: porencephalic cyst, porencephalic cavity
+glioneuronal: glioneural, ganglioneural, ganglioneuronal
+dissemination: seeding, spread
+antiepileptic: anti epileptic, anticonvulsant, antiseizure
+atypical grade2 meningioma: atypical meningioma
+pneumothorax: ptx
+fracture: fx
+pilocytic astrocytoma: jpa, juvenile pilocytic astrocytoma
+pleomorphic xanthoastrocytoma: pxa
+subependymal giantcell astrocytoma: sega
+periventricular nodular heterotopia: pvnh
+periventricular leukomalacia: pvl
+hypertrophic olivary degeneration: hod
+septo optic dysplasia: sod
+metachromatic leukodystrophy: mld
+adrenoleukodystrophy: ald
+brain cysticercosis: ncc
+frontotemporal dementia: ftd
+parenchymal: parenchymatous, intraparenchymatous
 thiamine: vitamin b1
 carbon monoxide poisoning: co poisoning, co intoxication
 jc: jcv, john cunningham
@@ -170,11 +211,14 @@ cerebrospinal fluid: csf
 chronic obstructive lung disease: copd
 congestive heart failure: chf
 creutzfeldt jakob disease: cjd
+sporadic creutzfeldt jakob disease: scjd
+behavioral frontotemporal dementia: bvftd
 deep venous thrombosis: dvt
 developmental venous anomaly: dva, venous angioma
 diffuse axonal injury: dai
 diffuse intrinsic pons glioma: dipg
-diffuse largecell b lymphoma: dlbcl, diffuse large b cell lymphoma
+diffuse largecell b lymphoma: dlbcl
+largecell b: large b cell
 dura arteriovenous fistula: davf, dural avf
 dysembryoplastic neuroepithelial tumor: dnet, dnt
 epidural hemorrhage: edh
@@ -247,10 +291,11 @@ _TUMOR = r"(?:\w*(?:carcinoma|sarcoma|melanoma)|cancer)"
 _MARK_REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"^\s*\d[.)] |[*_`\"\u201c\u201d]| \u0301s\b", " "),
+        (r"[*_`\"\u201c\u201d]| \u0301s\b", " "),
         (r"\b([ie])\.([eg])\.?", r"\1\2"),
         (r"\b(vs|st|dr)\.|(?<![\w.])([a-z])\.(?= ?[a-z])", r"\1\2 "),
-        (r"\s\d[.)] |\|", " or "),
+        (r"\|", " or "),
+        (r"(?<=[a-z]{3})\+(?=[a-z]{3})|\u2022", " and "),
         (r"\.(?!\d)|[\n!?]", ";"),
         (r"\s[-\u2013\u2014]+\s|\u2014|=", ":"),
         (r"[\[{]", "("),
@@ -265,6 +310,9 @@ _MARK_REWRITES = [
 _WORD_REWRITES = [
     (needed, re.compile(pattern), replacement)
     for needed, pattern, replacement in (
+        ("negative", r"\b(?:dwi|mri?|ct|pet|angiogram)[- ]negative\b", " "),
+        ("ra", r"\b(extra|in[tf]ra|supra)[- ](?=pontine|ventricular|cranial|orbital|sella)", r"\1"),
+        ("2", r"\b([ld])-?(2)\b", r"\1 \2"),
         ("i", r"\b(i{1,3}|iv)([a-d])\b", r"\1 \2"),
         ("19q", r"\b1p\W{0,3}19q", "chr1p19q"),
         ("idh", r"\bidh\W?[12]?\W{0,2}(?:r132h\W)?(?:muta\w+|positive)", "idhmutant"),
@@ -291,6 +339,8 @@ _WORD_REWRITES = [
     )
 ]
 """A pattern is tried only on a text that holds its `needed` letters."""
+_FIRST_ITEM = re.compile(r"(?:^|[:\n])[ *]{0,4}1[.)] ")
+_LATER_ITEM = re.compile(r"\s[2-9][.)] ")
 _ROMAN = dict(zip(terms("i ii iii iv v vi vii viii"), "12345678", strict=True))
 _NUMBERED = vocabulary("grade type stage chiari class group hepatitis influenza vitamin")
 _MAY_BE_NUMBERED = frozenset({*_ROMAN, "grade", "a"})
@@ -299,7 +349,9 @@ _UNKEYED = FILLERS | PREPOSITIONS | MARKS | {"with", "and", "dueto"}
 
 def standard_words(text: str) -> tuple[str, ...]:
     """The words of a text, with the marks that divide it."""
-    text = fold(text)
+    text, is_list = _FIRST_ITEM.subn(": ", fold(text), count=1)
+    if is_list:
+        text = _LATER_ITEM.sub(" or ", text)
     for pattern, replacement in () if text.replace(" ", "").isalnum() else _MARK_REWRITES:
         text = pattern.sub(replacement, text)
     for needed, pattern, replacement in _WORD_REWRITES:
@@ -332,6 +384,7 @@ def _numbered(words: tuple[str, ...]) -> list[str]:
             found[-1] += number
         else:
             is_letter = word == "a" and counted and before not in FILLERS - _NUMBERED
+            is_letter |= word == "a" and index > 1 and words[index - 2] == "type"
             found.append("a1" if is_letter else number)
     return found
 

@@ -10,9 +10,10 @@ from itertools import combinations, product
 
 from gaze._util.values import Json, dumps
 from gaze.evaluation.match_options import STRICT, MatchOptions
+from gaze.evaluation.metrics.matching.abbreviations import spelt_out
 from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around
 from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, standard_words
-from gaze.evaluation.metrics.matching.ontology import RELEASE
+from gaze.evaluation.metrics.matching.ontology import RELEASE, mondo
 from gaze.evaluation.metrics.matching.phrases import (
     Phrase,
     Words,
@@ -20,15 +21,18 @@ from gaze.evaluation.metrics.matching.phrases import (
     contradicts,
     fit,
     related,
+    respelt,
     shares_a_word,
 )
-from gaze.evaluation.metrics.matching.statements import Statement, statement
+from gaze.evaluation.metrics.matching.statements import Statement, setting, statement
 from gaze.evaluation.metrics.matching.user_synonyms import renamed
 from gaze.evaluation.metrics.matching.wordlists import (
     CLASSES,
     COMMON,
     DECISIVE,
     FILLERS,
+    KINDS,
+    OPTIONAL,
     VAGUE,
     is_specific,
 )
@@ -40,6 +44,7 @@ MOST_CHARACTERS = 1000
 _SAME = "the names are the same"
 _SIGN = re.compile(r"[<>]|(?<=\w)-(?![\w ])")
 _GUESSES = frozenset({"infarct", "stroke", "hemorrhage", "necrosis", "demyelination"})
+_CAUSES = frozenset({"radiation", "traumatic"})
 _LESIONS = frozenset({"abscess", "metastasis", "aneurysm"})
 _words = lru_cache(maxsize=16384)(standard_words)
 
@@ -59,8 +64,11 @@ def why_matched(predicted: str, truth: str, options: MatchOptions = STRICT) -> s
     if not name or (name == true_name and _signs(predicted) == _signs(truth)):
         return _SAME if name else None
     said, wanted = _words(predicted), _words(truth)
-    if reason := _reason(said, wanted):
+    if reason := _reason(respelt(said, wanted), respelt(wanted, said)):
         return reason
+    in_full = _words(spelt_out(predicted, truth)), _words(spelt_out(truth, predicted))
+    if in_full != (said, wanted) and (reason := _reason(*in_full)):
+        return f"{reason}, with an abbreviation spelt out"
     if options.synonyms and (reason := _reason(*(renamed(w, options) for w in (said, wanted)))):
         return f"{reason}, with the given synonyms"
     if options.rule == "lenient" and _is_part(name, true_name, said, wanted):
@@ -97,20 +105,26 @@ def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | N
         return _denial_reason(said, truth)
     affirmed = [*said.names, *said.of("listed", "and", "with", "cause")]
     context = frozenset[str]().union(*(phrase.said for phrase in affirmed))
+    context |= {word for each in said.of("past") for word in each.said & _CAUSES}
     targets = list(_diagnoses(truth, of_truth=True))
     further = truth.of("listed", "and", "with", "cause")
     offered = list(_diagnoses(said, of_truth=False))
     # The truth's findings may come in any order, and its disease after a broader name.
     if any(fit(name, finding, context) for name in said.names for finding in further) or any(
-        shares_a_word(name.said, target) and not _is_lesion(name)
+        shares_a_word(name.said, target) and not name.is_lesion
         for name in said.names
         for target in targets
     ):
         offered += said.of("listed", "and", "with", "cause")
+    elif said.names and (said.names[0].predisposes or _is_one_sign(truth)):
+        offered += said.of("with")[:1]
+    else:
+        offered += (each for each in said.of("cause")[:1] if each.predisposes)
     # A truth that gives a cause is met by the cause, with something of what it led to.
     head = truth.names[0]
     if shares_a_word(context, head) or around(context & SITES) & head.sites - ORGANS:
-        targets += (cause for cause in truth.of("cause") if cause.named - COMMON - SITES)
+        targets += filter(_has_own_name, truth.of("cause"))
+        targets += filter(_has_own_name, truth.of("with")[: bool(head.nouns & _GUESSES)])
     for phrase, target in product(offered, targets):
         if (
             (reason := fit(phrase, target, context))
@@ -142,17 +156,22 @@ def _diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
         # Of "glioma (glioblastoma)", the narrower name is the truth.
         names = [head, *(each for each in beside if not each.core <= VAGUE | CLASSES)]
         yield from (a for a in names if not any(fit(b, a) and not fit(a, b) for b in names))
-        yield from found.of("or")
+        yield from (
+            Phrase(each.words, each.details | setting(head, each)) for each in found.of("or")
+        )
     else:
         yield head
-        is_known = not head.is_effect and any(name >= head.core for name in head.names)
+        whole = (term for name, term in head.names.items() if name >= head.core)
+        is_known = not head.is_effect and not all(map(mondo().is_general, whole))
         yield from (n for n in beside if not is_known or not n.names or related(head, n))
     # What a symptom or a common finding is put down to is the diagnosis.
     is_sign = head.is_vague or head.is_effect or not head.is_disease
     from_primary = head.words == ("metastasis",) and not head.sites
-    if is_sign or from_primary or not (of_truth or _is_lesion(head)):
-        yield from (each for each in found.of("cause")[:1] if each.is_disease or not of_truth)
-    if is_sign and (of_truth or not head.nouns & _GUESSES):
+    if is_sign or from_primary or not (of_truth or head.is_lesion):
+        for cause in found.of("cause")[:1]:
+            is_lesser = cause.is_effect and cause.core <= COMMON and _has_own_name(head)
+            yield from [cause] if not of_truth or (cause.is_disease and not is_lesser) else []
+    if is_sign and not head.nouns & _GUESSES:
         yield from (each for each in found.of("with")[:1] if not each.core <= COMMON - _LESIONS)
 
 
@@ -175,7 +194,11 @@ def _is_complete(
     is_bare = met.core <= COMMON and not adds_to(context, met.said)
     if is_bare and met is head and further and not head.sites:
         return False
-    if not causes or any(has(cause) or shares_a_word(context, cause) for cause in causes):
+    is_sign = met is head and head.is_effect and not _has_own_name(head)
+    if is_sign and any(_has_own_name(f) and not shares_a_word(context, f) for f in further[:1]):
+        return False
+    explained = (context - head.said).union(*(each.said for each in said.of("past")))
+    if not causes or any(has(cause) or shares_a_word(explained, cause) for cause in causes):
         return True
     # A disease with a name of its own needs no cause, but must not be given another.
     unexplained = said.of("cause") or said.names[0].core - head.said or "idiopathic" in context
@@ -183,11 +206,24 @@ def _is_complete(
     return not unexplained and is_named and adds_to(context, head.said)
 
 
+def _is_one_sign(truth: Statement) -> bool:
+    """Whether the truth is only a finding such as "effusion", which may come with any disease."""
+    head = truth.names[0]
+    return not truth.others and head.is_effect and head.core <= COMMON - _GUESSES
+
+
+def _has_own_name(phrase: Phrase) -> bool:
+    """Whether it is a disease with a name of its own, unlike "trauma" or "acute hydrocephalus"."""
+    own = phrase.named.difference(COMMON, SITES, OPTIONAL, *KINDS)
+    return bool(own) and not all(map(mondo().is_general, phrase.longest.values()))
+
+
 def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:
     """Whether the prediction offers another diagnosis as well."""
 
     def is_true(phrase: Phrase) -> bool:
-        return phrase is met or any(fit(phrase, each) for each in true)
+        explains = phrase.predisposes and met.is_lesion
+        return phrase is met or explains or any(fit(phrase, each) for each in true)
 
     if not all(map(is_true, said.of("or"))):
         return True
@@ -198,15 +234,11 @@ def _hedges(said: Statement, met: Phrase, true: Sequence[Phrase]) -> bool:
         harmless = (
             each.is_vague or not each.is_disease or (each.is_effect and not each.nouns & _GUESSES)
         )
-        if not (harmless or is_true(each) or fit(met, each)):
+        if not (harmless or each.words == ("disease",) or is_true(each) or fit(met, each)):
             return True
     names = [n for n in said.names if any(map(is_specific, n.nouns)) or n.nouns & _GUESSES]
     rivals = (pair for pair in combinations(names, 2) if not related(*pair))
-    return any(not all(map(is_true, pair)) and all(map(_is_lesion, pair)) for pair in rivals)
-
-
-def _is_lesion(phrase: Phrase) -> bool:
-    return any(noun.endswith(("oma", "abscess", "metastasis", "infarct")) for noun in phrase.nouns)
+    return any(not all(map(is_true, pair)) and all(n.is_lesion for n in pair) for pair in rivals)
 
 
 def _disagree(said: Statement, truth: Statement) -> bool:

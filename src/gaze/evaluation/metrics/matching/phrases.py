@@ -11,9 +11,17 @@ import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
-from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around, far_apart, overlap
+from gaze.evaluation.metrics.matching.anatomy import (
+    ANYWHERE,
+    ORGANS,
+    OUTSIDE_BRAIN,
+    SITES,
+    around,
+    far_apart,
+    overlap,
+)
 from gaze.evaluation.metrics.matching.ontology import mondo
 from gaze.evaluation.metrics.matching.wordlists import (
     CLASSES,
@@ -36,7 +44,10 @@ _MOST_COMBINED = 8
 _OPPOSED = re.compile(
     "hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc"
 )
+_ADJECTIVE = re.compile(r"...(?:[^v]ic|ian|ous|ive|ary)$")
 _NO_WORDS: Words = frozenset()
+_SYNDROMES = ("disease hereditary neoplastic", "cowden disease", "hippel lindau von")
+_COURSES = frozenset({"traumatic", "hemorrhagic"})
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,8 @@ class Phrase:
         terms = mondo().terms
         found: dict[Words, int] = {}
         if self.core <= VAGUE and "disease" not in self.core:
+            return found
+        if len(self.words) == 1 and _ADJECTIVE.search(self.words[0]):
             return found
         own = self.details.union(self.words)
         rest = [*dict.fromkeys(w for w in (*self.words[::-1], *sorted(own)) if w not in SITES)]
@@ -126,6 +139,15 @@ class Phrase:
         return self.nouns <= VAGUE and "disease" not in self.nouns and not self.names
 
     @property
+    def predisposes(self) -> bool:
+        """Whether it is a syndrome that causes tumours, and so is no rival to one."""
+        return not self.is_lesion and any(mondo().terms[key] in self.kinds for key in _SYNDROMES)
+
+    @property
+    def is_lesion(self) -> bool:
+        return any(n.endswith(("oma", "abscess", "metastasis", "infarct")) for n in self.nouns)
+
+    @property
     def is_effect(self) -> bool:
         return bool(self.nouns & EFFECTS) and self.nouns <= EFFECTS | VAGUE
 
@@ -168,6 +190,8 @@ def contradicts(one: Phrase, other: Phrase) -> bool:
         return True
     pairs = ((one.said, other.said), (other.said, one.said))
     if any(f"{no}{word}" in b for a, b in pairs for word in a for no in ("non", "un")):
+        return True
+    if other.sites == {"brain"} and one.sites and one.sites <= OUTSIDE_BRAIN:
         return True
     if other.core <= COMMON:
         return not overlap(one.sites, other.sites)
@@ -218,13 +242,25 @@ def _is_cut_short(said: Phrase, truth: Phrase, covered: Words, offered: Words) -
     dropped = frozenset(truth.words) - offered - covered - around(said.sites) - TRIVIAL - VAGUE
     if len(truth.core - VAGUE) > 1 or said.sites - ORGANS:
         dropped -= SITES
-    return any(not _has_form(offered, w) for w in dropped) and not adds_to(offered, truth.said)
+    # Where one word alone tells the truth from its noun, nothing can stand in for that word.
+    is_bare = len(truth.core) == 1 and truth.sites - {"cns"} <= ORGANS
+    told = truth.details - OPTIONAL - VAGUE - ORGANS if truth.core <= COMMON else _NO_WORDS
+    if told and told & SITES <= ANYWHERE:
+        around_too = offered | around(offered & SITES)
+        if not any(_has_form(around_too, word) for word in told):
+            return True
+    if not any(not _has_form(offered, word) for word in dropped):
+        return False
+    return (is_bare and truth.is_lesion) or not adds_to(offered, truth.said)
 
 
 def _can_spare(missing: Words, met: Words, said: Phrase, truth: Phrase, offered: Words) -> bool:
     """Whether words of a long truth only describe a disease that the prediction has named."""
     terms = mondo().terms
-    for word in missing:
+    # "Colloid" is what names a colloid cyst.
+    if any(a in missing and b in CLASSES - truth.named for a, b in pairwise(truth.words)):
+        return False
+    for word in missing - (_COURSES if len(met - EFFECTS) > 1 else _NO_WORDS):
         is_disease = is_specific(word) or word in terms or f"disease {word}" in terms
         is_type = _is_label(word) or word in SUBTYPES or any(word in kind for kind in KINDS)
         if is_disease or is_type or word in truth.named or (is_noun(word) and met <= COMMON):
@@ -267,7 +303,9 @@ def _placed(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool
     # The bare noun is vaguer than the truth, and another kind of it may be another case.
     if len(core) == 1 and missing == truth.sites - {"brain"} and not around(sites) & missing:
         in_head = "cns" in around(missing)
-        return in_head and adds_to(offered, truth.said) and (bool(sites) or core <= said.said)
+        is_near = not around(missing).isdisjoint(sites - ORGANS - ANYWHERE)
+        is_told = is_near or (missing <= ANYWHERE and (bool(sites) or core <= said.said))
+        return in_head and adds_to(offered, truth.said) and is_told
     return True
 
 
@@ -315,6 +353,8 @@ def _is_label(word: str) -> bool:
 
 def _has_form(words: Words, word: str) -> bool:
     """Whether a word is among others as a noun, as an adjective or misspelt."""
+    if word.endswith("ia") and f"{word}l" in words:
+        return True
     return any(o[0] == word[0] and (stem(o) == stem(word) or _misspelt(word, o)) for o in words)
 
 
@@ -326,6 +366,17 @@ def _misspelt(one: str, other: str) -> bool:
         return False
     if (one[0], one[-1]) != (other[0], other[-1]) or {one, other} <= mondo().words:
         return False
-    if _OPPOSED.findall(one) != _OPPOSED.findall(other):
+    ours, theirs = _OPPOSED.findall(one), _OPPOSED.findall(other)
+    if ours != theirs and (ours and theirs):
         return False
-    return SequenceMatcher(None, one, other).ratio() >= 0.86
+    return SequenceMatcher(None, one, other).ratio() >= (0.86 if ours == theirs else 0.95)
+
+
+def respelt(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]:
+    """The words, with each that the ontology lacks spelt as the other text has it."""
+    known = mondo().words
+    models = [other for other in others if other in known or other in SITES]
+    return tuple(
+        word if word in known else next((m for m in models if _misspelt(word, m)), word)
+        for word in words
+    )

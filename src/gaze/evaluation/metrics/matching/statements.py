@@ -12,6 +12,7 @@ from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, key_of
 from gaze.evaluation.metrics.matching.ontology import mondo
 from gaze.evaluation.metrics.matching.phrases import Phrase
 from gaze.evaluation.metrics.matching.wordlists import (
+    COMMON,
     FILLERS,
     KINDS,
     OPTIONAL,
@@ -69,6 +70,9 @@ def statement(words: tuple[str, ...]) -> Statement:
             described = (p for p in aside.names if not p.is_disease or p.is_vague)
             clause.details += [word for p in described for word in (*p.words, *p.details)]
         phrase = clause.phrase()
+        # "... with callosal lesions, in keeping with Susac syndrome" concludes from all before.
+        if (role, clause.link) == ("with", "likely") and phrase.names and not phrase.is_effect:
+            role = "name"
         found.add(role, phrase)
         # "Ataxia in Wilson disease" gives a cause.
         if role == "name" and any(map(is_noun, phrase.details - frozenset(clause.details))):
@@ -76,7 +80,7 @@ def statement(words: tuple[str, ...]) -> Statement:
         for aside in asides if role not in ("denied", "past") else ():
             for name in aside.names:
                 if name.is_disease and not name.is_vague:
-                    found.add(role, Phrase(name.words, name.details | _setting(phrase, name)))
+                    found.add(role, Phrase(name.words, name.details | setting(phrase, name)))
             for inner, phrases in aside.others.items():
                 for each in phrases:
                     found.add(
@@ -85,7 +89,7 @@ def statement(words: tuple[str, ...]) -> Statement:
     return found
 
 
-def _setting(host: Phrase, name: Phrase) -> frozenset[str]:
+def setting(host: Phrase, name: Phrase) -> frozenset[str]:
     """The site and side of a phrase, which hold for another name in its brackets."""
     return host.said & SIDES | (frozenset() if name.sites else host.sites)
 
@@ -137,7 +141,9 @@ def _starts_finding(before: Sequence[str], word: str) -> bool:
 
 
 def _is_empty(clause: Clause) -> bool:
-    return FILLERS.issuperset(clause.words) and not clause.brackets
+    """In "glioma unlikely (no enhancement)", the brackets only give the reason."""
+    is_reason = clause.link in ("no", "unsure")
+    return FILLERS.issuperset(clause.words) and (is_reason or not clause.brackets)
 
 
 def _retracts(words: Sequence[str]) -> bool:
@@ -211,6 +217,9 @@ def _end_of_name(clauses: Sequence[Clause], start: int) -> int:
     words, end = list(clauses[start].words), start + 1
     for index, clause in enumerate(clauses[start + 1 : start + 6], start + 2):
         if clause.link not in (",", "and", "with", "dueto", "/", "no"):
+            break
+        is_named = any(is_noun(word) and word not in COMMON for word in words)
+        if is_named and clause.link == "with" and _phrase(clause.words).is_effect:
             break
         words += ["no"] * (clause.link == "no") + clause.words
         if key_of(words) in mondo().terms and len(set(words)) == len(words):

@@ -16,6 +16,7 @@ FILLERS = vocabulary(
     "appearance type subtype variant form pattern spectrum lobe region area side sided related "
     "associated induced mediated formation presentation involvement nos so called also known aka "
     "virus antibody both resultant resulting subsequent consequent s context setting "
+    "surgically clinically genetically radiologically neuropathologically markedly "
     "status gland nucleus nuclei segment portion part level aspect"
 )
 PREPOSITIONS = vocabulary(
@@ -33,7 +34,7 @@ EFFECTS = vocabulary(
     "ataxia chorea hemichorea parkinsonism headache insufficiency deficiency failure injury "
     "apoplexy hyperostosis hypomyelination enhancement extension invasion dilatation inflammation "
     "thrombosis vasculopathy acidosis hypopituitarism acromegaly puberty recurrence "
-    "progression dislocation hypoplasia dysgenesis hypotension"
+    "hemiballism progression dislocation hypoplasia dysgenesis hypotension"
 )
 """Findings that another disease often causes, and that are also diagnoses in themselves."""
 CLASSES = vocabulary(
@@ -88,6 +89,8 @@ KINDS = (
             "positive negative",
             "subdural epidural subarachnoid parenchymal",
             "mature immature",
+            "shh wnt",
+            "direct indirect",
             "obstructive communicating",
             "ischemic hemorrhagic",
             "bacterial viral fungal parasitic tuberculous",
@@ -181,10 +184,18 @@ IMPLIED = {
         **dict.fromkeys(_VIRUSES.split(), "viral infection"),
         **dict.fromkeys(_BACTERIA.split(), "bacterial infection"),
         **dict.fromkeys(_FUNGI.split(), "fungal infection"),
+        **dict.fromkeys(("nmda", "lgi1", "caspr2", "gad65", "paraneoplastic"), "autoimmune"),
+        "myelinolysis": "osmotic",
+        "osmotic": "central pons extrapontine",
+        "systemic": "secondary",
+        "otitis": "otogenic",
+        "mastoiditis": "otogenic",
+        "otomastoiditis": "otogenic",
         "tuberculoma": "tuberculosis",
         "meningoencephalitis": "meningitis encephalitis",
         "encephalomyelitis": "encephalitis myelitis",
-        "rhombencephalitis": "encephalitis",
+        "inflammatory": "inflammation",
+        "hemosiderosis": "siderosis",
         "bronchopneumonia": "pneumonia",
         "hemiatrophy": "atrophy",
         "thrombosis": "occlusion",
