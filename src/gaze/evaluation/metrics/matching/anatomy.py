@@ -171,6 +171,7 @@ _DIVISIONS = [
         "frontal parietal temporal occipital thalamus basalganglia pineal",
         "cerebellum brainstem",
         "skullbase falx convexity",
+        "opticpathway infratentorial",
         "veluminterpositum vergae",
         "cavernoussinus tentorium transversesinus sagittalsinus infratentorial",
         "midbrain pons oblongata",
