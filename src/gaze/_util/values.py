@@ -34,7 +34,7 @@ class FrozenDict(dict[str, Any]):
 
 def freeze(value: Any) -> Any:
     """Copy a value with its mappings made read-only and its lists made tuples."""
-    if type(value) in _SCALARS:
+    if type(value) in _SCALARS or type(value) is FrozenDict:
         return value
     if isinstance(value, _SEQUENCES):
         return tuple([freeze(item) for item in value])

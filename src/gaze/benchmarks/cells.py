@@ -155,6 +155,8 @@ def _text(value: Any, column: str) -> str:
 
 
 def _number(value: Any, column: str) -> float:
+    if type(value) is float and math.isfinite(value):
+        return value
     given, scale = value, 1
     if isinstance(value, str):
         value = value.strip().replace("\N{MINUS SIGN}", "-")

@@ -7,11 +7,11 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from string import ascii_uppercase
 
-from gaze._util.values import Json, shorten
+from gaze._util.values import Json, freeze, shorten
 from gaze.benchmarks import cells, labels
 from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.cells import Faults
@@ -217,9 +217,14 @@ class _Reader:
             values |= {"question": None, "answer": None, "choices": ()}
         values["images"] = self._images(row, values, faults)
         faults.check()
+        return Case(**values, context=self._context)
+
+    @cached_property
+    def _context(self) -> Json | None:
+        """One for all cases."""
         tasks = tuple(name for name in self.tasks if not (self.classes and name == "diagnosis"))
-        context = {"tasks": tasks} | ({"target": self.target} if self.target else {})
-        return Case(**values, context=context if tasks else None)
+        context: Json = freeze({"tasks": tasks} | ({"target": self.target} if self.target else {}))
+        return context if tasks else None
 
     def _mask(self, row: Json, faults: Faults) -> Json:
         if (name := faults.read(cells.text, row, "mask")) is None:

@@ -128,7 +128,7 @@ class Table:
 
     def _json_in_parts(self, text: str) -> _Numbered:
         # Not `splitlines`, which also breaks at characters that JSON allows inside strings.
-        lines = list(io.StringIO(text, newline=None))
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         whole = (line.strip().endswith("}") and line.startswith("{") for line in lines)
         if not text.lstrip().startswith("[") and any(whole):
             return json_lines(lines, self._bad_line)

@@ -231,8 +231,8 @@ class Prediction:
         if isinstance(self.boxes, _Unset):
             object.__setattr__(self, "boxes", boxes)
             object.__setattr__(self, "scores", () if None in scores else scores)
-        elif boxes != freeze(self.boxes):
-            pairs = zip_longest(freeze(self.boxes), self.scores[: len(self.boxes)])
+        elif boxes != (given := freeze(self.boxes)):
+            pairs = zip_longest(given, self.scores[: len(self.boxes)])
             findings = tuple(Finding((Part(None, box),), None, score) for box, score in pairs)
             object.__setattr__(self, "findings", findings)
 

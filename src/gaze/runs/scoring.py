@@ -59,7 +59,11 @@ async def score_predictions(
     by: str | Sequence[str] = (),
     matching: MatchOptions = STRICT,
 ) -> Json:
-    rows = [replace(row, matching=matching) for row in predicted_rows(benchmark, data, path, by)]
+    rows = predicted_rows(benchmark, data, path, by)
+    for at, row in enumerate(rows):
+        # Only the benchmark's own scorer reads the whole reply, which is much of a row's memory.
+        said = row.prediction and replace(row.prediction, raw=None)
+        rows[at] = replace(row, prediction=said, matching=matching)
     by = _checked(by, rows)
     if judge is not None:
         judge = replace(judge, file=path.with_name(f"{path.stem}.{VERDICTS}"))

@@ -43,9 +43,9 @@ def lesion_scores(case: Case, prediction: Prediction | None) -> dict[str, float]
 
 def lesion_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
     """Those that pool lesions across cases."""
-    cases = [(row.case.lesions or (), match_of(row.prediction)) for row in rows]
-    if not any(sizes for sizes, _ in cases):
+    if not any(row.case.lesions for row in rows):
         return {}
+    cases = [(row.case.lesions or (), match_of(row.prediction)) for row in rows]
     metrics = {
         "froc": _froc(
             [

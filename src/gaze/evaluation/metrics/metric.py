@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -47,11 +48,20 @@ def dot(one: Weights, other: Weights) -> float:
 
 def mean_of(values: Sequence[float | None] | Weights, *, share: bool = True) -> Metric:
     """The mean of a value for each row, over the rows that have one."""
-    per_case = np.array(values, np.float64)  # None becomes NaN
-    applies, filled = np.isfinite(per_case).astype(np.float64), np.nan_to_num(per_case)
+    per_case = np.asarray(values, np.float64)  # None becomes NaN
+    if (finite := np.isfinite(per_case)).all():
+        applies, filled = _ones(len(per_case)), per_case
+    else:
+        applies, filled = finite.astype(np.float64), np.nan_to_num(per_case)
 
     def compute(weights: Weights) -> float:
         total = dot(weights, applies)
         return dot(weights, filled) / total if total else math.nan
 
     return Metric(compute, per_case, share)
+
+
+@lru_cache(maxsize=1)
+def _ones(count: int) -> Weights:
+    """Shared by the means, so that it stays in the processor's cache through a bootstrap."""
+    return np.ones(count)
