@@ -47,18 +47,19 @@ def thaw(value: Any) -> Any:
     """Copy a value as plain dicts and lists."""
     if type(value) in _SCALARS:
         return value
+    # Every turn copies the whole history, which is mostly text.
     if isinstance(value, _SEQUENCES):
-        return [thaw(item) for item in value]
+        return [item if type(item) is str else thaw(item) for item in value]
     if isinstance(value, _MAPPINGS):
-        return {key: thaw(item) for key, item in value.items()}
+        return {key: item if type(item) is str else thaw(item) for key, item in value.items()}
     return value
 
 
 def too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
     """Whether containers nest more than `limit` levels."""
-    if not isinstance(value, Mapping | list | tuple):
+    if type(value) in _SCALARS or not isinstance(value, _SEQUENCES + _MAPPINGS):
         return False
-    items = value.values() if isinstance(value, Mapping) else value
+    items = value if isinstance(value, _SEQUENCES) else value.values()
     return limit == 0 or any(too_deep(item, limit - 1) for item in items)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import date
+from functools import lru_cache
 
 
 class DefaultName(str):
@@ -63,6 +64,7 @@ def is_same_model(named: str, answered: str) -> bool:
     return first == second and (wanted == given or not wanted or not given)
 
 
+@lru_cache(maxsize=256)
 def _split(name: str) -> tuple[str, str]:
     """A model's bare name, and its snapshot if the name gives one."""
     name = _ROUTING.sub("", name.lower().removeprefix("hf:").rstrip("/").rpartition("/")[2])

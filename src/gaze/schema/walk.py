@@ -17,6 +17,7 @@ _NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs", "defin
 _COMBINED = ("allOf", "anyOf", "oneOf")
 _NESTED = (*_COMBINED, "items", "prefixItems", "additionalProperties", "contains", "not")
 _CONDITIONAL = ("if", "then", "else")
+_LEADS_ON = frozenset({"$ref", *_COMBINED, "dependentSchemas", "then", "else"})
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "object": dict,
     "array": list,
@@ -62,9 +63,11 @@ def resolve(reference: str, root: Node) -> Any:
 
 def expand(node: Any, root: Node, followed: frozenset[str] = frozenset()) -> Iterator[Node]:
     """A subschema, and all that it refers to or combines."""
-    if not isinstance(node, Mapping):
+    if not isinstance(node, (dict, Mapping)):  # asking about a dict first is much quicker
         return
     yield node
+    if _LEADS_ON.isdisjoint(node):
+        return
     if (reference := node.get("$ref")) and reference not in followed:
         yield from expand(resolve(reference, root), root, followed | {reference})
     branches = [branch for key in _COMBINED for branch in node.get(key, ())]
@@ -112,7 +115,7 @@ def rewrite(value: Any, schema: Node, visit: Visitor) -> Any:
 def _tag_matches(value: Json, node: Node) -> bool:
     """False for the branches of a tagged union that the value's own tag rules out."""
     for key, child in node.get("properties", {}).items():
-        if key in value and isinstance(child, Mapping):
+        if key in value and isinstance(child, (dict, Mapping)):
             allowed = [child["const"]] if "const" in child else child.get("enum", ())
             if len(allowed) == 1 and value[key] != allowed[0]:
                 return False

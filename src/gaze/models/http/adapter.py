@@ -93,7 +93,8 @@ class OpenAIAdapter:
             except APIError as error:
                 asked = self._adjust(error, request, asked, profile, notes)
                 continue
-            log = replace(log, repairs=(*notes, *retried, *log.repairs))
+            if notes or retried:
+                log = replace(log, repairs=(*notes, *retried, *log.repairs))
             log = self._priced(log, profile)
             if log.finish_reason == OVERFLOWED:
                 message = f"The context of {self.model_name} filled up during its reply."
@@ -165,7 +166,7 @@ class OpenAIAdapter:
         cost = profile_cost(log, profile) if log.cost is None else log.cost
         if cost is None:
             cost = listed_cost(log, self.model_name, self.base_url, profile)
-        return replace(log, cost=cost)
+        return log if cost is log.cost else replace(log, cost=cost)
 
     def _account(self, wanted: Asked, body: Json, profile: Profile) -> tuple[Json, list[str]]:
         """The settings that a request carries, and a warning for each that it does not."""
