@@ -55,7 +55,7 @@ def table_cells(text):
 
 def rewards(text):
     for reward in (ExactMatchReward(), TokenF1Reward(), IoUReward()):
-        reward("", text, {"answer": "glioma", "bbox": [1, 2, 3, 4]})
+        reward("", text, {"answer": "glioma", "bbox": [1, 2, 3, 4], "image_area": 100})
 
 
 READERS = {

@@ -53,7 +53,8 @@ class Cost(NamedTuple):
 
 
 def cost_of(arguments, folder):
-    variables = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parent)}
+    paths = [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")]
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=variables, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
@@ -62,8 +63,10 @@ def cost_of(arguments, folder):
 
 
 def main():
-    options = parser_with_image(__doc__).parse_args()
-    for count in (1_000, 10_000):
+    parser = parser_with_image(__doc__)
+    parser.add_argument("--cases", type=int, nargs="+", default=[1_000, 10_000])
+    options, first = parser.parse_args(), {}
+    for count in options.cases:
         with tempfile.TemporaryDirectory() as folder:
             truth = {"image": at_size(options.image, 512, folder).name, "diagnosis": "glioma"}
             rows = (
@@ -77,7 +80,9 @@ def main():
             )
             Path(folder, "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
             for name, arguments in STEPS.items():
-                print(f"{count:,} cases, {name}: {cost_of(arguments, folder)}", flush=True)
+                cost = cost_of(arguments, folder)
+                ratio = cost.seconds / first.setdefault(name, cost.seconds)
+                print(f"{count:,} cases, {name}: {cost}; {ratio:.1f} times the first", flush=True)
 
 
 if __name__ == "__main__":
