@@ -8,6 +8,8 @@ TEST_MODELS := HuggingFaceTB/SmolVLM-256M-Instruct HuggingFaceTB/SmolLM2-135M-In
 	facebook/sam2.1-hiera-tiny
 
 export HF_HUB_DISABLE_TELEMETRY := 1
+# pip compiles nothing, so with this set each process of the tests would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo check lint test test-verifiers-0.3 check-install check-llama bench models docs
 
