@@ -160,6 +160,18 @@ def test_a_failure_earns_nothing_and_a_normal_scan_rightly_left_alone_earns_all(
     assert score(tmp_path, [row, normal], {"id": "p1", "boxes": []})["lesion_f1"] == 0
 
 
+@pytest.mark.parametrize(("label", "warned"), [(7, True), (1, False)])
+def test_a_choice_of_labels_that_no_mask_has_is_warned_of(label, warned, row, tmp_path):
+    cases = write_rows(tmp_path / "c.jsonl", row | {"mask_labels": [label]})
+    said = write_rows(tmp_path / "p.jsonl", {"id": row["id"], "mask": row["mask"]})
+    assert ("chosen labels" in str(gaze.score(cases, predictions=said)["warnings"])) == warned
+
+
+def test_a_data_set_is_scored_only_with_predictions(row):
+    with pytest.raises(gaze.InputError, match="give --predictions"):
+        gaze.score(Path(row["mask"]).parent)
+
+
 def test_a_predicted_box_on_a_volume_needs_its_slice(row, tmp_path):
     with pytest.raises(gaze.InputError, match="needs its slice"):
         score(tmp_path, [row], {"id": "p1", "boxes": [[22, 55, 34, 65]]})

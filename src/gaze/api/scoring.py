@@ -57,7 +57,7 @@ def score(
             return run_blocking(score_predictions(chosen, source, file, judge, by, matching))
         derived.predictions_run(chosen, source, file, Path(out), by)
         return _score_in_place(Path(out), chosen, matching, judge, by)
-    if isinstance(target, Benchmark) or not Path(target).is_dir():
+    if isinstance(target, Benchmark) or not Path(target, "settings.json").is_file():
         raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
     if truth is None and (source or options):
         flag = "data" if source else next(iter(options)).replace("_", "-")

@@ -28,6 +28,10 @@ UNPLACED_BOXES = (
     "Some true boxes name no slice or image, although their case has several. A predicted box is "
     "scored against them wherever it was drawn, so the box metrics can be far too high."
 )
+_NO_LESIONS = (
+    "No true mask holds any of the chosen labels, so every case counts as normal. "
+    "Check --mask-labels or the column mask_labels."
+)
 
 
 def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
@@ -51,11 +55,21 @@ def summarise(rows: Sequence[Row], by: Sequence[str] = ()) -> Json:
         "revisions": {name: spec_of(name).revision for name in metrics},
         **({"matcher": describe_matcher(rows[0].matching)} if "top1" in metrics else {}),
         **confusion(rows),
-        "warnings": [UNPLACED_BOXES] if any(case.has_unplaced_boxes for case in cases) else [],
+        "warnings": _warnings(cases),
         "subgroups": subgroups,
         "tool_use": tool_use(rows),
         "usage": asdict(usage) | {"total_tokens": usage.total_tokens},
     }
+
+
+def _warnings(cases: Sequence[Case]) -> list[str]:
+    masked = [case for case in cases if case.mask is not None]
+    is_empty = not any(case.lesions or case.boxes for case in masked)
+    found = {
+        UNPLACED_BOXES: any(case.has_unplaced_boxes for case in cases),
+        _NO_LESIONS: is_empty and any(case.mask_labels for case in masked),
+    }
+    return [warning for warning, applies in found.items() if applies]
 
 
 def tally(rows: Sequence[Row]) -> Json:

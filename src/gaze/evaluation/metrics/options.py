@@ -28,6 +28,10 @@ _NAMED_LETTER = re.compile(
 _GOES_ON = (("or",), ("and",))
 _CLAUSE_END = re.compile(r"[.,;:!?\n]|\bso\b")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!]) ")
+_REASON = re.compile(r",? (?:because|since|given that)\b|, as\b(?! well| is\b| are\b)")
+_TAKEN_BACK = re.compile(
+    r"\b(?:but|however|actually|instead|also|alternatively|otherwise)\b|[,;] ?or\b"
+)
 _PART = re.compile(r"\w(?:(?!\b(?:but|however|although|whereas|while|unlike)\b)[^.;:!?\n,])*")
 _IN_PASSING = re.compile(
     r"\b(?:resembl|mimic|simulat|consider|initial|differential|possib|alternativ|tempting|wonder"
@@ -91,10 +95,21 @@ def chosen(reply: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] | N
     return _picked(text, options)
 
 
+def _before_reason(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] | None:
+    """The options in "B, as A would not enhance", whose reason may speak of others."""
+    if not (reason := _REASON.search(text[:500])):
+        return None
+    rest = fold(text[reason.end() :]).strip()
+    if _SENTENCE_END.search(rest) or _TAKEN_BACK.search(rest):
+        return None
+    return _listed(text[: reason.start()], options)
+
+
 def _picked(text: str, options: Sequence[tuple[str, ...]]) -> frozenset[int] | None:
     if (exact := terms(text)) and exact in options:
         return frozenset(index for index, option in enumerate(options) if option == exact)
     picked = letters(text) or _listed(text, options) or _explained(text, options)
+    picked = picked or _before_reason(text, options)
     return picked if picked and max(picked) < (len(options) or len(ascii_lowercase)) else None
 
 

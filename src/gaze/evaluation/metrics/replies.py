@@ -47,6 +47,12 @@ _STATES = re.compile(
     r"|i(?: will| would|'ll|'d)? (?:choose|pick|select|go with)\b ?:?)|\bfinal answer ?:",
     re.IGNORECASE,
 )
+_IN_A_SENTENCE = re.compile(r"(?<=\w )the (?:(?:final|correct|best) )?answer is\b", re.IGNORECASE)
+_NOT_OWN = re.compile(
+    r"\b(?:if|whether|unless|not|doubt\w*|unlikely|thought|might|may|could|would|assum\w+|suppos\w+"
+    r"|says?|claims?|what|why|where|which)\b|n['\u2019]t\b",
+    re.IGNORECASE,
+)
 _OFFERS = re.compile(
     rf"{_LEAD}{_FILLER}(?:options?|choices?) ?(?:(?:is|are)\b ?:?|[:=])", re.IGNORECASE
 )
@@ -85,9 +91,16 @@ def statement_of(reply: str) -> tuple[str, bool]:
         if later := _after(_STATES, spelled(reply[last.end() :])):
             return later, True
         return stated(last[1] or last[2]), True
-    text = spelled(reply)
+    text = _IN_A_SENTENCE.sub(_as_own_clause, spelled(reply))
     marked = _after(_STATES, text) or _after(_OFFERS, text)
     return marked or text, bool(marked)
+
+
+def _as_own_clause(found: re.Match[str]) -> str:
+    """An answer is stated by "on reflection the answer is C", and not by "if the answer is C"."""
+    before = found.string[max(0, found.start() - 100) : found.start()]
+    clause = re.split(r"[.!?\n,;:]", before)[-1]
+    return found[0] if _NOT_OWN.search(clause) else f"; {found[0]}"
 
 
 def _after(marker: re.Pattern[str], text: str) -> str:
