@@ -177,7 +177,7 @@ def test_the_lenient_rule_accepts_two_words_that_the_truth_contains():
 
 
 def test_synonyms_hold_inside_phrases_and_only_where_they_are_given():
-    options = MatchOptions(synonyms=[["glioma", "class seven"], ["code red", "class seven"]])
+    options = MatchOptions(synonyms=[["glioma", "class seven"], ["code red.", "class seven"]])
     assert diagnosis_matches("Glioblastoma", "code red", options)
     assert diagnosis_matches("Left frontal class seven with edema", "glioma", options)
     assert not diagnosis_matches("not class seven", "glioma", options)

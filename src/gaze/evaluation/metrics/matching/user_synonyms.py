@@ -34,7 +34,8 @@ def _first_names(options: MatchOptions) -> dict[Name, Name]:
         return name
 
     for group in options.synonyms:
-        firsts = [first(name) for name in map(standard_words, group) if name]
+        written = (standard_words(name.strip(" .,;")) for name in group)
+        firsts = [first(name) for name in written if name]
         for name in firsts:
             earlier[name] = firsts[0]
     groups: dict[Name, list[Name]] = {}
