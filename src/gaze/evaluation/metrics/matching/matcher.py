@@ -21,9 +21,9 @@ from gaze.evaluation.metrics.matching.phrases import (
     contradicts,
     fit,
     related,
-    respelt,
     shares_a_word,
 )
+from gaze.evaluation.metrics.matching.spelling import respelt
 from gaze.evaluation.metrics.matching.statements import Statement, setting, statement
 from gaze.evaluation.metrics.matching.user_synonyms import renamed
 from gaze.evaluation.metrics.matching.wordlists import (

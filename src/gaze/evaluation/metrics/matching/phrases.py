@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import combinations, pairwise
 
@@ -23,6 +22,7 @@ from gaze.evaluation.metrics.matching.anatomy import (
     overlap,
 )
 from gaze.evaluation.metrics.matching.ontology import mondo
+from gaze.evaluation.metrics.matching.spelling import has_form, misspelt
 from gaze.evaluation.metrics.matching.wordlists import (
     CLASSES,
     COMMON,
@@ -37,13 +37,9 @@ from gaze.evaluation.metrics.matching.wordlists import (
     is_noun,
     is_specific,
 )
-from gaze.evaluation.metrics.text import stem
 
 Words = frozenset[str]
 _MOST_COMBINED = 8
-_OPPOSED = re.compile(
-    "hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc"
-)
 _ADJECTIVE = re.compile(r"...(?:[^v]ic|ian|ous|ive|ary)$")
 _NO_WORDS: Words = frozenset()
 _SYNDROMES = ("disease hereditary neoplastic", "cowden disease", "hippel lindau von")
@@ -163,7 +159,7 @@ def fit(said: Phrase, truth: Phrase, context: Words = _NO_WORDS) -> str | None:
     needed = (truth.core | truth.named - SITES) or frozenset(truth.words)
     needed = needed - VAGUE or needed
     offered = said.said | context
-    missing = frozenset(w for w in needed - covered - offered if not _has_form(offered, w))
+    missing = frozenset(w for w in needed - covered - offered if not has_form(offered, w))
     if missing and not _can_spare(missing, needed - missing, said, truth, offered):
         return None
     if _is_cut_short(said, truth, covered, offered):
@@ -210,7 +206,7 @@ def related(one: Phrase, other: Phrase) -> bool:
 
 def shares_a_word(words: Words, phrase: Phrase) -> bool:
     telling = phrase.core - VAGUE - CLASSES - EFFECTS or phrase.core
-    return any(word in words or _has_form(words, word) for word in telling)
+    return any(word in words or has_form(words, word) for word in telling)
 
 
 def adds_to(said: Words, truth: Words) -> bool:
@@ -222,16 +218,14 @@ def _has_head(said: Phrase, truth: Phrase, covered: Words) -> bool:
     """Whether the phrase itself, and not only its context, has the truth's noun."""
     if not (nouns := truth.nouns - VAGUE):
         heads = truth.core - VAGUE or truth.core or frozenset(truth.words)
-        return any(head in covered or _has_form(said.said, head) for head in heads)
+        return any(head in covered or has_form(said.said, head) for head in heads)
     own = said.said - said.details | frozenset(said.words)
     return any(
         noun in covered
-        or any(_misspelt(noun, word) for word in own)
+        or any(misspelt(noun, word) for word in own)
         # "Tuberculous" affirms tuberculosis, but "aneurysmal" affirms no aneurysm.
         or (
-            noun not in COMMON
-            and noun.endswith(("osis", "y", "t"))
-            and _has_form(own - SITES, noun)
+            noun not in COMMON and noun.endswith(("osis", "y", "t")) and has_form(own - SITES, noun)
         )
         for noun in nouns
     )
@@ -247,9 +241,9 @@ def _is_cut_short(said: Phrase, truth: Phrase, covered: Words, offered: Words) -
     told = truth.details - OPTIONAL - VAGUE - ORGANS if truth.core <= COMMON else _NO_WORDS
     if told and told & SITES <= ANYWHERE:
         around_too = offered | around(offered & SITES)
-        if not any(_has_form(around_too, word) for word in told):
+        if not any(has_form(around_too, word) for word in told):
             return True
-    if not any(not _has_form(offered, word) for word in dropped):
+    if not any(not has_form(offered, word) for word in dropped):
         return False
     return (is_bare and truth.is_lesion) or not adds_to(offered, truth.said)
 
@@ -271,7 +265,7 @@ def _can_spare(missing: Words, met: Words, said: Phrase, truth: Phrase, offered:
         return adds_to(offered - SIDES, truth.said)
     # Another word in their place may name another kind.
     own = (said.core - VAGUE - truth.said) - (_NO_WORDS if truth.named else said.nouns)
-    if any(not _has_form(truth.said, word) for word in own - _same_name(said, truth)):
+    if any(not has_form(truth.said, word) for word in own - _same_name(said, truth)):
         return False
     if len(set(truth.words) - {"brain"}) < 3 or not adds_to(offered - SIDES, truth.said):
         return False
@@ -349,34 +343,3 @@ def _is_another(said: Phrase, truth: Phrase) -> bool:
 
 def _is_label(word: str) -> bool:
     return word.isdigit() or word == "a1" or (len(word) == 1 and word.isascii())
-
-
-def _has_form(words: Words, word: str) -> bool:
-    """Whether a word is among others as a noun, as an adjective or misspelt."""
-    if word.endswith("ia") and f"{word}l" in words:
-        return True
-    return any(o[0] == word[0] and (stem(o) == stem(word) or _misspelt(word, o)) for o in words)
-
-
-def _misspelt(one: str, other: str) -> bool:
-    """Whether two words are one. Two that the ontology knows are never a slip for each other."""
-    if one == other:
-        return True
-    if min(len(one), len(other)) < 7 or abs(len(one) - len(other)) > 3:
-        return False
-    if (one[0], one[-1]) != (other[0], other[-1]) or {one, other} <= mondo().words:
-        return False
-    ours, theirs = _OPPOSED.findall(one), _OPPOSED.findall(other)
-    if ours != theirs and (ours and theirs):
-        return False
-    return SequenceMatcher(None, one, other).ratio() >= (0.86 if ours == theirs else 0.95)
-
-
-def respelt(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]:
-    """The words, with each that the ontology lacks spelt as the other text has it."""
-    known = mondo().words
-    models = [other for other in others if other in known or other in SITES]
-    return tuple(
-        word if word in known else next((m for m in models if _misspelt(word, m)), word)
-        for word in words
-    )
