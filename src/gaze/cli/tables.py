@@ -116,7 +116,7 @@ def _print_runs(comparison: Json) -> None:
 def _print_summary(summary: Json) -> None:
     title = ", ".join(filter(None, map(summary.get, ("benchmark", "model", "arm"))))
     emit("\n".join(filter(None, (title, summary["note"]))))
-    emit(f"{summary['cases']} cases: {summary['answered']} answered, {_failed(summary)}\n")
+    emit(f"{_cases(summary)}: {summary['answered']} answered, {_failed(summary)}\n")
     by_column = {name: part for name, part in summary["subgroups"].items() if "column" in part}
     others = {name: part for name, part in summary["subgroups"].items() if name not in by_column}
     if summary["metrics"]:
@@ -124,9 +124,7 @@ def _print_summary(summary: Json) -> None:
     else:
         emit("There is no truth, so nothing is scored. `gaze export` writes the answers as CSV.")
     for name, part in by_column.items():
-        emit(
-            f"\n{name}{'' if part['value'] else '(empty)'}: {part['cases']} cases, {_failed(part)}"
-        )
+        emit(f"\n{name}{'' if part['value'] else '(empty)'}: {_cases(part)}, {_failed(part)}")
         _print_scores(part | {"subgroups": {}})
     if matcher := summary.get("matcher"):
         own = ", with your synonyms" if matcher["synonyms"] else ""
@@ -170,7 +168,11 @@ def _with_subgroups(scores: Json) -> list[tuple[str, Json]]:
 
 
 def _title(run: Json) -> str:
-    return f"{run['run']} ({run['model']}, {run['arm']}): {run['cases']} cases, {_failed(run)}"
+    return f"{run['run']} ({run['model']}, {run['arm']}): {_cases(run)}, {_failed(run)}"
+
+
+def _cases(tally: Json) -> str:
+    return f"{tally['cases']} case" + "s" * (tally["cases"] != 1)
 
 
 def _failed(tally: Json) -> str:
