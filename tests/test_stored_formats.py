@@ -106,3 +106,20 @@ async def test_an_index_and_a_search_cache_of_version_1(stored):
     asked = {"ncbi_base_url": "http://127.0.0.1:46259/eutils", "offline": True}
     cached = Literature(gaze.SearchConfig(cache_dir=stored / "cache-1", **asked))
     assert [hit.title for hit in (await cached.search_articles("chordoma")).hits] == ["Paper 1"]
+
+
+@pytest.mark.parametrize(("name", "episodes"), [("run-2", 2), ("run-2-predictions", 1)])
+def test_a_run_of_version_2_needs_no_data_set(name, episodes, stored):
+    run = stored / name
+    assert json.loads((run / "settings.json").read_text())["version"] == 2
+    assert gaze.replay(run)["identical"]
+    assert gaze.export(run, stored / "findings.csv", rows="findings")["exported"] == episodes
+    assert gaze.write_report(run, out=stored / "report.html").exists()
+    before, now = json.loads((run / "summary.json").read_text()), gaze.score(run)
+    for metric in ("lesion_f1", "dice", "box_iou_3d"):
+        assert now["metrics"][metric]["value"] == before["metrics"][metric]["value"] > 0.9
+
+
+def test_the_outlines_of_a_run_of_version_2_are_drawn_again(stored):
+    found = gaze.replay(stored / "run-2", images=stored)
+    assert (found["difference"], found["rendered"]) == (None, 2)

@@ -172,7 +172,7 @@ def _title(run: Json) -> str:
 
 
 def _cases(tally: Json) -> str:
-    return f"{tally['cases']} case" + "s" * (tally["cases"] != 1)
+    return "1 case" if tally["cases"] == 1 else f"{tally['cases']} cases"
 
 
 def _failed(tally: Json) -> str:
