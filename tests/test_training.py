@@ -227,6 +227,12 @@ def test_the_command_fine_tunes_on_the_good_turns_of_good_episodes(
     ]
 
 
+def test_grpo_moves_the_policy_towards_the_reward(cases, tiny, tmp_path):
+    options = {**QUICK, "max_turns": 1, "learning_rate": 0.03, "reward": confidence}
+    rewards = gaze.train(cases, tmp_path, model=tiny, steps=8, **options)["grpo"]["rewards"]
+    assert np.mean(rewards[:2]) < 0.75 < 0.9 < np.mean(rewards[-2:]), rewards
+
+
 def test_a_reward_that_never_varies_stops_the_training_early(cases, tiny, tmp_path):
     options = {**QUICK, "group_size": 2, "max_turns": 1, "max_tokens": 4}
     with pytest.raises(GazeError, match=r"In 10 step.* never varied within a group.*--from"):
