@@ -3,7 +3,7 @@
     python perf/training.py FOLDER
 
 Each picture has a small digit near its middle. The model is first shown it 4 pixels high, so it
-must zoom in to read it. Run the script again to resume: a stage that has finished is skipped.
+needs a zoom to be sure. Run the script again to resume: a stage that has finished is skipped.
 """
 
 import argparse
@@ -164,7 +164,7 @@ def main():
         print(record.read_text(), flush=True)
     if arguments.only:
         return
-    for runs in (["untrained", "fine-tuned", "grpo"], ["fine-tuned", "grpo", "blank"]):
+    for runs in (["untrained", "fine-tuned"], ["fine-tuned", "grpo"], ["fine-tuned", "blank"]):
         subprocess.run([sys.executable, "-m", "gaze", "compare", *runs], cwd=folder, check=True)
 
 
