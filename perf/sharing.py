@@ -123,13 +123,9 @@ def trace(turns):
     import gaze
 
     def read(count):
-        levels = [[0.6 + (32 * turn + n) / 1000 for n in range(32)] for turn in range(count)]
-        script = [
-            [
-                ("reset", {}) if n % 8 == 7 else ("zoom", {"factor": 1 + f / 50})
-                for n, f in enumerate(row)
-            ]
-            for row in levels
+        script = [  # no two pictures are alike, as a trace stores a repeated one once
+            [("window_level", {"center": 100 + turn, "width": 200 + n}) for n in range(32)]
+            for turn in range(count)
         ]
         loop = gaze.AgenticConfig(max_turns_limit=turns + 2)
         options = {"adapter": Scripted(script), "max_turns": turns + 2, "agentic_config": loop}
