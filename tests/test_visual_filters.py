@@ -224,7 +224,7 @@ async def test_filters_are_made_again_for_another_slice(tool):
     edit, move = Call(tool, **FILTERS[tool]), Call("go_to_slice", index=0)
     model = Scripted([edit, move, Call("reset"), edit], DONE)
     await gaze.analyze(stack, adapter=model, schema=FINDING_SCHEMA)
-    before, carried, _, afresh = (pixels for _, pixels in pictures_in(model.requests[1])[2:])
+    before, carried, _, afresh = (pixels for _, pixels in pictures_in(model.requests[1])[1:])
     assert np.array_equal(carried, afresh)
     assert not np.array_equal(carried, before)
 
