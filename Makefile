@@ -16,8 +16,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.run
 	$(BIN)/gaze demo
 
-check: lint test
-	$(MAKE) --jobs 2 test-verifiers-0.3 check-install
+check: lint
+	$(MAKE) --jobs 2 test test-verifiers-0.3 check-install
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

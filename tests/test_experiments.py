@@ -175,12 +175,14 @@ def test_real_nova_runs_through_our_statistics(data):
 
 def grade(request):
     asked = json.loads(request["messages"][1]["content"])
-    return {"reason": "made up", "correct": asked["reply"] in ("glial tumour", "hepatic")}
+    return {"reason": "made up", "correct": asked["reply"] in ("supporting-cell mass", "hepatic")}
 
 
 def test_a_judge_adds_labelled_metrics_and_its_verdicts_are_kept(tmp_path):
     write_cases(tmp_path, 4)
-    guess = report("abscess", 0, [60, 40, 120, 90]) | {"diagnoses": ["abscess", "glial tumour"]}
+    guess = report("abscess", 0, [60, 40, 120, 90]) | {
+        "diagnoses": ["abscess", "supporting-cell mass"]
+    }
     unjudged, _ = run_arm(tmp_path, "structured", guess)
     with serve(grade) as judge:
         options = {"judge_model": "grader", "judge_base_url": judge.url}

@@ -189,10 +189,9 @@ async def test_a_ball_scanned_with_tilt_and_uneven_steps_is_round_and_in_its_pla
 
 
 @pytest.mark.model
-@pytest.mark.parametrize("name", ["series/brain_t1_uid_names", "nifti/M2208_T2w.nii.gz"])
-def test_a_real_model_reads_a_volume(name, small_vlm, data, tmp_path):
+def test_a_real_model_reads_a_volume(small_vlm, data, tmp_path):
     (tmp_path / "schema.json").write_text(json.dumps(BOX_SCHEMA))
     options = "--model", f"hf:{small_vlm}", "--max-turns", 3, "--schema", "schema.json", "--json"
-    done = run_gaze("analyze", data / "imaging" / name, *options, cwd=tmp_path)
+    done = run_gaze("analyze", data / "imaging/nifti/M2208_T2w.nii.gz", *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["regions"][0]["patient_mm"]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 from gaze._util.values import Json
@@ -16,6 +18,7 @@ ANY_OBJECT: Json = {"type": "json_object"}
 DROPPED = "(This picture was removed to make room.)"
 WITHHELD = "(The picture is withheld. Answer as best you can without it.)"
 
+_CAPTION = re.compile(r"view (\d+): (\d+)x(\d+) px")
 _NO_BOXES = "takes no boxes"
 _ONE_TILE = "a box must stay within one tile"
 
@@ -54,6 +57,17 @@ def picture_parts(number: int, picture: Picture) -> list[Json]:
     caption = ", ".join(filter(None, (f"view {number}: {width}x{height} px", picture.label, rule)))
     image = {"type": "image_url", "image_url": {"url": picture.image.to_data_url()}}
     return [text_part(caption), image]
+
+
+def captioned_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
+    """`ChatRequest.views` for a caller that hands on only the messages."""
+    views = {}
+    for parts in map(parts_of, messages):
+        for caption, image in pairwise(parts):
+            text = caption.get("text", "") if image.get("type") == "image_url" else ""
+            if (match := _CAPTION.match(text)) and not text.endswith((_NO_BOXES, _ONE_TILE)):
+                views[int(match[1])] = int(match[2]), int(match[3])
+    return views
 
 
 def parts_of(message: Mapping[str, Any]) -> list[Json]:

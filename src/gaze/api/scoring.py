@@ -57,13 +57,13 @@ def score(
             return run_blocking(score_predictions(chosen, source, file, judge, by, matching))
         derived.predictions_run(chosen, source, file, Path(out), by)
         return _score_in_place(Path(out), chosen, matching, judge, by)
-    if isinstance(target, Benchmark) or not Path(target, "settings.json").is_file():
-        raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
     if truth is None and (source or options):
         flag = "data" if source else next(iter(options)).replace("_", "-")
         raise InputError(
             f"--{flag} goes with --predictions or --truth. A run is scored as it was made."
         )
+    if isinstance(target, Benchmark) or not Path(target, "settings.json").is_file():
+        raise InputError(f"{target} is not a run folder. To score a benchmark, give --predictions.")
     run = Run.open(target)
     if out is not None and Path(out).resolve() == run.path.resolve():
         raise InputError(f"--out must be another folder than {target}, which stays as it is.")

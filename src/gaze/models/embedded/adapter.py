@@ -22,7 +22,7 @@ from gaze.exceptions import (
     ModelSetupError,
 )
 from gaze.geometry import BoxFormat, Size
-from gaze.messages import ChatRequest, ToolChoice, parts_of
+from gaze.messages import ChatRequest, ToolChoice, captioned_views, parts_of
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
 from gaze.models.embedded.family import embedded_profile
@@ -131,8 +131,9 @@ class EmbeddedAdapter:
         """Continue a conversation. A stream gives the text as written, envelope and all."""
         if max_tokens < 1:
             raise InputError(f"max_tokens must be at least 1, not {max_tokens}.")
+        views = captioned_views(messages) if views is None else views
         request = ChatRequest(
-            list(messages), tools, tool_choice, response_format, views or {}, montages or {}
+            list(messages), tools, tool_choice, response_format, views, montages or {}
         )
         sampling = Sampling(max_tokens, temperature, seed, threading.Event())
         if stream:
