@@ -16,11 +16,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from gaze.imaging.linking import slice_position, to_pixels
 from scipy import ndimage
 
 from gaze.config import get_config
 from gaze.imaging.inputs import load_images
-from gaze.imaging.linking import slice_position, to_pixels
 from gaze.imaging.masks import read_mask
 from gaze.imaging.segmentation.choice import load_segmenter
 from gaze.imaging.view import Display

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 import tifffile
+from gaze.imaging.linking import to_pixels
 from phantoms import SHAPE, SPACING, Reader, dice, ellipsoid, saved, scan
 from scipy import ndimage
 from support import blob, decode
 
 import gaze
-from gaze.imaging.linking import to_pixels
 from gaze.mask import Mask
 
 LESION, BOX = ellipsoid(), [26, 20, 55, 41]

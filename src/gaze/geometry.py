@@ -2,7 +2,7 @@
 
 Coordinates are (x, y) on pixel edges: the top-left pixel spans (0, 0) to (1, 1). Three spaces
 appear here. A model draws in *view pixels*. A `Panel` maps those to the *source pixels* of a
-`Grid`, and the grid maps its own to *patient millimetres* (LPS: x to the patient's left, y to
+`SliceGrid`, and the grid maps its own to *patient millimetres* (LPS: x to the patient's left, y to
 the back, z to the head). All of it is plain data, so a trace can hold it.
 """
 
@@ -13,13 +13,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from gaze.exceptions import InputError
 from gaze.mask import Mask
+from gaze.space import Points, Vector, VoxelGrid
 
 Point: TypeAlias = tuple[float, float]
 Rect: TypeAlias = tuple[float, float, float, float]
 Size: TypeAlias = tuple[int, int]
-Vector: TypeAlias = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -120,8 +123,8 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The pixel grid of one input image, or of one slice of it."""
+class SliceGrid:
+    """One slice of an image's `VoxelGrid`, with its place, in the form that a trace holds."""
 
     size: Size
     image: int = 0
@@ -137,6 +140,30 @@ class Grid:
     def place(self) -> Place:
         return Place(self.image, self.plane, self.slice, self.frame)
 
+    @property
+    def voxel_grid(self) -> VoxelGrid:
+        corner, (across, down) = self._frame()
+        origin, space = corner + (across + down) / 2, "" if self.patient else None
+        return VoxelGrid.of_slices([origin], down, across, self.size[::-1], space=space)
+
+    def to_world(self, pixels: ArrayLike) -> Points:
+        """Return the world coordinates of source pixels, which have x and y on the last axis."""
+        corner, steps = self._frame()
+        world: Points = corner + np.asarray(pixels) @ steps
+        return world
+
+    def to_pixels(self, world: Points) -> Points:
+        """Return the source pixels at which world points land if they are dropped on the slice."""
+        corner, steps = self._frame()
+        return (world - corner) @ np.linalg.pinv(steps)
+
+    def middle_of(self, box: Rect) -> Points:
+        return self.to_world(((box[0] + box[2]) / 2, (box[1] + box[3]) / 2))
+
+    def _frame(self) -> tuple[Points, Points]:
+        corner, *steps = self.patient or ((0, 0, self.slice or 0), (1, 0, 0), (0, 1, 0))
+        return np.array(corner, np.float64), np.array(steps, np.float64)
+
     def patient_mm(self, x: float, y: float) -> Vector | None:
         if self.patient is None:
             return None
@@ -150,7 +177,7 @@ class Panel:
 
     rect: Rect
     to_source: Affine
-    grid: Grid
+    grid: SliceGrid
 
     def region(self, box: Rect, view: int, path: str = "") -> Region:
         """A box that lies within this panel, in source pixels."""
@@ -180,7 +207,11 @@ class Extent:
     edges: tuple[Vector, Vector, Vector]
     """From that corner along the width, the height and the slices."""
     side: Literal["left", "right", "midline"] | None = None
-    """The patient's, if the scan shows a whole head or trunk."""
+    """The patient's side, if the scan shows a whole head or trunk."""
+
+    @property
+    def in_patient(self) -> bool:
+        return self.mm is not None
 
 
 @dataclass(frozen=True)
@@ -210,6 +241,15 @@ class Region:
     def place(self) -> Place:
         """Its image, plane, slice and frame."""
         return Place(self.image, self.plane, self.slice, self.frame)
+
+
+def filled(box: Extent | VoxelGrid, counts: ArrayLike = (1, 1, 1)) -> Mask:
+    """Return a box in space as a mask that has about so many voxels along each edge."""
+    shape = np.clip(np.ceil(counts), 1, 64).astype(int)
+    steps = box.edges / shape[:, None]
+    affine = np.column_stack([*steps[::-1], box.corner + steps.sum(axis=0) / 2])
+    voxels = np.ones(shape[::-1], np.bool_)
+    return Mask.of(voxels, VoxelGrid(voxels.shape, affine, "" if box.in_patient else None))
 
 
 def ordered(box: Sequence[float]) -> Rect:

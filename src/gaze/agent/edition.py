@@ -16,7 +16,7 @@ from gaze._util.values import dumps
 
 _SPEAKING = (
     *("agent/*.py", "tools/**/*.py", "schema/c*.py", "schema/strict.py", "messages.py"),
-    *("imaging/encoding.py", "imaging/source.py", "_util/parsing.py"),
+    *("imaging/encoding.py", "imaging/series.py", "_util/parsing.py"),
     *("imaging/montages.py", "imaging/subtraction.py"),
 )
 _SILENT = ("edition.py", "harness.py", "replay.py", "setup.py")

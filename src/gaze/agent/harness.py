@@ -13,8 +13,9 @@ from gaze.agent.hooks import Referee, SchemaReferee
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Setup
+from gaze.description import ImageDescription
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import ImageDescription, ImageInput, Images, describe_images
+from gaze.imaging.inputs import ImageInput, Images, describe_images
 from gaze.imaging.scan_cache import ScanCache
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.segmentation.protocol import Segmenter

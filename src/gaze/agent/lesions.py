@@ -12,8 +12,8 @@ from typing import Any
 
 from gaze._util.typed import parse_as
 from gaze._util.values import Json, json_text, shorten, thaw
+from gaze.description import ImageDescription
 from gaze.geometry import Region
-from gaze.imaging.inputs import ImageDescription
 from gaze.mask import Mask
 from gaze.schema.coerce import as_number
 from gaze.schema.walk import Node, map_schema, rewrite
@@ -48,11 +48,12 @@ def with_extent(
     region: Region, images: Sequence[ImageDescription], span: Sequence[int] | None = None
 ) -> Region:
     """A region on a volume, over a range of slices or else over its own."""
-    stack = images[region.image].stack(region.plane) if region.image < len(images) else None
-    if stack is None or region.slice is None:
+    if region.image >= len(images) or region.slice is None:
         return region
     first, last = span or (region.slice, region.slice)
-    return replace(region, extent=stack.extent(region.box, first, last))
+    return replace(
+        region, extent=images[region.image].extent(region.plane, region.box, first, last)
+    )
 
 
 @dataclass
@@ -84,7 +85,7 @@ class LesionReader:
         return read
 
     def _span(self, region: Region, lesion: Json, path: str) -> list[int] | None:
-        stack = self.images[region.image].stack(region.plane) if lesion else None
+        stack = self.images[region.image].plane(region.plane) if lesion else None
         if stack is None or (own := region.slice) is None:
             return None
         given = [own if lesion.get(name) is None else as_number(lesion[name]) for name in _SLICES]

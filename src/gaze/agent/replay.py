@@ -17,8 +17,8 @@ from gaze._util.values import Json
 from gaze.agent.edition import edition
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import DifferentScanError, reopen_images
-from gaze.imaging.source import READERS_REVISION
+from gaze.imaging.inputs import reopen_images
+from gaze.imaging.series import READERS_REVISION
 from gaze.messages import ChatReply
 from gaze.schema.answer_format import answer_format
 from gaze.tools.catalogue import MARKS, OPENING, READERS, built_in_tools, revisions_of
@@ -68,16 +68,15 @@ async def replay(trace: Trace, images: Path | None = None) -> Replayed:
     config, display = start.settings.image_config, start.settings.display
     read_at = start.revisions.get(READERS, 1)
     try:
-        loaded = reopen_images(start.images, images, config, display, read_at)
+        loaded = reopen_images(start.images, images, config, display)
     except InputError as error:
-        if isinstance(error, DifferentScanError) or read_at == READERS_REVISION:
+        if read_at == READERS_REVISION:
             return Replayed(Difference("different_scan", 1, str(error)), trace.sealed)
         revised = list(start.images)
     else:
         viewer = None if loaded is None else Viewer(loaded, config, display, start.task.box_format)
         replayed = await _step_again(trace, viewer)
-        pairs = zip(start.images, loaded or (), strict=False)
-        revised = [each for each, now in pairs if now.source and now.source.changed_since(read_at)]
+        revised = [] if read_at == READERS_REVISION else list(start.images)
         if not (replayed.difference and revised):
             return replayed
     names = frozenset(each.path or "" for each in revised)

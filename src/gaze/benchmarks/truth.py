@@ -9,17 +9,18 @@ from pathlib import Path
 
 from gaze._util.values import dumps
 from gaze.config import ImageProcessingConfig
+from gaze.description import ImageDescription
 from gaze.evaluation.case import BoxPlace, Case, Prediction
 from gaze.evaluation.lesions.matching import TrueLesions
 from gaze.evaluation.lesions.volumes import components
 from gaze.exceptions import InputError
 from gaze.findings import Finding, Part
 from gaze.geometry import Extent, Rect, area, clip
-from gaze.imaging.inputs import ImageDescription, ImageInput, describe_images
+from gaze.imaging.inputs import ImageInput, describe_images
 from gaze.imaging.lesion_pictures import lesion_pictures
-from gaze.imaging.masks import on_grid, read_mask
+from gaze.imaging.masks import read_mask
 from gaze.imaging.scan_cache import ScanCache
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.view import Display
 from gaze.mask import Mask
 from gaze.types import Picture
@@ -63,10 +64,8 @@ class StudyTruth:
         at = finding.place
         if finding.extent or at is None or at.slice is None or at.image >= len(self.images):
             return finding
-        stack = self.images[at.image].stack(at.plane)
-        return replace(
-            finding, extent=stack.extent(finding.box, at.slice, at.slice) if stack else None
-        )
+        extent = self.images[at.image].extent(at.plane, finding.box, at.slice, at.slice)
+        return replace(finding, extent=extent)
 
 
 @dataclass(frozen=True)
@@ -132,16 +131,16 @@ def open_study(
     return OpenStudy(case, truth, images, config)
 
 
-def _sources(images: Sequence[ImageInput]) -> list[Source]:
+def _sources(images: Sequence[ImageInput]) -> list[Series]:
     return [image.source for image in images if image.source]
 
 
-def _boxes_on(source: Source, mask: Mask, case: Case) -> list[Rect]:
+def _boxes_on(source: Series, mask: Mask, case: Case) -> list[Rect]:
     """Around each lesion of a mask on a single slice."""
-    flat = Mask.of(on_grid(mask, source.slice().grid)[None])
+    flat = Mask.of(mask.on(source.grid))
     boxes = []
     for lesion in components(flat, case.min_lesion_ml)[0]:
-        x, y = (lesion.matrix[:2, 3] - 0.5).tolist()
+        x, y = (lesion.grid.corner[:2]).tolist()
         boxes.append((x, y, x + lesion.shape[2], y + lesion.shape[1]))
     return boxes
 
@@ -163,7 +162,7 @@ def _locate(
         if place.last_slice:
             raise InputError(f"a box names slice {place.last_slice}, but its image is one slice")
         return BoxPlace(number), None
-    stack = images[number].stack(place.plane) if place.plane else stacks[0]
+    stack = images[number].plane(place.plane) if place.plane else stacks[0]
     if stack is None:
         planes = ", ".join(str(each.plane) for each in stacks if each.plane) or "none"
         raise InputError(f"a box names the plane {place.plane!r}. Its image has: {planes}")
@@ -172,5 +171,5 @@ def _locate(
         raise InputError(
             f"the box {list(box)} on slice {place.last_slice} is off its image ({size})"
         )
-    extent = stack.extent(box, place.first_slice, place.last_slice)
+    extent = images[number].extent(stack.plane, box, place.first_slice, place.last_slice)
     return replace(place, image=number, plane=stack.plane), extent

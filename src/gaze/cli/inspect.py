@@ -33,9 +33,10 @@ def command(
     from gaze.exceptions import InputError
     from gaze.imaging.encoding import compress, label_of
     from gaze.imaging.inputs import load_images
-    from gaze.imaging.masks import largest_slice, read_mask
+    from gaze.imaging.masks import read_mask
     from gaze.imaging.masks.outline import count_components, outlined
     from gaze.imaging.view import Display
+    from gaze.mask import largest_slice
     from gaze.tools.viewer import Viewer
 
     path, config = input_path(given), get_config().image
@@ -52,7 +53,8 @@ def command(
         sources = [source, *(viewer.source(n) for n in range(len(viewer.images)) if n != image)]
         select = [name for each in mask_labels or () for name in re.split("[,|]", each) if name]
         mask = read_mask(inputs[1], sources, config, select)
-        if index is None and (index := largest_slice(mask, source, plane)) is None:
+        voxels = source.plane(plane).turn(mask.on(source.grid))
+        if index is None and (index := largest_slice(voxels)) is None:
             say(
                 f"Warning: The mask {'is on no slice of this image' if mask.count else 'is empty'}."
             )

@@ -8,9 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from gaze.evaluation.lesions.volumes import Block
+from gaze.evaluation.lesions.volumes import iou_with, lengths_of, shares_of, volume_of
 from gaze.findings import Finding
 from gaze.geometry import Extent, Place, compute_iou
+from gaze.space import as_vector
 
 SAME_IOU = 0.3
 """On a slice. An IoU of volumes is raised to the power 2/3, which makes it one of areas."""
@@ -47,18 +48,19 @@ def _overlap(one: Finding, other: Finding) -> float:
     if here.image != there.image and not (one.extent.mm and other.extent.mm):
         return 0.0
     first, second = _block_of(one.extent), _block_of(other.extent)
-    if not (first.volume and second.volume):
+    if not (volume_of(first) and volume_of(second)):
         return flat
-    corners = second.corner + np.array(list(product((0, 1), repeat=3))) @ second.edges
-    own = (corners - first.corner) @ np.linalg.inv(first.edges)
-    return max(flat, float(first.iou(own.min(axis=0), own.max(axis=0)) ** (2 / 3)))
+    corners = np.array(list(product((0, 1), repeat=3))) @ second.edges + second.corner
+    own = shares_of(first, corners)
+    return max(flat, float(iou_with(first, own.min(axis=0), own.max(axis=0)) ** (2 / 3)))
 
 
-def _block_of(extent: Extent) -> Block:
+def _block_of(extent: Extent) -> Extent:
     """A box on one slice is given the depth of a round lesion or, with no spacing, three slices."""
-    block = Block.of(extent)
-    if extent.first_slice != extent.last_slice or not block.volume:
-        return block
-    stretch = max(1.0, min(block.lengths[:2]) / block.lengths[2]) if extent.mm else 3.0
-    corner = block.corner - block.edges[2] * (stretch - 1) / 2
-    return Block(corner, block.edges * np.array([[1], [1], [stretch]]), block.in_patient)
+    if extent.first_slice != extent.last_slice or not volume_of(extent):
+        return extent
+    (width, height, depth), (across, down, through) = lengths_of(extent), extent.edges
+    stretch = max(1.0, min(width, height) / depth) if extent.mm else 3.0
+    corner = as_vector(extent.corner - np.multiply(through, (stretch - 1) / 2))
+    edges = across, down, as_vector(np.multiply(through, stretch))
+    return replace(extent, corner=corner, edges=edges)

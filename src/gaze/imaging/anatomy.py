@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from gaze.geometry import Size
-from gaze.imaging.source import Slice
+from gaze.imaging.series import Slice
 from gaze.imaging.view import PixelRect, View, resized
 from gaze.imaging.window import Pixels, Window
 

@@ -11,10 +11,9 @@ import pybase64
 
 from gaze.config import get_config
 from gaze.exceptions import InputError
-from gaze.geometry import Grid, Panel, Size
-from gaze.imaging.linking import slice_step
+from gaze.geometry import Panel, Size, SliceGrid
 from gaze.imaging.readers.arrays import from_pil
-from gaze.imaging.source import Slice, Source
+from gaze.imaging.series import Series, Slice
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
 from gaze.types import EncodedImage, Picture
@@ -76,11 +75,11 @@ def label_of(view: View) -> str:
     return ", ".join(filter(None, (view.slice.title, orientation(view))))
 
 
-def voxel_size(source: Source, grid: Grid) -> str:
+def voxel_size(source: Series, grid: SliceGrid) -> str:
     """Across, down and through a slice, as far as the file says."""
     if grid.spacing_mm is None:
         return ""
-    step = slice_step(source, grid.plane)
+    step = source.plane(grid.plane).grid.step if grid.plane else None
     sides = "x".join(f"{side:.3g}" for side in (*grid.spacing_mm, step) if side)
     return f"{sides} mm {'voxels' if step else 'pixels'}"
 

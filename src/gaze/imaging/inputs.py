@@ -14,16 +14,15 @@ import numpy as np
 from PIL import Image
 
 from gaze.config import ImageProcessingConfig, get_config
+from gaze.description import ImageDescription, PlaneDescription
 from gaze.exceptions import InputError
-from gaze.geometry import Size
 from gaze.imaging.encoding import encode, render_whole
-from gaze.imaging.position import stacks_of
+from gaze.imaging.midline import midline_x
 from gaze.imaging.readers import read_bytes, read_path
 from gaze.imaging.readers.arrays import from_array, from_pil
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
-from gaze.stacks import Stack
 from gaze.types import EncodedImage
 
 IN_MEMORY = Path("<in-memory>")
@@ -41,7 +40,7 @@ class ImageInput:
     height: int = 0
     encoded: EncodedImage | None = None
     pil_image: Image.Image | None = None
-    source: Source | None = field(default=None, repr=False, compare=False)
+    source: Series | None = field(default=None, repr=False, compare=False)
     """The pixels at their full depth. `pil_image` and `encoded` are 8-bit renderings."""
 
     def __post_init__(self) -> None:
@@ -105,24 +104,6 @@ def load_images(
     return loaded
 
 
-@dataclass(frozen=True)
-class ImageDescription:
-    """What a trace holds of an input: enough to find it again, and to know it for the same."""
-
-    path: str | None
-    label: str | None
-    size: Size
-    shape: tuple[int, ...]
-    modality: str | None
-    sha256: str
-    warnings: tuple[str, ...]
-    stacks: tuple[Stack, ...] = ()
-    """Of a volume: one for each plane, the opening one first."""
-
-    def stack(self, plane: str | None) -> Stack | None:
-        return next((each for each in self.stacks if each.plane == plane), None)
-
-
 class DifferentScanError(InputError):
     """A file does not hold the pixels that a trace describes."""
 
@@ -134,11 +115,19 @@ def describe_images(images: Sequence[ImageInput]) -> list[ImageDescription]:
             image.label,
             (image.width, image.height),
             *(source.shape, source.modality, source.digest, source.warnings),
-            stacks_of(source),
+            _describe_planes(source),
         )
         for image in images
         if (source := image.source)
     ]
+
+
+def _describe_planes(series: Series) -> tuple[PlaneDescription, ...]:
+    if series.grid.shape[0] == 1:
+        return ()
+    midline = midline_x(series) if series.planes else None
+    names = dict.fromkeys([series.opening_plane, *series.planes])
+    return tuple(PlaneDescription.of(name, series.plane(name).grid, midline) for name in names)
 
 
 def reopen_images(
@@ -146,9 +135,8 @@ def reopen_images(
     folder: Path | None,
     config: ImageProcessingConfig,
     display: Display,
-    revision: int,
 ) -> list[ImageInput] | None:
-    """A trace's images, or `None` if any is not at hand. `revision` is that of its readers."""
+    """A trace's images, or `None` if any is not at hand."""
     opened: dict[Path, list[ImageInput]] = {}
     images = []
     for each in described:
@@ -157,8 +145,6 @@ def reopen_images(
         if path not in opened:
             opened[path] = load_images(path.resolve(), None, config, display)
         if (image := _the_same(opened[path], each.sha256, display)) is None:
-            if any(one.source and one.source.revision > revision for one in opened[path]):
-                raise InputError(f"{path} is read differently since this trace was made")
             raise DifferentScanError(
                 f"{path} is not the scan that the model saw: its pixels differ"
             )
@@ -186,7 +172,7 @@ def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -
     return [ImageInput(image.path, source=_channel(first, frame)) for frame in range(count)]
 
 
-def _channel(source: Source, frame: int) -> Source:
+def _channel(source: Series, frame: int) -> Series:
     """One frame as an image of its own. A window for the whole file would not suit it."""
     only = slice(frame, frame + 1)
     return replace(
@@ -224,7 +210,7 @@ def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:
     return ImageInput(Path(image))
 
 
-def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Source]:
+def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Series]:
     if image.source is not None:
         return [image.source]
     if image.encoded is not None:
@@ -234,7 +220,7 @@ def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Source]:
     return read_path(image.path, config)
 
 
-def _with_pixels(image: ImageInput, source: Source, display: Display) -> ImageInput:
+def _with_pixels(image: ImageInput, source: Series, display: Display) -> ImageInput:
     opening = source.slice()
     view = View.of(opening, display)
     shown = view.render()

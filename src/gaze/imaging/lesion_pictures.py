@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gaze.description import ImageDescription
 from gaze.imaging.encoding import picture_of
-from gaze.imaging.inputs import ImageDescription, ImageInput
+from gaze.imaging.inputs import ImageInput
 from gaze.imaging.view import Display, View
 from gaze.mask import Mask
 from gaze.types import Picture
@@ -29,7 +30,7 @@ def lesion_pictures(
     for number, lesion in enumerate(lesions, 1):
         points = lesion.points()
         for stack in described[image].stacks:
-            index = int(np.bincount(stack.slices_at(points)).argmax())
+            index = int(np.bincount(stack.grid.nearest_slice(points)).argmax())
             shown = source.slice(stack.plane, index)
             view = View.of(replace(shown, grid=replace(shown.grid, image=image)), _DISPLAY)
             pictures.append(replace(picture_of(view), label=f"Lesion {number}"))

@@ -10,7 +10,6 @@ import numpy as np
 
 from gaze.geometry import Place, Point, Rect, area, clip
 from gaze.imaging.drawing import canvas, draw_box, draw_line, draw_outline, draw_text
-from gaze.imaging.linking import to_pixels, to_world
 from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
 from gaze.mask import Mask
@@ -63,8 +62,7 @@ def with_marks(view: View, marks: Sequence[BoxMark | Ruler], masks: Mapping[str,
 def mask_on(view: View, mask: Mask) -> Pixels | None:
     """Which of a view's pixels lie in a mask, as 0 or 1. `None` if none does."""
     grid, to_view = view.slice.grid, view.to_source.inverse()
-    corners = np.array(list(np.ndindex(2, 2, 2))) * mask.shape - 0.5
-    reach = to_pixels(grid, corners @ mask.matrix[:, :3].T + mask.matrix[:, 3])
+    reach = grid.to_pixels(mask.grid.corners)
     box = clip(to_view.rect((*reach.min(axis=0), *reach.max(axis=0))), view.size)
     if area(box) == 0 or mask.count == 0:
         return None
@@ -72,7 +70,7 @@ def mask_on(view: View, mask: Mask) -> Pixels | None:
     rows, columns = np.mgrid[y1:y2, x1:x2] + 0.5
     in_source = np.stack(view.to_source.point(columns, rows), axis=-1)
     inside = np.zeros(view.size[::-1], np.uint8)
-    inside[y1:y2, x1:x2] = mask.contains(to_world(grid, in_source))
+    inside[y1:y2, x1:x2] = mask.contains(grid.to_world(in_source))
     return inside if inside.any() else None
 
 

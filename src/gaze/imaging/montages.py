@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from gaze.geometry import Grid, Rect, area, intersect
+from gaze.geometry import Rect, SliceGrid, area, intersect
 from gaze.imaging.anatomy import anatomy_in, around, tissue_values, with_context
 from gaze.imaging.encoding import levels, orientation
 from gaze.imaging.sheets import Render, Tile, best_columns, in_rows, packed, spread
@@ -107,7 +107,7 @@ class MontageMaker:
 
 def shared_spans(stacks: Mapping[int, MontageMaker]) -> dict[int, tuple[int, int]]:
     """The range of each stack's overview. Sequences on one grid show the same slices."""
-    ends: dict[Grid, list[int]] = defaultdict(list)
+    ends: dict[SliceGrid, list[int]] = defaultdict(list)
     for stack in stacks.values():
         ends[stack.grid] += stack.bulk()
     return {key: (min(ends[each.grid]), max(ends[each.grid])) for key, each in stacks.items()}

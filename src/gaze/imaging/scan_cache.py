@@ -81,7 +81,7 @@ def _identity(image: ImageInput) -> Hashable:
     if (source := image.source) is None:
         return image.path, repr(image.label), image.encoded, _file_states(image.path)
     facts = [getattr(source, each.name) for each in fields(source) if each.repr][1:]
-    plain = source.lattice is None  # a lattice's arrays have no exact `repr`
+    plain = source.position is None  # a grid's arrays have no exact `repr`
     pixels = source.digest, source.voxels.dtype, repr(facts) if plain else source
     return image.path, repr(image.label), pixels
 

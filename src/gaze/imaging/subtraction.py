@@ -9,8 +9,7 @@ import numpy as np
 from gaze.exceptions import InputError
 from gaze.imaging.anatomy import is_anatomy
 from gaze.imaging.filters import luminance
-from gaze.imaging.linking import resampled
-from gaze.imaging.source import Slice, Source
+from gaze.imaging.series import Series, Slice
 from gaze.imaging.window import Pixels, Window
 
 _LEAST_RANGE = 0.25
@@ -28,9 +27,10 @@ class Subtraction:
     """The Dice overlap of the two images' anatomy, which is low if they are not aligned."""
 
 
-def subtract(shown: Slice, other: Source, frame: int) -> Subtraction:
+def subtract(shown: Slice, other: Series, frame: int) -> Subtraction:
     """Values without a shared unit, such as MRI's, are first matched by their median ratio."""
-    first, second = luminance(shown.values).astype(np.float32), resampled(other, frame, shown.grid)
+    first = luminance(shown.values).astype(np.float32)
+    second = luminance(other.values_on(shown.grid.voxel_grid, frame)[0])
     known = np.isfinite(first) & np.isfinite(second)
     if not known.any():
         raise InputError("The other image does not cover this slice.")

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gaze.geometry import Affine, Panel, Point, Rect, Size, intersect
-from gaze.imaging.source import Slice
+from gaze.imaging.series import Slice
 from gaze.imaging.window import Pixels, Window
 
 Filter: TypeAlias = Callable[[Pixels, "View"], Pixels]

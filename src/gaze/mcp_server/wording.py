@@ -8,7 +8,7 @@ from itertools import accumulate
 from gaze.agent.wording import LEAN_TOOLS, PAPER_TOOLS
 from gaze.geometry import BoxFormat
 from gaze.imaging.inputs import ImageInput
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 NO_STUDY = "No study is open. Call open_study first."
 CLOSED = "The MCP client closed this study. GAZE sees a client's calls, never its answer."
@@ -45,7 +45,7 @@ def listing(names: Sequence[str], offset: int, limit: int) -> str:
     return "\n".join([*names[offset:end], *more]) or "There is nothing here."
 
 
-def _facts(source: Source) -> str:
+def _facts(source: Series) -> str:
     _, slices, rows, columns = source.voxels.shape[:4]
     counts = ", ".join(f"{source.count(plane)} {plane} slices" for plane in source.planes)
     facts = [

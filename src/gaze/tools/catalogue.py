@@ -10,7 +10,7 @@ from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import ImageInput
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
-from gaze.imaging.source import READERS_REVISION
+from gaze.imaging.series import READERS_REVISION
 from gaze.tools.opening import opening_revision
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.search import create_search_tools

@@ -41,7 +41,7 @@ def with_starting_slice(viewer: Viewer, pictures: list[Picture]) -> list[Picture
 
 def _overviews(viewer: Viewer) -> list[int]:
     sources = map(viewer.source, range(len(viewer.images)))
-    return [image for image, source in enumerate(sources) if source.count(source.plane()) > 1]
+    return [image for image, source in enumerate(sources) if source.count(source.opening_plane) > 1]
 
 
 def _draw(viewer: Viewer) -> list[Picture]:

@@ -36,7 +36,7 @@ def tools_for(
     several = images is None or len(images) > 1
     stacks = images is None or any(source.is_stack for source in sources)
     flat = images is None or not all(source.is_stack for source in sources)
-    planes = images is None or any(source.planes[1:] for source in sources)
+    planes = images is None or any(len(source.planes) > 1 for source in sources)
     applies = {
         **dict.fromkeys(("image", "minus"), several),
         **dict.fromkeys(("slice", "first_slice", "last_slice"), stacks),

@@ -13,16 +13,9 @@ from PIL import Image
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import Affine, BoxFormat, Grid, Point, Rect, Size, area, clip, ordered
+from gaze.geometry import Affine, BoxFormat, Point, Rect, Size, SliceGrid, area, clip, ordered
 from gaze.imaging.encoding import picture_of, voxel_size
 from gaze.imaging.inputs import ImageInput, load_images
-from gaze.imaging.linking import (
-    middle_of,
-    nearest_slice,
-    share_a_world,
-    to_pixels,
-    to_world,
-)
 from gaze.imaging.marks import BoxMark, Ruler, with_marks
 from gaze.imaging.montages import MontageMaker
 from gaze.imaging.readers.arrays import from_array, from_pil
@@ -31,7 +24,7 @@ from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.segmentation.outline import Outline
 from gaze.imaging.segmentation.protocol import Hints, Segmenter
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.source import Slice, Source
+from gaze.imaging.series import Series, Slice
 from gaze.imaging.view import Display, View
 from gaze.imaging.window import Pixels
 from gaze.types import Picture, ToolResult
@@ -65,7 +58,7 @@ class Viewer:
         self.candidates: list[tuple[Slices, Hints]] = []
         """What `find_candidates` listed last."""
         self.hidden_outlines: set[int] = set()
-        self.openings: dict[Grid, Picture] = {}
+        self.openings: dict[SliceGrid, Picture] = {}
         """The slices that the episode opened with whole."""
         self.shared_scans: SharedScans | None = None
         """Held so that other episodes find them while this one lasts."""
@@ -92,7 +85,7 @@ class Viewer:
         """Which image the view is of."""
         return self._view.slice.grid.image if self._view else 0
 
-    def source(self, image: int) -> Source:
+    def source(self, image: int) -> Series:
         if not self.images:
             raise ToolExecutionError("There is no image to work on.")
         if not 0 <= image < len(self.images):
@@ -116,7 +109,7 @@ class Viewer:
         grid, located = replace(shown.grid, image=image), image < self._inputs
         return View.of(replace(shown, grid=grid, title=title, located=located), self.display)
 
-    def caption(self, image: int, grid: Grid) -> str:
+    def caption(self, image: int, grid: SliceGrid) -> str:
         """An image's name, modality and voxel size."""
         source = self.source(image)
         facts = self.name(image), source.modality, voxel_size(source, grid)
@@ -149,12 +142,14 @@ class Viewer:
         """The point that all images share, in world coordinates. It is always in the view."""
         view, grid, point = self.view, self.view.slice.grid, self._cursor
         if point is None or not view.slice.located:
-            return middle_of(grid, view.rect)
-        x, y = to_pixels(grid, point)
+            return grid.middle_of(view.rect)
+        x, y = grid.to_pixels(point)
         if not (view.rect[0] <= x <= view.rect[2] and view.rect[1] <= y <= view.rect[3]):
-            return middle_of(grid, view.rect)
-        on_slice = nearest_slice(self.source(grid.image), grid.plane, point) == (grid.slice or 0)
-        return point if on_slice else to_world(grid, (x, y))
+            return grid.middle_of(view.rect)
+        on_slice = self.source(grid.image).plane(grid.plane).grid.nearest_slice(point) == (
+            grid.slice or 0
+        )
+        return point if on_slice else grid.to_world((x, y))
 
     def turn_to(self, view: View, cursor: Pixels | None = None) -> None:
         """Make a view the current one. A new crop takes the cursor to its middle."""
@@ -205,7 +200,11 @@ class Viewer:
     def are_linked(self, image: int, other: int) -> bool:
         """Whether two images are stacks that a cursor can pass between."""
         one, two = self.source(image), self.source(other)
-        return one.is_stack and two.is_stack and share_a_world(one, two)
+        return one.is_stack and two.is_stack and self.share_a_world(image, other)
+
+    def share_a_world(self, image: int, other: int) -> bool:
+        one, two = self.source(image).grid, self.source(other).grid
+        return (one.in_patient and two.in_patient) or one.lies_on(two)
 
     def picture_of_unknown(self, image: Image.Image | Pixels, label: str) -> Picture:
         return picture_of(self._unlocated(image, label))

@@ -13,9 +13,9 @@ from typing import Any, ClassVar, Literal, TypeAlias, get_args
 from gaze._util.typed import parse_as
 from gaze._util.values import Json
 from gaze.config import ImageProcessingConfig
+from gaze.description import ImageDescription
 from gaze.exceptions import InputError
 from gaze.geometry import Panel, Region, Size
-from gaze.imaging.inputs import ImageDescription
 from gaze.imaging.view import Display
 from gaze.task import Task
 from gaze.types import Cause, GenerationLog, ToolCall, Usage

@@ -15,10 +15,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gaze.evaluation.lesions.result import Claim, Match
-from gaze.evaluation.lesions.volumes import Block, components, hausdorff_95, on_one_grid
+from gaze.evaluation.lesions.volumes import (
+    Solid,
+    components,
+    hausdorff_95,
+    iou_with,
+    lengths_of,
+    on_one_grid,
+    shares_of,
+    volume_of,
+    voxel_spans,
+)
 from gaze.findings import Finding
-from gaze.geometry import Extent
-from gaze.mask import Mask, Points, Voxels
+from gaze.geometry import Extent, filled
+from gaze.mask import Mask, Voxels
+from gaze.space import Points
 
 HIT_IOU = 0.3
 _PADDING_MM = 2.0
@@ -51,7 +62,7 @@ class TrueLesions:
 
     @classmethod
     def of_boxes(cls, boxes: Sequence[Extent]) -> TrueLesions:
-        return cls([Block.of(box).filled(box.voxels) for box in boxes], boxes=boxes)
+        return cls([filled(box, box.voxels) for box in boxes], boxes=boxes)
 
     @property
     def sizes_ml(self) -> tuple[float | None, ...]:
@@ -90,7 +101,7 @@ class TrueLesions:
         points = [lesion.points() for lesion in self.lesions]
         claims, found = [], set[int]()
         for part in parts:
-            block, own = Block.around(part), part.points()
+            block, own = part.grid, part.points()
             touched = [n for n, at in enumerate(points) if _touch(part, own, self.lesions[n], at)]
             if fresh := [n for n in touched if n not in found]:
                 claims.append(
@@ -106,31 +117,31 @@ class TrueLesions:
             else:
                 claims.append(Claim("false", 1.0))
             found.update(touched)
-        volume = predicted.count * predicted.voxel_volume
+        volume = predicted.volume
         return self._with_volumes(Match(tuple(claims), tuple(sorted(found))), volume, [predicted])
 
-    def _overlap(self, block: Block | None, number: int, points: Points) -> _Overlap:
+    def _overlap(self, block: Solid | None, number: int, points: Points) -> _Overlap:
         lesion = self.lesions[number]
         if block is None or block.in_patient != lesion.in_patient:
             return _Overlap()
         if self.boxes and self.boxes[number].voxels[2] == 1:
             # A true box on one slice says nothing of the others, so the comparison is made on it.
-            filled = block.filled(block.lengths)
-            return _overlap(Block.of(self.boxes[number]), filled, filled.points())
+            full = filled(block, lengths_of(block))
+            return _overlap(self.boxes[number], full, full.points())
         return _overlap(block, lesion, points)
 
-    def _is_speck(self, block: Block | None) -> bool:
+    def _is_speck(self, block: Solid | None) -> bool:
         """Whether a box fits some of the truth that is too small to count."""
         if block is None or self.specks is None or block.in_patient != self.specks.in_patient:
             return False
         points = self.specks.points()
-        low, high = block.spans(points, self.specks)
+        low, high = voxel_spans(block, points, self.specks.grid)
         return _overlap(block, self.specks, points[_within(low, high).all(axis=1)]).fit >= HIT_IOU
 
     def _with_volumes(self, match: Match, volume: float, masks: Sequence[Mask]) -> Match:
         if (truth := self.mask) is None:
             return match
-        true_volume = truth.count * truth.voxel_volume
+        true_volume = truth.volume
         error = abs(volume - true_volume)
         match = replace(
             match,
@@ -139,25 +150,27 @@ class TrueLesions:
         )
         if not (masks := [mask for mask in masks if mask.in_patient == truth.in_patient]):
             return match
-        true, said, spacing = on_one_grid(truth, masks)
+        true, said = on_one_grid(truth, masks)
         total, both = int(true.sum() + said.sum()), true.any() and said.any()
         dice = 2 * int((true & said).sum()) / total if total else 1.0
         distance = (
-            round(hausdorff_95(true, said, spacing), 4) if both and truth.in_patient else None
+            round(hausdorff_95(true, said, truth.grid.spacing), 4)
+            if both and truth.in_patient
+            else None
         )
         return replace(match, dice=round(dice, 6), hd95_mm=distance)
 
 
-def _overlap(block: Block, lesion: Mask, points: Points) -> _Overlap:
-    low, high = block.spans(points, lesion)
+def _overlap(block: Solid, lesion: Mask, points: Points) -> _Overlap:
+    low, high = voxel_spans(block, points, lesion.grid)
     within = _within(low, high)
     if not within.all(axis=1).any():
         return _Overlap()
     start, end = low[within[:, 2]].min(axis=0), high[within[:, 2]].max(axis=0)
     start[2], end[2] = max(start[2], 0), min(end[2], 1)
     padding = _PADDING_MM if block.in_patient else _PADDING_PIXELS
-    whole = block.iou(low.min(axis=0), high.max(axis=0))
-    return _Overlap(block.iou(start, end, padding), block.iou(start, end), whole)
+    whole = iou_with(block, low.min(axis=0), high.max(axis=0))
+    return _Overlap(iou_with(block, start, end, padding), iou_with(block, start, end), whole)
 
 
 def _within(low: Points, high: Points) -> Voxels:
@@ -169,7 +182,10 @@ def _touch(one: Mask, points: Points, other: Mask, other_points: Points) -> bool
     if one.in_patient != other.in_patient:
         return False
     pairs = ((one, other_points), (other, points))
-    near = ((mask, at[Block.around(mask).inside(at)]) for mask, at in pairs)
+    near = (
+        (mask, at[np.all(np.abs(shares_of(mask.grid, at) - 0.5) <= 0.5, axis=-1)])
+        for mask, at in pairs
+    )
     return any(len(at) and mask.contains(at).any() for mask, at in near)
 
 
@@ -177,17 +193,17 @@ def _has_3d_outline(finding: Finding) -> bool:
     return finding.mask is not None and min(finding.mask.shape) > 1
 
 
-def _block_of(finding: Finding) -> Block | None:
+def _block_of(finding: Finding) -> Solid | None:
     """The box over the slices that it states or, if it states none, around its outline."""
     is_flat = finding.extent is None or finding.extent.voxels[2] == 1
     if is_flat and finding.mask and _has_3d_outline(finding):
-        return Block.around(finding.mask)
-    block = finding.extent and Block.of(finding.extent)
-    return block if block and block.volume > 0 else None
+        return finding.mask.grid
+    block = finding.extent
+    return block if block and volume_of(block) > 0 else None
 
 
-def _volume_of(finding: Finding, block: Block | None) -> float:
+def _volume_of(finding: Finding, block: Solid | None) -> float:
     """Of its outline, or else of the ellipsoid within its box, as radiologists estimate it."""
     if finding.mask and _has_3d_outline(finding):
-        return finding.mask.count * finding.mask.voxel_volume
-    return _ELLIPSOID * block.volume if block else 0.0
+        return finding.mask.volume
+    return _ELLIPSOID * volume_of(block) if block else 0.0

@@ -13,16 +13,15 @@ import pydicom
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.lattice import Lattice
-from gaze.imaging.masks.placing import Drawn
 from gaze.imaging.masks.selection import Selection, chosen
 from gaze.imaging.readers.checks import check_bytes
 from gaze.imaging.readers.dicom_file import DicomFile
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.readers.study import MAX_FILES
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
-from gaze.mask import Points, Voxels
+from gaze.mask import Voxels
+from gaze.space import Points, VoxelGrid
 
 _SAME_PLACE_MM = 0.02
 _ON_A_SLICE = 0.1
@@ -30,8 +29,8 @@ _ON_A_SLICE = 0.1
 
 
 def read_seg(
-    file: DicomFile, images: Sequence[Source], config: ImageProcessingConfig, select: Selection
-) -> Drawn:
+    file: DicomFile, images: Sequence[Series], config: ImageProcessingConfig, select: Selection
+) -> tuple[Voxels, VoxelGrid | None]:
     header = file.header
     names = {int(s.SegmentNumber): str(s.get("SegmentLabel", "")) for s in header.SegmentSequence}
     wanted = chosen(names, select, "segment")
@@ -40,14 +39,13 @@ def read_seg(
     if file.frame_count > 10 * MAX_FILES:
         raise InputError(f"it has {file.frame_count:,} frames, over {10 * MAX_FILES:,}.")
     frames = [Frame(file, index) for index in range(file.frame_count)]
-    lattice, slices = _arrange(frames, images)
-    shape = (len(lattice.origins) if lattice else max(slices) + 1, header.Rows, header.Columns)
+    grid, slices = _arrange(frames, images)
+    shape = (grid.shape[0] if grid else max(slices) + 1, header.Rows, header.Columns)
     check_bytes(shape[0] * shape[1] * shape[2], config)
     voxels = np.zeros(shape, bool)
     for frame, index, pixels in zip(frames, slices, _pixels(file), strict=True):
         voxels[index] |= _inside(frame, pixels, wanted, next(iter(names)))
-    thickness = _measure(frames[0], "SpacingBetweenSlices") or _measure(frames[0], "SliceThickness")
-    return Drawn(voxels, lattice, thickness)
+    return voxels, grid
 
 
 def _inside(frame: Frame, pixels: Pixels, wanted: set[int], only: int) -> Voxels | bool:
@@ -79,7 +77,7 @@ def _pixels(file: DicomFile) -> Iterator[Pixels]:
         yield bits[start % 8 : start % 8 + size].reshape(header.Rows, header.Columns)
 
 
-def _arrange(frames: list[Frame], images: Sequence[Source]) -> tuple[Lattice | None, list[int]]:
+def _arrange(frames: list[Frame], images: Sequence[Series]) -> tuple[VoxelGrid | None, list[int]]:
     """The mask's slices, and the one that each frame belongs to."""
     axes, spacing = frames[0].axes, frames[0].pixel_mm
     positions = np.array([at for frame in frames if (at := frame.position) is not None])
@@ -96,8 +94,12 @@ def _arrange(frames: list[Frame], images: Sequence[Source]) -> tuple[Lattice | N
     if np.abs(first + depths[:, None] * per_mm - positions).max() > max(spacing) / 2:
         raise InputError("its frames are tiles or parts of several stacks, which is unsupported.")
     planes = _planes(depths, frames[0], _image_depths(images, normal, first, depths))
-    lattice = Lattice(first + planes[:, None] * per_mm, axes[0] * spacing[0], axes[1] * spacing[1])
-    return lattice, _nearest(planes, depths).tolist()
+    thickness = _measure(frames[0], "SpacingBetweenSlices") or _measure(frames[0], "SliceThickness")
+    origins, header = first + planes[:, None] * per_mm, frames[0].file.header
+    across, down = axes * np.array(spacing)[:, None]
+    sides = header.Rows, header.Columns
+    grid = VoxelGrid.of_slices(origins, down, across, sides, thickness=thickness)
+    return grid, grid.nearest_slice(positions).tolist()
 
 
 def _planes(depths: Points, frame: Frame, of_image: Points | None) -> Points:
@@ -123,21 +125,17 @@ def _fits(depths: Points, step: float) -> bool:
 
 
 def _image_depths(
-    images: Sequence[Source], normal: Points, first: Points, depths: Points
+    images: Sequence[Series], normal: Points, first: Points, depths: Points
 ) -> Points | None:
     """The slices of the image that has one under every frame; the coarsest, if several do."""
     found = []
-    for lattice in (image.lattice for image in images):
-        if lattice and len(lattice.origins) > 1 and abs(lattice.normal @ normal) > 0.9999:
-            planes = np.sort((lattice.origins - first) @ normal)
+    for grid in (image.position for image in images):
+        if grid and grid.shape[0] > 1 and abs(grid.normal @ normal) > 0.9999:
+            planes = np.sort((grid.origins - first) @ normal)
             gap = np.diff(planes).min()
-            if np.abs(planes[_nearest(planes, depths)] - depths).max() < _ON_A_SLICE * gap:
+            if np.abs(planes - np.unique(depths)[:, None]).min(axis=1).max() < _ON_A_SLICE * gap:
                 found.append((gap, planes))
     return max(found, key=lambda each: each[0])[1] if found else None
-
-
-def _nearest(planes: Points, depths: Points) -> Pixels:
-    return np.searchsorted((planes[1:] + planes[:-1]) / 2, depths)
 
 
 def _measure(frame: Frame, keyword: str) -> float | None:

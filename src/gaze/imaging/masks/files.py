@@ -8,17 +8,18 @@ from pathlib import Path
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.masks.label_maps import read_label_map
-from gaze.imaging.masks.placing import Drawn, place
+from gaze.imaging.masks.placing import place
 from gaze.imaging.masks.selection import Selection
 from gaze.imaging.readers import read_path
 from gaze.imaging.readers.checks import format_of, opener, reading
-from gaze.imaging.source import Source
-from gaze.mask import Mask
+from gaze.imaging.series import Series
+from gaze.mask import Mask, Voxels
+from gaze.space import VoxelGrid
 
 
 def read_mask(
     path: Path,
-    images: Sequence[Source],
+    images: Sequence[Series],
     config: ImageProcessingConfig,
     select: Sequence[str | int] = (),
 ) -> Mask:
@@ -29,7 +30,9 @@ def read_mask(
     with reading(str(path)):
         if len(sources) > 1:
             raise InputError(f"it holds {len(sources)} series, and a mask is one.")
-        return place(drawn or read_label_map(path, sources[0], select), images)
+        return place(
+            *drawn or (read_label_map(path, sources[0], select), sources[0].position), images
+        )
 
 
 def _is_dicom(path: Path) -> bool:
@@ -40,8 +43,8 @@ def _is_dicom(path: Path) -> bool:
 
 
 def _read_dicom(
-    path: Path, images: Sequence[Source], config: ImageProcessingConfig, select: Selection
-) -> Drawn | None:
+    path: Path, images: Sequence[Series], config: ImageProcessingConfig, select: Selection
+) -> tuple[Voxels, VoxelGrid | None] | None:
     """A SEG or an RTSTRUCT. Any other DICOM image is left to be read as a label map."""
     from gaze.imaging.masks.dicom_seg import read_seg
     from gaze.imaging.masks.rtstruct import read_rtstruct

@@ -8,10 +8,9 @@ import numpy as np
 
 from gaze.exceptions import InputError
 from gaze.imaging.masks.label_names import label_numbers, slicer_segments
-from gaze.imaging.masks.placing import Drawn, thickness_of
 from gaze.imaging.masks.selection import Selection, as_number, chosen
 from gaze.imaging.readers.arrays import exif_orientation, from_pages
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels
 
@@ -22,18 +21,16 @@ _MOST_CHANGES = 0.25
 """In a label map few neighbours differ, however many labels it has. In a scan most do."""
 
 
-def read_label_map(path: Path, source: Source, select: Selection) -> Drawn:
+def read_label_map(path: Path, source: Series, select: Selection) -> Voxels:
     layers = _values(path, source)
     if segments := slicer_segments(path):
-        voxels = _segments(layers, segments, select)
-    elif len(layers) > 1:
+        return _segments(layers, segments, select)
+    if len(layers) > 1:
         raise InputError(f"it holds {len(layers)} volumes. A mask is one, with a label a voxel.")
-    else:
-        voxels = _labelled(layers[0], label_numbers(path, select))
-    return Drawn(voxels, source.lattice, thickness_of(source))
+    return _labelled(layers[0], label_numbers(path, select))
 
 
-def _values(path: Path, source: Source) -> Pixels:
+def _values(path: Path, source: Series) -> Pixels:
     if path.is_file() and (labels := _png_labels(path)) is not None:
         return labels
     if source.rescale is None:

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from gaze.imaging.drawing import canvas, draw_outline
-from gaze.imaging.masks.sampling import on_grid
 from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
 from gaze.mask import Mask
@@ -17,7 +16,7 @@ def outlined(view: View, mask: Mask, colour: str = "green") -> Pixels:
     picture, grid = canvas(view.render()), view.slice.grid
     # Traced at the larger size, so that the line follows pixel edges and no speck is lost.
     width, height = np.maximum(view.size, grid.size).tolist()
-    inside = on_grid(mask, grid).astype(np.uint8)
+    inside = mask.on(grid.voxel_grid)[0].astype(np.uint8)
     enlarged = cv2.resize(inside, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
     for contour in cv2.findContours(enlarged, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         points = (np.repeat(contour[:, 0], 2, axis=0) + 0.5) * view.size / (width, height)

@@ -17,12 +17,11 @@ import pydicom
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.lattice import Lattice
-from gaze.imaging.masks.placing import Drawn, thickness_of
 from gaze.imaging.masks.selection import Selection, chosen
 from gaze.imaging.readers.checks import check_bytes
-from gaze.imaging.source import Source
-from gaze.mask import Points, Voxels
+from gaze.imaging.series import Series
+from gaze.mask import Voxels
+from gaze.space import Points, VoxelGrid
 
 _CONTOUR_DATA = 0x30060050
 _ON_A_SLICE = 0.25
@@ -33,8 +32,8 @@ _Outlines = dict[tuple[int, int], list[Points]]
 
 
 def read_rtstruct(
-    path: Path, images: Sequence[Source], config: ImageProcessingConfig, select: Selection
-) -> Drawn:
+    path: Path, images: Sequence[Series], config: ImageProcessingConfig, select: Selection
+) -> tuple[Voxels, VoxelGrid | None]:
     check_bytes(path.stat().st_size, config)
     dataset = pydicom.dcmread(path, force=True)
     if "StructureSetROISequence" not in dataset:
@@ -43,25 +42,21 @@ def read_rtstruct(
         raise InputError("it is truncated: it ends before its contours do.")
     names = {int(r.ROINumber): str(r.get("ROIName", "")) for r in dataset.StructureSetROISequence}
     contours = list(_contours(dataset, chosen(names, select, "structure")))
-    if not (positioned := [(image, image.lattice) for image in images if image.lattice]):
+    if not (positioned := [image.position for image in images if image.position]):
         raise InputError("its contours are in millimetres, but its image has no position.")
-    fits = [
-        (outlines, image)
-        for image, lattice in positioned
-        if (outlines := _on_slices(contours, image, lattice)) is not None
-    ]
+    fits = [(on, grid) for grid in positioned if (on := _on_slices(contours, grid)) is not None]
     if not fits:
         raise InputError(
             "its contours do not lie in the planes of its image's slices. "
             "Give the series that it was drawn on among the images."
         )
-    outlines, image = max(fits, key=lambda each: len(each[0]))
+    outlines, grid = max(fits, key=lambda each: len(each[0]))
     if contours and not outlines:
         raise InputError("it does not overlap its image: no contour lies on it.")
-    voxels = np.zeros(image.voxels.shape[1:4], bool)
+    voxels = np.zeros(grid.shape, bool)
     for (_, index), polygons in outlines.items():
         voxels[index] |= _filled(polygons, voxels.shape[1:])
-    return Drawn(voxels, image.lattice, thickness_of(image))
+    return voxels, grid
 
 
 def _is_cut_short(dataset: Any) -> bool:
@@ -88,18 +83,16 @@ def _contours(dataset: Any, wanted: set[int]) -> Iterator[tuple[int, Points]]:
                 yield number, points
 
 
-def _on_slices(
-    contours: list[tuple[int, Points]], image: Source, lattice: Lattice
-) -> _Outlines | None:
+def _on_slices(contours: list[tuple[int, Points]], grid: VoxelGrid) -> _Outlines | None:
     """The contours that fall on an image, or `None` if any cuts across or between its slices."""
-    depths, (rows, columns) = lattice.depths, image.voxels.shape[2:4]
-    gap = float(np.diff(depths).min()) if len(depths) > 1 else thickness_of(image) or 1.0
-    to_pixels = np.linalg.pinv(np.column_stack([lattice.across, lattice.down]))
+    depths, (rows, columns) = grid.depths, grid.shape[1:]
+    gap = float(np.diff(depths).min()) if len(depths) > 1 else grid.spacing[0]
+    to_pixels = np.linalg.pinv(np.column_stack([grid.across, grid.down]))
     outlines: _Outlines = defaultdict(list)
     for number, points in contours:
-        heights = (points - lattice.origins[0]) @ lattice.normal
+        heights = (points - grid.origins[0]) @ grid.normal
         index = int(np.abs(depths - heights.mean()).argmin())
-        polygon = ((points - lattice.origins[index]) @ to_pixels.T).round(3)
+        polygon = ((points - grid.origins[index]) @ to_pixels.T).round(3)
         beyond = heights.max() < -gap / 2 or heights.min() > depths[-1] + gap / 2
         beside = (polygon.max(axis=0) < 0).any() or (polygon.min(axis=0) > (columns, rows)).any()
         if beyond or beside:

@@ -1,4 +1,4 @@
-"""Readers. Each turns a file into a `Source`, or says in one sentence why it cannot.
+"""Readers. Each turns a file into a `Series`, or says in one sentence why it cannot.
 
 A file is recognised by its first bytes, and its size is checked from its header before any pixel
 is decoded. Each format's library is imported when it is first needed.
@@ -15,13 +15,13 @@ from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import Opener, opener, partner, reading, recognise
 from gaze.imaging.readers.unsupported import why_unsupported
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 _HEADERS = {".img": (".hdr", ".hdr.gz"), ".rec": (".par",), ".raw": (".mhd", ".nhdr")}
 """Bare voxels have no first bytes to know them by, so their header is found by its name."""
 
 
-def read_path(path: Path, config: ImageProcessingConfig) -> list[Source]:
+def read_path(path: Path, config: ImageProcessingConfig) -> list[Series]:
     """The images at a path: one, unless it holds several DICOM series."""
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder.")
@@ -36,7 +36,7 @@ def read_path(path: Path, config: ImageProcessingConfig) -> list[Source]:
         return _read(opener(path), path, config)
 
 
-def read_bytes(data: bytes, config: ImageProcessingConfig) -> Source:
+def read_bytes(data: bytes, config: ImageProcessingConfig) -> Series:
     with reading("The image"):
         return _read(partial(io.BytesIO, data), None, config)[0]
 
@@ -50,7 +50,7 @@ def _header_of(path: Path) -> Path:
     return header
 
 
-def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -> list[Source]:
+def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -> list[Series]:
     kind, head, open_file = recognise(open_file, config)
     if kind is None:
         raise InputError(why_unsupported(head))
@@ -77,7 +77,7 @@ def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -
 
 def _read_volume(
     kind: str, file: IO[bytes], path: Path | None, config: ImageProcessingConfig
-) -> Source:
+) -> Series:
     match kind:
         case "nifti":
             from gaze.imaging.readers.nifti import read_nifti

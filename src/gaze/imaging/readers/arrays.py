@@ -9,7 +9,7 @@ import numpy as np
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import check_size, reading
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels, Window
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ EXIF_ORIENTATION = 0x0112
 _PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F")
 
 
-def from_array(array: Pixels, config: ImageProcessingConfig) -> Source:
+def from_array(array: Pixels, config: ImageProcessingConfig) -> Series:
     """Rows and columns, with up to four channels last. Any other third axis is a stack's first."""
     with reading("The array"):
         if array.dtype.kind not in "buif" or array.ndim not in (2, 3):
@@ -31,7 +31,7 @@ def from_array(array: Pixels, config: ImageProcessingConfig) -> Source:
     return from_pages(pages)
 
 
-def from_pil(image: Image, config: ImageProcessingConfig) -> Source:
+def from_pil(image: Image, config: ImageProcessingConfig) -> Series:
     with reading("The PIL image"):
         check_size(*image.size, 0, config)
         return from_pages(pixels_of(image)[None], exif_orientation(image))
@@ -51,7 +51,7 @@ def exif_orientation(image: Image) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def from_pages(pages: Pixels, orientation: int = 1, inverted: bool = False) -> Source:
+def from_pages(pages: Pixels, orientation: int = 1, inverted: bool = False) -> Series:
     """A source from pages of rows, columns and perhaps channels, turned as EXIF says."""
     if pages.dtype == bool:
         pages = np.where(pages, np.uint8(255), np.uint8(0))
@@ -68,7 +68,7 @@ def from_pages(pages: Pixels, orientation: int = 1, inverted: bool = False) -> S
     if pages.ndim == 4 and _is_grey(pages):
         pages = pages[..., 0]
     window = Window() if pages.dtype == np.uint8 else None
-    return Source(np.ascontiguousarray(pages)[None], shape, own_window=window, inverted=inverted)
+    return Series(np.ascontiguousarray(pages)[None], shape, own_window=window, inverted=inverted)
 
 
 def _is_grey(pages: Pixels) -> bool:

@@ -46,9 +46,9 @@ _INTERPRETATIONS = {
 class NotAnImageError(InputError):
     """A DICOM object that is not to be shown, such as a report or a plan."""
 
-    def __init__(self, message: str, kind: str | None = None, has_pixels: bool = False) -> None:
+    def __init__(self, message: str, kind: str | None = None) -> None:
         super().__init__(message)
-        self.kind, self.has_pixels = kind, has_pixels
+        self.kind = kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class DicomFile:
             _check_inflated_size(file, config)
             header = _dataset(file, stop_before_pixels=True)
         if name and (found_in_scan := interpretation_in(header)):
-            raise NotAnImageError(f"it is a {found_in_scan}.", found_in_scan, "Rows" in header)
+            raise NotAnImageError(f"it is a {found_in_scan}.", found_in_scan)
         if not header.get("Rows") or not header.get("BitsAllocated"):
             kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
             if not kind or "Image Storage" in kind.name:

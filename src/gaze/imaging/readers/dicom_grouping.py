@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -45,17 +44,7 @@ def stacks_of(files: Sequence[DicomFile]) -> list[FrameStack]:
         for parallel in _parallel_groups(series)
         for group in _unless_too_few(parallel)
     ]
-    # Revision 1 trusted the UID. A group that it would have made otherwise is marked.
-    trusting = {each: (_value(each.file, "SeriesInstanceUID"), formats[each]) for each in frames}
-    by_uid = grouped(frames, trusting.__getitem__)
-    before = {trusting[series[0]]: len(_parallel_groups(series)) for series in by_uid}
-    now = Counter(key for group in groups for key in {trusting[frame] for frame in group})
-    stacks = []
-    for group in groups:
-        keys = {trusting[frame] for frame in group}
-        regrouped = len(keys) > 1 or any(now[key] != before[key] for key in keys)
-        group = sorted(group, key=_instance) if len(keys) > 1 else group
-        stacks += [replace(s, revision=2) if regrouped else s for s in volumes_in(group)]
+    stacks = [stack for group in groups for stack in volumes_in(group)]
     in_volumes = {names[each.table[0][0].file] for each in stacks if len(each.table[0]) > 2}
     return sorted(stacks, key=lambda s: _is_localiser(s, names[s.table[0][0].file] in in_volumes))
 
@@ -117,7 +106,8 @@ def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
         return series
     numbers = {_value(frame.file, "SeriesNumber") for frame in frames}
     fewest = _FEWEST_SLICES if len(numbers) == 1 else _FEWEST_NUMBERED_APART
-    return series if len({str(frame.position) for frame in frames}) < fewest else [frames]
+    too_few = len({str(frame.position) for frame in frames}) < fewest
+    return series if too_few else [sorted(frames, key=_instance)]
 
 
 def _is_localiser(stack: FrameStack, series_has_volume: bool) -> bool:

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaze.imaging.lattice import Lattice
 from gaze.imaging.readers.checks import reading
 from gaze.imaging.readers.dicom_description import description_of
 from gaze.imaging.readers.dicom_file import DicomFile, interpretation_in
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.readers.dicom_volumes import FrameStack, Layout
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels, Window
+from gaze.space import VoxelGrid
 
 _UNLIKE_WIDTHS: dict[str | None, float] = {"PT": 1.1, "NM": 1.1}
 """How far the widths may differ, if less than twofold. There the hottest spot is the finding."""
@@ -23,30 +23,30 @@ _OWN_WINDOWS = "Each slice opens in the window that the file gives it, so their 
 _BURNED_IN = "The file declares burned-in annotation: its pixels may identify the patient."
 
 
-def stack_frames(stack: FrameStack) -> Source:
+def stack_frames(stack: FrameStack) -> Series:
     table = stack.table
     frames, middle = [frame for row in table for frame in row], table[0][len(table[0]) // 2]
     header = middle.file.header
-    lattice = _lattice(table[0]) if stack.positioned else None
     voxels = _decode(table)
+    grid = _grid(table[0], voxels.shape[2:4]) if stack.positioned else None
     rescale = np.array([[frame.rescale for frame in row] for row in table])
     plain = bool((rescale == (1, 0)).all())
     spacing: tuple[float | None, ...] | None = None
     if middle.pixel_mm:
-        steps = (lattice.step_mm if lattice else None,) if len(table[0]) > 1 else ()
+        steps = (grid.step if grid and grid.is_even else None,) if len(table[0]) > 1 else ()
         spacing = (*steps, *middle.pixel_mm[::-1])
-    notes = [*stack.notes, *_geometry_notes(lattice), *middle.scale_notes]
+    notes = [*stack.notes, *_geometry_notes(grid), *middle.scale_notes]
     if any(frame.file.value("BurnedInAnnotation") == "YES" for frame in frames):
         notes.append(_BURNED_IN)
     if kind := interpretation_in(header):
         notes.append(f"This file is a {kind}, not a scan: it may give the answer away.")
-    source = Source(
+    source = Series(
         voxels,
         shape=tuple(n for axis, n in enumerate(voxels.shape) if axis > 1 or n > 1),
         spacing_mm=spacing,
         pixel_mm=middle.pixel_mm,
         pixel_shape=middle.pixel_shape,
-        lattice=lattice,
+        position=grid,
         directions=middle.directions,
         rescale=None if plain else rescale,
         own_window=middle.window or (Window() if plain and voxels.dtype == np.uint8 else None),
@@ -57,33 +57,34 @@ def stack_frames(stack: FrameStack) -> Source:
         modality=str(header.get("Modality") or "") or None,
         description=description_of(header),
         warnings=tuple(notes),
-        revision=max(stack.revision, middle.revision),
     )
     return source if middle.file.is_colour or len(frames) == 1 else _with_windows(source, table)
 
 
-def _lattice(row: list[Frame]) -> Lattice | None:
+def _grid(row: list[Frame], sides: tuple[int, ...]) -> VoxelGrid | None:
     axes, spacing = row[0].axes, row[0].pixel_mm
     if axes is None or spacing is None:
         return None
     origins = np.array([frame.position for frame in row])
-    return Lattice(origins, axes[0] * spacing[0], axes[1] * spacing[1])
+    across, down = axes * np.array(spacing)[:, None]
+    thickness = next(map(abs, row[0].numbers("PixelMeasuresSequence", "SliceThickness")), None)
+    return VoxelGrid.of_slices(origins, down, across, sides, thickness=thickness)
 
 
-def _geometry_notes(lattice: Lattice | None) -> list[str]:
+def _geometry_notes(grid: VoxelGrid | None) -> list[str]:
     notes = []
-    if lattice is not None and len(lattice.origins) > 1 and lattice.step_mm is None:
-        gaps = np.diff(lattice.depths)
+    if grid and not grid.is_even:
+        gaps = np.diff(grid.depths)
         notes.append(
             f"Slices lie {gaps.min():.2f} to {gaps.max():.2f} mm apart; some may be missing. "
             "Other planes are interpolated from their true positions."
         )
-    if lattice is not None and lattice.shifts.any():
+    if grid and grid.is_tilted:
         notes.append("The gantry was tilted. Other planes are straightened.")
     return notes
 
 
-def _with_windows(source: Source, table: Layout) -> Source:
+def _with_windows(source: Series, table: Layout) -> Series:
     """A volume takes its middle slice's window, unless that would hide other slices."""
     as_stored = Window() if source.rescale is None and source.voxels.dtype == np.uint8 else None
     of_volumes, of_slices = [], {}
@@ -99,7 +100,7 @@ def _with_windows(source: Source, table: Layout) -> Source:
     if not of_slices:
         return source
     notes = (*source.warnings, _OWN_WINDOWS)
-    return replace(source, slice_windows=of_slices, warnings=notes, revision=2)
+    return replace(source, slice_windows=of_slices, warnings=notes)
 
 
 def _differ(windows: list[Window], middle: Window, modality: str | None) -> bool:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydicom.multival import MultiValue
 
-from gaze.geometry import Point, Vector
+from gaze.geometry import Point
 from gaze.imaging.readers.dicom_file import DicomFile
 from gaze.imaging.window import Pixels, Window
+from gaze.space import Vector
 
 _LETTERS: dict[str, Vector] = {
     "L": (1, 0, 0),
@@ -177,18 +178,6 @@ class Frame:
         if shape != "LINEAR_EXACT" and width >= 2 and self.file.value("BitsStored"):
             center, width = center - 0.5, width - 1  # PS3.3 C.11.2.1.2.1
         return Window(center - width / 2, center + width / 2)
-
-    @property
-    def revision(self) -> int:
-        """2 if this frame is of a kind that revision 1 misread."""
-        tables = self.file.tag(self.index, "FrameVOILUTSequence", "VOILUTSequence")
-        narrow = tables and _depth(self._curve(tables[0]), tables[0]) < tables[0].LUTDescriptor[2]
-        measured = self.pixel_shape or self.pixel_mm != self._spacing(_USUAL_SPACINGS)
-        placed = (
-            self.tile or self._offset_mm is not None or self._geometry("ImageOrientationPatient")
-        )
-        scaled = "DoseGridScaling" in self.file.header
-        return 2 if narrow or measured or placed or scaled else 1
 
     def _geometry(self, keyword: str) -> list[float]:
         """A reconstructed SPECT volume keeps its position and orientation with its detector."""

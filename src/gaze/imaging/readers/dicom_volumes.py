@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
 from pathlib import PurePath
@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gaze.imaging.lattice import is_even
 from gaze.imaging.readers.dicom_tags import Frame
+from gaze.space import are_equal
 
 Layout: TypeAlias = list[list[Frame]]
 """The frame behind each time point and stored slice of a source."""
@@ -38,7 +38,6 @@ class FrameStack:
     table: Layout
     positioned: bool = True
     notes: tuple[str, ...] = ()
-    revision: int = 1
 
 
 def _numbers(*places: tuple[str, str]) -> Key:
@@ -124,13 +123,12 @@ def volumes_in(frames: list[Frame]) -> list[FrameStack]:
     if len(counts) == 1 and counts != {1}:
         return _repeated(places)
     notes: tuple[str, ...] = ()
-    regular = counts == {1} and is_even(np.diff([depth[place[0]] for place in places]))
+    regular = counts == {1} and are_equal(np.diff([depth[place[0]] for place in places]))
     for key, groups in _partitions(frames, depth, regular):
         if key is _ACQUISITION and regular and _is_one_mr_volume(places):
             notes = (_INTERLEAVED,)
             break
-        stacks = [stack for group in _by_positions(groups, depth) for stack in volumes_in(group)]
-        return [replace(stack, revision=2) for stack in stacks]
+        return [stack for group in _by_positions(groups, depth) for stack in volumes_in(group)]
     row = [frame for place in places for frame in place]
     return [
         FrameStack([row], True, notes) if counts == {1} else FrameStack([row], False, (_UNEQUAL,))
@@ -166,11 +164,9 @@ def _repeated(places: list[list[Frame]]) -> list[FrameStack]:
         table, tied = _sorted_by(keys + telling, places)
     by_tile = places[0][0].tile is not None  # a mosaic is a whole volume
     notes = (_UNTOLD,) if tied and len(places) > 1 and not (telling or by_tile) else ()
-    before = [list(row) for row in zip(*places, strict=True)]
     stations = grouped((row[0] for row in table), _station(table[0][0]))
-    revision = 1 if table == before and len(stations) == 1 else 2
     rows = {row[0]: row for row in table}
-    return [FrameStack([rows[first] for first in each], True, notes, revision) for each in stations]
+    return [FrameStack([rows[first] for first in each], True, notes) for each in stations]
 
 
 def _recurs(key: Key, places: list[list[Frame]]) -> bool:
@@ -209,7 +205,7 @@ def _partitions(
         longest = max(depths, key=np.ptp)
         shared = [min(each[-1], longest[-1]) - max(each[0], longest[0]) for each in depths]
         woven = all(part >= np.ptp(each) / 2 for part, each in zip(shared, depths, strict=True))
-        even = all(len(each) > 2 and is_even(np.diff(each)) for each in depths)
+        even = all(len(each) > 2 and are_equal(np.diff(each)) for each in depths)
         credible = even or not (regular or key in weak)
         if woven and credible and len(_by_positions(groups, depth)) > 1:
             yield key, groups

@@ -22,7 +22,7 @@ from gaze.imaging.readers.volume import (
     truncated,
     unpacked,
 )
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
 
 _TYPES = {
@@ -42,7 +42,7 @@ _TYPES = {
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
-def read_metaimage(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Source:
+def read_metaimage(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
     pairs = (line.partition("=") for line in header_lines(file, last=b"ElementDataFile"))
     header = {key.strip(): value.strip() for key, _, value in pairs}
     if not {"DimSize", "ElementType", "ElementDataFile"} <= header.keys():

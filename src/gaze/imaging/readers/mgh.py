@@ -8,12 +8,12 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader
 
 from gaze.config import ImageProcessingConfig
 from gaze.imaging.readers.volume import RAS_TO_LPS, check_volume, from_volume, read_values, unpacked
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 _HAS_GEOMETRY = slice(28, 30)
 
 
-def read_mgh(file: IO[bytes], config: ImageProcessingConfig) -> Source:
+def read_mgh(file: IO[bytes], config: ImageProcessingConfig) -> Series:
     stream, room = unpacked(file)
     block = stream.read(DATA_OFFSET)
     kind: Any = MGHHeader

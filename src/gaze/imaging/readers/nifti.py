@@ -24,14 +24,14 @@ from gaze.imaging.readers.volume import (
     read_values,
     unpacked,
 )
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels, Window
 
 _CIFTI_INTENTS = range(3000, 3100)
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 
 
-def read_nifti(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Source:
+def read_nifti(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
     header = _header(unpacked(file)[0].read(540))
     file.seek(0)
     is_nifti = isinstance(header, Nifti1Header)
@@ -108,7 +108,7 @@ def _affine(header: Any, unit: float) -> Pixels | None:
     return in_patient
 
 
-def _with_window(source: Source, low: float, high: float) -> Source:
+def _with_window(source: Series, low: float, high: float) -> Series:
     """Many programs write the range of the values, or of their type, where a window belongs."""
     if not 0 < high - low < math.inf:
         return source
@@ -118,5 +118,5 @@ def _with_window(source: Source, low: float, high: float) -> Source:
     near = (high - low) / 100
     is_range = abs(most - high) <= near and (abs(least - low) <= near or low == 0)
     if is_range or (low <= least < most <= high and most - least < (high - low) / 4):
-        return replace(source, revision=2)
+        return source
     return replace(source, own_window=Window(low, high))

@@ -15,12 +15,12 @@ from gaze.exceptions import InputError
 from gaze.imaging.readers.arrays import from_array, from_pages
 from gaze.imaging.readers.checks import MASK_NAME, check_bytes, check_size
 from gaze.imaging.readers.volume import read_values
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 _IMAGE_NAMES = ("image", "images", "img", "imgs", "data", "volume", "vol", "scan", "ct", "mri")
 
 
-def read_npy(file: IO[bytes], config: ImageProcessingConfig, room: int | None = None) -> Source:
+def read_npy(file: IO[bytes], config: ImageProcessingConfig, room: int | None = None) -> Series:
     if room is None:
         room = file.seek(0, io.SEEK_END)
         file.seek(0)
@@ -47,7 +47,7 @@ def is_npz(archive: zipfile.ZipFile) -> bool:
     return bool(names) and all(name.endswith(".npy") for name in names)
 
 
-def read_npz(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> Source:
+def read_npz(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> Series:
     """One array. Data sets keep the truth beside the scan, so among several a name must tell."""
     check_bytes(sum(entry.file_size for entry in archive.infolist()), config)
     entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}

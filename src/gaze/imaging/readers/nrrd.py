@@ -26,7 +26,7 @@ from gaze.imaging.readers.volume import (
     truncated,
     unpacked,
 )
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
 
 _TO_LPS = {
@@ -38,7 +38,7 @@ _SPATIAL_KINDS = ("domain", "space", "???", "none")
 _LONGEST_NUMBER = 32
 
 
-def read_nrrd(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Source:
+def read_nrrd(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
     lines = header_lines(file, last=b"")
     if any(line.replace(" ", "").startswith("datafile:LIST") for line in lines):
         raise InputError(f"it is a NRRD header that lists several data files. {RESAVE}")

@@ -20,10 +20,10 @@ from gaze.imaging.readers.volume import (
     read_values,
     unpacked,
 )
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 
-def read_parrec(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Source:
+def read_parrec(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
     data = data_file(path, partner(path, ".REC").name if path else "")
     check_bytes(file.seek(0, io.SEEK_END), config)
     file.seek(0)

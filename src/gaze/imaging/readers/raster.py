@@ -11,7 +11,7 @@ from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 from gaze.config import ImageProcessingConfig
 from gaze.imaging.readers.arrays import exif_orientation, from_pages, pixels_of
 from gaze.imaging.readers.checks import check_size
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 # `Image.open` would apply Pillow's process-wide pixel limit in place of the configured one.
 _BY_FIRST_BYTE: dict[int, Any] = {
@@ -23,7 +23,7 @@ _BY_FIRST_BYTE: dict[int, Any] = {
 _MAY_HOLD_ORIENTATION = (b"eXIf", b"Raw profile type", b"XML:com.adobe.xmp")
 
 
-def read_raster(file: IO[bytes], config: ImageProcessingConfig) -> Source:
+def read_raster(file: IO[bytes], config: ImageProcessingConfig) -> Series:
     head = file.read(26)
     file.seek(0)
     image = _BY_FIRST_BYTE[head[0]](file)

@@ -15,13 +15,13 @@ from gaze.imaging.readers.arrays import from_pages
 from gaze.imaging.readers.checks import MASK_NAME, Opener, check_bytes, format_of, reading
 from gaze.imaging.readers.raster import read_raster
 from gaze.imaging.readers.tiff import read_tiff
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
 
 _NUMBER = re.compile(r"\d+")
 
 
-def read_slices(pictures: Mapping[str, Opener], config: ImageProcessingConfig) -> Source | None:
+def read_slices(pictures: Mapping[str, Opener], config: ImageProcessingConfig) -> Series | None:
     """`None` if no two pictures have names that differ only in their numbers."""
     runs = defaultdict(list)
     for name in pictures:
@@ -62,7 +62,7 @@ def _numbers(name: str) -> list[int]:
     return [int(number) for number in _NUMBER.findall(name)]
 
 
-def _read(open_file: Opener, config: ImageProcessingConfig) -> Source:
+def _read(open_file: Opener, config: ImageProcessingConfig) -> Series:
     with open_file() as file:
         if (kind := format_of(file.read(512))) not in ("raster", "tiff"):
             raise InputError("it is empty, truncated or no picture. Remove it to read the rest.")

@@ -29,7 +29,7 @@ from gaze.imaging.readers.dicom_grouping import stacks_of
 from gaze.imaging.readers.dicom_series import stack_frames
 from gaze.imaging.readers.dicom_volumes import Layout
 from gaze.imaging.readers.npy import is_npz, read_npz
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 MAX_FILES = 20_000
 """The most files in a folder or zip, and the most frames in all."""
@@ -41,7 +41,6 @@ class _Contents:
     pictures: dict[str, Opener] = field(default_factory=dict)
     has_other_scans: bool = False
     left_out: Counter[str] = field(default_factory=Counter)
-    revision: int = 1
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -49,15 +48,15 @@ class _Contents:
         return (f"Left out, as the model must not see them: {kinds}.",) if kinds else ()
 
 
-def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Source]:
+def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
     return _sources(_Contents([DicomFile.read("", open_file, config)]), config)
 
 
-def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Source]:
+def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Series]:
     return _sources(_in_folder(folder, config), config)
 
 
-def read_zip(file: IO[bytes], config: ImageProcessingConfig) -> list[Source]:
+def read_zip(file: IO[bytes], config: ImageProcessingConfig) -> list[Series]:
     with zipfile.ZipFile(file) as archive:
         if is_npz(archive):
             return [read_npz(archive, config)]
@@ -125,11 +124,8 @@ def _add_member(
         open_file = recognise(open_file, config)[2] if gzipped else open_file
         try:
             contents.files.append(DicomFile.read(name, open_file, config))
-            revised = gzipped
         except NotAnImageError as error:
             contents.left_out.update([error.kind] if error.kind else [])
-            revised = error.has_pixels
-        contents.revision = 2 if revised else contents.revision
     elif name.lower().endswith((".dcm", ".dcm.gz")):
         raise InputError("it is empty, truncated or not DICOM. Remove it to read the rest.")
     elif (kind in ("raster", "tiff") and not gzipped) or name.lower().endswith(".png"):
@@ -138,20 +134,17 @@ def _add_member(
         contents.has_other_scans = True
 
 
-def _sources(contents: _Contents, config: ImageProcessingConfig) -> list[Source]:
+def _sources(contents: _Contents, config: ImageProcessingConfig) -> list[Series]:
     if not (files := contents.files):
         return [_from_pictures(contents, config)]
     check_bytes(sum(file.pixel_bytes for file in files), config)
     if (frames := sum(file.frame_count for file in files)) > MAX_FILES:
         raise InputError(f"it claims {frames:,} frames, over the limit of {MAX_FILES:,}.")
-    first, *others = (
-        stack_frames(replace(stack, revision=max(stack.revision, contents.revision)))
-        for stack in stacks_of(files)
-    )
+    first, *others = map(stack_frames, stacks_of(files))
     return [replace(first, warnings=(*first.warnings, *contents.notes)), *others]
 
 
-def _from_pictures(contents: _Contents, config: ImageProcessingConfig) -> Source:
+def _from_pictures(contents: _Contents, config: ImageProcessingConfig) -> Series:
     from gaze.imaging.readers.slices import read_slices
 
     are_previews = contents.has_other_scans or contents.left_out

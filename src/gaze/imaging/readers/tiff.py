@@ -14,13 +14,13 @@ from gaze.exceptions import InputError
 from gaze.imaging.readers.arrays import EXIF_ORIENTATION, from_pages
 from gaze.imaging.readers.checks import check_size
 from gaze.imaging.readers.tiff_axes import along_axes, named_series
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 
-def read_tiff(file: IO[bytes], config: ImageProcessingConfig) -> Source:
+def read_tiff(file: IO[bytes], config: ImageProcessingConfig) -> Series:
     with tifffile.TiffFile(file, _multifile=False) as tiff:  # OME may name any other file
         pages = [page.aspage() for page in tiff.pages]
         pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]

@@ -12,7 +12,7 @@ from defusedxml import ElementTree
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import MM_PER_UNIT, check_bytes
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 
 _MOST_PLANES = 2**20
 _MOST_CHANNELS = 4
@@ -41,7 +41,7 @@ def named_series(tiff: Any, config: ImageProcessingConfig) -> Any:
     return series
 
 
-def along_axes(source: Source, tiff: Any, series: Any, turned: bool) -> Source:
+def along_axes(source: Series, tiff: Any, series: Any, turned: bool) -> Series:
     """Channels and time points become frames. A clip with no slices stays one stack."""
     planes = source.voxels[0]
     axes = [
@@ -61,15 +61,15 @@ def along_axes(source: Source, tiff: Any, series: Any, turned: bool) -> Source:
     voxels = np.ascontiguousarray(planes).reshape(-1, slices, *source.voxels.shape[2:])
     if len(voxels) > 1 or series.is_truncated:
         shape = tuple(n for axis, n in enumerate(voxels.shape) if axis > 1 or n > 1)
-        source = replace(source, voxels=voxels, shape=shape, revision=2)
-    elif tiff.is_ome and (order := [page.index for page in series.pages]) != sorted(order):
-        source = replace(source, revision=2)
+        source = replace(source, voxels=voxels, shape=shape)
     x, y, z = _spacing(tiff)
     if x is None or y is None:
         return source
     x, y = (y, x) if turned else (x, y)
     depth = (z if "Z" in names else None,) if slices > 1 else ()
-    return replace(source, spacing_mm=(*depth, y, x), pixel_mm=(x, y), revision=2)
+    return replace(
+        source, spacing_mm=(*depth, y, x), pixel_mm=(x, y), slice_mm=depth[0] if depth else None
+    )
 
 
 def _ome_pixels(tiff: Any) -> list[dict[str, str]]:

@@ -13,10 +13,11 @@ import numpy as np
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.lattice import Lattice
+from gaze.imaging.planes import planes_of
 from gaze.imaging.readers.checks import GZIP, check_size
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
+from gaze.space import VoxelGrid
 
 RAS_TO_LPS = np.array([[-1], [-1], [1]])
 _UNPLACED = "The file does not say how it is oriented: left and right are unknown."
@@ -93,39 +94,42 @@ def read_values(stream: Any, dtype: np.dtype[Any], size: int, room: int) -> Pixe
 
 def from_volume(
     voxels: Pixels, shape: tuple[int, ...], affine: Pixels | None, steps: Sequence[float]
-) -> Source:
+) -> Series:
     """`affine` maps (column, row, slice, 1) to LPS millimetres. `steps` serve where it does not."""
-    lattice, steps = _lattice(affine, voxels.shape[1]), [abs(float(step)) for step in steps]
-    if lattice is not None:
-        steps[:2] = (float(np.linalg.norm(step)) for step in (lattice.across, lattice.down))
-        steps[2:] = [lattice.step_mm] if lattice.step_mm else steps[2:]
+    steps = [abs(float(step)) for step in steps]
+    if grid := _grid(affine, voxels.shape[1:4], steps[2:]):
+        steps[:2] = (float(np.linalg.norm(step)) for step in (grid.across, grid.down))
+        steps[2:] = [grid.step] if grid.step else steps[2:]
     known = [round(step, 6) if 0 < step < math.inf else None for step in steps]
-    return Source(
+    return Series(
         voxels,
         shape,
         spacing_mm=tuple(known) if any(known) else None,
         pixel_mm=(known[0], known[1]) if any(known) and known[0] and known[1] else None,
-        lattice=lattice,
-        preferred_plane=_opening_plane(lattice, voxels.shape[1:4]),
-        warnings=(_UNPLACED,) if lattice is None else (),
+        slice_mm=next(iter(known[2:]), None),
+        position=grid,
+        preferred_plane=_opening_plane(grid),
+        warnings=(_UNPLACED,) if grid is None else (),
     )
 
 
-def _lattice(affine: Pixels | None, slices: int) -> Lattice | None:
+def _grid(affine: Pixels | None, shape: Sequence[int], stated: list[float]) -> VoxelGrid | None:
     if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:, :3]) < 3:
         return None
     across, down, step, origin = affine.T
-    return Lattice(origin + np.arange(slices)[:, None] * step, across, down)
+    origins = origin + np.arange(shape[0])[:, None] * step
+    thickness = next((round(each, 6) for each in stated if 0 < each < math.inf), None)
+    return VoxelGrid.of_slices(origins, down, across, shape[1:], thickness=thickness)
 
 
-def _opening_plane(lattice: Lattice | None, counts: tuple[int, ...]) -> str | None:
-    """Axial, unless thick slices or a thin slab show that another plane was acquired."""
-    if lattice is None or lattice.step_mm is None:
+def _opening_plane(grid: VoxelGrid | None) -> str | None:
+    """Return axial, unless thick slices or a thin slab show that another plane was acquired."""
+    if grid is None or grid.step is None:
         return None
-    steps = np.array([lattice.step_mm, *np.linalg.norm([lattice.down, lattice.across], axis=1)])
-    extents = steps * counts
+    steps, names = np.array([grid.step, *grid.spacing[1:]]), list(planes_of(grid))
+    extents = steps * grid.shape
     if steps.max() > 1.5 * np.median(steps):
-        return lattice.planes[int(steps.argmax())]
+        return names[int(steps.argmax())]
     if extents.min() < np.median(extents) / 3:
-        return lattice.planes[int(extents.argmin())]
+        return names[int(extents.argmin())]
     return "axial"

@@ -3,27 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from gaze.imaging.view import PixelRect, resized
 from gaze.imaging.window import Pixels
-from gaze.mask import Voxels
-
-Block: TypeAlias = tuple[slice, slice, slice]
-"""A range of slices, of rows and of columns."""
-
-
-def bounds(voxels: Voxels) -> Block | None:
-    """The smallest block that holds all that is set."""
-    slices = np.flatnonzero(voxels.any(axis=(1, 2)))
-    if not slices.size:
-        return None
-    flat = np.asarray(voxels[slices[0] : slices[-1] + 1].any(axis=0))
-    spans = slices, np.flatnonzero(flat.any(axis=1)), np.flatnonzero(flat.any(axis=0))
-    z, y, x = (slice(int(at[0]), int(at[-1]) + 1) for at in spans)
-    return z, y, x
+from gaze.mask import Voxels, bounds
+from gaze.space import Block, block_between
 
 
 def box_of(pixels: Voxels) -> PixelRect | None:
@@ -34,9 +20,7 @@ def box_of(pixels: Voxels) -> PixelRect | None:
 
 def around(low: Pixels, high: Pixels, shape: Sequence[int]) -> Block:
     """The block from one voxel to another, both included, as far as it lies within `shape`."""
-    starts, stops = np.maximum(np.floor(low), 0), np.minimum(np.ceil(high) + 1, shape)
-    z, y, x = (slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
-    return z, y, x
+    return block_between(np.maximum(np.floor(low), 0), np.minimum(np.ceil(high) + 1, shape))
 
 
 def ends(block: Block) -> tuple[Pixels, Pixels]:
@@ -53,7 +37,7 @@ def grey(values: Pixels) -> Pixels:
     return floats
 
 
-def resampled(values: Pixels, shape: Sequence[int]) -> Pixels:
+def scaled_to(values: Pixels, shape: Sequence[int]) -> Pixels:
     """The same block with another number of voxels along each axis."""
     count, height, width = map(int, shape)
     flat = np.stack([resized(each, (width, height)) for each in values])

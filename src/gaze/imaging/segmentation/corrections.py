@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from gaze.imaging.segmentation.blocks import around, bounds, ends, grey
+from gaze.imaging.segmentation.blocks import around, ends, grey
 from gaze.imaging.segmentation.protocol import Hints, Voxel
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.window import Pixels
-from gaze.mask import Voxels
+from gaze.mask import Voxels, bounds
 
 _BAND = 0.2
 """How far one step of the level can move the rim, in the lesion's radii."""

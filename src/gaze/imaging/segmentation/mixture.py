@@ -22,11 +22,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from gaze.imaging.segmentation.blocks import around, bounds, ends, grey, resampled
+from gaze.imaging.segmentation.blocks import around, ends, grey, scaled_to
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
-from gaze.mask import Voxels
+from gaze.mask import Voxels, bounds
 
 _SAMPLES, _FLAT_SAMPLES = 44, 96
 """The most across a lesion, in a volume and on one slice. A larger one is averaged down."""
@@ -64,7 +64,7 @@ def outline_through(
     samples = _Samples(stack, index, box, slices)
     whole = np.zeros(stack.shape, np.bool_)
     if not samples.even:
-        whole[samples.block] = resampled(samples.odds(kind), whole[samples.block].shape) > 0
+        whole[samples.block] = scaled_to(samples.odds(kind), whole[samples.block].shape) > 0
     return whole
 
 
@@ -92,7 +92,7 @@ class _Samples:
         finest = 2 * self.radius / (_SAMPLES if len(values) > 1 else _FLAT_SAMPLES)
         shape = np.ceil(values.shape / np.maximum(finest / spacing, 1))
         self.stride = values.shape / shape
-        self.step, values = spacing * self.stride, resampled(values, shape.tolist())
+        self.step, values = spacing * self.stride, scaled_to(values, shape.tolist())
         first = (self.start - middle + (self.stride - 1) / 2) * spacing
         axes = [first[a] + np.arange(shape[a]) * self.step[a] for a in range(3)]
         self.depths = axes[0].astype(np.float32)[:, None, None]

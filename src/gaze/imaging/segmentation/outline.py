@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from gaze.geometry import Point
-from gaze.imaging.segmentation.blocks import Block, around, ends, grey
+from gaze.imaging.segmentation.blocks import around, ends, grey
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
-from gaze.mask import Mask, Voxels
+from gaze.mask import Mask, Voxels, largest_slice
+from gaze.space import Block
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +29,12 @@ class Outline:
 
     @property
     def image(self) -> int:
-        return self.stack.grid.image
+        return self.stack.place.image
 
     @property
     def largest(self) -> int:
         """The slice on which it has the most area. Of several, the middle one."""
-        areas = self.voxels.sum(axis=(1, 2))
-        best = np.flatnonzero(areas == areas.max())
-        return int(self.block[0].start + best[len(best) // 2])
+        return int(self.block[0].start + (largest_slice(self.voxels) or 0))
 
     @property
     def footprint(self) -> PixelRect:

@@ -20,12 +20,13 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from gaze.imaging.segmentation.blocks import Block, around, bounds, ends, grey, resampled
+from gaze.imaging.segmentation.blocks import around, ends, grey, scaled_to
 from gaze.imaging.segmentation.protocol import Voxel
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
-from gaze.mask import Voxels
+from gaze.mask import Voxels, bounds
+from gaze.space import Block
 
 _SIZES = (1.0, 1.7, 3.0, 5.0)
 """The standard deviations of the spots that are sought, in millimetres."""
@@ -52,7 +53,7 @@ def find_spots(
     stack: Slices, count: int, dark: bool, within: PixelRect | None, hounsfield: bool
 ) -> list[Spot]:
     """The best `count` spots, best first. Only `within` is searched, on every slice."""
-    x1, y1, x2, y2 = within or (0, 0, *stack.grid.size)
+    x1, y1, x2, y2 = within or (0, 0, *stack.shape[:0:-1])
     search = _Search(stack, (slice(0, stack.shape[0]), slice(y1, y2), slice(x1, x2)), dark)
     if not search.body.any():
         return []
@@ -98,10 +99,10 @@ class _Search:
             finest *= 1.1
         rows, columns = int(shape[1]), int(shape[2])
         slices = [
-            resampled(grey(stack.read((slice(at, at + 1), *block[1:]))), (1, rows, columns))[0]
+            scaled_to(grey(stack.read((slice(at, at + 1), *block[1:]))), (1, rows, columns))[0]
             for at in range(full[0])
         ]
-        values = resampled(np.array(slices), shape.tolist())
+        values = scaled_to(np.array(slices), shape.tolist())
         low, high = np.percentile(values[::2, ::2, ::2], (1, 99))
         body = np.array(
             [ndimage.binary_fill_holes(each > low + (high - low) / 10) for each in values]
@@ -187,6 +188,6 @@ class _Search:
 
 def _left_to_right(stack: Slices) -> int | None:
     """The axis that runs from one side of the patient to the other, if that is known."""
-    if stack.grid.patient is None:
+    if not stack.grid.in_patient:
         return None
-    return 0 if stack.grid.plane == "sagittal" else 2
+    return 0 if stack.place.plane == "sagittal" else 2

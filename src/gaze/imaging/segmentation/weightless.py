@@ -56,7 +56,7 @@ def _box_at_point(stack: Slices, hints: Hints) -> PixelRect | None:
     (index, row, column), spacing = hints.point, stack.spacing[:0:-1]
     if stack.shape[0] > 1 and (small := spot_at(stack, hints.point)):
         return small
-    x1, y1, x2, y2 = hints.visible or (0, 0, *stack.grid.size)
+    x1, y1, x2, y2 = hints.visible or (0, 0, *stack.shape[:0:-1])
     span = max((x2 - x1) * spacing[0], (y2 - y1) * spacing[1])
     values = stack.read((slice(index, index + 1), slice(None), slice(None)))[0]
     return box_around(values, (column + 0.5, row + 0.5), span, spacing)

@@ -7,10 +7,9 @@ import gzip
 import numpy as np
 from nibabel.nifti1 import Nifti1Header, Nifti1Image
 
-from gaze.imaging.masks.placing import matrix_of, thickness_of
 from gaze.imaging.readers.nifti import stored_header
 from gaze.imaging.readers.volume import RAS_TO_LPS
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.report.exports.destination import MADE_BY
 from gaze.report.exports.job import UnsuitableError
 from gaze.report.exports.outlined import Outlined
@@ -39,15 +38,15 @@ def encoded_nifti(outlined: Outlined, label: int, *, gzipped: bool) -> bytes:
     return gzip.compress(image.to_bytes(), 6, mtime=0) if gzipped else image.to_bytes()
 
 
-def _place(header: Nifti1Header, source: Source) -> None:
-    if (lattice := source.lattice) is None:
+def _place(header: Nifti1Header, source: Series) -> None:
+    if (grid := source.position) is None:
         header["pixdim"][1:3] = source.pixel_mm or (1, 1)
         return
-    if len(lattice.origins) > 1 and lattice.step_mm is None:
+    if not grid.is_even:
         raise UnsuitableError("its slices are unevenly spaced, which only --format seg can hold")
-    in_lps = matrix_of(lattice, thickness_of(source))[:, (2, 1, 0, 3)]
+    in_lps = grid.affine[:, (2, 1, 0, 3)]
     affine = np.vstack([in_lps * RAS_TO_LPS, (0, 0, 0, 1)])
     # A qform cannot hold the shear of a gantry tilt.
-    header.set_qform(affine, 0 if lattice.shifts.any() else _SCANNER)  # type: ignore[no-untyped-call]
+    header.set_qform(affine, 0 if grid.is_tilted else _SCANNER)  # type: ignore[no-untyped-call]
     header.set_sform(affine, _SCANNER)  # type: ignore[no-untyped-call]
     header.set_xyzt_units("mm")  # type: ignore[no-untyped-call]

@@ -10,12 +10,10 @@ from gaze.config import ImageProcessingConfig, get_config
 from gaze.exceptions import InputError
 from gaze.findings import Finding
 from gaze.imaging.inputs import ImageInput, load_images, reopen_images
-from gaze.imaging.masks import on_source
 from gaze.imaging.view import Display
 from gaze.mask import Voxels
 from gaze.report.exports.job import UnsuitableError, answered_trace
 from gaze.runs.episodes import StoredEpisode
-from gaze.tools.catalogue import READERS
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Outlined:
     def voxels(self, finding: Finding) -> Voxels:
         assert self.image.source is not None
         assert finding.mask is not None
-        return on_source(finding.mask, self.image.source)
+        return finding.mask.on(self.image.source.grid)
 
 
 def outlined_in(episode: StoredEpisode, folder: Path | None) -> Outlined:
@@ -54,7 +52,7 @@ def outlined_in(episode: StoredEpisode, folder: Path | None) -> Outlined:
     config, described = start.settings.image_config, start.images[at]
     if described.path is None:
         raise UnsuitableError("its scan is not a file")
-    found = reopen_images([described], folder, config, Display(), start.revisions.get(READERS, 1))
+    found = reopen_images([described], folder, config, Display())
     if found is None:
         advice = "Name its new folder with --images."
         raise InputError(f"A scan has moved from {described.path}. {advice}")

@@ -73,7 +73,7 @@ def encoded_segmentation(outlined: Outlined, model: str | None) -> bytes:
 
 
 def _plain_image(uid: str, frame: Frame, scan: Scan) -> Dataset:
-    header, lattice = frame.file.header, scan.source.lattice
+    header, grid = frame.file.header, scan.source.position
     image = reference_to(header)
     image.SOPClassUID, image.SOPInstanceUID, image.Modality = (
         SecondaryCaptureImageStorage,
@@ -86,7 +86,7 @@ def _plain_image(uid: str, frame: Frame, scan: Scan) -> Dataset:
     if frame.pixel_mm:
         image.PixelSpacing = _decimals(frame.pixel_mm[::-1])
     space, position, axes = header.get("FrameOfReferenceUID"), frame.position, frame.axes
-    if lattice is None or not space or position is None or axes is None:
+    if grid is None or not space or position is None or axes is None:
         if len(scan.layout[0]) > 1:
             raise UnsuitableError("its slices have no FrameOfReferenceUID, or no position in it")
         return image
@@ -94,9 +94,10 @@ def _plain_image(uid: str, frame: Frame, scan: Scan) -> Dataset:
     image.ImagePositionPatient = _decimals(position.tolist())
     image.ImageOrientationPatient = _decimals(axes.ravel().tolist())
     thickness = [*frame.numbers("PixelMeasuresSequence", "SliceThickness"), 0][0]
-    image.SliceThickness = DSfloat(thickness or lattice.step_mm or 1, auto_format=True)
-    if lattice.step_mm:
-        image.SpacingBetweenSlices = DSfloat(lattice.step_mm, auto_format=True)
+    step = grid.step if grid.is_even else None
+    image.SliceThickness = DSfloat(thickness or step or 1, auto_format=True)
+    if step:
+        image.SpacingBetweenSlices = DSfloat(step, auto_format=True)
     return image
 
 

@@ -15,17 +15,16 @@ import numpy as np
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.geometry import Grid, Point, Region
+from gaze.geometry import Point, Region, SliceGrid
 from gaze.imaging.inputs import ImageInput, reopen_images
 from gaze.imaging.readers import read_path
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.readers.dicom_volumes import Layout
 from gaze.imaging.readers.study import read_layouts
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.view import Display
 from gaze.imaging.window import Pixels
 from gaze.report.exports.job import UnsuitableError
-from gaze.tools.catalogue import READERS
 from gaze.trace.events import Start
 
 _SAME_PLACE_MM = 0.01
@@ -45,21 +44,19 @@ class PlacedBox:
 @dataclass(frozen=True, eq=False)
 class Scan:
     path: Path
-    source: Source
+    source: Series
     layout: Layout
 
     def outline(self, region: Region) -> PlacedBox:
         plane, index, time = region.plane, region.slice or 0, region.frame or 0
-        grid, lattice = self._grid_of(region), self.source.lattice
+        grid, stored = self._grid_of(region), self.source.grid
         points = _corners(*region.box)
-        if plane is not None and lattice is not None and grid.patient is not None:
-            corner, *steps = map(np.array, grid.patient)
-            points = corner + points @ steps
-            if plane != lattice.planes[0]:
+        if plane is not None:
+            points = grid.to_world(points)
+            if self.source.plane(plane).axes[0]:
                 return PlacedBox(points, self.layout[time][0], region.size_mm, reformatted=True)
-            index = lattice.stored_index(plane, index, self.source.count(plane))
-            to_stored = np.linalg.pinv([lattice.across, lattice.down])
-            points = ((points - lattice.origins[index]) @ to_stored + 0.5).round(2)
+            index = self.source.plane(plane).stored_index(index)
+            points = (stored.to_voxels(points)[:, :0:-1] + 0.5).round(2)
         frame = self.layout[time][index]
         if frame.tile is not None:
             points = points + np.array([frame.tile.x, frame.tile.y])
@@ -69,7 +66,7 @@ class Scan:
             size_mm = width, height
         return PlacedBox(_corners(*points.min(axis=0), *points.max(axis=0)), frame, size_mm)
 
-    def _grid_of(self, region: Region) -> Grid:
+    def _grid_of(self, region: Region) -> SliceGrid:
         """The pixels are known to be the same, but the headers may have been edited."""
         if region.plane in (self.source.planes or [None]):
             grid = self.source.slice(region.plane, region.slice, region.frame or 0).grid
@@ -86,9 +83,7 @@ def reopen_scans(start: Start, folder: Path | None) -> list[Scan | None]:
     dicom = [each for each in described if each.path and each.modality]
     if not dicom:
         raise UnsuitableError("its scan is not a DICOM file, or has no Modality")
-    if (
-        images := reopen_images(dicom, folder, config, Display(), start.revisions.get(READERS, 1))
-    ) is None:
+    if (images := reopen_images(dicom, folder, config, Display())) is None:
         paths = ", ".join(dict.fromkeys(str(each.path) for each in dicom))
         raise InputError(f"A scan has moved from {paths}. Name its new folder with --images.")
     scans = {}
@@ -105,7 +100,7 @@ def scan_of(image: ImageInput, config: ImageProcessingConfig) -> Scan | None:
     return _the_one(_scans_at(image.path, [image.source], config), image.source.digest)
 
 
-def _scans_at(path: Path, known: list[Source], config: ImageProcessingConfig) -> list[Scan]:
+def _scans_at(path: Path, known: list[Series], config: ImageProcessingConfig) -> list[Scan]:
     """Only where a path holds several series must they be read again, to tell which is which."""
     layouts = read_layouts(path, config)
     sources = read_path(path, config) if len(layouts) > 1 else known

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from gaze._util.values import Json
+from gaze.description import ImageDescription
 from gaze.evaluation.case import Case
 from gaze.evaluation.lesions.result import Match
 from gaze.geometry import Region, compute_iou
-from gaze.imaging.inputs import ImageDescription
 from gaze.report.pages.figures import Gallery, name_of
 from gaze.report.pages.steps import text_of
 

@@ -16,6 +16,7 @@ import minijinja
 
 from gaze._util.values import Json
 from gaze.benchmarks.truth import StudyTruth
+from gaze.description import ImageDescription
 from gaze.evaluation.case import Case
 from gaze.geometry import (
     Affine,
@@ -27,14 +28,14 @@ from gaze.geometry import (
     Size,
     area,
     clip,
+    filled,
     intersect,
 )
-from gaze.imaging.inputs import ImageDescription
 from gaze.mask import Mask
 from gaze.report.pages.alterations import alterations
 from gaze.report.pages.marks import Mark, kept_apart, ruler_for, sides_of
 from gaze.report.pages.measurements import Measurement
-from gaze.report.pages.outlines import mask_of_box, svg_path
+from gaze.report.pages.outlines import svg_path
 from gaze.trace import Record
 from gaze.trace.chain import picture_hash
 from gaze.trace.events import Shown
@@ -94,11 +95,7 @@ class Gallery:
         self._regions = record.regions if regions is None else regions
         self._truth = case.findings if case and case.lesions is None else ()
         self._true_masks = (
-            []
-            if study is None
-            else [study.mask]
-            if study.mask
-            else list(map(mask_of_box, study.boxes))
+            [] if study is None else [study.mask] if study.mask else list(map(filled, study.boxes))
         )
         self._boxed = [region.place for region in self._regions]
         self._altered = {view: ", ".join(each) for view, each in alterations(record).items()}
@@ -203,7 +200,7 @@ class Gallery:
         """Each finding's outline or, away from the slice that has its box, its 3D box."""
         boxed = (r.extent for r in self._regions if not r.mask and r.place != place)
         outlined = [region.mask for region in self._regions if region.mask]
-        return outlined + [mask_of_box(extent) for extent in boxed if extent]
+        return outlined + [filled(extent) for extent in boxed if extent]
 
     def _add(self, shown: Shown) -> None:
         url = f"data:{shown.mime_type};base64,{shown.data}" if shown.data else ""

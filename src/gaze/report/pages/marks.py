@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gaze.geometry import Affine, Grid, Rect
+from gaze.geometry import Affine, Rect, SliceGrid
 from gaze.report.pages.measurements import Measurement
 
 _TOWARDS = ("RL", "AP", "FH")
@@ -52,7 +52,7 @@ def kept_apart(marks: Iterable[Mark]) -> list[Mark]:
     return placed
 
 
-def sides_of(grid: Grid) -> str:
+def sides_of(grid: SliceGrid) -> str:
     letters = ""
     for step in grid.patient[1:] if grid.patient else ():
         lengths = [abs(each) for each in step]
@@ -61,7 +61,7 @@ def sides_of(grid: Grid) -> str:
     return letters
 
 
-def ruler_for(grid: Grid, canvas_per_pixel: float) -> tuple[float, str] | None:
+def ruler_for(grid: SliceGrid, canvas_per_pixel: float) -> tuple[float, str] | None:
     if grid.spacing_mm is None:
         return None
     quarter = grid.size[0] * grid.spacing_mm[0] / 4

@@ -7,26 +7,19 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from gaze.evaluation.lesions.volumes import Block
-from gaze.geometry import Affine, Extent, Grid
-from gaze.imaging.masks import on_grid
+from gaze.geometry import Affine, SliceGrid
 from gaze.mask import Mask
 
 _FINER = 4
 """OpenCV's lines run through pixels' centres. On a finer grid those are nearly their edges."""
 
 
-def mask_of_box(extent: Extent) -> Mask:
-    return Block.of(extent).filled((1, 1, 1))
-
-
-def svg_path(masks: Sequence[Mask], grid: Grid, to_canvas: Affine) -> str:
+def svg_path(masks: Sequence[Mask], grid: SliceGrid, to_canvas: Affine) -> str:
     """Empty if none of the masks crosses the slice."""
     return "".join(
         "M" + " ".join("{:.1f} {:.1f}".format(*to_canvas.point(x, y)) for x, y in line) + "z"
         for mask in masks
-        if mask.count and mask.in_patient == (grid.patient is not None)
-        for line in _lines(on_grid(mask, grid))
+        for line in _lines(mask.on(grid.voxel_grid)[0])
     )
 
 

@@ -38,7 +38,7 @@ def find_candidates(
             "source_box": list(spot.box),
             "first_slice": spot.slices[0],
             "last_slice": spot.slices[1],
-            "patient_mm": stack.grid_at(spot.voxel[0]).patient_mm(
+            "patient_mm": source.slice_grid(stack.place._replace(slice=spot.voxel[0])).patient_mm(
                 spot.voxel[2] + 0.5, spot.voxel[1] + 0.5
             ),
             "score": spot.score,

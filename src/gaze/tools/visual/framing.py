@@ -4,7 +4,6 @@ from typing import Annotated
 
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Position
-from gaze.imaging.linking import to_world
 from gaze.imaging.view import ANTICLOCKWISE, CLOCKWISE, MIRROR_X, MIRROR_Y
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
@@ -20,7 +19,7 @@ def zoom(
     before, point = viewer.view, viewer.point(center) if center else None
     view = before.zoomed(factor, point)
     if point:
-        viewer.turn_to(view, to_world(view.slice.grid, before.to_source.point(*point)))
+        viewer.turn_to(view, view.slice.grid.to_world(before.to_source.point(*point)))
     return viewer.show(view, f"Zoomed by {factor:g}.", factor=factor)
 
 

@@ -11,7 +11,6 @@ from gaze.geometry import Box, Position
 from gaze.imaging.anatomy import is_anatomy, tissue_values
 from gaze.imaging.encoding import levels, picture_of
 from gaze.imaging.filters import luminance
-from gaze.imaging.linking import middle_of, share_a_world, to_pixels, to_world
 from gaze.imaging.sheets import Render
 from gaze.imaging.subtraction import subtract
 from gaze.imaging.view import View
@@ -110,11 +109,11 @@ def _frame(viewer: Viewer, box: Box | None, point: Position | None, whole: bool)
     grid, cursor = view.slice.grid, viewer.cursor
     if box:
         view = view.cropped(viewer.box(box))
-        cursor = middle_of(grid, view.rect)
+        cursor = grid.middle_of(view.rect)
     if point:
-        cursor = to_world(grid, before.to_source.point(*viewer.point(point)))
+        cursor = grid.to_world(before.to_source.point(*viewer.point(point)))
         x1, y1, x2, y2 = view.rect
-        middle, sides = to_pixels(grid, cursor), np.array([x2 - x1, y2 - y1])
+        middle, sides = grid.to_pixels(cursor), np.array([x2 - x1, y2 - y1])
         x, y = np.clip(np.rint(middle - sides / 2), 0, grid.size - sides).astype(int).tolist()
         rect = x, y, x + x2 - x1, y + y2 - y1
         view = view if rect == view.rect else replace(view, bounds=rect, rect=rect)
@@ -161,7 +160,7 @@ def _difference(viewer: Viewer, image: int, render: Render) -> ToolResult:
     view, other, grid = viewer.view, viewer.source(image), viewer.view.slice.grid
     if image == grid.image:
         raise ToolExecutionError(f"Image {image} is the current one. Subtract another from it.")
-    if not (view.slice.located and share_a_world(viewer.source(grid.image), other)):
+    if not (view.slice.located and viewer.share_a_world(grid.image, image)):
         raise ToolExecutionError("These images have neither a shared position nor the same size.")
     made = subtract(view.slice, other, viewer.latest_view_of(image).slice.grid.frame or 0)
     title = f"{view.slice.title}, minus {viewer.name(image)}"

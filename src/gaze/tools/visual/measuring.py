@@ -10,7 +10,7 @@ from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Point, Position
 from gaze.imaging.filters import luminance
 from gaze.imaging.marks import Ruler
-from gaze.imaging.source import Slice
+from gaze.imaging.series import Slice
 from gaze.imaging.window import Pixels
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult

@@ -10,7 +10,6 @@ import numpy as np
 from gaze.geometry import Point, Rect, intersect
 from gaze.imaging.drawing import canvas, draw_outline
 from gaze.imaging.encoding import orientation, picture_of
-from gaze.imaging.linking import nearest_slice, to_pixels
 from gaze.imaging.marks import draw_mask, mask_on
 from gaze.imaging.segmentation.outline import Outline
 from gaze.imaging.segmentation.slices import Slices
@@ -35,13 +34,13 @@ def solid_picture(viewer: Viewer, like: View, outline: Outline, number: int) -> 
     stack, index = outline.stack, outline.largest
     x1, y1, x2, y2 = outline.footprint
     field = max(_LEAST_FIELD, 1.6 * max(np.multiply(outline.voxels.shape, stack.spacing)))
-    middle, grid, source = ((x1 + x2) / 2, (y1 + y2) / 2), stack.grid, viewer.source(outline.image)
+    middle, grid, source = ((x1 + x2) / 2, (y1 + y2) / 2), stack.place, viewer.source(outline.image)
     views = [_near(viewer, like, grid.plane, index, middle, field)]
     points = outline.mask.points()
     centre = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
     for plane in sorted(set(source.planes) - {grid.plane}):
-        at = nearest_slice(source, plane, centre)
-        x, y = to_pixels(source.slice(plane, at).grid, centre)
+        at = int(source.plane(plane).grid.nearest_slice(centre))
+        x, y = source.slice(plane, at).grid.to_pixels(centre)
         views.append(_near(viewer, like, plane, at, (x, y), field))
     if len(views) == 1:
         ends = sorted({outline.block[0].start, outline.block[0].stop - 1} - {index})
@@ -67,7 +66,7 @@ def _contact_sheet(
     tiles, boxes = [], {}
     for number, (index, box) in enumerate(spots, first):
         middle = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
-        view = _near(viewer, viewer.view, stack.grid.plane, index, middle, _LEAST_FIELD, 250)
+        view = _near(viewer, viewer.view, stack.place.plane, index, middle, _LEAST_FIELD, 250)
         tiles.append((str(number), view))
         boxes[view.slice] = box
 
@@ -77,9 +76,9 @@ def _contact_sheet(
 
     numbers = f"{first}-{tiles[-1][0]}"
     contents = (
-        f"candidates {numbers} on {stack.grid.plane or 'their'} slices, each in a yellow ring"
+        f"candidates {numbers} on {stack.place.plane or 'their'} slices, each in a yellow ring"
     )
-    facts = (viewer.name(stack.grid.image), contents, orientation(tiles[0][1]))
+    facts = (viewer.name(stack.place.image), contents, orientation(tiles[0][1]))
     rows = in_rows(tiles, math.ceil(math.sqrt(len(tiles))))
     return packed(rows, viewer.display, ", ".join(filter(None, facts)), with_ring)
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaze.geometry import Grid, Rect, area, clip, ordered
-from gaze.imaging.linking import covers, nearest_slice, slice_step, to_pixels, to_world
+from gaze.geometry import Rect, SliceGrid, area, clip, ordered
 from gaze.imaging.view import PixelRect, View
 from gaze.tools.viewer import Viewer
 
@@ -26,7 +25,7 @@ def view_at(
     if plane is None:
         plane = _plane_beside(viewer, image) if follows and own is not current else grid.plane
     if index is None and follows and (own is not current or plane != grid.plane):
-        index = nearest_slice(source, source.plane(plane), viewer.cursor)
+        index = int(source.plane(plane).grid.nearest_slice(viewer.cursor))
     elif index is None and plane == grid.plane:
         index = grid.slice
     frame = (grid.frame or 0) if frame is None else frame
@@ -53,7 +52,7 @@ def view_beside(viewer: Viewer, image: int) -> View:
 def is_at_cursor(viewer: Viewer, image: int) -> bool:
     """Whether an image has the place that the current view shows."""
     linked = viewer.view.slice.located and viewer.are_linked(viewer.index, image)
-    return linked and (image == viewer.index or covers(viewer.source(image), viewer.cursor))
+    return linked and (image == viewer.index or viewer.source(image).covers(viewer.cursor))
 
 
 def unlinked_note(viewer: Viewer, *images: int) -> str:
@@ -67,13 +66,13 @@ def unlinked_note(viewer: Viewer, *images: int) -> str:
     )
 
 
-def rect_on(grid: Grid, view: View) -> PixelRect | None:
+def rect_on(grid: SliceGrid, view: View) -> PixelRect | None:
     """What a view shows, in the pixels of a parallel slice."""
-    corners = to_world(view.slice.grid, np.reshape(view.rect, (2, 2)))
-    return whole_pixels(ordered(to_pixels(grid, corners).ravel().tolist()), grid)
+    corners = view.slice.grid.to_world(np.reshape(view.rect, (2, 2)))
+    return whole_pixels(ordered(grid.to_pixels(corners).ravel().tolist()), grid)
 
 
-def whole_pixels(rect: Rect, grid: Grid) -> PixelRect | None:
+def whole_pixels(rect: Rect, grid: SliceGrid) -> PixelRect | None:
     x1, y1, x2, y2 = map(round, clip(rect, grid.size))
     return (x1, y1, x2, y2) if area((x1, y1, x2, y2)) else None
 
@@ -89,7 +88,7 @@ def slice_name(view: View) -> str:
 def _plane_beside(viewer: Viewer, image: int) -> str | None:
     """The current plane, unless it was never chosen and would cut across thick slices."""
     source, plane = viewer.source(image), viewer.view.slice.grid.plane
-    step = slice_step(source, source.plane()) or 0
+    step = (source.plane().grid.step or 0) if source.planes else 0
     thick = step > _THICK * min(viewer.view_of(image).slice.grid.spacing_mm or (1.0,))
-    chosen = plane != viewer.source(viewer.index).plane()
-    return plane if plane in source.planes and (chosen or not thick) else source.plane()
+    chosen = plane != viewer.source(viewer.index).opening_plane
+    return plane if plane in source.planes and (chosen or not thick) else source.opening_plane

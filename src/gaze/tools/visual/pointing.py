@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import Grid, Panel, Point, area, intersect, ordered
+from gaze.geometry import Panel, Point, SliceGrid, area, intersect, ordered
 from gaze.tools.viewer import Viewer
 from gaze.types import Picture
 
 
-def source_point(viewer: Viewer, point: Sequence[float]) -> tuple[Grid, Point]:
+def source_point(viewer: Viewer, point: Sequence[float]) -> tuple[SliceGrid, Point]:
     """The slice under a point, and its place there: on any tile, if the view is one of several."""
     view, picture = viewer.view, viewer.tiled
     if picture is None:

@@ -8,11 +8,11 @@ import numpy as np
 from gaze._util.values import json_text
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import Box, Position, area, intersect
-from gaze.imaging.segmentation.blocks import bounds
 from gaze.imaging.segmentation.outline import Outline
 from gaze.imaging.segmentation.protocol import Hints, Voxel
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import View
+from gaze.mask import Mask, bounds
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual.outline_pictures import box_on, flat_picture, solid_picture
 from gaze.tools.visual.pointing import source_point
@@ -25,7 +25,7 @@ def segment_region(
     viewer: Viewer, box: Box | None = None, point: Position | None = None
 ) -> ToolResult:
     """Outline and measure a structure on this slice, from a box or point."""
-    stack = Slices(viewer.source(viewer.index), viewer.view.slice, False)
+    stack = Slices(viewer.source(viewer.index), viewer.view.slice.grid.place, False)
     return _outlined(viewer, stack, _hints(viewer, stack, box, point))
 
 
@@ -86,7 +86,7 @@ def whole_stack(viewer: Viewer) -> Slices:
     """Every slice of the current view's plane."""
     if not viewer.view.slice.located:
         raise ToolExecutionError("This view has been edited by a tool. Go to a slice first.")
-    stack = Slices(viewer.source(viewer.index), viewer.view.slice, True)
+    stack = Slices(viewer.source(viewer.index), viewer.view.slice.grid.place, True)
     if stack.shape[0] == 1:
         raise ToolExecutionError("This image is a single slice. Select one that is a volume.")
     return stack
@@ -105,9 +105,7 @@ def _hints(viewer: Viewer, stack: Slices, box: Box | None, point: Position | Non
 
 
 def _voxel(viewer: Viewer, stack: Slices, point: Position) -> Voxel:
-    grid, (x, y) = source_point(viewer, point)
-    voxel = stack.locate(grid, x, y)
-    if voxel is None or viewer.view.slice.located != stack.located:
+    if (voxel := stack.voxel_at(*source_point(viewer, point))) is None:
         raise ToolExecutionError(f"{point} on this view is not on the outline's slices.")
     return voxel
 
@@ -148,7 +146,7 @@ def _outlined(
     leaks, doubts = _doubts(outline)
     notes = _notes(outline, view) + doubts
     name = "Outlined"
-    if stack.located:
+    if view.slice.located:
         viewer.outlines[number], name = outline, f"Outline {number}"
         name += f", in place of {corrects}" if corrects else ""
         facts |= {"outline": number, "mask": asdict(outline.mask), "leaks": leaks}
@@ -168,13 +166,16 @@ def _segment(viewer: Viewer, stack: Slices, hints: Hints) -> Outline | None:
     if (block := bounds(voxels[first : last + 1])) is None:
         return None
     block = slice(block[0].start + first, block[0].stop + first), block[1], block[2]
-    kept = voxels[block].copy()
-    return Outline(stack.mask(kept, block), stack, hints, block, kept)
+    kept, start = (
+        voxels[block].copy(),
+        (block[0].start + stack.first, block[1].start, block[2].start),
+    )
+    return Outline(Mask.of(kept, stack.grid, start), stack, hints, block, kept)
 
 
 def _view_of(viewer: Viewer, stack: Slices) -> View:
     """The current view if it is of these slices, and otherwise a new one."""
-    now, then = viewer.view.slice.grid.place, stack.grid.place
+    now, then = viewer.view.slice.grid.place, stack.place
     if now == then or (stack.shape[0] > 1 and now._replace(slice=then.slice) == then):
         return viewer.view
     view = viewer.view_of(then.image, then.plane, then.slice, then.frame or 0)
@@ -184,7 +185,7 @@ def _view_of(viewer: Viewer, stack: Slices) -> View:
 def _areas(outline: Outline) -> dict[str, Any]:
     pixels = int(outline.voxels.sum())
     sizes = {"area_pixels": pixels, "long_axis_pixels": round(outline.long_axis(0), 1)}
-    if spacing := outline.stack.grid.spacing_mm:
+    if spacing := outline.stack.pixel_mm:
         sizes["area_mm2"] = _rounded(pixels * spacing[0] * spacing[1])
         sizes["long_axis_mm"] = _rounded(outline.long_axis(0, spacing))
     return sizes
@@ -200,7 +201,7 @@ def _volumes(outline: Outline) -> dict[str, Any]:
     }
     if not stack.in_millimetres:
         return sizes | {"voxels": mask.count, "diameters_voxels": list(mask.shape[::-1])}
-    steps = np.linalg.norm(mask.matrix[:, :3], axis=0) if mask.in_patient else stack.spacing
+    steps = mask.grid.spacing if mask.in_patient else stack.spacing
     return sizes | {
         "volume_ml": _rounded(mask.volume_ml or mask.count * float(np.prod(steps)) / 1000),
         "diameters_mm": list(map(_rounded, np.multiply(mask.shape, steps)[::-1].tolist())),
@@ -212,13 +213,13 @@ def _notes(outline: Outline, view: View) -> list[str]:
     stack, slices = outline.stack, outline.block[0]
     if stack.shape[0] > 1:
         notes = [
-            f"The box is on {stack.grid.plane or 'the'} slice {outline.largest} in this picture, "
+            f"The box is on {stack.place.plane or 'the'} slice {outline.largest} in this picture, "
             "and is wide enough for all its slices.",
             "Diameters are width, height and depth through the slices.",
         ]
         cut = slices.start == 0 or slices.stop == stack.shape[0]
         return notes + ["It reaches the end of the scan, so it may be larger."] * cut
-    notes = [] if stack.grid.spacing_mm else ["Sizes are in source pixels; the spacing is unknown."]
+    notes = [] if stack.pixel_mm else ["Sizes are in source pixels; the spacing is unknown."]
     if intersect(outline.box(0), view.rect) != outline.box(0):
         notes.append("It runs beyond this view: the box is of the visible part, the sizes of all.")
     return notes

@@ -9,7 +9,6 @@ from gaze.exceptions import ToolExecutionError
 from gaze.imaging.anatomy import anatomy_in, around, with_context
 from gaze.imaging.drawing import canvas, draw_line
 from gaze.imaging.encoding import orientation
-from gaze.imaging.linking import to_pixels
 from gaze.imaging.sheets import Render, best_columns, in_rows, packed
 from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
@@ -77,7 +76,7 @@ def three_planes(viewer: Viewer, render: Render) -> Picture:
 
     def with_ticks(view: View) -> Pixels:
         pixels, (width, height) = canvas(render(view)), view.size
-        x, y = view.to_source.inverse().point(*to_pixels(view.slice.grid, cursor))
+        x, y = view.to_source.inverse().point(*view.slice.grid.to_pixels(cursor))
         for edge in (0, height - _TICK):
             draw_line(pixels, (x, edge), (x, edge + _TICK), "green")
         for edge in (0, width - _TICK):
@@ -103,7 +102,7 @@ def view_across(
     ):
         return view
     half = max(current.extent) * min(before.spacing_mm) / 2 / np.array(grid.spacing_mm)
-    x, y = to_pixels(grid, viewer.cursor)
+    x, y = grid.to_pixels(viewer.cursor)
     rect = whole_pixels((x - half[0], y - half[1], x + half[0], y + half[1]), grid)
     return view.showing(rect) if rect else view
 

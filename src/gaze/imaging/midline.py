@@ -1,13 +1,11 @@
-"""From a source to the stacks of its planes, and to the midline of the anatomy that it shows."""
+"""Finding the midline of the anatomy in a volume, by which a finding gets its side."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from gaze.geometry import Vector
-from gaze.imaging.source import Source
+from gaze.imaging.series import Series
 from gaze.imaging.window import Pixels
-from gaze.stacks import Stack
 
 _SAMPLE_MM = 5.0
 _BIN_MM = 12.0
@@ -16,34 +14,8 @@ _TRUNK_MM = 240
 """Widths from left to right. One limb is as round as a head, but has no top."""
 
 
-def stacks_of(source: Source) -> tuple[Stack, ...]:
-    """One for each plane, the opening one first. A single slice has none."""
-    _, slices, rows, columns = source.voxels.shape[:4]
-    if slices == 1:
-        return ()
-    if not source.planes:
-        corners = (0.0, 0.0, 0.0), (0.0, 0.0, slices - 1.0)
-        return (Stack(None, slices, (columns, rows), (1, 0, 0), (0, 1, 0), corners, False),)
-    planes, midline = sorted(source.planes, key=lambda p: p != source.plane()), midline_x(source)
-    return tuple(_stack(source, plane, midline) for plane in planes)
-
-
-def _stack(source: Source, plane: str, midline: float | None) -> Stack:
-    lattice, count = source.lattice, source.count(plane)
-    first, last = (source.slice(plane, index).grid for index in (0, count - 1))
-    assert lattice is not None
-    assert first.patient is not None
-    assert last.patient is not None
-    corner, across, down = first.patient
-    corners: tuple[Vector, ...] = corner, last.patient[0]
-    if plane == lattice.planes[0] and lattice.step_mm is None:
-        origins = lattice.origins[[lattice.stored_index(plane, at, count) for at in range(count)]]
-        corners = tuple((x, y, z) for x, y, z in (origins - origins[0] + corner).round(4).tolist())
-    return Stack(plane, count, first.size, across, down, corners, True, midline)
-
-
-def midline_x(source: Source) -> float | None:
-    """The middle of a whole head or trunk. A file's own x = 0 need not be there."""
+def midline_x(source: Series) -> float | None:
+    """Return the middle of a whole head or trunk. A file's own x = 0 need not be there."""
     points, tissue = _sample(source)
     if tissue.sum() < 100:
         return None
@@ -59,11 +31,10 @@ def midline_x(source: Source) -> float | None:
     return round(middle, 1) if is_head or width >= _TRUNK_MM else None
 
 
-def _sample(source: Source) -> tuple[Pixels, Pixels]:
+def _sample(source: Series) -> tuple[Pixels, Pixels]:
     """Points a few millimetres apart, and whether each is brighter than the background."""
-    lattice = source.lattice
-    assert lattice is not None
-    steps = np.median(np.diff(lattice.depths)), *map(np.linalg.norm, (lattice.down, lattice.across))
+    grid = source.grid
+    steps = np.median(np.diff(grid.depths)), *map(np.linalg.norm, (grid.down, grid.across))
     strides = [max(1, int(_SAMPLE_MM / step)) for step in steps]
     k, j, i = (np.arange(0, n, s) for n, s in zip(source.voxels.shape[1:], strides, strict=False))
     values = source.voxels[0][np.ix_(k, j, i)].astype(np.float32)
@@ -72,8 +43,8 @@ def _sample(source: Source) -> tuple[Pixels, Pixels]:
         values = values * source.rescale[0, k, :1, None] + source.rescale[0, k, 1:, None]
     low, high = np.percentile(values, [10, 99])
     level = -500 if source.units == "HU" else low + 0.1 * (high - low)
-    in_plane = j[:, None, None] * lattice.down + i[:, None] * lattice.across
-    return (lattice.origins[k, None, None] + in_plane).reshape(-1, 3), (values > level).ravel()
+    in_plane = j[:, None, None] * grid.down + i[:, None] * grid.across
+    return (grid.origins[k, None, None] + in_plane).reshape(-1, 3), (values > level).ravel()
 
 
 def _symmetry(points: Pixels) -> float:

@@ -6,14 +6,14 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gaze.exceptions import InputError
-from gaze.geometry import Grid, Point, Vector
-from gaze.imaging.lattice import Cut, Lattice
+from gaze.geometry import Place, Point, SliceGrid
+from gaze.imaging.planes import Plane, planes_of
 from gaze.imaging.window import (
     Pixels,
     Window,
@@ -23,6 +23,8 @@ from gaze.imaging.window import (
     robust_window,
     shows_nothing,
 )
+from gaze.resampling import resample
+from gaze.space import Points, Vector, VoxelGrid, as_vector
 
 _SAMPLE_SIZE = 2**19
 _LIKE_CONTRAST = 0.1
@@ -30,7 +32,7 @@ _MOST_LABELS = 15
 """An 8-bit picture with no higher value would look black, so it is stretched."""
 
 READERS_REVISION = 2
-"""Raised by a release that reads, windows or refuses any file otherwise than the one before."""
+"""Add one to this when a release reads, windows or refuses any file differently."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class Slice:
     """Two dimensions of a source, in the source's units."""
 
     values: Pixels
-    grid: Grid
+    grid: SliceGrid
     window: Window = field(default_factory=Window)
     """The window that the source opens with."""
     units: str | None = None
@@ -52,7 +54,7 @@ class Slice:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Series:
     """A picture, a stack of slices, or a stack at several time points."""
 
     voxels: Pixels
@@ -63,9 +65,12 @@ class Source:
     """The spacing of the spatial axes of `shape`."""
     pixel_mm: Point | None = None
     """The width and height of a pixel in a stored slice."""
-    lattice: Lattice | None = None
+    slice_mm: float | None = None
+    """The thickness of a stored slice, where the file states it."""
+    position: VoxelGrid | None = None
+    """Where the stored voxels lie in the patient, if the file says."""
     directions: tuple[Vector, Vector] | None = None
-    """Which way the columns and rows run, for a picture that has no lattice."""
+    """Which way the columns and rows run, for a picture that has no position."""
     rescale: Pixels | None = None
     """A slope and an intercept for each frame and slice. They are applied as slices are cut."""
     own_window: Window | None = None
@@ -78,9 +83,6 @@ class Source:
     """What the series is, with nothing in it that identifies the patient."""
     preferred_plane: str | None = None
     warnings: tuple[str, ...] = ()
-    revision: int = 1
-    """The `READERS_REVISION` in which the reading of files like this one last changed.
-    A window that is chosen from the values is left to `changed_since`."""
     frame_windows: tuple[Window | None, ...] = ()
     """Each frame's own window, in a file that gives several."""
     slice_windows: Mapping[tuple[int, int], Window] = field(default_factory=dict)
@@ -97,53 +99,98 @@ class Source:
     def is_stack(self) -> bool:
         return self.voxels.shape[1] > 1 or self.frames > 1
 
+    @cached_property
+    def grid(self) -> VoxelGrid:
+        """The grid of the stored voxels."""
+        return self.position or VoxelGrid.of_pixels(self.voxels.shape[1:4])
+
+    @cached_property
+    def planes(self) -> dict[str, Plane]:
+        """The planes that can be shown. A stack with no position has only its stored slices."""
+        return planes_of(self.position) if self.position and self.is_stack else {}
+
     @property
-    def planes(self) -> tuple[str, ...]:
-        """The planes that can be shown. Stacks without geometry have none, just stored slices."""
-        if self.lattice is None or not self.is_stack:
-            return ()
-        return self.lattice.planes[: 3 if self.voxels.shape[1] > 1 else 1]
+    def opening_plane(self) -> str | None:
+        return self.preferred_plane or next(iter(self.planes), None)
 
-    def plane(self, wanted: str | None = None) -> str | None:
-        """The plane asked for, checked, or else the one that the source opens in."""
-        if wanted is None:
-            return self.preferred_plane or next(iter(self.planes), None)
-        if wanted not in self.planes:
+    @property
+    def is_irregular(self) -> bool:
+        """Whether the slices are tilted or unevenly spaced, so that other planes are resampled."""
+        return self.grid.is_tilted or not self.grid.is_even
+
+    def plane(self, name: str | None = None) -> Plane:
+        """Return the plane of this name, or else the one that the series opens in."""
+        if name is not None and name not in self.planes:
             offered = ", ".join(sorted(self.planes)) or "none, as it is not a positioned volume"
-            raise InputError(f"This image has no {wanted} plane. Its planes: {offered}.")
-        return wanted
+            raise InputError(f"This image has no {name} plane. Its planes: {offered}.")
+        return self.planes.get(name or self.opening_plane or "") or Plane(self.grid)
 
-    def count(self, plane: str | None) -> int:
-        return int(self.voxels.shape[1 + (self.planes.index(plane) if plane else 0)])
+    def count(self, plane: str | None = None) -> int:
+        return self.plane(plane).grid.shape[0]
 
-    def slice(self, plane: str | None = None, index: int | None = None, frame: int = 0) -> Slice:
-        """One slice; by default the middle one of the opening plane."""
-        plane = self.plane(plane)
-        count = self.count(plane)
+    def covers(self, point: Points) -> bool:
+        """Return whether a world point is in the scanned volume, or within a voxel of it."""
+        grids = [plane.grid for plane in self.planes.values()] or [self.grid]
+        return all(-1.5 < grid.slice_at(point) < grid.shape[0] + 0.5 for grid in grids)
+
+    def slice(
+        self, plane: str | None = None, index: int | None = None, frame: int | None = None
+    ) -> Slice:
+        """Return one slice, by default the middle one of the opening plane."""
+        count, plane, frame = self.count(plane), plane or self.opening_plane, frame or 0
         index = count // 2 if index is None else index
         for name, value, limit in (("slice", index, count), ("frame", frame, self.frames)):
             if not 0 <= value < limit:
                 raise InputError(f"There is no {name} {value}: they run from 0 to {limit - 1}.")
+        place, window, title = Place(), self._slice_window(plane, index, frame), ""
+        if self.is_stack:
+            place = Place(0, plane, index, frame if self.frames > 1 else None)
+            title = f"{plane or ''} slice {index} (0-{count - 1})".lstrip()
+            title += f", frame {frame} (0-{self.frames - 1})" if self.frames > 1 else ""
+            title += "" if window is self.window_of(frame) else ", opening in its own window"
+        grid, values = self.slice_grid(place), self.values(plane, index, frame)
+        directions = grid.patient[1:] if grid.patient else self.directions
+        return Slice(values, grid, window, self.units, directions, title, True, self.pixel_shape)
+
+    def slice_grid(self, place: Place) -> SliceGrid:
+        """Return where a slice lies, without reading its pixels."""
+        grid = self.plane(place.plane).grid
+        size = grid.shape[2], grid.shape[1]
+        if not grid.in_patient:
+            return SliceGrid(size, *place, self.pixel_mm)
+        corner = as_vector(grid.origins[place.slice or 0] - (grid.across + grid.down) / 2)
+        across, down = as_vector(grid.across), as_vector(grid.down)
+        spacing = round(math.hypot(*across), 6), round(math.hypot(*down), 6)
+        return SliceGrid(size, *place, spacing, (corner, across, down))
+
+    def values(self, name: str | None, index: int, frame: int = 0) -> Pixels:
+        """Return the values of one slice of a plane, in the source's units."""
         if not self.is_stack:
             return self._only_slice
-        if plane and self.lattice:
-            cut = self.lattice.cut(self.voxels[frame], partial(self._real, frame), plane, index)
-            shown = self._positioned(cut)
-        else:
-            shown = self._as_stored(self._real(frame, self.voxels[frame, index], index))
-        window = self._slice_window(plane, index, frame)
-        title = f"{plane or ''} slice {index} (0-{count - 1})".lstrip()
-        title += f", frame {frame} (0-{self.frames - 1})" if self.frames > 1 else ""
-        title += "" if window is self.window_of(frame) else ", opening in its own window"
-        grid = replace(
-            shown.grid, plane=plane, slice=index, frame=frame if self.frames > 1 else None
-        )
-        return replace(shown, grid=grid, title=title, window=window)
+        plane = self.plane(name)
+        if plane.axes[0] and self.is_irregular:
+            return self.values_on(plane.grid.part(np.s_[index : index + 1, :, :]), frame).squeeze(0)
+        stored: Pixels = plane.turn(self.voxels[frame])[index]
+        if self.rescale is None:
+            return stored
+        pairs = np.broadcast_to(self.rescale[frame, :, None, None], (*self.grid.shape, 2))
+        cut = plane.turn(pairs)[index]
+        return _rescaled(stored, cut[:, :1] if plane.axes[1] == 0 else cut[:1])
+
+    def values_on(self, grid: VoxelGrid, frame: int = 0) -> Pixels:
+        """Return the values at the voxels of another grid. Outside this series they are NaN."""
+        block = self.grid.block_around(grid.corners)
+        if (stored := self.voxels[frame][block]).size == 0:
+            return np.full(grid.shape + stored.shape[3:], np.nan, np.float32)
+        real, part = self._real(frame, stored, block[0]), self.grid.part(block)
+        if real.ndim == 3:
+            return resample(real, part, grid)
+        return np.stack([resample(real[..., each], part, grid) for each in range(3)], axis=-1)
 
     @cached_property
-    def _only_slice(self) -> Slice:
-        """Every view of a large radiograph shares one rescaled copy."""
-        return self._as_stored(self._real(0, self.voxels[0, 0], 0))
+    def _only_slice(self) -> Pixels:
+        """All views of a large radiograph share this one rescaled copy."""
+        return self._real(0, self.voxels[0, 0], 0)
 
     @property
     def window(self) -> Window:
@@ -156,15 +203,6 @@ class Source:
             alike = frame > 0 and self.window.is_near(window, _LIKE_CONTRAST)
             self._windows[frame] = self.window if alike else window
         return self._windows[frame]
-
-    def changed_since(self, revision: int) -> bool:
-        """Whether the readers of that revision gave other pixels, geometry or windows."""
-        if self.revision > revision or revision > 1 or self.voxels.ndim == 5:
-            return self.revision > revision
-        before, sample = self.own_window, self._sample(0)  # revision 1 had one window for all
-        if before is None or (self.modality is not None and shows_nothing(before, sample)):
-            before = robust_window(sample)
-        return not all(before.is_near(self.window_of(frame)) for frame in range(self.frames))
 
     @cached_property
     def digest(self) -> str:
@@ -193,19 +231,13 @@ class Source:
         """Stored values from the slice or slices `which`, in the source's units."""
         if self.rescale is None:
             return stored
-        pairs = self.rescale[frame, which].astype(dtype)
-        shape = (-1, *[1] * (stored.ndim - 1))
-        real: Pixels = stored.astype(dtype)
-        real *= pairs[..., 0].reshape(shape)
-        real += pairs[..., 1].reshape(shape)
-        return real
+        pairs = self.rescale[frame, which].reshape(-1, 2)
+        return _rescaled(stored, pairs, dtype)
 
-    def _slice_window(self, plane: str | None, index: int, frame: int) -> Window:
-        if plane and self.lattice:
-            if plane != self.lattice.planes[0]:
-                return self.window_of(frame)
-            index = self.lattice.stored_index(plane, index, self.count(plane))
-        return self.slice_windows.get((frame, index)) or self.window_of(frame)
+    def _slice_window(self, name: str | None, index: int, frame: int) -> Window:
+        plane = self.plane(name)
+        own = None if plane.axes[0] else self.slice_windows.get((frame, plane.stored_index(index)))
+        return own or self.window_of(frame)
 
     def _choose_window(self, frame: int) -> Window:
         """The file's own window where it shows something, else one from the anatomy."""
@@ -238,25 +270,11 @@ class Source:
         scanned: Pixels = real[(stored < self.padding[0]) | (stored > self.padding[1])]
         return scanned
 
-    def _as_stored(self, values: Pixels) -> Slice:
-        if self.lattice is not None:
-            lattice = self.lattice
-            return self._positioned(Cut(values, lattice.origins[0], lattice.across, lattice.down))
-        grid = Grid((values.shape[1], values.shape[0]), spacing_mm=self.pixel_mm)
-        shape = self.pixel_shape
-        return Slice(values, grid, self.window, self.units, self.directions, pixel_shape=shape)
 
-    def _positioned(self, cut: Cut) -> Slice:
-        corner = _vector(cut.origin - (cut.across + cut.down) / 2)
-        across, down = _vector(cut.across), _vector(cut.down)
-        grid = Grid(
-            (cut.values.shape[1], cut.values.shape[0]),
-            spacing_mm=(round(math.hypot(*across), 6), round(math.hypot(*down), 6)),
-            patient=(corner, across, down),
-        )
-        return Slice(cut.values, grid, self.window, self.units, (across, down))
-
-
-def _vector(values: Pixels) -> Vector:
-    x, y, z = (round(float(value), 8) + 0.0 for value in values)
-    return x, y, z
+def _rescaled(stored: Pixels, pairs: Pixels, dtype: Any = np.float32) -> Pixels:
+    """Apply slopes and intercepts, which lie along the last axis of `pairs`."""
+    pairs = pairs.astype(dtype).reshape(*pairs.shape[:-1], *[1] * (stored.ndim + 1 - pairs.ndim), 2)
+    real: Pixels = stored.astype(dtype)
+    real *= pairs[..., 0]
+    real += pairs[..., 1]
+    return real
