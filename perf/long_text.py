@@ -11,8 +11,9 @@ from itertools import count
 from gaze._util.parsing import extract_json_from_text, object_spans, split_thoughts
 from gaze.agent import prose
 from gaze.benchmarks import cells
-from gaze.evaluation.case import Case, Prediction, prediction_of
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, normalise_diagnosis
+from gaze.evaluation.prediction import Prediction, prediction_of
 from gaze.models.http.text_calls import calls_ending, calls_in_text, known_name
 from gaze.report.exports.spreadsheet import csv_line
 from gaze.report.pages.steps import text_of

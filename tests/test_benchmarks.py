@@ -17,8 +17,8 @@ from support import serve
 
 from gaze import InputError, score
 from gaze.benchmarks import BENCHMARKS, agentclinic, find_benchmark, restore_benchmark, sources
-from gaze.evaluation.case import Prediction
 from gaze.evaluation.metrics import answer_matches
+from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import MissingExtraError
 
 

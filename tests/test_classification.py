@@ -10,8 +10,9 @@ from support import serve
 
 import gaze
 from gaze.benchmarks import find_benchmark
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import metrics_of
+from gaze.evaluation.prediction import Prediction, Row
 
 LABELS = ("Edema", "Effusion", "Mass")
 KINDS = ("auroc", "auprc", "sensitivity", "specificity", "f1")

@@ -11,8 +11,8 @@ from scipy import stats
 from support import Call, pictures_in, run_gaze, serve, text_in, tool_names, turn_of
 
 import gaze
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics.metric import mean_of
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.statistics import contrast, estimate
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, metrics_of
+from gaze.evaluation.prediction import Prediction, Row
 
 ERRORS = {"ece", "brier"}
 CASES = [

@@ -7,8 +7,9 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, metrics_of
+from gaze.evaluation.prediction import Prediction, Row
 from gaze.exceptions import InputError
 from gaze.geometry import clip
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import (
     answer_matches,
     case_scores,
@@ -12,6 +12,7 @@ from gaze.evaluation.metrics import (
     token_f1,
 )
 from gaze.evaluation.metrics.caption_terms import is_abnormal
+from gaze.evaluation.prediction import Prediction
 
 OPTIONS = ("Pneumonia", "Pleural effusion", "Tension pneumothorax", "Pneumothorax")
 VERDICTS = ("yes", "no", "maybe")

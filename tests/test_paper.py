@@ -14,8 +14,8 @@ from support import Scripted, blob, text_in
 import gaze
 from gaze.cli import compare
 from gaze.evaluation import curves
-from gaze.evaluation.case import Row
 from gaze.evaluation.lesions.result import Claim, Match
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.statistics import holm
 
 ODD = r"_a$\bad{$ & 5% | <b>#"

@@ -10,11 +10,12 @@ from nltk.translate.meteor_score import single_meteor_score
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics.bleu import BLEU
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, metrics_of
 from gaze.evaluation.metrics.metric import mean_of
 from gaze.evaluation.metrics.shared_words import bleu_counts
 from gaze.evaluation.metrics.text import words
+from gaze.evaluation.prediction import Prediction, Row
 from gaze.evaluation.summary import summarise
 
 PIECES = [

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import answer_matches, case_scores
+from gaze.evaluation.prediction import Prediction
 from gaze.training.rewards.benchmark import BenchmarkReward
 from gaze.training.rewards.text import ExactMatchReward, TokenF1Reward
 

@@ -21,7 +21,8 @@ _EXPORTS = {
         "set_config",
     ),
     "benchmarks.base": ("Benchmark", "CaseTask"),
-    "evaluation.case": ("Case", "Prediction"),
+    "evaluation.case": ("Case",),
+    "evaluation.prediction": ("Prediction",),
     "exceptions": (
         "AgenticProcessingError",
         "APIError",

@@ -16,7 +16,7 @@ from .config import get_config as get_config
 from .config import reset_config as reset_config
 from .config import set_config as set_config
 from .evaluation.case import Case as Case
-from .evaluation.case import Prediction as Prediction
+from .evaluation.prediction import Prediction as Prediction
 from .exceptions import AgenticProcessingError as AgenticProcessingError
 from .exceptions import APIError as APIError
 from .exceptions import GazeError as GazeError

@@ -59,6 +59,10 @@ class ImageDescription:
     warnings: tuple[str, ...]
     stacks: tuple[PlaneDescription, ...] = ()
     """A volume has one for each of its planes, beginning with the one that it opens in."""
+    visit: int = 0
+    """The number of the visit at which it was taken, counted from the patient's first."""
+    space: int = 0
+    """Images with the same number here have world coordinates that mean the same."""
 
     def plane(self, name: str | None) -> PlaneDescription | None:
         return next((each for each in self.stacks if each.plane == name), None)

@@ -31,7 +31,7 @@ def resample(
     if is_mask and source.stated_origins is None and target.stated_origins is None:
         back = np.linalg.inv(np.linalg.inv(_square(target)) @ _square(source))[:3]
         offset, taken = back @ (*start, 1), np.zeros(shape, np.bool_)
-        ndimage.affine_transform(values, back[:, :3], offset, shape, taken, 0, "grid-constant")
+        ndimage.affine_transform(values, back[:, :3], offset, None, taken, 0, "grid-constant")
         return taken
     taken = np.zeros(shape, np.bool_ if is_mask else np.float32)
     rows, columns = np.mgrid[block[1:]][..., None]

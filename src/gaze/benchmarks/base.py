@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from gaze._util.values import Json
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics.specs import UNITS, spec_of
+from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import InputError
 from gaze.tools.tool import Tool
 

@@ -15,7 +15,8 @@ from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.sources import find_files, from_hub, image_folder
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import confidence_in
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
+from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import InputError
 from gaze.geometry import Rect, ordered
 from gaze.processor.default_task import FINDINGS, SYSTEM, record

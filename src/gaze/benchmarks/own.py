@@ -12,12 +12,11 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from gaze._util.values import Json, freeze, shorten
-from gaze.benchmarks import cells, labels
+from gaze.benchmarks import box_cells, cells, labels
 from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.cells import Faults
 from gaze.benchmarks.layouts import find_layout
 from gaze.benchmarks.lookup import OWN_CASES
-from gaze.benchmarks.placed_boxes import placed_boxes
 from gaze.benchmarks.tables import Table, column_name
 from gaze.benchmarks.tasks import TASKS, TRUTH_OF, read_tasks, reading_task, write_tasks
 from gaze.evaluation.case import Case
@@ -190,25 +189,18 @@ class _Reader:
         for column in self.prompted:
             values["columns"] = (values["columns"] or {}) | {column: _whole(row, column)}
         values["id"] = faults.identify(values.get("id"), number, self.seen)
-        values["boxes"], values["places"] = faults.read(placed_boxes, row, "boxes") or (None, ())
+        findings = faults.read(box_cells.findings, row, "boxes")
         values["labels"] = faults.read(cells.texts, row, "labels") or ()
         if "localization" in self.tasks:
             values |= self._mask(row, faults)
-        else:
-            values["places"] = ()
+            values |= {"findings": findings or (), "localised": findings is not None}
         values["size"] = size = _size(row, faults)
-        for box in values["boxes"] or ():
-            if (
-                size
-                and not values["places"]
-                and (box[0] >= size[0] or box[1] >= size[1] or min(box[2:]) <= 0)
-            ):
+        for box in (each.box for each in findings or () if each.place is None):
+            if size and (box[0] >= size[0] or box[1] >= size[1] or min(box[2:]) <= 0):
                 faults.append(f"the box {list(box)} is outside the {size[0]}x{size[1]} image")
         values["choices"] = faults.read(cells.texts, row, "choices") or ()
         values["exclude"] = faults.read(_exclusions, row, "exclude") or ()
-        for name, column in TRUTH_OF.items():
-            if name not in self.tasks:
-                values[column] = None
+        values |= {column: None for name, column in TRUTH_OF.items() if name not in self.tasks}
         if not self.benchmark.with_history:
             values["history"] = None
         if self.asks:
@@ -262,7 +254,7 @@ class _Reader:
                 faults.append(f"the image {path} does not exist")
         if not names:
             in_words = values.get("question") or values.get("history")
-            if not in_words or values.get("caption") or values["boxes"] is not None:
+            if not in_words or values.get("caption") or values.get("localised"):
                 faults.append("it has no image")
             elif self.pictured and row.get(self.image_column) not in ([], "[]"):
                 faults.append("it has no image, unlike other rows. Write [] if that is meant")

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
+from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import InputError
 
 _log = logging.getLogger(__name__)

@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from gaze._util.values import Json, shorten
-from gaze.benchmarks import cells, labels
+from gaze.benchmarks import box_cells, cells, labels
 from gaze.benchmarks.cells import Faults
-from gaze.benchmarks.placed_boxes import placed_boxes
 from gaze.benchmarks.predicted_masks import read_mask_folder
 from gaze.benchmarks.tables import Table
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
+from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import InputError
 
 logger = logging.getLogger(__name__)
@@ -133,8 +133,7 @@ def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None
 
 def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
     before = len(faults)
-    placed = faults.read(partial(placed_boxes, flat=True), row, "boxes")
-    boxes, places = placed or ((), ())
+    boxes = faults.read(partial(box_cells.findings, flat=True), row, "boxes") or ()
     scores = faults.read(cells.numbers, row, "scores") or ()
     if scores and len(scores) != len(boxes) and len(faults) == before:
         faults.append(f"it has {len(scores)} scores for {len(boxes)} boxes")
@@ -151,4 +150,5 @@ def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
             only = answer  # the question asks for the diagnosis
         diagnoses = (only,) if only else ()
     caption = faults.read(cells.text, row, "caption")
-    return Prediction(answer, caption, diagnoses, confidence, boxes, scores, raw=row, places=places)
+    scores = () if faults else scores
+    return Prediction(answer, caption, diagnoses, confidence, None, scores, row, boxes)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import Weights, case_scores
 from gaze.evaluation.metrics.boxes import detections_of
 from gaze.evaluation.metrics.calibration import bin_of, confidence_of, outcome
 from gaze.evaluation.metrics.labels import Call, calls_of
 from gaze.evaluation.metrics.lesions import match_of, ranked_claims
+from gaze.evaluation.prediction import Row
 
 FROC_IOU = 0.3
 _MEAN_ROC_POINTS = 1001

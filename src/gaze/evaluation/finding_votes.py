@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from gaze.evaluation.assignment import assign
 from gaze.evaluation.lesions.volumes import iou_with, lengths_of, shares_of, volume_of
 from gaze.findings import Finding
 from gaze.geometry import Extent, Place, compute_iou
@@ -21,16 +22,9 @@ def agreed_findings(answers: Sequence[Sequence[Finding]], repeats: int) -> tuple
     """Those that at least half of the answers have, each as the most typical of its group."""
     groups: list[list[Finding]] = []
     for findings in answers:
-        pairs = [
-            (max(_overlap(finding, member) for member in group), at, number)
-            for at, finding in enumerate(findings)
-            for number, group in enumerate(groups)
-        ]
-        joined: dict[int, int] = {}
-        for overlap, at, number in sorted(pairs, key=lambda pair: -pair[0]):
-            if overlap >= SAME_IOU and at not in joined and number not in joined.values():
-                joined[at] = number
-                groups[number].append(findings[at])
+        joined = assign(findings, groups, _overlap_with_group, SAME_IOU, ranked=False)
+        for at, number in joined.items():
+            groups[number].append(findings[at])
         groups += [[finding] for at, finding in enumerate(findings) if at not in joined]
     agreed = sorted((g for g in groups if 2 * len(g) >= len(answers)), key=lambda g: -len(g))
     return tuple(replace(_most_typical(group), score=len(group) / repeats) for group in agreed)
@@ -40,14 +34,20 @@ def _most_typical(group: Sequence[Finding]) -> Finding:
     return max(group, key=lambda finding: sum(_overlap(finding, other) for other in group))
 
 
+def _overlap_with_group(finding: Finding, group: Sequence[Finding]) -> float:
+    return max(_overlap(finding, member) for member in group)
+
+
 def _overlap(one: Finding, other: Finding) -> float:
+    if not one.location.is_comparable_with(other.location):
+        return 0.0
     here, there = one.place or Place(), other.place or Place()
     flat = compute_iou(one.box, other.box) if here == there else 0.0
     if one.extent is None or other.extent is None:
         return flat
     if here.image != there.image and not (one.extent.mm and other.extent.mm):
         return 0.0
-    first, second = _block_of(one.extent), _block_of(other.extent)
+    first, second = _with_depth(one.extent), _with_depth(other.extent)
     if not (volume_of(first) and volume_of(second)):
         return flat
     corners = np.array(list(product((0, 1), repeat=3))) @ second.edges + second.corner
@@ -55,7 +55,7 @@ def _overlap(one: Finding, other: Finding) -> float:
     return max(flat, float(iou_with(first, own.min(axis=0), own.max(axis=0)) ** (2 / 3)))
 
 
-def _block_of(extent: Extent) -> Extent:
+def _with_depth(extent: Extent) -> Extent:
     """A box on one slice is given the depth of a round lesion or, with no spacing, three slices."""
     if extent.first_slice != extent.last_slice or not volume_of(extent):
         return extent

@@ -14,8 +14,8 @@ from statistics import NormalDist
 import numpy as np
 
 from gaze._util.values import Json
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics.metric import Metric, Weights
+from gaze.evaluation.prediction import Row
 
 RESAMPLES = 2000
 _TAIL = 0.025

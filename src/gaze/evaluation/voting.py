@@ -12,11 +12,12 @@ from statistics import fmean, median_low
 from typing import Any
 
 from gaze._util.values import Json, json_text
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
 from gaze.evaluation.finding_votes import agreed_findings
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, token_f1
 from gaze.evaluation.metrics.labels import THRESHOLD
+from gaze.evaluation.prediction import Prediction
 
 _RANKED = 5
 _STANDARD = ("answer", "caption", "diagnoses", "diagnosis", "probabilities", "confidence", "text")

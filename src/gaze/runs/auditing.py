@@ -14,8 +14,8 @@ from gaze._util.blocking import run_blocking
 from gaze._util.typed import parse_as
 from gaze._util.values import Json, dumps, json_text, loads
 from gaze.agent import replay as loop
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import metrics_of, spec_of
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.summary import tally
 from gaze.exceptions import InputError
 from gaze.runs.rows import NOT_RUN, ResultLine, row_of
@@ -62,7 +62,7 @@ async def _replay(target: Trace | Run, images: Path | None) -> Json:
     else:
         run = target
         rows, revised, of_the_run = _check_results(run)
-        lines = zip(rows, run.lines("results.jsonl"), strict=False)
+        lines = zip(rows, run.results(), strict=False)
         reported = {run.trace_path(row.case.id, row.repeat): (row, line) for row, line in lines}
         expected = (path for path, (row, _) in reported.items() if row.cause != Cause.NOT_RUN)
         for path in sorted({*(run.path / "traces").glob("*.jsonl"), *expected}):
@@ -107,7 +107,7 @@ def _check_results(run: Run) -> tuple[list[Row], list[str], list[tuple[Path, Dif
 
 def _check_predictions(run: Run, rows: Sequence[Row]) -> Iterator[tuple[Path, Difference]]:
     """Where the results of a run with no traces do not follow from the predictions it keeps."""
-    for row, line in zip(rows, run.lines("results.jsonl") if rows else (), strict=False):
+    for row, line in zip(rows, run.results() if rows else (), strict=False):
         try:
             fault = _unlike(line, run.row_from_trace(row.case, row.repeat), "the kept prediction")
         except (InputError, OSError) as error:
@@ -168,7 +168,7 @@ def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
 
 
 def _unlike(line: Json, again: Row, source: str) -> str | None:
-    traced = loads(dumps(ResultLine.of(again)))
+    traced = loads(dumps(ResultLine.of(again).to_json()))
     for name in ("prediction", "usage", "cause", "error", "tools"):
         if not holds(line[name], traced[name]):
             return f"results.jsonl differs from {source} in its {name}"

@@ -12,8 +12,9 @@ import numpy as np
 from gaze._util.values import Json
 from gaze.benchmarks.base import Benchmark
 from gaze.config import get_config
-from gaze.evaluation.case import Case, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, metrics_of, normalise_diagnosis
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.subgroups import checked_columns
 from gaze.exceptions import InputError
 from gaze.runs.attempts import RETRIED
@@ -25,32 +26,19 @@ from gaze.runs.studies import store_truths, with_normal_volumes
 
 CHANGES = "truth_changes.json"
 _KINDS = {
-    ("answer",): ("closed",),
-    ("caption",): (),
-    ("diagnosis", "present"): ("classes", "examples"),
+    ("answer",): ("answer", "closed"),
+    ("caption",): ("caption",),
+    ("diagnosis", "present"): ("diagnosis", "present", "classes", "examples"),
     ("boxes", "mask"): (
-        "places",
-        "mask_labels",
-        "min_lesion_ml",
-        "lesions",
-        "truth_id",
-        "box_frame",
+        *("findings", "localised", "box_frame", "visits"),
+        *("mask", "mask_labels", "min_lesion_ml", "lesions", "truth_id"),
     ),
-    ("truth",): (),
-    ("group",): (),
+    ("truth",): ("truth",),
+    ("group",): ("group",),
 }
-"""The fields that hold each kind of truth, and those that go with them."""
-_LISTED = (
-    "answer",
-    "caption",
-    "diagnosis",
-    "present",
-    "boxes",
-    "places",
-    "lesions",
-    "truth",
-    "group",
-)
+"""For each kind of truth, what shows that a case has it, and the fields that are then replaced."""
+_LISTED = (*(name for kind in _KINDS for name in kind if name != "mask"), "places", "lesions")
+"""The keys of a stored case for which a change is reported."""
 
 _log = logging.getLogger(__name__)
 
@@ -118,7 +106,7 @@ def _corrected(
         if (new := given.get(case.id)) is None:
             cases.append(case)
             continue
-        values = {name: getattr(new, name) for kind in kinds for name in (*kind, *_KINDS[kind])}
+        values = {name: getattr(new, name) for kind in kinds for name in _KINDS[kind]}
         if lacking and new.diagnosis:  # a few corrections say nothing of how rare a diagnosis is
             values["examples"] = counts.get(normalise_diagnosis(new.diagnosis), new.examples)
         if case.classes and not new.classes and values.get("present") is None and not case.present:

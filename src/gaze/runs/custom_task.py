@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from gaze._util.values import Json, shorten
 from gaze.benchmarks.base import CaseTask
 from gaze.benchmarks.tables import column_name
 from gaze.benchmarks.tasks import reading_task
-from gaze.evaluation.case import VISIBLE, Case
+from gaze.evaluation.case import JSON_KEYS, VISIBLE, Case
 from gaze.exceptions import InputError
 from gaze.processor import AgenticProcessorBase
 from gaze.schema.answer_format import answer_format
 
 _PLACEHOLDER = re.compile(r"(\\)?(\{\{ *(\w[\w -]*?) *\}\}|\{([^\W\d][\w -]*)\})")
 _FIELDS = ("id", "question", "history", "choices", "classes", "labels", "group")
-_TRUTH = {item.name for item in fields(Case)} - {*VISIBLE, "columns"}
+_TRUTH = {*JSON_KEYS} - {*VISIBLE, "columns"}
 _TASK = "task"
 """Stands for the message that the benchmark would have sent."""
 

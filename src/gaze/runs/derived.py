@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 from gaze._util.values import Json
 from gaze.benchmarks.base import Benchmark
-from gaze.evaluation.case import Row
 from gaze.evaluation.match_options import MatchOptions
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.voting import vote
 from gaze.exceptions import InputError
 from gaze.runs.evaluating import is_plug_in
@@ -105,7 +105,7 @@ def _merged(repeats: Sequence[Row], matching: MatchOptions) -> Row:
 
 def _write(draft: RunFolder, rows: Sequence[Row], stored: SettingsFile) -> None:
     lines = [replace(ResultLine.of(without_scores(row)), diagnosis_match=None) for row in rows]
-    draft.write_lines(PREDICTIONS, lines)
+    draft.write_lines(PREDICTIONS, map(ResultLine.to_json, lines))
     draft.write_lines("cases.jsonl", (row.case.to_json() for row in rows if row.repeat == 0))
     digest = hashlib.sha256((draft.path / PREDICTIONS).read_bytes()).hexdigest()
     draft.write_json("settings.json", replace(stored, predictions_sha256=digest))

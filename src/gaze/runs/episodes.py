@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gaze.evaluation.case import Case, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores
+from gaze.evaluation.prediction import Row
 from gaze.exceptions import InputError
 from gaze.runs.rows import row_of
 from gaze.trace import Trace

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 from gaze._util.values import Json
 from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.lookup import BATCH
 from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.processor import harness_of
@@ -79,7 +78,6 @@ def identify(
     """What must be the same for a run to resume. `cases` gain their lesions, kept in `truths`."""
     benchmark, setup = plan.benchmark, plan.harness.setup
     cases[:] = store_truths(cases, setup.image, truths)
-    version = VERSION if benchmark.name == BATCH or any(case.truth_id for case in cases) else 1
     settings = {
         "benchmark": benchmark.name,
         "options": benchmark.options(),
@@ -91,4 +89,4 @@ def identify(
         "repeats": repeats,
     }
     notes = __version__, benchmark.note, is_plug_in(benchmark), setup.digest
-    return SettingsFile(FORMAT, version, settings, *notes), image_hashes(cases)
+    return SettingsFile(FORMAT, VERSION, settings, *notes), image_hashes(cases)

@@ -11,9 +11,9 @@ from typing import TypeAlias
 
 from gaze._util.files import json_lines
 from gaze._util.values import Json, dumps, json_text, shorten
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
 from gaze.evaluation.metrics.replies import spoken
+from gaze.evaluation.prediction import Row
 from gaze.exceptions import (
     AgenticProcessingError,
     FatalAPIError,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from gaze._util.values import Json
-from gaze.evaluation.case import Row
+from gaze.evaluation.prediction import Row
 from gaze.models.names import is_same_model
 from gaze.runs.attempts import retried_usage, usage_in
 from gaze.runs.run import Run

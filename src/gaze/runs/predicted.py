@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gaze._util.files import json_lines, read_text
-from gaze._util.typed import parse_as
 from gaze._util.values import loads
 from gaze.benchmarks import read_predictions
 from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.labels import with_classes
 from gaze.config import get_config
-from gaze.evaluation.case import Case, Row
+from gaze.evaluation.case import Case
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.subgroups import checked_columns
 from gaze.exceptions import InputError
 from gaze.runs.rows import ResultLine, scored
@@ -77,7 +77,9 @@ def _lines_in(path: Path) -> Iterator[ResultLine]:
         raise InputError(f"{path}: line {number} is not valid JSON ({cause}).")
 
     for number, values in json_lines(read_text(path).split("\n"), refuse):
-        yield parse_as(ResultLine, values, f"Line {number} of {path}")
+        yield ResultLine.parse(
+            values if isinstance(values, dict) else {}, f"Line {number} of {path}"
+        )
 
 
 def _results_for(

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 
-from gaze._util.values import freeze
+from gaze._util.typed import parse_as
+from gaze._util.values import Json, freeze
 from gaze.benchmarks.base import Benchmark, checked_scores
 from gaze.config import get_config
-from gaze.evaluation.case import Case, Prediction, Row, prediction_of
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import spec_of
 from gaze.evaluation.metrics.diagnoses import DiagnosisMatch, match_of
+from gaze.evaluation.prediction import Prediction, Row, prediction_of
 from gaze.exceptions import InputError
 from gaze.findings import findings_in
-from gaze.geometry import Size
+from gaze.geometry import Rect, Size
 from gaze.imaging.readers import read_path
+from gaze.runs.migration import has_several_slices, upgraded_result
 from gaze.trace.events import Answered, Failed, Outcome, Start
 from gaze.types import Cause, Usage
 
 NOT_RUN = Failed(cause=Cause.NOT_RUN, error="The case has not been run.")
+
+
+@dataclass(frozen=True)
+class _Boxes:
+    boxes: Sequence[Rect] | None = None
+    scores: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,22 @@ class ResultLine:
         said = row.prediction, dict(row.scores), row.cause, row.error, row.tools, row.usage
         return cls(row.case.id, row.case.size, row.repeat, *said, match_of(row))
 
+    @classmethod
+    def parse(cls, values: Json, where: str) -> ResultLine:
+        """Return a stored line. If its boxes or scores were edited, they replace its findings."""
+        values = upgraded_result(values, where)
+        line = parse_as(cls, values, where)
+        if line.prediction is None:
+            return line
+        stated = parse_as(_Boxes, values["prediction"], where)
+        return replace(line, prediction=replace(line.prediction, **vars(stated)))
+
+    def to_json(self) -> Json:
+        if (said := self.prediction) is None:
+            return vars(self)
+        values = {item.name: getattr(said, item.name) for item in fields(said)}
+        return vars(self) | {"prediction": values | {"boxes": said.boxes, "scores": said.scores}}
+
     def row(self, case: Case) -> Row:
         said = self.prediction and replace(self.prediction, raw=freeze(self.prediction.raw))
         facts = self.repeat, self.cause, self.error, self.tools, self.usage
@@ -51,10 +75,11 @@ class ResultLine:
 def row_of(case: Case, repeat: int, start: Start, outcome: Outcome) -> Row:
     """Without the benchmark's own scores."""
     case = case.on_image(start.images[0].size if start.images else None)
-    if case.boxes and has_several_slices(start):
+    if case.boxes and has_several_slices(start.images):
         case = replace(case, several_slices=True)
     if isinstance(outcome, Answered):
-        said = prediction_of(outcome.answer, findings_in(outcome.answer, outcome.regions))
+        findings = findings_in(outcome.answer, outcome.regions, start.images)
+        said = prediction_of(outcome.answer, findings)
         return Row(case, said, {}, repeat, None, None, outcome.tools, outcome.usage)
     return Row(case, None, {}, repeat, outcome.cause, outcome.error, outcome.tools, outcome.usage)
 
@@ -69,14 +94,6 @@ def scored(benchmark: Benchmark, row: Row) -> Row:
     if said is None:
         scores = {name: 0.0 for name in scores if spec_of(name).share}
     return replace(row, case=case, scores=scores)
-
-
-def has_several_slices(start: Start) -> bool:
-    """The first release recorded no stacks, only a shape, which may count colour channels."""
-    deep = (
-        each.stacks or math.prod(each.shape) > 4 * math.prod(each.size) for each in start.images
-    )
-    return len(start.images) > 1 or any(deep)
 
 
 def _size_of(images: Sequence[str]) -> tuple[Size | None, bool]:

@@ -17,9 +17,9 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Literal, NoReturn
@@ -30,12 +30,15 @@ from gaze._util.values import Json, dumps
 from gaze.benchmarks import restore_benchmark
 from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.truth import StudyTruth
-from gaze.evaluation.case import Case, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import STRICT, MatchOptions
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.summary import summarise
 from gaze.exceptions import InputError
+from gaze.findings import Finding, findings_in
 from gaze.mask import Mask
 from gaze.runs.episodes import StoredEpisode
+from gaze.runs.migration import upgraded_result
 from gaze.runs.rows import NOT_RUN, ResultLine, row_of, scored
 from gaze.trace import Trace
 from gaze.trace.chain import read_ends
@@ -43,8 +46,7 @@ from gaze.trace.events import Answered, Outcome, Start
 from gaze.types import INFRASTRUCTURE
 
 FORMAT = "gaze-run"
-VERSION = 2
-"""A run of a model on cases with plain truth is written as version 1, which 0.1.0 can read."""
+VERSION = 3
 PREDICTIONS = "predictions.jsonl"
 MASKS = "masks"
 MATCHING = "matching.json"
@@ -191,6 +193,12 @@ class Run:
         ends = map(read_ends, (self.path / "traces").glob("*.jsonl"))
         return any(each and _is_finished(each[1]) for each in ends)
 
+    def results(self, limit: int | None = None) -> Iterator[Json]:
+        """Yield the lines of `results.jsonl` in today's form."""
+        for number, line in enumerate(islice(self.lines("results.jsonl"), limit), 1):
+            where = f"Line {number} of {self.path / 'results.jsonl'}"
+            yield upgraded_result(line, where, partial(self._traced_findings, line))
+
     def lines(self, name: str) -> Iterator[Json]:
         def refuse(number: int, _cause: str = "") -> NoReturn:
             raise InputError(f"{self.path / name}: line {number} is damaged.")
@@ -204,7 +212,7 @@ class Run:
         file = self.path / PREDICTIONS
         if hashlib.sha256(file.read_bytes()).hexdigest() != self.stored.predictions_sha256:
             raise InputError(f"{file} has been edited or damaged. Make the run again.")
-        lines = (parse_as(ResultLine, values, str(file)) for values in self.lines(PREDICTIONS))
+        lines = (ResultLine.parse(values, str(file)) for values in self.lines(PREDICTIONS))
         return {(line.id, line.repeat): line for line in lines}
 
     def _jobs(self, limit: int | None) -> Iterator[tuple[Case, int]]:
@@ -222,25 +230,22 @@ class Run:
         """There must be one for every episode: a failure cannot be left out."""
         if not (file := self.path / "results.jsonl").exists():
             return self.rows_from_traces(self.benchmark(), limit)
-        pairs = zip_longest(self._jobs(limit), islice(self.lines(file.name), limit))
         rows = []
-        for number, (job, values) in enumerate(pairs, 1):
-            line = values and parse_as(ResultLine, values, f"Line {number} of {file}")
+        for number, (job, values) in enumerate(
+            zip_longest(self._jobs(limit), self.results(limit)), 1
+        ):
+            line = values and ResultLine.parse(values, f"Line {number} of {file}")
             if not (job and line and (job[0].id, job[1]) == (line.id, line.repeat)):
                 advice = "`gaze score` writes it again."
                 raise InputError(f"Line {number} of {file} does not match the cases. {advice}")
-            row = replace(line.row(job[0]), matching=self.matching)
-            if row.prediction and row.prediction.boxes and "findings" not in values["prediction"]:
-                row = self._with_findings(row)
-            rows.append(row)
+            rows.append(replace(line.row(job[0]), matching=self.matching))
         return rows
 
-    def _with_findings(self, row: Row) -> Row:
-        """The first release saved only boxes. Their places and labels are in the trace."""
-        traced = self.row_from_trace(row.case, row.repeat).prediction
-        if not (traced and row.prediction):
-            return row
-        return replace(row, prediction=replace(row.prediction, findings=traced.findings))
+    def _traced_findings(self, line: Json) -> Sequence[Finding]:
+        match self.ends(line["id"], line.get("repeat", 0)):
+            case (start, Answered() as outcome):
+                return findings_in(outcome.answer, outcome.regions, start.images)
+        return ()
 
 
 def open_target(target: Trace | Path | str) -> Trace | Run:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from gaze._util.values import Json
 from gaze.benchmarks.base import Benchmark
-from gaze.evaluation.case import Row
 from gaze.evaluation.match_options import STRICT, MatchOptions
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import summarise
 from gaze.runs.folder import RunFolder
@@ -46,7 +46,7 @@ async def score_run(
     summary |= observations(run, rows, summary["warnings"])
     folder = RunFolder(run.path)
     (run.path / "report.html").unlink(missing_ok=True)
-    folder.write_lines("results.jsonl", map(ResultLine.of, rows))
+    folder.write_lines("results.jsonl", (ResultLine.of(row).to_json() for row in rows))
     folder.write_json("summary.json", summary)
     return summary
 

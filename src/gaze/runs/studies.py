@@ -13,7 +13,8 @@ from gaze.benchmarks.layouts.listing import grouped
 from gaze.benchmarks.tables import listing
 from gaze.benchmarks.truth import needs_reading, open_study
 from gaze.config import ImageProcessingConfig, get_config
-from gaze.evaluation.case import Case, Row
+from gaze.evaluation.case import Case
+from gaze.evaluation.prediction import Row
 from gaze.exceptions import InputError
 from gaze.imaging.scan_cache import ScanCache
 from gaze.mask import Mask
@@ -48,7 +49,7 @@ def match_predictions(
     by_case = grouped(rows, lambda row: row.case.id)
 
     def match(case: Case, scans: ScanCache) -> list[Row]:
-        placed = any(r.prediction and any(r.prediction.places) for r in by_case[case.id])
+        placed = any(row.prediction and row.prediction.findings for row in by_case[case.id])
         study, matched = open_study(case, config, scans, placed or into is not None), []
         if into is not None:
             _write(into / "truth" / f"{study.case.truth_id}.json", study.with_pictures())
@@ -80,9 +81,9 @@ def with_normal_volumes(cases: list[Case]) -> list[Case]:
     """Among volumes with lesions, a case with no box has none, and counts as such."""
     if not any(case.lesions for case in cases):
         return cases
-    boxes = () if any(case.boxes for case in cases) else None
+    localised = any(case.findings for case in cases)
     normal = {case.id for case in cases if case.boxes == () and case.mask is None}
-    return [replace(c, lesions=(), boxes=boxes) if c.id in normal else c for c in cases]
+    return [replace(c, lesions=(), localised=localised) if c.id in normal else c for c in cases]
 
 
 def _for_each(cases: Sequence[Case], work: Callable[[Case, ScanCache], T]) -> dict[str, T]:

@@ -67,8 +67,8 @@ class Record:
     @property
     def findings(self) -> tuple[Finding, ...]:
         """One for each of `regions`."""
-        outcome = self.outcome
-        return findings_in(outcome.answer, outcome.regions) if isinstance(outcome, Answered) else ()
+        answer = self.outcome.answer if isinstance(self.outcome, Answered) else {}
+        return findings_in(answer, self.regions, self.start.images)
 
     @property
     def usage(self) -> Usage:

@@ -5,20 +5,19 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from gaze._util.files import json_lines, parse_json_text, read_text, strict_loads
 from gaze._util.values import Json, shorten, thaw
-from gaze.evaluation.case import VISIBLE, Case
+from gaze.evaluation.case import JSON_KEYS, VISIBLE
 from gaze.exceptions import InputError
 
 TRUTH_FIELDS = (
     *("answer", "gold", "reference", "caption", "diagnosis"),
     *("bbox", "reference_bbox", "boxes", "truth"),
 )
-_CASE_FIELDS = {item.name for item in fields(Case)}
+_CASE_FIELDS = set(JSON_KEYS)
 _LINK = re.compile(r"data:|\w\w+://")
 
 

@@ -16,9 +16,10 @@ from gaze.benchmarks.base import Benchmark, CaseTask
 from gaze.benchmarks.nova import Nova
 from gaze.benchmarks.tables import Table
 from gaze.benchmarks.tasks import TRUTH_OF, read_tasks, reading_task, write_tasks
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import diagnosis_matches, token_f1
 from gaze.evaluation.metrics.boxes import box_f1
+from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import InputError
 from gaze.processor.default_task import BOX, CAPTION, CONFIDENCE
 from gaze.training.rows import path_of

@@ -10,7 +10,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics.metric import Metric, Weights
 from gaze.evaluation.metrics.negation import Term, signed_terms
 from gaze.evaluation.metrics.options import (
@@ -23,6 +23,7 @@ from gaze.evaluation.metrics.options import (
 )
 from gaze.evaluation.metrics.replies import spelled, spoken, stated, statement_of
 from gaze.evaluation.metrics.text import Synonyms, given, overlap_f1, terms, words
+from gaze.evaluation.prediction import Prediction, Row
 
 _SYNONYMS = Synonyms(
     {

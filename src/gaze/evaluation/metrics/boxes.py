@@ -6,14 +6,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, zip_longest
+from itertools import accumulate
+from operator import getitem
 
 import numpy as np
 
-from gaze.evaluation.case import BoxPlace, Case, Prediction, Row
+from gaze.evaluation.assignment import assign
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics.coco import Detections, coco_ap
 from gaze.evaluation.metrics.metric import Metric, dot, mean_of
-from gaze.exceptions import InputError
+from gaze.evaluation.prediction import Prediction, Row
+from gaze.findings import Location
 from gaze.geometry import Place, Size, compute_iou
 
 _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
@@ -29,34 +32,21 @@ class _Overlaps:
 
     @classmethod
     def of(cls, case: Case, prediction: Prediction | None) -> _Overlaps:
-        truths = case.boxes or ()
+        truths = case.findings
         if prediction is None or not prediction.localises:
             # A failure misses something even on a normal image, or it would pass for "no boxes".
             return cls(max(1, len(truths)), (), ())
-        boxes = prediction.boxes
+        boxes = prediction.findings
         scores = [s if math.isfinite(s) else 1.0 for s in prediction.scores] or [1.0] * len(boxes)
-        if len(scores) != len(boxes):
-            raise InputError(
-                f"Case {case.id} has {len(boxes)} predicted boxes and {len(scores)} scores. "
-                "Give one score for each box, or none."
-            )
         order = sorted(range(len(boxes)), key=lambda index: -scores[index])
         ious = [_ious(case, prediction, index) for index in order]
         return cls(len(truths), [scores[index] for index in order], ious)
 
     def hits(self, threshold: float) -> tuple[bool, ...]:
-        """Whether each box finds a true box not yet taken. Of equals it takes the last, as COCO."""
-        taken: set[int] = set()
-        hits = []
-        for ious in self.ious:
-            least, found = threshold, None
-            for n, iou in enumerate(ious):
-                if iou >= least and n not in taken:
-                    least, found = iou, n
-            if found is not None:
-                taken.add(found)
-            hits.append(found is not None)
-        return tuple(hits)
+        """Return whether each box finds a free true one. Of equals it takes the last, as COCO."""
+        truths = range(len(self.ious[0]) - 1, -1, -1) if self.ious else ()
+        found = assign(self.ious, truths, getitem, threshold)
+        return tuple([at in found for at in range(len(self.ious))])
 
     def average_precision(self, threshold: float) -> float:
         return _average_precision(self.truths, self.hits(threshold))
@@ -93,18 +83,16 @@ def _ious(case: Case, prediction: Prediction, index: int) -> Sequence[float]:
     """Of one predicted box with each true one. A true box that has a place counts only there."""
     if prediction.match and prediction.match.ious:
         return prediction.match.ious[index]
-    at = prediction.findings[index].place or Place()
-    return [
-        compute_iou(prediction.boxes[index], truth) if _is_at(place, at) else 0.0
-        for truth, place in zip_longest(case.boxes or (), case.places)
-    ]
+    said = prediction.findings[index]
+    at = said.place or Place()
+    return [compute_iou(said.box, f.box) if _is_at(f.location, at) else 0.0 for f in case.findings]
 
 
-def _is_at(true: BoxPlace | None, at: Place) -> bool:
-    if true is None or true.first_slice is None or true.last_slice is None:
-        return true is None or true.image == at.image
-    same_stack = true.image == at.image and true.plane in (None, at.plane)
-    return same_stack and at.slice in range(true.first_slice, true.last_slice + 1)
+def _is_at(true: Location, at: Place) -> bool:
+    if true.series is None or true.slices is None:
+        return true.series in (None, at.image)
+    same_plane = true.series == at.image and true.plane in (None, at.plane)
+    return same_plane and at.slice in range(true.slices[0], true.slices[1] + 1)
 
 
 def detections_of(row: Row, threshold: float) -> Detections:

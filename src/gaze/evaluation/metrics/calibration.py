@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gaze.evaluation.case import Prediction, Row
 from gaze.evaluation.metrics.metric import Metric, Weights, dot
+from gaze.evaluation.prediction import Prediction, Row
 
 OUTCOMES = ("top1", "accuracy")
 """The scores that a confidence can be about. The first that a case has counts."""

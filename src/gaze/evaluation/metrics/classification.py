@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaze._util.values import Json
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics.labels import Call, calls_of
 from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
 from gaze.evaluation.metrics.specs import PER_LABEL, of_label
+from gaze.evaluation.prediction import Row
 
 _OUTCOMES = ("tp", "fn", "fp", "tn")
 

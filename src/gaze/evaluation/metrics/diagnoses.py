@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaze.evaluation.case import Prediction, Row
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics.matching import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.metric import Metric, Weights, dot
 from gaze.evaluation.metrics.names import normalise_diagnosis
 from gaze.evaluation.metrics.text import given
+from gaze.evaluation.prediction import Prediction, Row
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics.answers import answer_matches, is_closed
 from gaze.evaluation.metrics.calibration import confidence_of
 from gaze.evaluation.metrics.matching import diagnosis_matches
+from gaze.evaluation.prediction import Prediction, Row
 
 THRESHOLD = 0.5
 

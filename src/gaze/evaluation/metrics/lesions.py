@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.lesions.result import Claim, Match
 from gaze.evaluation.metrics.metric import Metric, Weights, dot, mean_of
+from gaze.evaluation.prediction import Prediction, Row
 
 NO_SURFACE_MM = 374.0
 """BraTS 2023's HD95 where just one of two masks is empty: the diagonal of its volumes."""
@@ -97,7 +98,8 @@ def _detection_scores(case: Case, prediction: Prediction | None, match: Match) -
         return scores
     scores["lesion_sensitivity"] = found / len(sizes)
     scores["froc"] = _froc([(len(sizes), match)]).compute(np.ones(1))
-    if case.mask is not None or all(place and place.is_3d for place in case.places):
+    spans = (each.location.slices for each in case.findings)
+    if case.mask is not None or all(span and span[0] != span[1] for span in spans):
         weights = [size or 1.0 for size in sizes]
         hits = (c.iou * weights[c.lesion] for c in match.claims if c.lesion is not None)
         scores["box_iou_3d"] = sum(hits) / sum(weights)

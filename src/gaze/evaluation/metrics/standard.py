@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaze.evaluation.case import Case, Prediction, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.evaluation.metrics.answers import answer_scores, macro_f1
 from gaze.evaluation.metrics.boxes import box_metrics, box_scores
@@ -28,6 +28,7 @@ from gaze.evaluation.metrics.lesions import has_outlines, lesion_metrics, lesion
 from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
 from gaze.evaluation.metrics.specs import SPECS, label_in, spec_of
 from gaze.evaluation.metrics.text import given
+from gaze.evaluation.prediction import Prediction, Row
 
 
 def case_scores(

@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import repeat, zip_longest
+from itertools import repeat
 
 from gaze._util.values import Json, dumps
+from gaze.evaluation.written_boxes import written_place
 from gaze.findings import Finding
 from gaze.geometry import Place, Size, ordered
 from gaze.report.exports.destination import Files
@@ -66,8 +67,9 @@ def _add_scored(episode: StoredEpisode, predicted: _DataSet, true: _DataSet) -> 
     true.images.append(image)
     for finding, facts in _findings(episode):
         predicted.add_box(image, finding.box, **facts)
-    for finding, place in zip_longest(case.findings, case.places):
-        slices = {name: v for name, v in asdict(place).items() if v is not None} if place else {}
+    for finding in case.findings:
+        place = written_place(finding.location) or {}
+        slices = {name: value for name, value in place.items() if value is not None}
         true.add_box(image, finding.box, **(_named(finding.place) if place else {}) | slices)
     if episode.row.prediction is None and not case.boxes:
         # The metrics count a failure on a normal image as one miss. Nothing can hit this box.

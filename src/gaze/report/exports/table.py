@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any
 
 from gaze._util.values import Json, freeze
-from gaze.evaluation.case import Case, Prediction
+from gaze.evaluation.case import Case
+from gaze.evaluation.prediction import Prediction
 from gaze.report.exports.destination import Files
 from gaze.report.exports.finding_rows import COLUMNS, finding_rows
 from gaze.report.exports.job import Job

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from gaze._util.values import Json, shorten
-from gaze.evaluation.case import Case, Row
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, spec_of
 from gaze.evaluation.metrics.diagnoses import match_of
 from gaze.evaluation.metrics.labels import THRESHOLD
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.subgroups import SUBGROUPS, name_of, value_in
 from gaze.exceptions import InputError
 from gaze.report.pages.episode import Truth

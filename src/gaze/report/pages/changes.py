@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gaze._util.values import Json, dumps
-from gaze.evaluation.case import Row
+from gaze.evaluation.prediction import Row
 from gaze.evaluation.summary import pair_up
 from gaze.exceptions import InputError
 from gaze.geometry import Place, Region

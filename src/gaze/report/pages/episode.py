@@ -18,7 +18,7 @@ from gaze.report.pages.answers import outline
 from gaze.report.pages.figures import Gallery, name_of
 from gaze.report.pages.rendering import render
 from gaze.report.pages.steps import PageStep, steps_of, words_of
-from gaze.runs.rows import has_several_slices
+from gaze.runs.migration import has_several_slices
 from gaze.trace import Record, Trace
 from gaze.trace.chain import hash_of
 from gaze.trace.events import Answered, Message, Start
@@ -63,7 +63,7 @@ def episode_page(
 
 def _context(record: Record, truth: Truth | None) -> Json:
     start, outcome, regions = record.start, record.outcome, record.regions
-    case = replace(truth.case, several_slices=has_several_slices(start)) if truth else None
+    case = replace(truth.case, several_slices=has_several_slices(start.images)) if truth else None
     study, match = (truth.study, truth.match) if truth else (None, None)
     gallery = Gallery(record, case, study)
     steps = steps_of(record, gallery.opening)

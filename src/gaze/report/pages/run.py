@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gaze._util.values import Json
-from gaze.evaluation.case import Row
 from gaze.evaluation.metrics import spec_of
 from gaze.evaluation.metrics.specs import PER_LABEL, label_in
+from gaze.evaluation.prediction import Row
 from gaze.exceptions import InputError
 from gaze.report.pages import cases
 from gaze.report.pages.episode import Truth, episode_page

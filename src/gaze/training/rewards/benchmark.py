@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,10 +13,11 @@ from gaze.benchmarks.base import Benchmark, checked_scores
 from gaze.benchmarks.synonyms import GivenSynonyms, match_options
 from gaze.benchmarks.truth import StudyTruth, needs_reading, open_study
 from gaze.config import get_config
-from gaze.evaluation.case import Case, Prediction, prediction_of
+from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import SPECS, case_scores, spec_of
+from gaze.evaluation.prediction import Prediction, prediction_of
 from gaze.exceptions import InputError
-from gaze.findings import Finding, Part, finding_of, findings_in
+from gaze.findings import Finding, Location, finding_of, holder_of
 from gaze.imaging.scan_cache import ScanCache
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import EpisodeCompletion, extract_completion_text, first_of
@@ -118,22 +118,22 @@ def _with_truth(case: bytes) -> tuple[Case, StudyTruth]:
 def _prediction(completion: Any) -> Prediction | None:
     if isinstance(completion, EpisodeCompletion):
         result = completion.result
-        return prediction_of(
-            result.final_response, findings_in(result.final_response, result.regions)
-        )
+        given = result.final_response
+        drawn = [finding_of(Location.of(r), holder_of(given, r.path)) for r in result.regions]
+        return prediction_of(given, drawn)
     spoken = split_thoughts(extract_completion_text(completion))[1].strip()
     if not (spans := list(object_spans(spoken))):
         return prediction_of({"text": spoken}, ()) if spoken else None
     if not (answer := whole_object(spans[-1][0])):
         return None
     # Outside an environment there are no views, so boxes are taken to be in source pixels.
-    found = prediction_of(answer, list(_findings(answer)))
     listed = answer["boxes"] if isinstance(answer.get("boxes"), list) else ()
-    return found if found.boxes else replace(found, boxes=list(filter(None, map(as_box, listed))))
+    bare = [Finding(Location(box)) for box in map(as_box, listed) if box]
+    return prediction_of(answer, list(_findings(answer)) or bare)
 
 
 def _findings(answer: Json) -> Iterator[Finding]:
     findings = answer.get("findings")
     for finding in findings if isinstance(findings, list) else ():
         if isinstance(finding, dict) and (box := as_box(finding.get("box"))):
-            yield finding_of(Part(None, box), finding)
+            yield finding_of(Location(box), finding)

@@ -1,0 +1,54 @@
+"""Bringing what earlier releases wrote in a run folder to today's form, as it is read.
+
+Nothing on disk is changed. A folder that has been scored again holds lines of today's form under
+its first version, so a line is known by its shape.
+
+In format 1 a prediction has only boxes and scores. Their places and labels are in its trace, which
+describes no planes. In format 2 a finding has `parts`, and a box from a file may have one of the
+prediction's `places`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+
+from gaze._util.values import Json, dumps, loads
+from gaze.description import ImageDescription
+from gaze.evaluation.written_boxes import read_location
+from gaze.exceptions import InputError
+from gaze.findings import Finding
+
+
+def upgraded_result(
+    line: Json, where: str, traced: Callable[[], Sequence[Finding]] = tuple
+) -> Json:
+    """Return a line of results in today's form. `traced` gives the findings in its trace."""
+    match line.get("prediction"):
+        case {"findings": list(findings), "places": list(places), **rest}:
+            try:
+                upgraded = [_of_format_2(*pair) for pair in zip_longest(findings, places)]
+            except (LookupError, TypeError):
+                raise InputError(f"{where} is damaged (prediction.findings).") from None
+            return line | {"prediction": rest | {"findings": upgraded}}
+        case {"boxes": [_, *_], **rest} if "findings" not in rest:
+            return line | {"prediction": line["prediction"] | {"findings": loads(dumps(traced()))}}
+    return line
+
+
+def has_several_slices(images: Sequence[ImageDescription]) -> bool:
+    """Return whether there is a volume or several images. Format 1 tells that by shapes alone."""
+    most_channels = 4
+    deep = (i.stacks or math.prod(i.shape) > most_channels * math.prod(i.size) for i in images)
+    return len(images) > 1 or any(deep)
+
+
+def _of_format_2(finding: Json, stated: Json | None) -> Json:
+    part, extent = finding["parts"][0], finding["extent"]
+    location = {"box": part["box"], "extent": extent, "mask": finding["mask"]}
+    if place := part["place"]:
+        location |= {"series": place["image"], **{k: place[k] for k in ("plane", "slice", "frame")}}
+    if extent:
+        location["slices"] = [extent["first_slice"], extent["last_slice"]]
+    if stated:
+        location = loads(dumps(read_location({"box": part["box"], **stated})))
+    return {"location": location, "label": finding["label"], "score": finding["score"]}
