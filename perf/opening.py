@@ -14,11 +14,11 @@ import numpy as np
 from gaze._util.values import json_text
 from gaze.config import ImageProcessingConfig
 from gaze.imaging.inputs import load_images
-from gaze.imaging.view import Display
 from gaze.tools.opening import opening_pictures
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.toolsets import tools_for
 from gaze.tools.viewer import Viewer
+from gaze.types import Display
 
 
 def anatomy_pixels(viewer: Viewer, picture) -> float:

@@ -23,10 +23,10 @@ from gaze.config import get_config
 from gaze.imaging.inputs import load_images
 from gaze.imaging.masks import read_mask
 from gaze.imaging.segmentation.choice import load_segmenter
-from gaze.imaging.view import Display
 from gaze.tools.catalogue import built_in_tools
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.viewer import Viewer
+from gaze.types import Display
 
 LARGE_ML, SMALL_ML, LEAST_SMALL_LESIONS = 5, 0.02, 5
 

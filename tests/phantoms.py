@@ -7,9 +7,9 @@ import gaze
 from gaze._util.values import thaw
 from gaze.config import get_config
 from gaze.imaging.inputs import load_images
-from gaze.imaging.view import Display
 from gaze.tools.catalogue import built_in_tools
 from gaze.tools.viewer import Viewer
+from gaze.types import Display
 
 SHAPE, SPACING = (30, 64, 80), (2.0, 1.0, 1.0)
 """Slices, rows and columns. A voxel's place in the patient is its index times the spacing."""

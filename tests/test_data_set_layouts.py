@@ -14,7 +14,7 @@ from gaze.benchmarks.layouts import find_layout
 from gaze.config import get_config
 from gaze.exceptions import InputError
 from gaze.imaging.inputs import load_images
-from gaze.imaging.view import Display
+from gaze.types import Display
 
 FOUR = ["FLAIR", "T1", "T1ce", "T2"]
 

@@ -13,12 +13,12 @@ from gaze.config import get_config
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import BoxFormat, compute_iou
 from gaze.imaging.inputs import load_images
-from gaze.imaging.view import Display
 from gaze.tools.registry import ToolRegistry
 from gaze.tools.typed import tool_from_function
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual import create_visual_tools
 from gaze.tools.visual.segmenting import segment_region
+from gaze.types import Display
 
 TIGHT, LOOSE = [110, 70, 170, 110], [95, 72, 160, 130]
 """An ellipse with half-axes of 30 and 20 pixels, and a box that overlaps its own by 0.44."""

@@ -60,7 +60,7 @@ _EXPORTS = {
     "tools.registry": ("ToolRegistry",),
     "tools.search": ("create_search_tools",),
     "tools.tool": ("Tool",),
-    "tools.visual": ("create_visual_tools",),
+    "tools.toolsets": ("create_visual_tools",),
     "trace": ("Trace",),
     "training.trainer": ("train",),
     "types": (

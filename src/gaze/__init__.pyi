@@ -60,7 +60,7 @@ from .schema.coerce import coerce_json_types as coerce_json_types
 from .tools.registry import ToolRegistry as ToolRegistry
 from .tools.search import create_search_tools as create_search_tools
 from .tools.tool import Tool as Tool
-from .tools.visual import create_visual_tools as create_visual_tools
+from .tools.toolsets import create_visual_tools as create_visual_tools
 from .trace import Trace as Trace
 from .training.trainer import train as train
 from .types import EncodedImage as EncodedImage

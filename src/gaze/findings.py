@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from gaze.description import ImageDescription
 from gaze.exceptions import InputError
@@ -112,6 +112,27 @@ class Finding:
 
     def among(self, images: Sequence[ImageDescription]) -> Finding:
         return replace(self, location=self.location.among(images))
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """Where a tool measured a series, and what it found."""
+
+    kind: Literal["line", "area"]
+    place: Place
+    corners: Rect
+    """The two ends of a line, or the corners of an area, in source pixels."""
+    value: float
+    """The length of a line, or the mean value of an area."""
+    unit: str | None
+    view: int | None
+    """The number of the picture that the model pointed on, if it has seen one of that place."""
+
+    @property
+    def label(self) -> str:
+        if self.kind == "area":
+            return f"mean {self.value:g}"
+        return f"{self.value:.1f} mm" if self.unit == "mm" else f"{self.value:.0f} px"
 
 
 def holder_of(value: Any, pointer: str) -> Mapping[str, Any]:

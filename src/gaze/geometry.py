@@ -22,6 +22,7 @@ from gaze.space import Points, Vector, VoxelGrid
 
 Point: TypeAlias = tuple[float, float]
 Rect: TypeAlias = tuple[float, float, float, float]
+PixelRect: TypeAlias = tuple[int, int, int, int]
 Size: TypeAlias = tuple[int, int]
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from gaze._util.values import freeze
+from gaze.findings import Finding, Measurement
 from gaze.geometry import Panel, Size
 
 
@@ -54,6 +55,27 @@ class EncodedImage:
 
 
 @dataclass(frozen=True)
+class Display:
+    """The largest picture that a model is shown, and how it is encoded."""
+
+    size: int = 1024
+    multiple: int = 1
+    quality: int = 85
+    square: bool = False
+
+    def padded(self, size: Size) -> Size:
+        """Return the size of a view's picture. Padding goes right or below, so no pixel moves."""
+        return (max(size), max(size)) if self.square else size
+
+    def fit(self, width: float, height: float) -> Size:
+        """Return the nearest size that has these proportions and fits."""
+        shrink = min(1.0, self.size / max(width, height))
+        most = max(1, self.size // self.multiple)
+        x, y = (round(side * shrink / self.multiple) for side in (width, height))
+        return min(max(x, 1), most) * self.multiple, min(max(y, 1), most) * self.multiple
+
+
+@dataclass(frozen=True)
 class Picture:
     """What a model is shown. With no panels its geometry is unknown, and it takes no boxes."""
 
@@ -61,6 +83,9 @@ class Picture:
     size: Size
     label: str = ""
     panels: tuple[Panel, ...] = ()
+    alterations: tuple[str, ...] = ()
+    """What makes it other than plain slices of the scan, such as a projection or a filter."""
+    is_projection: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +116,9 @@ class ToolResult:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     pictures: tuple[Picture, ...] = ()
     """Every picture with its geometry. The first is also in `image_base64`."""
+    findings: tuple[Finding, ...] = ()
+    """What the tool outlined."""
+    measurements: tuple[Measurement, ...] = ()
 
     def __post_init__(self) -> None:
         _freeze(self, "metadata", "pictures")

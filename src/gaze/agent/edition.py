@@ -17,7 +17,13 @@ from gaze._util.values import dumps
 _SPEAKING = (
     *("agent/*.py", "tools/**/*.py", "schema/c*.py", "schema/strict.py", "messages.py"),
     *("imaging/encoding.py", "imaging/series.py", "_util/parsing.py"),
-    *("imaging/montages.py", "imaging/subtraction.py"),
+    *(
+        "imaging/montages.py",
+        "imaging/subtraction.py",
+        "imaging/rendering.py",
+        "imaging/view*.py",
+        "imaging/patient.py",
+    ),
 )
 _SILENT = ("edition.py", "harness.py", "replay.py", "setup.py")
 

@@ -13,10 +13,10 @@ from gaze.agent.hooks import Referee, SchemaReferee
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Setup
-from gaze.description import ImageDescription
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import ImageInput, Images, describe_images
-from gaze.imaging.scan_cache import ScanCache
+from gaze.imaging.inputs import ImageInput, Images
+from gaze.imaging.patient import Patient
+from gaze.imaging.scan_cache import ScanCache, SharedScans
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
 from gaze.imaging.segmentation.protocol import Segmenter
 from gaze.models.choice import ModelHandle
@@ -24,9 +24,11 @@ from gaze.models.profiles import Profile
 from gaze.retrieval import Literature
 from gaze.schema.answer_format import answer_format
 from gaze.task import Task
-from gaze.tools.catalogue import Catalogue, ToolLike, revisions_of, viewer_tools
+from gaze.tools.catalogue import SEGMENTING, Catalogue, Offer, ToolLike
 from gaze.tools.opening import opening_pictures, with_starting_slice
 from gaze.tools.registry import ToolRegistry
+from gaze.tools.revisions import revisions_of
+from gaze.tools.toolsets import ImageKinds
 from gaze.tools.viewer import Viewer
 from gaze.trace import Listener, Recorder, Sink
 from gaze.trace.events import CaseName, EpisodeSettings, Start
@@ -47,8 +49,6 @@ class Assignment:
     exclude: Sequence[str] = ()
     tools: Sequence[ToolLike] = ()
     """Offered besides those of the harness."""
-    registry: Callable[[list[ImageInput]], ToolRegistry | None] | None = None
-    """Makes the tools in place of the harness."""
     referee: Referee | None = None
     case: CaseName | None = None
     served: str | None = None
@@ -70,19 +70,21 @@ class Harness:
     async def begin(self, assignment: Assignment, trace_to: Path | Sink | None = None) -> Rollout:
         """Everything up to the first request."""
         setup, profile = self.setup, self.setup.profile or _NO_PROFILE
-        viewer, scans, described = await asyncio.to_thread(self._open, assignment, profile)
-        loaded = list(viewer.images)
-        registry = self._registry(assignment, loaded)
+        shared, viewer, scans = await asyncio.to_thread(self._open, assignment, profile)
+        offer = self._offer(assignment, shared.patient)
+        registry = ToolRegistry(tools=offer.tools, max_history=1 if assignment.served else 100)
         registry.attach(viewer, self.literature.excluding(assignment.exclude))
-        registry.replayable = replayable = viewer_tools(registry)
+        recorded = () if self.segmenter.name == DEFAULT_SEGMENTER.name else SEGMENTING
+        registry.replayable = replayable = [n for n in offer.built_in if n not in recorded]
         scans = with_starting_slice(viewer, scans) if replayable else scans
-        system, user = assignment.prompts(loaded)
+        system, user = assignment.prompts(list(shared.images))
         for prompt in (system, user):
             if not isinstance(prompt, str | None):
                 raise InputError(f"A prompt must be text, not a {type(prompt).__name__}.")
-        tools = filter(None, map(registry.get_tool, registry.get_tool_names()))
         task = Task(
-            "\n\n".join(filter(None, [system, *(tool.prompt_documentation for tool in tools)])),
+            "\n\n".join(
+                filter(None, [system, *(tool.prompt_documentation for tool in offer.tools)])
+            ),
             user,
             answer_format(assignment.schema),
             registry.get_tool_schemas(),
@@ -108,12 +110,12 @@ class Harness:
             case=assignment.case,
             served=assignment.served,
             settings=settings,
-            images=described,
+            images=shared.described,
             viewer_tools=replayable,
             task=task,
             scans=len(scans),
             edition=setup.edition,
-            revisions=revisions_of(viewer, replayable),
+            revisions=revisions_of(shared.patient, replayable),
         )
         recorder = Recorder(start, trace_to, self.on_event)
         referee = assignment.referee or SchemaReferee(assignment.schema)
@@ -137,23 +139,19 @@ class Harness:
 
     def _open(
         self, assignment: Assignment, profile: Profile
-    ) -> tuple[Viewer, list[Picture], list[ImageDescription]]:
+    ) -> tuple[SharedScans, Viewer, list[Picture]]:
         config, display = self.setup.image, self.setup.display
         shared = self.scans.load(assignment.images, assignment.labels, config, display)
         box_format = self.setup.box_format or profile.box_format
-        viewer = Viewer(shared.images, config, display, box_format)
-        viewer.segmenter = self.segmenter
-        described = shared.once("described", lambda: describe_images(shared.images))
-        return viewer, opening_pictures(viewer, shared), list(described)
+        viewer = Viewer(lambda: shared.patient, config, display, box_format, self.segmenter, shared)
+        return shared, viewer, opening_pictures(viewer, shared.images)
 
-    def _registry(self, assignment: Assignment, images: list[ImageInput]) -> ToolRegistry:
+    def _offer(self, assignment: Assignment, patient: Patient) -> Offer:
+        arm, disabled = self.setup.arm, self.setup.disabled_tools
         if self.setup.max_turns == 1:
-            return ToolRegistry()
-        if assignment.registry is not None:
-            registry = assignment.registry(images) or ToolRegistry()
-        else:
-            arm = self.setup.arm
-            offered = self.catalogue.offer(images, arm.tools, arm.search, arm.toolset)
-            registry = ToolRegistry(tools=[*offered, *self.catalogue.convert(assignment.tools)])
-        registry.remove(self.setup.disabled_tools)
-        return registry
+            return Offer()
+        toolset = arm.toolset if arm.tools and patient.series else None
+        offer = self.catalogue.offer(toolset, ImageKinds.of(patient), arm.search, disabled)
+        if not assignment.tools:
+            return offer
+        return self.catalogue.offer_of([*offer.tools, *assignment.tools], disabled)

@@ -10,8 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gaze._util.typed import parse_as
-from gaze._util.values import Json, json_text, shorten, thaw
+from gaze._util.values import Json, json_text, shorten
 from gaze.description import ImageDescription
 from gaze.geometry import Region
 from gaze.mask import Mask
@@ -81,7 +80,7 @@ class LesionReader:
             path = region.path.removesuffix("/box")
             lesion = lesions.get(path, {})
             extended = with_extent(region, self.images, self._span(region, lesion, path))
-            read.append(replace(extended, mask=self._outline(lesion, path)))
+            read.append(replace(extended, mask=self._outline(region, lesion, path)))
         return read
 
     def _span(self, region: Region, lesion: Json, path: str) -> list[int] | None:
@@ -103,13 +102,21 @@ class LesionReader:
             self.repairs.append(f"{path}: read the slices {written} as {span}")
         return span
 
-    def _outline(self, lesion: Json, path: str) -> Mask | None:
+    def _outline(self, region: Region, lesion: Json, path: str) -> Mask | None:
         if (cited := lesion.get(_OUTLINE)) is None:
             return None
-        for made in (result.metadata for result in self.results if "mask" in result.metadata):
-            if (number := as_number(cited)) is not None and made.get(_OUTLINE) == number:
-                return parse_as(Mask, thaw(made["mask"]), f"Outline {number:g}")
-        fault = f"{path}/{_OUTLINE}: no tool has made an outline {shorten(json_text(cited), 20)}"
+        number, name = as_number(cited), shorten(json_text(cited), 20)
+        made = (
+            r.findings for r in self.results if r.findings and r.metadata.get(_OUTLINE) == number
+        )
+        fault = f"{path}/{_OUTLINE}: no tool has made an outline {name}"
+        if number is not None and (found := next(made, None)):
+            one, other = (
+                self.images[at.image] for at in (found[0].place or region.place, region.place)
+            )
+            if (one.visit, one.space) == (other.visit, other.space):
+                return found[0].mask
+            fault = f"{path}/{_OUTLINE}: outline {name} is of another scan than the box"
         if self.last_turn:
             del lesion[_OUTLINE]
             self.repairs.append(f"{fault}, so it was left out")

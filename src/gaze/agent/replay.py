@@ -7,29 +7,30 @@ source images are at hand and their recorded revision is today's.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from gaze._util.values import Json
+from gaze._util.values import Json, thaw
 from gaze.agent.edition import edition
 from gaze.agent.rollout import Rollout
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import reopen_images
-from gaze.imaging.series import READERS_REVISION
+from gaze.imaging.inputs import ImageInput, recorded_patient, reopen_images
+from gaze.imaging.patient import Patient
 from gaze.messages import ChatReply
 from gaze.schema.answer_format import answer_format
-from gaze.tools.catalogue import MARKS, OPENING, READERS, built_in_tools, revisions_of
+from gaze.tools.catalogue import built_in_tools
 from gaze.tools.opening import opening_pictures, with_starting_slice
-from gaze.tools.registry import EDITED_VIEW, ToolRegistry
+from gaze.tools.registry import CHANGED_VIEWER, ToolRegistry
+from gaze.tools.revisions import MARKS, OPENING, READERS, RESAMPLING, revisions_of
 from gaze.tools.tool import Tool
 from gaze.tools.toolsets import tool_taking
 from gaze.tools.viewer import Viewer
 from gaze.trace import Record, Recorder, Trace
-from gaze.trace.differences import Difference, compare
-from gaze.trace.events import Answered, Decision, Dropped, Reply, ToolRan
+from gaze.trace.differences import Difference, compare, holds
+from gaze.trace.events import Answered, Decision, Dropped, Reply, Start, ToolRan
 from gaze.types import Picture, ToolCall, ToolResult, Turn
 
 T = TypeVar("T")
@@ -66,24 +67,39 @@ async def replay(trace: Trace, images: Path | None = None) -> Replayed:
     except InputError as error:
         return Replayed(Difference("malformed", 1, str(error)), trace.sealed)
     config, display = start.settings.image_config, start.settings.display
-    read_at = start.revisions.get(READERS, 1)
+    files = frozenset(each.path or "" for each in start.images)
     try:
         loaded = reopen_images(start.images, images, config, display)
     except InputError as error:
-        if read_at == READERS_REVISION:
+        if _is_current(READERS, start, revisions_of(Patient(), ())):
             return Replayed(Difference("different_scan", 1, str(error)), trace.sealed)
-        revised = list(start.images)
-    else:
-        viewer = None if loaded is None else Viewer(loaded, config, display, start.task.box_format)
-        replayed = await _step_again(trace, viewer)
-        revised = [] if read_at == READERS_REVISION else list(start.images)
-        if not (replayed.difference and revised):
-            return replayed
-    names = frozenset(each.path or "" for each in revised)
-    return replace(await _step_again(trace, None), revised_readings=names)
+        return replace(await _step_again(trace), revised_readings=files)
+    if loaded is None:
+        return await _step_again(trace)
+    patient = recorded_patient(loaded, start.images)
+    viewer = Viewer(lambda: patient, config, display, start.task.box_format)
+    replayed = await _step_again(trace, viewer, loaded)
+    if replayed.difference and _is_read_differently(replayed, start, patient):
+        return replace(await _step_again(trace), revised_readings=files)
+    return replayed
 
 
-async def _step_again(trace: Trace, viewer: Viewer | None) -> Replayed:
+def _is_current(name: str, start: Start, revisions: Mapping[str, int]) -> bool:
+    return revisions.get(name, 1) == start.revisions.get(name, 1)
+
+
+def _is_read_differently(replayed: Replayed, start: Start, patient: Patient) -> bool:
+    """Return whether a difference can come from a change in how the files are read or resampled."""
+    revisions = revisions_of(patient, ())
+    in_a_picture = replayed.difference and replayed.difference.kind == "changed_picture"
+    unchecked = in_a_picture or OPENING in replayed.revised_tools
+    reread = unchecked and not _is_current(READERS, start, revisions)
+    return bool(reread) or not _is_current(RESAMPLING, start, revisions)
+
+
+async def _step_again(
+    trace: Trace, viewer: Viewer | None = None, images: Sequence[ImageInput] = ()
+) -> Replayed:
     record, start = trace.record, trace.record.start
     assert start.task is not None
     if viewer is None and len(record.views) < start.scans:
@@ -91,7 +107,7 @@ async def _step_again(trace: Trace, viewer: Viewer | None) -> Replayed:
     recorder, playback = Recorder(start), _Playback(record, viewer)
     scans = record.views[: start.scans]
     if viewer is not None and playback.is_current(OPENING):
-        scans = opening_pictures(viewer)
+        scans = opening_pictures(viewer, images)
         scans = with_starting_slice(viewer, scans) if start.viewer_tools else scans
     rollout = Rollout(start.task, scans, playback, playback, recorder)
     if viewer is not None:
@@ -105,7 +121,7 @@ async def _step_again(trace: Trace, viewer: Viewer | None) -> Replayed:
             elif isinstance(step, Dropped) and step.reason == "context overflow":
                 rollout.make_room()
     difference, reworded = compare(trace, recorder.trace, start.edition == edition())
-    rendered = playback.viewer is not None and not playback.revised
+    rendered = playback.viewer is not None and playback.drew_all and OPENING not in playback.revised
     return Replayed(difference, trace.sealed, rendered, reworded, frozenset(playback.revised))
 
 
@@ -121,13 +137,13 @@ class _Playback:
         if viewer is not None:
             self._registry = ToolRegistry(tools=_as_offered(record, viewer))
             self._registry.attach(viewer)
-            self._revisions = revisions_of(viewer, self._registry.get_tool_names())
-            viewer.keeps_marks = record.start.revisions.get(MARKS, 1) > 1
-        self._marks_differ = False
-        """Whether a revised tool has left marks, which later pictures would show."""
+            self._registry.replayable = record.start.viewer_tools
+            self._revisions = revisions_of(viewer.open_patient(), record.start.viewer_tools)
+        self.drew_all = True
+        """Whether each picture that was taken from the record is also what is drawn today."""
 
     def is_current(self, name: str) -> bool:
-        if self._revisions.get(name, 1) != self._record.start.revisions.get(name, 1):
+        if not _is_current(name, self._record.start, self._revisions):
             self.revised.add(name)
         return name not in self.revised
 
@@ -138,26 +154,23 @@ class _Playback:
         viewer = self.viewer
         if viewer is None or call.name not in self._record.start.viewer_tools:
             recorded = self._recorded(call, ran)
-            if ran.metadata.get(EDITED_VIEW) or any(each.panels for each in recorded.pictures):
+            if ran.metadata.get(CHANGED_VIEWER) or any(each.panels for each in recorded.pictures):
                 self.viewer = None
             return recorded
-        view, marks, outlines = viewer.view, viewer.marks, dict(viewer.outlines)
-        candidates = viewer.candidates
+        before = viewer.state
         (now,) = await self._registry.answer([call])
-        if self.is_current(call.name):
-            marked = viewer.keeps_marks and (viewer.marks or viewer.outlines)
-            if marked and (self._marks_differ or not self.is_current(MARKS)):
-                return replace(now, pictures=self._recorded(call, ran).pictures)
+        is_current = self.is_current(call.name)
+        if is_current and (not (viewer.marks or viewer.outlines) or self.is_current(MARKS)):
             return now
-        # The tools after a revised one can still be run if it leaves the viewer as it did then.
         recorded = self._recorded(call, ran)
-        if now.pictures and _facts(now.pictures) == _facts(recorded.pictures):
-            return recorded
-        outlined = viewer.keeps_marks and viewer.outlines != outlines
-        moved = viewer.view is not view or viewer.candidates is not candidates
-        if moved or outlined or now.success != recorded.success:
+        drawn_alike = _facts(now.pictures) == _facts(recorded.pictures)
+        self.drew_all &= drawn_alike
+        if is_current:
+            return replace(now, pictures=recorded.pictures)
+        # The tools after a revised one can still be run if it leaves the viewer as it did then.
+        alike = drawn_alike and holds(thaw(ran.metadata), thaw(now.metadata))
+        if now.success != recorded.success or not (alike or viewer.state == before):
             self.viewer = None
-        self._marks_differ |= viewer.marks != marks
         return recorded
 
     def _recorded(self, call: ToolCall, ran: ToolRan) -> ToolResult:
@@ -165,8 +178,9 @@ class _Playback:
         if not all(0 <= number < len(views) for number in ran.views):
             raise _RecordEndedError
         pictures = tuple(views[number] for number in ran.views)
-        recorded = ToolResult(call.name, ran.description or "", ran.error)
-        return replace(recorded, metadata=ran.metadata, pictures=pictures)
+        typed = ran.findings or (), ran.measurements or ()
+        said = call.name, ran.description or "", ran.error
+        return ToolResult(*said, None, None, ran.metadata, pictures, *typed)
 
     def should_continue(self, response: Json) -> bool:
         return bool(_next(self._decisions).value)
@@ -189,14 +203,12 @@ def _as_offered(record: Record, viewer: Viewer) -> list[Tool]:
     for each in record.start.task.tools if record.start.task else ():
         match each:
             case {"function": {"name": str(name), "parameters": {"properties": {**taken}}}}:
-                tools += filter(
-                    None, [tool_taking(viewer.config, name, frozenset(map(str, taken)))]
-                )
+                tools += filter(None, [tool_taking(viewer.config, name, map(str, taken))])
     return tools
 
 
 def _facts(pictures: Sequence[Picture]) -> list[Picture]:
-    return [replace(each, label="") for each in pictures]
+    return [replace(each, label="", alterations=()) for each in pictures]
 
 
 def _next(events: Iterator[T]) -> T:

@@ -160,7 +160,8 @@ class Rollout:
             first = len(self._conversation.views) + len(later)
             views = list(range(first, first + len(result.pictures)))
             facts = result.description, result.error, result.metadata
-            self.recorder.record(ToolRan(call, *facts, views))
+            typed = result.findings or None, result.measurements or None
+            self.recorder.record(ToolRan(call, *facts, views, *typed))
             texts.append(wording.tool_feedback(result, self._task.max_tool_chars))
             pictures = result.pictures if inline else ()
             later += () if inline else result.pictures

@@ -12,11 +12,10 @@ from gaze.agent.edition import edition
 from gaze.config import AgenticConfig, ImageProcessingConfig, SearchConfig
 from gaze.geometry import BoxFormat
 from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
-from gaze.imaging.view import Display
 from gaze.models.profiles import PRICES, Profile
 from gaze.task import Rules, Withheld
 from gaze.tools.tool import ToolSpec
-from gaze.types import RunConfig
+from gaze.types import Display, RunConfig
 
 _NO_EFFECT_ON_REPLIES = ("attempts", "first_delay", "timeout", *PRICES)
 """Fields of a profile that may change when a run resumes."""

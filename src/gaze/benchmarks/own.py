@@ -26,17 +26,8 @@ from gaze.geometry import Size
 
 _TEXTS = ("id", "question", "answer", "history", "caption", "diagnosis", "group")
 _COLUMNS = (
-    *_TEXTS,
-    "image",
-    "images",
-    "boxes",
-    "width",
-    "height",
-    "choices",
-    "exclude",
-    "labels",
-    "mask",
-    "mask_labels",
+    *(*_TEXTS, "image", "images", "labels", "visits", "width", "height"),
+    *("choices", "exclude", "boxes", "mask", "mask_labels"),
 )
 _TARGETS = {"BraTS": "the whole of each tumour, with its oedema and any necrosis"}
 """What a layout's masks cover, where that is more than a reader might box."""
@@ -208,6 +199,9 @@ class _Reader:
         else:
             values |= {"question": None, "answer": None, "choices": ()}
         values["images"] = self._images(row, values, faults)
+        values["visits"] = visits = faults.read(_visits, row, "visits") or ()
+        if visits and len(visits) != len(values["images"]):
+            faults.append(f"it has {len(visits)} visits for {len(values['images'])} images")
         faults.check()
         return Case(**values, context=self._context)
 
@@ -290,6 +284,10 @@ def _whole(row: cells.Cells, column: str) -> str:
 
 def _file_names(row: cells.Cells, column: str) -> tuple[str, ...]:
     return cells.texts(row, column, r"[|\n]|(?<=\.\w{3});|(?<=\.\w{4});|(?<=\.gz);")
+
+
+def _visits(row: cells.Cells, column: str) -> tuple[str, ...]:
+    return cells.texts(row, column, r"[,;|\n]")
 
 
 def _mask_labels(row: cells.Cells, column: str) -> tuple[str | int, ...]:

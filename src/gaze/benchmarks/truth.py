@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 from gaze._util.values import dumps
+from gaze.benchmarks.layouts.names import is_volume
 from gaze.config import ImageProcessingConfig
 from gaze.description import ImageDescription
 from gaze.evaluation.case import Case
@@ -17,14 +19,13 @@ from gaze.evaluation.prediction import Prediction
 from gaze.exceptions import InputError
 from gaze.findings import Finding, Location
 from gaze.geometry import Extent
-from gaze.imaging.inputs import ImageInput, describe_images
+from gaze.imaging.inputs import ImageInput
 from gaze.imaging.lesion_pictures import lesion_pictures
-from gaze.imaging.masks import read_mask
+from gaze.imaging.masks import locate_mask, read_mask
+from gaze.imaging.patient import Patient, session_in
 from gaze.imaging.scan_cache import ScanCache
-from gaze.imaging.series import Series
-from gaze.imaging.view import Display
 from gaze.mask import Mask
-from gaze.types import Picture
+from gaze.types import Display, Picture
 
 _PICTURED_LESIONS = 3
 
@@ -68,50 +69,61 @@ class OpenStudy:
 
     case: Case
     truth: StudyTruth
-    images: Sequence[ImageInput]
+    patient: Patient
     config: ImageProcessingConfig
 
     def with_pictures(self) -> StudyTruth:
+        """Return the truth with slices through its largest lesions."""
         truth = self.truth.findings(self.case) if self.case.lesions else ()
         lesions = lesion_masks(truth, self.case.min_lesion_ml)[:_PICTURED_LESIONS]
-        return replace(
-            self.truth, pictures=lesion_pictures(self.images, self.truth.images, lesions)
-        )
+        series = [each.place.image for each in truth if each.place]
+        pictures = lesion_pictures(self.patient, zip(cycle(series), lesions, strict=False))
+        return replace(self.truth, pictures=pictures)
 
     def predicted_mask(self, said: Prediction) -> Mask | None:
+        """Read a predicted mask, which is taken to be of the same visit as the true one."""
         if said.mask is None:
             return None
-        return read_mask(Path(said.mask), _sources(self.images), self.config, self.case.mask_labels)
+        images = [self.patient[number] for number in self.patient.beside(self.truth.series)]
+        return read_mask(Path(said.mask), images, self.config, self.case.mask_labels)
 
     def matched(self, said: Prediction, mask: Mask | None) -> Prediction:
         """Do as `StudyTruth.matched` does. On a single slice a predicted mask gives boxes too."""
         said = self.truth.matched(self.case, said, mask)
-        if mask is not None and self.case.lesions is None and not said.findings:
-            return replace(said, findings=_boxes_on(_sources(self.images)[0], mask, self.case))
-        return said
+        if mask is None or self.case.lesions is not None or said.findings:
+            return said
+        return replace(said, findings=_boxes_on(self.patient, self.truth.series, mask, self.case))
 
 
 def needs_reading(case: Case) -> bool:
     return case.mask is not None or case.has_placed_boxes
 
 
+def images_of(case: Case) -> list[ImageInput]:
+    """Return a case's images with their visits. A link's own name may be what gives the session."""
+    visits = case.visits or map(session_in, case.images)
+    pairs = zip(case.images, visits, strict=True)
+    return [ImageInput(Path(path).resolve(), visit=visit) for path, visit in pairs]
+
+
 def open_study(
     case: Case, config: ImageProcessingConfig, scans: ScanCache, every_image: bool = True
 ) -> OpenStudy:
-    """A mask needs only the first image, which is quicker to read than all."""
-    whole = every_image or case.has_placed_boxes or len(case.images) == 1
-    paths = [Path(each).resolve() for each in case.images[: None if whole else 1]]
-    labels = case.labels if whole and case.labels else None
-    images = scans.load(paths, labels, config, Display()).images
+    """Read a case's truth. Without `every_image`, only the first is read if that will do."""
+    images, labels = images_of(case), case.labels or None
     if not images:
         raise InputError("a mask or a placed box needs an image")
-    described, sources = describe_images(images), _sources(images)
+    # Only by reading DICOM can its visit be known.
+    one_visit = all(is_volume(each.path) and each.visit == images[0].visit for each in images)
+    if one_visit and images[1:] and not (every_image or case.has_placed_boxes):
+        images, labels = images[:1], None
+    opened = scans.load(images, labels, config, Display())
+    patient, described = opened.patient, opened.described
     if case.mask is not None:
-        mask = read_mask(Path(case.mask), sources, config, case.mask_labels)
-        truth = StudyTruth(described, mask)
-        if not described[0].stacks and case.boxes is None:
-            case = replace(case, findings=_boxes_on(sources[0], mask, case), localised=True)
-        is_3d = bool(described[0].stacks)
+        series, mask = locate_mask(Path(case.mask), patient, config, case.mask_labels)
+        truth, is_3d = StudyTruth(described, mask, series=series), bool(described[series].stacks)
+        if not is_3d and case.boxes is None:
+            case = replace(case, findings=_boxes_on(patient, series, mask, case), localised=True)
     else:
         case = replace(case, findings=[each.among(described) for each in case.findings])
         extents = [each.extent for each in case.findings if each.extent]
@@ -124,17 +136,15 @@ def open_study(
         lesions=[m.volume_ml and round(m.volume_ml, 4) for m in lesions] if is_3d else None,
         truth_id=hashlib.sha256(dumps([truth.mask, truth.boxes, case.id])).hexdigest()[:24],
     )
-    return OpenStudy(case, truth, images, config)
+    return OpenStudy(case, truth, patient, config)
 
 
-def _sources(images: Sequence[ImageInput]) -> list[Series]:
-    return [image.source for image in images if image.source]
-
-
-def _boxes_on(series: Series, mask: Mask, case: Case) -> list[Finding]:
+def _boxes_on(patient: Patient, series: int, mask: Mask, case: Case) -> list[Finding]:
     """Return a box around each lesion of a mask on a single slice."""
+    # With one visit a box on any of its pictures may find the lesion.
+    where = Location(series=series if len(patient.visits) > 1 else None)
     boxes = []
-    for lesion in components(Mask.of(mask.on(series.plane().grid)), case.min_lesion_ml)[0]:
+    for lesion in components(Mask.of(mask.on(patient[series].plane().grid)), case.min_lesion_ml)[0]:
         x, y = lesion.grid.corner[:2].tolist()
-        boxes.append(Finding(Location((x, y, x + lesion.shape[2], y + lesion.shape[1]))))
+        boxes.append(Finding(replace(where, box=(x, y, x + lesion.shape[2], y + lesion.shape[1]))))
     return boxes

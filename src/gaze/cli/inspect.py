@@ -31,26 +31,28 @@ def command(
     from gaze._util.files import input_path
     from gaze.config import get_config
     from gaze.exceptions import InputError
+    from gaze.geometry import Place
     from gaze.imaging.encoding import compress, label_of
-    from gaze.imaging.inputs import load_images
+    from gaze.imaging.inputs import load_images, patient_of
     from gaze.imaging.masks import read_mask
     from gaze.imaging.masks.outline import count_components, outlined
-    from gaze.imaging.view import Display
+    from gaze.imaging.rendering import render
+    from gaze.imaging.view_spec import ViewSpec
     from gaze.mask import largest_slice
-    from gaze.tools.viewer import Viewer
+    from gaze.types import Display
 
     path, config = input_path(given), get_config().image
-    viewer = Viewer(load_images(path, None, config, Display()), config)
-    if not 0 <= image < len(viewer.images):
-        raise InputError(f"--image must be from 0 to {len(viewer.images) - 1}.")
+    patient = patient_of(load_images(path, None, config, Display()))
+    if not 0 <= image < len(patient.series):
+        raise InputError(f"--image must be from 0 to {len(patient.series) - 1}.")
     inputs = [path] if mask_path is None else [path, input_path(mask_path)]
     if png and png.exists() and any(each.exists() and png.samefile(each) for each in inputs):
         raise InputError("--png names the input itself, which it would overwrite.")
     if mask_labels and mask_path is None:
         raise InputError("--mask-labels needs --mask.")
-    source, mask = viewer.source(image), None
+    source, mask = patient[image], None
     if mask_path is not None:
-        sources = [source, *(viewer.source(n) for n in range(len(viewer.images)) if n != image)]
+        sources = [source, *(each for each in patient.series if each is not source)]
         select = [name for each in mask_labels or () for name in re.split("[,|]", each) if name]
         mask = read_mask(inputs[1], sources, config, select)
         voxels = source.plane(plane).turn(mask.on(source.grid))
@@ -58,7 +60,7 @@ def command(
             say(
                 f"Warning: The mask {'is on no slice of this image' if mask.count else 'is empty'}."
             )
-    view = viewer.view_of(image, plane, index, frame)
+    view = render(patient, ViewSpec(Place(image, plane, index, frame)))
     facts: dict[str, Any] = {
         "shape": source.shape,
         **source.statistics(),
@@ -68,7 +70,7 @@ def command(
         "window": (view.window.low, view.window.high),
         "slices": {name: source.count(name) for name in sorted(source.planes)} or None,
         "view": ", ".join(filter(None, ("{}x{} px".format(*view.size), label_of(view)))),
-        "images": [each.label for each in viewer.images],
+        "images": list(patient.labels),
         "warnings": source.warnings,
     }
     if mask is not None:
@@ -78,7 +80,7 @@ def command(
             "voxels": mask.count,
             "slice": view.slice.grid.slice,
         }
-    warn_of([viewer.source(each).warnings for each in range(len(viewer.images))])
+    warn_of([each.warnings for each in patient.series])
     if png is not None:
         png.parent.mkdir(parents=True, exist_ok=True)
         png.write_bytes(compress(view.render() if mask is None else outlined(view, mask), "PNG"))

@@ -13,7 +13,6 @@ from gaze.cli.output import emit_json, say, warn_of
 from gaze.config import config_context
 from gaze.exceptions import AgenticProcessingError, InputError, ModelError, ModelSetupError
 from gaze.imaging.inputs import load_images
-from gaze.imaging.view import Display
 from gaze.processor import analyze_sync, default_task
 from gaze.report.marked import save_marked_scans
 from gaze.report.pages.episode import episode_page
@@ -30,6 +29,7 @@ from gaze.trace.events import (
     ToolRan,
     parse_event,
 )
+from gaze.types import Display
 
 
 def run_and_report(

@@ -31,7 +31,7 @@ class Case:
 
     id: str
     images: Sequence[str]
-    """The paths of the images. An `ImageInput` gives its path and its label."""
+    """The paths of the images. An `ImageInput` gives its path, its label and its visit."""
     question: str | None
     history: str | None
     choices: Sequence[str]
@@ -122,9 +122,13 @@ class Case:
         images = [str(getattr(each, "path", each)) for each in given]
         if not labels and any(named := [getattr(each, "label", None) for each in given]):
             labels = [label or "" for label in named]
+        if not visits and None not in (stated := [getattr(each, "visit", None) for each in given]):
+            visits = stated  # type: ignore[assignment]
         id, mask, localised = str(id), mask and str(mask), localised or bool(findings)
         if present and not classes:
             raise InputError(f"Case {id} has `present`, so it needs `classes`: every label.")
+        if visits and len(visits) != len(images):
+            raise InputError(f"Case {id} has {len(visits)} visits for {len(images)} images.")
         values = locals()
         for name in _FIELDS:
             value = values[name]

@@ -12,9 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaze.geometry import Size
+from gaze.geometry import PixelRect, Size
+from gaze.imaging.pixels import resized
 from gaze.imaging.series import Slice
-from gaze.imaging.view import PixelRect, View, resized
+from gaze.imaging.view import View
 from gaze.imaging.window import Pixels, Window
 
 _BLACK = 24

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import cv2
@@ -11,12 +12,12 @@ import pybase64
 
 from gaze.config import get_config
 from gaze.exceptions import InputError
-from gaze.geometry import Panel, Size, SliceGrid
+from gaze.geometry import Panel, Size
 from gaze.imaging.readers.arrays import from_pil
-from gaze.imaging.series import Series, Slice
-from gaze.imaging.view import Display, View
+from gaze.imaging.series import Slice
+from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
-from gaze.types import EncodedImage, Picture
+from gaze.types import Display, EncodedImage, Picture
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -57,31 +58,26 @@ def render_whole(slice: Slice) -> Pixels:
     return cv2.convertScaleAbs(slice.window.apply(np.ascontiguousarray(slice.values)))
 
 
-def picture(pixels: Pixels, display: Display, label: str, panels: tuple[Panel, ...]) -> Picture:
+def picture(
+    pixels: Pixels, display: Display, label: str, panels: tuple[Panel, ...], views: Sequence[View]
+) -> Picture:
     height, width = pixels.shape[:2]
     if (size := display.padded((width, height))) != (width, height):
         margins = 0, size[1] - height, 0, size[0] - width
         pixels = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT)
-    return Picture(encode(pixels, quality=display.quality), size, label, panels)
+    alterations = tuple(dict.fromkeys(each for view in views for each in view.alterations))
+    image, is_projection = encode(pixels, quality=display.quality), any(v.spec.slab for v in views)
+    return Picture(image, size, label, panels, alterations, is_projection)
 
 
 def picture_of(view: View, drawn_on: Pixels | None = None) -> Picture:
     """A view as the model gets it, or a copy of it with marks drawn on."""
     pixels = view.render() if drawn_on is None else drawn_on
-    return picture(pixels, view.display, label_of(view), view.panels)
+    return picture(pixels, view.display, label_of(view), view.panels, [view])
 
 
 def label_of(view: View) -> str:
     return ", ".join(filter(None, (view.slice.title, orientation(view))))
-
-
-def voxel_size(source: Series, grid: SliceGrid) -> str:
-    """Across, down and through a slice, as far as the file says."""
-    if grid.spacing_mm is None:
-        return ""
-    step = source.plane(grid.plane).grid.step if grid.plane else None
-    sides = "x".join(f"{side:.3g}" for side in (*grid.spacing_mm, step) if side)
-    return f"{sides} mm {'voxels' if step else 'pixels'}"
 
 
 def levels(view: View, tissue: Pixels) -> str:
@@ -100,7 +96,7 @@ def orientation(view: View) -> str:
     """Which side of the picture is the patient's left or, seen from the side, their front."""
     if view.slice.directions is None:
         return ""
-    turn = view.turn
+    turn = view.spec.turn
     across, down = (np.array(each) / np.linalg.norm(each) for each in view.slice.directions)
     axes = np.array([turn.a * across + turn.d * down, turn.b * across + turn.e * down])
     name, towards = "the patient's left", axes[:, 0]

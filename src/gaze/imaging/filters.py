@@ -8,13 +8,14 @@ neighbouring pixels keeps its radius in source pixels, and a speck that it remov
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from gaze.geometry import Affine, Size, intersect
-from gaze.imaging.view import MIRROR_X, Filter, Recipe, View, resized
+from gaze.imaging.pixels import luminance, resized
+from gaze.imaging.view import MIRROR_X, Filter, Recipe, View
 from gaze.imaging.window import Pixels
 
 _LEVELS = 4096
@@ -28,12 +29,6 @@ _MORPHOLOGY = {
     "open": cv2.MORPH_OPEN,
     "close": cv2.MORPH_CLOSE,
 }
-
-
-def luminance(pixels: Pixels) -> Pixels:
-    if pixels.ndim == 2:
-        return pixels
-    return cv2.cvtColor(pixels.astype(np.float32, copy=False), cv2.COLOR_RGB2GRAY)
 
 
 def linear(gain: float, offset: float = 0.0) -> Recipe:
@@ -127,7 +122,7 @@ class _Local:
     def __init__(
         self, base: View, operate: Callable[[Pixels], Pixels], keeps_detail: bool = False
     ) -> None:
-        self._base, self._operate = replace(base), operate
+        self._base, self._operate = base.changed(), operate
         self.result = operate(base.pixels)
         self._change = self.result - base.pixels if keeps_detail and base.scale < 1 else None
 
@@ -167,20 +162,19 @@ class _Asymmetry:
             other = cv2.flip(pixels, 1)
         else:  # after a crop, the mirror image lies outside the view
             x1, y1, x2, y2 = map(round, self.mirror.rect(view.rect))
-            turn = self.base.turn @ MIRROR_X @ self.base.turn.inverse() @ view.turn
-            other = replace(
-                view, rect=(x1, y1, x2, y2), turn=turn, filters=self.base.filters
-            ).pixels
+            turn = self.base.spec.turn @ MIRROR_X @ self.base.spec.turn.inverse() @ view.spec.turn
+            framing = {"turn": turn, "scale": view.scale, "display": view.display}
+            other = self.base.changed(visible=(x1, y1, x2, y2), **framing).pixels
         return _clipped(cv2.absdiff(luminance(pixels), luminance(other)) * np.float32(self.gain))
 
 
 def asymmetry(view: View) -> Filter:
     """The difference from the left-right mirror image. It holds only within the view's `rect`."""
-    if any(step.recipe is asymmetry for step in view.filters):
+    if any(step.recipe is asymmetry for step in view.spec.filters):
         # Following two mirrors to the source would double the work with every further one.
         return _to_full_scale(view, _from_mirror_image)
     mirror = view.to_source @ Affine(a=-1, c=view.size[0]) @ view.to_source.inverse()
-    return _Asymmetry(replace(view), mirror, _gain(float(_from_mirror_image(view.pixels).max())))
+    return _Asymmetry(view.changed(), mirror, _gain(float(_from_mirror_image(view.pixels).max())))
 
 
 def _from_mirror_image(pixels: Pixels) -> Pixels:

@@ -13,17 +13,20 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
+from gaze._util.grouping import grouped
 from gaze.config import ImageProcessingConfig, get_config
 from gaze.description import ImageDescription, PlaneDescription
 from gaze.exceptions import InputError
 from gaze.imaging.encoding import encode, render_whole
 from gaze.imaging.midline import midline_x
+from gaze.imaging.patient import Patient, Visit, session_in
 from gaze.imaging.readers import read_bytes, read_path
 from gaze.imaging.readers.arrays import from_array, from_pil
 from gaze.imaging.series import Series
-from gaze.imaging.view import Display, View
+from gaze.imaging.view import View
+from gaze.imaging.view_spec import ViewSpec
 from gaze.imaging.window import Pixels
-from gaze.types import EncodedImage
+from gaze.types import Display, EncodedImage
 
 IN_MEMORY = Path("<in-memory>")
 MAX_IMAGES = 32
@@ -42,6 +45,8 @@ class ImageInput:
     pil_image: Image.Image | None = None
     source: Series | None = field(default=None, repr=False, compare=False)
     """The pixels at their full depth. `pil_image` and `encoded` are 8-bit renderings."""
+    visit: str | int | None = field(default=None, kw_only=True)
+    """A name or a day number for its visit. By default a BIDS path or a DICOM study gives it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", Path(self.path))
@@ -108,17 +113,35 @@ class DifferentScanError(InputError):
     """A file does not hold the pixels that a trace describes."""
 
 
-def describe_images(images: Sequence[ImageInput]) -> list[ImageDescription]:
+def patient_of(images: Sequence[ImageInput]) -> Patient:
+    """Return the patient whose images, which must have been loaded, these are."""
+    names = [session_in(each.path) if each.visit is None else each.visit for each in images]
+    series = [each.source for each in images if each.source]
+    return Patient.of(series, [each.label for each in images], names)
+
+
+def recorded_patient(
+    images: Sequence[ImageInput], described: Sequence[ImageDescription]
+) -> Patient:
+    """Return the patient with the visits and the spaces that a trace records."""
+    visits = grouped(range(len(described)), lambda number: described[number].visit)
+    return replace(
+        patient_of(images),
+        visits=tuple(Visit(tuple(visits[each])) for each in sorted(visits)),
+        spaces=tuple(each.space for each in described),
+    )
+
+
+def describe_images(images: Sequence[ImageInput], patient: Patient) -> list[ImageDescription]:
     return [
         ImageDescription(
             None if image.path == IN_MEMORY else str(image.path.absolute()),
             image.label,
             (image.width, image.height),
-            *(source.shape, source.modality, source.digest, source.warnings),
-            _describe_planes(source),
+            *(series.shape, series.modality, series.digest, series.warnings),
+            *(_describe_planes(series), patient.visit_of(number), patient.spaces[number]),
         )
-        for image in images
-        if (source := image.source)
+        for number, (image, series) in enumerate(zip(images, patient.series, strict=True))
     ]
 
 
@@ -169,7 +192,10 @@ def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -
     if others or first.frames != count:
         frames = f" It has {first.frames} frames." if first.frames > 1 and not others else ""
         raise InputError(f"Got {count} image labels for 1 images.{frames}")
-    return [ImageInput(image.path, source=_channel(first, frame)) for frame in range(count)]
+    return [
+        ImageInput(image.path, source=_channel(first, frame), visit=image.visit)
+        for frame in range(count)
+    ]
 
 
 def _channel(source: Series, frame: int) -> Series:
@@ -222,10 +248,9 @@ def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Series]:
 
 def _with_pixels(image: ImageInput, source: Series, display: Display) -> ImageInput:
     opening = source.slice()
-    view = View.of(opening, display)
+    view = View.of(opening, ViewSpec(display=display))
     shown = view.render()
     whole = shown if view.size == opening.grid.size else render_whole(opening)
     encoded = encode(shown, quality=display.quality)
-    return ImageInput(
-        image.path, image.label, *opening.grid.size, encoded, Image.fromarray(whole), source
-    )
+    pixels = *opening.grid.size, encoded, Image.fromarray(whole), source
+    return ImageInput(image.path, image.label, *pixels, visit=image.visit)

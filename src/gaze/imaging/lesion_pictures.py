@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from gaze.description import ImageDescription
+from gaze.geometry import Place
 from gaze.imaging.encoding import picture_of
-from gaze.imaging.inputs import ImageInput
-from gaze.imaging.view import Display, View
+from gaze.imaging.patient import Patient
+from gaze.imaging.rendering import render
+from gaze.imaging.view_spec import ViewSpec
 from gaze.mask import Mask
-from gaze.types import Picture
+from gaze.types import Display, Picture
 
 _DISPLAY = Display(384, quality=80)
 _CLEAREST = ("dwi", "flair")
 """The sequences on which lesions are usually plainest. Without either, the first image is shown."""
 
 
-def lesion_pictures(
-    images: Sequence[ImageInput], described: Sequence[ImageDescription], lesions: Sequence[Mask]
-) -> list[Picture]:
-    """For each lesion and each plane, the slice that holds most of it."""
-    labels = [(each.label or "").casefold() if each.stacks else "" for each in described]
-    image = next((labels.index(name) for name in _CLEAREST if name in labels), 0)
-    source, pictures = images[image].source, []
-    assert source is not None
-    for number, lesion in enumerate(lesions, 1):
-        points = lesion.points()
-        for stack in described[image].stacks:
-            index = int(np.bincount(stack.grid.nearest_slice(points)).argmax())
-            shown = source.slice(stack.plane, index)
-            view = View.of(replace(shown, grid=replace(shown.grid, image=image)), _DISPLAY)
+def lesion_pictures(patient: Patient, lesions: Iterable[tuple[int, Mask]]) -> list[Picture]:
+    """Return, for each lesion and plane, the slice that holds most of it.
+
+    Each lesion comes with the number of a series at its visit and in its space.
+    """
+    pictures = []
+    for number, (drawn_on, lesion) in enumerate(lesions, 1):
+        volumes = [n for n in patient.beside(drawn_on) if patient[n].grid.shape[0] > 1]
+        labelled = {(patient.labels[n] or "").casefold(): n for n in reversed(volumes)}
+        image = next((labelled[name] for name in _CLEAREST if name in labelled), volumes[0])
+        series, points = patient[image], lesion.points()
+        for plane in dict.fromkeys([series.opening_plane, *series.planes]):
+            index = int(np.bincount(series.plane(plane).grid.nearest_slice(points)).argmax())
+            view = render(patient, ViewSpec(Place(image, plane, index), _DISPLAY))
             pictures.append(replace(picture_of(view), label=f"Lesion {number}"))
     return pictures

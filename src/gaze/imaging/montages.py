@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from gaze.geometry import Rect, SliceGrid, area, intersect
+from gaze.geometry import PixelRect, Rect, SliceGrid, area, intersect
 from gaze.imaging.anatomy import anatomy_in, around, tissue_values, with_context
 from gaze.imaging.encoding import levels, orientation
+from gaze.imaging.patient import Patient
+from gaze.imaging.rendering import caption, render
 from gaze.imaging.sheets import Render, Tile, best_columns, in_rows, packed, spread
-from gaze.imaging.view import PixelRect, View
+from gaze.imaging.view import View
+from gaze.imaging.view_spec import ViewSpec
 from gaze.types import Picture
 
 _OVERVIEW_TILES = (30, 24, 20, 16)
@@ -26,11 +29,11 @@ _SPECK = 0.15
 class MontageMaker:
     """The slices of one plane of an image, in the window and crop of the view `like`."""
 
-    def __init__(self, like: View, count: int, slice_at: Callable[[int], View]) -> None:
-        self._like, self.count = like, count
-        self.grid = replace(like.slice.grid, image=0, frame=None)
-        self._slice_at = slice_at
-        self._anatomy = cache(lambda index: anatomy_in(slice_at(index).slice, like.window))
+    def __init__(self, patient: Patient, like: View) -> None:
+        self._patient, self._like = patient, like
+        self.count = patient[like.grid.image].count(like.grid.plane)
+        self.grid = replace(like.grid, image=0, frame=None)
+        self._anatomy = cache(lambda index: anatomy_in(self._slice_at(index).slice, like.window))
 
     def occupied(self, first: int, last: int) -> tuple[int, int]:
         """A range without the empty slices at its ends. If all are empty it is kept whole."""
@@ -50,11 +53,11 @@ class MontageMaker:
         inwards = range(first, last + 1), range(last, first - 1, -1)
         return next(filter(is_large, inwards[0])), next(filter(is_large, inwards[1]))
 
-    def montage(self, first: int, last: int, count: int, facts: str, render: Render) -> Picture:
-        indices = spread(*self.occupied(first, last), count)
-        return self._picture(indices, facts, render, math.inf)
+    def montage(self, first: int, last: int, count: int, draw: Render) -> Picture:
+        indices = spread(*self.occupied(min(first, last), max(first, last)), count)
+        return self._picture(indices, "", draw, math.inf)
 
-    def overview(self, first: int, last: int, facts: str) -> Picture:
+    def overview(self, first: int, last: int) -> Picture:
         """The middle slices of equal parts of a range, in a share of the display's pixels."""
         like, length = self._like, last - first + 1
         whole = like.display.size**2 * min(like.extent) / max(like.extent)
@@ -64,35 +67,36 @@ class MontageMaker:
         count = min(length, next(fitting, _OVERVIEW_TILES[-1]))
         indices = [first + int((part + 0.5) * length / count) for part in range(count)]
         sample = (self._slice_at(at) for at in indices[:: math.ceil(count / _SAMPLED_SLICES)])
-        if (tissue := tissue_values(sample)).size:
-            facts = ", ".join(filter(None, (facts, levels(like, tissue))))
-        return self._picture(indices, facts, View.render, pixels)
+        window = levels(like, tissue) if (tissue := tissue_values(sample)).size else ""
+        return self._picture(indices, window, View.render, pixels)
+
+    def _slice_at(self, index: int) -> View:
+        place = self._like.grid.place._replace(slice=index)
+        return render(self._patient, ViewSpec(place, self._like.display))
 
     def _picture(
-        self, indices: Sequence[int], facts: str, render: Render, most_pixels: float
+        self, indices: Sequence[int], window: str, draw: Render, most_pixels: float
     ) -> Picture:
         like = self._like
         indices = list(filter(self._holds_anatomy, indices)) or indices
         crop = self._crop(indices)
-        scale = like.showing(crop).scale
-        tiles = [
-            (str(at), replace(self._slice_at(at), window=like.window, rect=crop, scale=scale))
-            for at in indices
-        ]
+        framing = {"window": like.spec.window, "visible": crop, "scale": like.showing(crop).scale}
+        tiles = [(str(at), self._slice_at(at).changed(**framing)) for at in indices]
         rows = in_rows(tiles, best_columns(tiles, like.display, most_pixels))
         kind = " ".join(filter(None, (like.slice.grid.plane, "slices")))
         contents = f"montage of {kind} {' '.join(map(str, indices))} (of 0-{self.count - 1})"
         if skipped := indices[-1] - indices[0] + 1 - len(indices):
             contents += f", skipping {skipped} between them"
-        label = ", ".join(filter(None, (facts, contents, orientation(tiles[0][1]))))
-        return packed(list(map(self._trimmed, rows)), like.display, label, render, most_pixels)
+        facts = caption(self._patient, like.grid), window, contents, orientation(tiles[0][1])
+        label = ", ".join(filter(None, facts))
+        return packed(list(map(self._trimmed, rows)), like.display, label, draw, most_pixels)
 
     def _trimmed(self, row: Sequence[Tile]) -> list[Tile]:
         """A row no taller than its own anatomy. Its columns still line up with the others'."""
         x1, y1, x2, y2 = row[0][1].rect
         _, top, _, bottom = self._crop([view.slice.grid.slice or 0 for _, view in row])
         rect = x1, max(y1, top), x2, min(y2, bottom)
-        return [(name, replace(view, rect=rect)) for name, view in row]
+        return [(name, view.changed(visible=rect)) for name, view in row]
 
     def _crop(self, indices: Sequence[int]) -> PixelRect:
         found = list(filter(None, map(self._anatomy, indices)))

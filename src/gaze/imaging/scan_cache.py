@@ -11,8 +11,17 @@ from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from gaze.config import ImageProcessingConfig
-from gaze.imaging.inputs import ImageInput, Images, as_inputs, load_images
-from gaze.imaging.view import Display
+from gaze.description import ImageDescription
+from gaze.imaging.inputs import (
+    ImageInput,
+    Images,
+    as_inputs,
+    describe_images,
+    load_images,
+    patient_of,
+)
+from gaze.imaging.patient import Patient
+from gaze.types import Display
 
 T = TypeVar("T")
 
@@ -25,6 +34,8 @@ class SharedScans:
 
     def __init__(self) -> None:
         self.images: Sequence[ImageInput] = ()
+        self.patient = Patient()
+        self.described: Sequence[ImageDescription] = ()
         self.lock = threading.Lock()
         self._made: dict[Hashable, object] = {}
 
@@ -65,7 +76,10 @@ class ScanCache:
         with self._lock:
             scans = self._in_use.setdefault(key, SharedScans())
         with scans.lock:
-            scans.images = scans.images or load_images(given, labels, config, display)
+            if not scans.images:
+                loaded = load_images(given, labels, config, display)
+                scans.patient = patient_of(loaded)
+                scans.described, scans.images = describe_images(loaded, scans.patient), loaded
         with self._lock:
             self._latest = [scans, *(each for each in self._latest if each is not scans)][:_KEPT]
             while sum(each.bytes for each in self._latest) > self._budget:
@@ -79,11 +93,11 @@ class ScanCache:
 def _identity(image: ImageInput) -> Hashable:
     """Equal for two inputs only if they read alike."""
     if (source := image.source) is None:
-        return image.path, repr(image.label), image.encoded, _file_states(image.path)
+        return image.path, repr((image.label, image.visit)), image.encoded, _file_states(image.path)
     facts = [getattr(source, each.name) for each in fields(source) if each.repr][1:]
     plain = source.position is None  # a grid's arrays have no exact `repr`
-    pixels = source.digest, source.voxels.dtype, repr(facts) if plain else source
-    return image.path, repr(image.label), pixels
+    pixels = source.digest, source.study, source.voxels.dtype, repr(facts) if plain else source
+    return image.path, repr((image.label, image.visit)), pixels
 
 
 def _file_states(path: Path) -> Hashable:

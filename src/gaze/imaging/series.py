@@ -31,9 +31,6 @@ _LIKE_CONTRAST = 0.1
 _MOST_LABELS = 15
 """An 8-bit picture with no higher value would look black, so it is stretched."""
 
-READERS_REVISION = 2
-"""Add one to this when a release reads, windows or refuses any file differently."""
-
 
 @dataclass(frozen=True, eq=False)
 class Slice:
@@ -47,8 +44,6 @@ class Slice:
     directions: tuple[Vector, Vector] | None = None
     """Which way x and y point in the patient (LPS)."""
     title: str = ""
-    located: bool = True
-    """False for a picture whose place among the inputs is unknown."""
     pixel_shape: Point | None = None
     """The relative width and height of a pixel, where the grid has no spacing."""
 
@@ -81,6 +76,9 @@ class Series:
     modality: str | None = None
     description: str | None = None
     """What the series is, with nothing in it that identifies the patient."""
+    study: str | None = field(default=None, repr=False)
+    """The UID of its DICOM study. Like the day, it is never shown to a model or stored."""
+    study_day: int | None = field(default=None, repr=False)
     preferred_plane: str | None = None
     warnings: tuple[str, ...] = ()
     frame_windows: tuple[Window | None, ...] = ()
@@ -150,7 +148,7 @@ class Series:
             title += "" if window is self.window_of(frame) else ", opening in its own window"
         grid, values = self.slice_grid(place), self.values(plane, index, frame)
         directions = grid.patient[1:] if grid.patient else self.directions
-        return Slice(values, grid, window, self.units, directions, title, True, self.pixel_shape)
+        return Slice(values, grid, window, self.units, directions, title, self.pixel_shape)
 
     def slice_grid(self, place: Place) -> SliceGrid:
         """Return where a slice lies, without reading its pixels."""
@@ -255,7 +253,7 @@ class Series:
         plain = window.is_identity and stored.dtype == np.uint8 and self.rescale is None
         if plain and (peak := int(stored.max())) <= _MOST_LABELS and stored.min() < peak:
             window = Window(0, peak)
-        return replace(window, inverted=self.inverted, is_opening=True)
+        return replace(window, inverted=self.inverted)
 
     def _sample(self, frame: int) -> Pixels:
         """Some of a frame's values, chosen alike however its axes are ordered."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,9 +11,9 @@ import numpy as np
 from gaze.geometry import Affine, Panel, Size
 from gaze.imaging.drawing import canvas, draw_text
 from gaze.imaging.encoding import picture
-from gaze.imaging.view import Display, View
+from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
-from gaze.types import Picture
+from gaze.types import Display, Picture
 
 Tile: TypeAlias = tuple[str, View]
 """A view, and the name written in its corner."""
@@ -32,7 +31,7 @@ def sheet(
     columns = math.ceil(math.sqrt(len(tiles)))
     rows = math.ceil(len(tiles) / columns)
     small = Display(max(1, (_usable(display) + _GUTTER) // columns - _GUTTER))
-    fitted = [(name, replace(view, display=small)) for name, view in tiles]
+    fitted = [(name, view.changed(display=small)) for name, view in tiles]
     width, height = (max(view.size[axis] for _, view in fitted) + _GUTTER for axis in (0, 1))
     corners = [(at % columns * width, at // columns * height) for at in range(len(tiles))]
     size = columns * width - _GUTTER, rows * height - _GUTTER
@@ -54,7 +53,7 @@ def packed(
     for row in rows:
         x = 0
         for name, view in row:
-            tile = replace(view, scale=view.scale * shrink, display=Display(display.size))
+            tile = view.changed(scale=view.scale * shrink, display=Display(display.size))
             tiles.append((name, tile))
             corners.append((x, y))
             x += tile.size[0] + _GUTTER
@@ -126,4 +125,4 @@ def _joined(
             Panel((x, y, right, bottom), panel.to_source @ Affine(c=-x, f=-y), panel.grid)
             for panel in view.panels
         ]
-    return picture(pixels, display, label, tuple(panels))
+    return picture(pixels, display, label, tuple(panels), [view for _, view in tiles])

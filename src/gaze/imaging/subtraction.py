@@ -1,33 +1,33 @@
-"""The difference of two images on one slice: before and after contrast, or two dates."""
+"""The difference of two images on one slice: for example, before and after contrast."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gaze.exceptions import InputError
 from gaze.imaging.anatomy import is_anatomy
-from gaze.imaging.filters import luminance
+from gaze.imaging.pixels import luminance
 from gaze.imaging.series import Series, Slice
-from gaze.imaging.window import Pixels, Window
+from gaze.imaging.window import Window
 
 _LEAST_RANGE = 0.25
 """Of the first image's window. Noise alone is then not stretched until it looks like change."""
 
 
-@dataclass(frozen=True, eq=False)
-class Subtraction:
-    values: Pixels
-    window: Window
-    """Even about zero."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Difference(Slice):
+    """A slice less another image at the same place, in a window that is even about zero."""
+
     gain: float
     """What the second image was multiplied by."""
     overlap: float
     """The Dice overlap of the two images' anatomy, which is low if they are not aligned."""
 
 
-def subtract(shown: Slice, other: Series, frame: int) -> Subtraction:
+def subtract(shown: Slice, other: Series, frame: int) -> Difference:
     """Values without a shared unit, such as MRI's, are first matched by their median ratio."""
     first = luminance(shown.values).astype(np.float32)
     second = luminance(other.values_on(shown.grid.voxel_grid, frame)[0])
@@ -43,4 +43,5 @@ def subtract(shown: Slice, other: Series, frame: int) -> Subtraction:
     largest = float(np.percentile(np.abs(values[one | two]), 99.5)) if (one | two).any() else 0
     reach = max(largest, _LEAST_RANGE * (shown.window.high - shown.window.low))
     overlap = (2 * (one & two).sum() + 1) / (one.sum() + two.sum() + 1)
-    return Subtraction(values, Window(-reach, reach), gain, float(overlap))
+    changed: dict[str, Any] = vars(shown) | {"values": values, "window": Window(-reach, reach)}
+    return Difference(**changed, gain=gain, overlap=float(overlap))

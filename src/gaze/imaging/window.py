@@ -30,8 +30,6 @@ class Window:
     """Grey levels at even steps across the window, if the ramp is not straight."""
     inverted: bool = False
     """Whether low values are white, as in MONOCHROME1."""
-    is_opening: bool = False
-    """Whether it is a slice's own, not a chosen one. A view that moves on leaves it behind."""
 
     @property
     def is_identity(self) -> bool:

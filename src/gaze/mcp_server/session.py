@@ -123,7 +123,7 @@ class Session:
         assignment = Assignment(
             images,
             lambda loaded: (wording.PREFACE, self._root.relative(wording.study(loaded))),
-            registry=lambda _: ToolRegistry(tools=tools, max_history=1),
+            tools=tools,
             served="mcp",
         )
         self._rollout = await self._harness.begin(assignment, next(self._trace_paths))

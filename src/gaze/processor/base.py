@@ -32,7 +32,6 @@ from gaze.models.profiles import ProfileLike, profile_for
 from gaze.models.protocol import AdapterProtocol
 from gaze.retrieval import Literature
 from gaze.tools.catalogue import Catalogue, ToolLike, as_names
-from gaze.tools.registry import ToolRegistry
 from gaze.tools.toolsets import checked_toolset
 from gaze.trace import Listener
 from gaze.trace.recorder import new_path_in
@@ -103,7 +102,7 @@ class AgenticProcessorBase(ABC):
         self._literature = Literature(config.search, config.cache)
         self._scans = ScanCache(config.cache.max_scan_bytes)
         self._catalogue, self._disabled = Catalogue(config.image, tools), as_names(disabled_tools)
-        self._catalogue.check_disabled(self._disabled, None if has_own_registry(self) else ())
+        self._catalogue.check_disabled(self._disabled)
         self._adapter, self._adapter_factory = adapter, adapter_factory
         self._server: Json = {"base_url": base_url, "api_key": api_key, "profile": profile}
         self._server |= {"api": api}
@@ -164,13 +163,12 @@ class AgenticProcessorBase(ABC):
     async def __aexit__(self, *_exception: object) -> None:
         await self.aclose()
 
-    def _create_tool_registry(self, images: list[ImageInput]) -> ToolRegistry | None:
-        offered = self._catalogue.offer(images, self.use_tools, self.use_web_search, self.toolset)
-        tools = [tool for tool in offered if tool.name not in self._disabled]
-        return ToolRegistry(images[0].path if images else None, tools) if tools else None
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "_create_tool_registry" in vars(cls):  # Its tools would be left out without a word.
+            raise InputError(f"{cls.__name__} must pass its tools as `tools=`, not in a registry.")
 
 
-_BUILT_IN_REGISTRY = AgenticProcessorBase._create_tool_registry
 _KEPT_AS_ATTRIBUTES = (
     *("model_name", "use_tools", "toolset", "use_web_search", "max_turns", "reasoning_enabled"),
     *("reasoning_effort", "enable_caching", "max_encode_dimension", "seed", "max_tokens"),
@@ -178,10 +176,6 @@ _KEPT_AS_ATTRIBUTES = (
 )
 _KEPT_PRIVATELY = ("adapter", "adapter_factory", "segmenter", "on_event")
 Processor = TypeVar("Processor", bound=AgenticProcessorBase)
-
-
-def has_own_registry(processor: AgenticProcessorBase) -> bool:
-    return type(processor)._create_tool_registry is not _BUILT_IN_REGISTRY
 
 
 def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> Harness:
@@ -209,7 +203,7 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         box_format=processor.box_format,
         max_encode_dimension=processor.max_encode_dimension,
         min_tool_calls=processor.min_tool_calls,
-        tools=processor._catalogue.specs(arm.tools, arm.search, arm.toolset),
+        tools=processor._catalogue.specs(arm.toolset if arm.tools else None, arm.search),
         disabled_tools=processor._disabled,
         segmenter=processor._segmenter.name,
         profile=profile,
@@ -250,7 +244,6 @@ def assignment_of(
         schema,
         labels,
         [exclude] if isinstance(exclude, str) else list(exclude),
-        registry=processor._create_tool_registry,
         referee=SchemaReferee(schema, *hooks),
     )
 
@@ -269,7 +262,7 @@ def options_of(processor: AgenticProcessorBase) -> Json:
         **processor._server,
         "disabled_tools": processor._disabled,
         "agentic_config": processor._config.agentic,
-        "tools": processor._catalogue._given,
+        "tools": processor._catalogue.given,
         **{name: getattr(processor, f"_{name}") for name in _KEPT_PRIVATELY},
     }
 

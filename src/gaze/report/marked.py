@@ -10,8 +10,9 @@ from gaze.findings import Finding
 from gaze.geometry import Place
 from gaze.imaging.drawing import canvas, draw_box
 from gaze.imaging.encoding import compress
-from gaze.imaging.inputs import ImageInput
-from gaze.imaging.view import Display, View
+from gaze.imaging.inputs import ImageInput, patient_of
+from gaze.imaging.rendering import render
+from gaze.imaging.view_spec import ViewSpec
 
 
 def save_marked_scans(
@@ -22,10 +23,9 @@ def save_marked_scans(
     for number, finding in enumerate(findings, 1):
         by_slice[finding.place or Place()].append((number, finding))
     paths: list[Path] = []
-    for place in list(by_slice) or [Place()]:
-        if not images or (source := images[place.image].source) is None:
-            continue
-        view = View.of(source.slice(place.plane, place.slice, place.frame or 0), Display())
+    patient = patient_of(images)
+    for place in list(by_slice) or [Place()] * bool(images):
+        view = render(patient, ViewSpec(place))
         marked = canvas(view.render())
         for number, finding in by_slice[place]:
             draw_box(marked, view.to_source.inverse().rect(finding.box), "yellow", str(number))

@@ -16,11 +16,12 @@ from gaze.agent.hooks import SchemaReferee
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Arm
 from gaze.benchmarks.base import Benchmark, CaseTask
+from gaze.benchmarks.truth import images_of
 from gaze.evaluation.case import Case
 from gaze.exceptions import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
 from gaze.imaging.inputs import ImageInput, load_images
 from gaze.processor import AgenticProcessorBase, SimpleProcessor, harness_of
-from gaze.processor.base import assignment_of, has_own_registry, with_options
+from gaze.processor.base import assignment_of, with_options
 from gaze.runs.custom_task import CustomTask, variables_of
 from gaze.runs.scored_fields import missing_fields, truths_of
 from gaze.schema.answer_format import answer_format
@@ -83,7 +84,7 @@ class Plan:
     def _assignment(self, case: Case, repeat: int) -> Assignment:
         task = self.task(case)
         assignment = Assignment(
-            list(map(Path.resolve, map(Path, case.images))),
+            images_of(case),
             lambda _: (task.system, task.user),
             task.schema,
             labels=case.labels or None,
@@ -101,8 +102,7 @@ class Plan:
 
         assert isinstance(hooks.referee, SchemaReferee)
         referee = replace(hooks.referee, schema=task.schema)
-        registry = hooks.registry if has_own_registry(processor) else None
-        return replace(assignment, prompts=prompts, referee=referee, registry=registry)
+        return replace(assignment, prompts=prompts, referee=referee)
 
     async def run(self, case: Case, repeat: int, to: Path | Sink) -> Outcome:
         """A case's outcome, whatever it is. Raises only if no other case could run either."""
@@ -140,8 +140,6 @@ def make_plan(
             system_prompt="", user_message="", **options | fixed
         )
     else:
-        if has_own_registry(custom.processor):
-            del fixed["disabled_tools"]
         processor = with_options(custom.processor, options | fixed)
         custom = replace(custom, processor=processor)
     harness = harness_of(processor, for_policy=for_policy)

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from gaze._util.grouping import grouped
 from gaze._util.values import dumps
-from gaze.benchmarks.layouts.listing import grouped
 from gaze.benchmarks.tables import listing
 from gaze.benchmarks.truth import needs_reading, open_study
 from gaze.config import ImageProcessingConfig, get_config

@@ -7,23 +7,24 @@ import base64
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from gaze._util.values import Json, thaw
-from gaze.config import get_config
+from gaze.config import ImageProcessingConfig, get_config
 from gaze.exceptions import GazeError, InputError, ToolExecutionError, UnknownToolError
-from gaze.imaging.inputs import ImageInput
+from gaze.imaging.inputs import load_images, patient_of
 from gaze.imaging.readers import read_bytes
 from gaze.retrieval import Literature
 from gaze.schema.check import violations
 from gaze.tools.arguments import arguments_of, mended
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
-from gaze.types import EncodedImage, Picture, ToolCall, ToolResult
+from gaze.types import Display, EncodedImage, Picture, ToolCall, ToolResult
 
-EDITED_VIEW = "edited_view"
-"""Set in the metadata of a custom tool's result if it changed the view, for replay to know."""
+CHANGED_VIEWER = "edited_view"
+"""This marks the result of a custom tool that ran viewer tools, which replay cannot follow."""
 
 
 class ToolRegistry:
@@ -37,15 +38,14 @@ class ToolRegistry:
         web_search_manager: Literature | None = None,
         image_search_manager: Literature | None = None,
     ) -> None:
-        images = [] if image_path is None else [ImageInput(Path(image_path))]
         self._config = get_config()
-        self._viewer = Viewer(images, self._config.image)
+        self._viewer = _viewer_of(image_path, self._config.image)
         self._tools: dict[str, Tool] = {}
         self._history: deque[ToolResult] = deque(maxlen=max_history)
         self._web_search, self._image_search = web_search_manager, image_search_manager
         self._attached: Literature | None = None
         self._own: Literature | None = None
-        self.replayable: Collection[str] | None = None
+        self.replayable: Collection[str] = ()
         """In an episode, the tools that replay runs for itself."""
         for tool in tools or ():
             self.register(tool)
@@ -57,11 +57,6 @@ class ToolRegistry:
                 "A registry takes Tool objects. Pass functions as a processor's tools."
             )
         self._tools[tool.name] = tool
-
-    def remove(self, names: Iterable[str]) -> None:
-        """Take away those of these tools that are here."""
-        for name in names:
-            self._tools.pop(name, None)
 
     @property
     def history(self) -> list[ToolResult]:
@@ -110,17 +105,8 @@ class ToolRegistry:
         return self._own
 
     def attach(self, viewer: Viewer, literature: Literature | None = None) -> None:
-        """Work on an episode's images, starting from the one that this registry was made for."""
-        self._attached = literature
-        path, self._viewer = self._viewer.image_path, viewer
-        if path is not None and path != viewer.image_path:
-            viewer.set_image(path)
-
-    async def execute(self, tool_name: str, **kwargs: Any) -> ToolResult:
-        """Check the arguments and run a tool."""
-        result = await self._execute(tool_name, kwargs)
-        self._viewer.edits += any(picture.panels for picture in result.pictures)
-        return result
+        """Work on an episode's images, and search as that episode may."""
+        self._viewer, self._attached = viewer, literature
 
     async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
         """A result for each of a model's calls, in order. A mistake is a result too.
@@ -140,17 +126,19 @@ class ToolRegistry:
         return await asyncio.gather(*map(answer_one, calls))
 
     async def _answer(self, call: ToolCall) -> ToolResult:
-        edits, state = self._viewer.edits, self._viewer.state
+        state = self._viewer.state
         try:
             result = await self._execute(call.name, arguments_of(call))
         except (ToolExecutionError, UnknownToolError) as error:
             result = ToolResult(call.name, "The call failed.", error=str(error))
-        foreign = self.replayable is not None and call.name not in self.replayable
         uses_viewer = (tool := self._tools.get(call.name)) and tool.requires_image
-        moved = foreign and uses_viewer and self._viewer.state is not state
-        if self._viewer.edits == edits and not moved:
+        if call.name in self.replayable or not uses_viewer or self._viewer.state == state:
             return result
-        return replace(result, metadata={**result.metadata, EDITED_VIEW: True})
+        return replace(result, metadata={**result.metadata, CHANGED_VIEWER: True})
+
+    async def execute(self, tool_name: str, **kwargs: Any) -> ToolResult:
+        """Check the arguments and run a tool."""
+        return await self._execute(tool_name, kwargs)
 
     async def _execute(self, name: str, given: Mapping[str, Any]) -> ToolResult:
         if (tool := self._tools.get(name)) is None:
@@ -185,11 +173,11 @@ class ToolRegistry:
         portable = image.mime_type in ("image/png", "image/jpeg") and shown.values.itemsize == 1
         if portable and max(shown.grid.size) <= viewer.display.size:
             return replace(result, pictures=(Picture(image, shown.grid.size, label),))
-        return replace(result, pictures=(viewer.picture_of_unknown(shown.values, label),))
+        return replace(result, pictures=(viewer.picture_of_other(shown.values, label),))
 
     def close(self) -> None:
         """Let go of the images and the history."""
-        self._viewer = Viewer([], self._viewer.config)
+        self._viewer = _viewer_of(None, self._viewer.config)
         self._history.clear()
 
     async def aclose(self) -> None:
@@ -202,3 +190,10 @@ class ToolRegistry:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+
+def _viewer_of(path: Path | str | None, config: ImageProcessingConfig) -> Viewer:
+    display = Display(quality=config.default_jpeg_quality)
+    return Viewer(
+        cache(lambda: patient_of(load_images(path, None, config, display))), config, display
+    )

@@ -96,7 +96,7 @@ def _tools() -> list[Tool]:
 async def _picture(literature: Literature, viewer: Viewer, number: int, hit: Hit) -> Picture | None:
     def render(data: bytes) -> Picture:
         label = f"reference picture [{number}] of another patient, not this case"
-        return viewer.picture_of_unknown(read_bytes(data, viewer.config).slice().values, label)
+        return viewer.picture_of_other(read_bytes(data, viewer.config).slice().values, label)
 
     try:
         return await asyncio.to_thread(render, await literature.fetch_picture(hit))

@@ -2,7 +2,7 @@
 
 The function's name, docstring and annotations are the only definition: the JSON Schema, the
 checks and the reference page all come from them. A parameter is described by a string in its
-`Annotated` type or in the docstring's `Args:` section. One whose type is `Viewer` or
+`Annotated` type or in the docstring's `Args:` section. One whose type is `Viewer`, `Target` or
 `ToolRegistry` is filled in, and hidden from the model.
 """
 
@@ -29,6 +29,7 @@ from gaze.exceptions import InputError, ToolExecutionError
 from gaze.imaging.window import Pixels
 from gaze.schema.walk import map_schema, resolve
 from gaze.tools.registry import ToolRegistry
+from gaze.tools.target import Target
 from gaze.tools.tool import Tool
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
@@ -55,7 +56,7 @@ def tool_from_function(
     try:
         hints = get_type_hints(function, include_extras=True)
         for key, parameter in inspect.signature(function).parameters.items():
-            if hints.get(key) in (Viewer, ToolRegistry):
+            if hints.get(key) in (Viewer, ToolRegistry, Target):
                 supplied[key] = hints[key]
             elif parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 if key not in hints:
@@ -69,19 +70,30 @@ def tool_from_function(
     except (NameError, PydanticUserError, RecursionError) as error:
         raise InputError(f"Tool {name}: its types have no JSON Schema: {error}") from error
 
-    async def execute(registry: ToolRegistry, /, **given: Any) -> ToolResult:
+    async def execute(
+        registry: ToolRegistry, at: Target | None = None, /, **given: Any
+    ) -> ToolResult:
         if unknown := sorted(given.keys() - adapters.keys()):
             takes = ", ".join(adapters) or "no arguments"
             raise ToolExecutionError(f"Unknown argument {unknown[0]!r}: {name} takes {takes}.")
         viewer = registry.get_image_manager()
         arguments = {key: adapters[key].validate_python(value) for key, value in given.items()}
-        arguments |= {key: viewer if kind is Viewer else registry for key, kind in supplied.items()}
-        if inspect.iscoroutinefunction(function):
-            return _as_result(name, await function(**arguments), viewer)
-        made = await asyncio.to_thread(function, **arguments)
+
+        def call() -> Any:
+            filled = {key: _supplied(kind, registry, at) for key, kind in supplied.items()}
+            return function(**arguments, **filled)
+
+        made = call() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(call)
         return _as_result(name, await made if inspect.isawaitable(made) else made, viewer)
 
     return Tool(name, " ".join(summary.split()), parameters, execute, bool(supplied), category)
+
+
+def _supplied(kind: type, registry: ToolRegistry, at: Target | None) -> object:
+    viewer = registry.get_image_manager()
+    if kind is Target:
+        return at or Target(viewer.focus, viewer.box_format)
+    return viewer if kind is Viewer else registry
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
@@ -130,7 +142,7 @@ def _as_result(name: str, made: Any, viewer: Viewer) -> ToolResult:
         return ToolResult(name, "Done.")
     images: list[Image | Pixels] = []
     rest = _without_images(made, images)
-    pictures = tuple(viewer.picture_of_unknown(each, f"made by {name}") for each in images)
+    pictures = tuple(viewer.picture_of_other(each, f"made by {name}") for each in images)
     return ToolResult(name, rest if isinstance(rest, str) else json_text(rest), pictures=pictures)
 
 

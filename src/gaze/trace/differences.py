@@ -24,7 +24,7 @@ from gaze.types import Cause, Picture
 
 _NOT_COMPARED = ("prev", "seconds", "data", "mime_type")
 _INPUTS = {"reply": ("text", "calls", "log"), "decision": ("value", "edited")}
-_WORDING = ("label", "description", "error", "problems", "text")
+_WORDING = ("label", "alterations", "description", "error", "problems", "text")
 _BY_REPLIES = (Cause.NO_ANSWER, Cause.INVALID_ANSWER, Cause.REFUSED)
 _KINDS = {"tool": "changed_tool", "picture": "changed_picture", "outcome": "changed_answer"}
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
@@ -56,7 +56,7 @@ def compare(recorded: Trace, again: Trace, same_edition: bool) -> tuple[Differen
     stopped = not outcome or (isinstance(outcome, Failed) and outcome.cause not in _BY_REPLIES)
     if stopped and outcome:
         before.pop()
-    reworded = any(was.wording != now.wording for was, now in zip(before, after, strict=False))
+    reworded = not all(holds(a.wording, b.wording) for a, b in zip(before, after, strict=False))
     if not same_edition:
         before, after = ([line for line in side if line.has_facts] for side in (before, after))
     for was, now in zip_longest(before, after[: len(before)]):

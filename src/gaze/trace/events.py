@@ -15,10 +15,10 @@ from gaze._util.values import Json
 from gaze.config import ImageProcessingConfig
 from gaze.description import ImageDescription
 from gaze.exceptions import InputError
+from gaze.findings import Finding, Measurement
 from gaze.geometry import Panel, Region, Size
-from gaze.imaging.view import Display
 from gaze.task import Task
-from gaze.types import Cause, GenerationLog, ToolCall, Usage
+from gaze.types import Cause, Display, GenerationLog, ToolCall, Usage
 from gaze.version import __version__
 
 FORMAT = "gaze-trace"
@@ -83,6 +83,8 @@ class Shown:
     data: str | None = field(default=None, repr=False)
     """Base64, the first time that a picture is shown."""
     mime_type: str | None = None
+    alterations: tuple[str, ...] | None = None
+    """This is `None` in a trace that does not record them."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,8 @@ class ToolRan:
     error: str | None
     metadata: Mapping[str, Any]
     views: Sequence[int]
+    findings: tuple[Finding, ...] | None = None
+    measurements: tuple[Measurement, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -200,6 +204,9 @@ def parse_event(line: Json, where: str = "An event") -> Event | None:
         return None
     if (kind := _KINDS.get(line["type"])) is None:
         raise InputError(f"{where} has the unknown type {line['type'][:40]!r}.")
+    match line:
+        case {"type": "tool", "metadata": {"outline": _, "mask": mask}} if "findings" not in line:
+            line = line | {"findings": [{"location": {"mask": mask}}]}  # as 0.2.0 recorded it
     event: Event = parse_as(Answered if kind is Failed and "answer" in line else kind, line, where)
     return event
 

@@ -99,7 +99,8 @@ def pictures_of(events: Iterable[Shown]) -> list[Picture]:
             images[shown.sha256] = EncodedImage(shown.data, shown.mime_type or "")
         if shown.sha256 not in images:
             raise InputError(f"The trace does not hold the picture of view {shown.view}.")
-        views.append(Picture(images[shown.sha256], shown.size, shown.label, shown.panels))
+        facts = shown.size, shown.label, shown.panels, shown.alterations or ()
+        views.append(Picture(images[shown.sha256], *facts))
     return views
 
 

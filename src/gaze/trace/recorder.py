@@ -91,9 +91,10 @@ class Recorder:
     def picture(self, view: int, picture: Picture) -> None:
         """Record a view. The bytes of a picture that is shown twice are stored once."""
         digest = picture_hash(encoded := picture.image)
-        image = (None, None) if digest in self._stored else (encoded.data, encoded.mime_type)
+        data, kind = (None, None) if digest in self._stored else (encoded.data, encoded.mime_type)
         self._stored.add(digest)
-        self.record(Shown(view, digest, picture.size, picture.label, picture.panels, *image))
+        shown = picture.size, picture.label, picture.panels
+        self.record(Shown(view, digest, *shown, data, kind, picture.alterations))
 
     def finish(self, outcome: Outcome) -> None:
         self.outcome = outcome

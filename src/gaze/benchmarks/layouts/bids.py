@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, natural
+from gaze._util.grouping import grouped
+from gaze.benchmarks.layouts.listing import Listing, files_in, natural
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Listing, grouped
+from gaze._util.grouping import grouped
+from gaze.benchmarks.layouts.listing import Listing
 from gaze.benchmarks.layouts.names import SEQUENCES, is_volume, stem
 
 _ORDER = ("FLAIR", "T1", "T1ce", "T2")

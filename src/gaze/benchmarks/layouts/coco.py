@@ -10,9 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gaze._util.files import MAX_TEXT_BYTES, read_json_object
+from gaze._util.grouping import grouped
 from gaze._util.values import Json, shorten
 from gaze.benchmarks.layouts.boxes import Marked, around, box_columns
-from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, files_in, shared_depth
 from gaze.benchmarks.layouts.names import MASK_WORDS, is_picture, is_scan, stem, words
 from gaze.exceptions import InputError
 

@@ -8,36 +8,26 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gaze.benchmarks.layouts.listing import Listing, examples, grouped, shared_depth
+from gaze._util.grouping import grouped
+from gaze.benchmarks.layouts.listing import Listing, examples, shared_depth
 from gaze.benchmarks.layouts.names import is_scan, labels_for, sequence_in, stem
-from gaze.imaging.readers.checks import format_of, reading
+from gaze.imaging.readers.checks import reading
+from gaze.imaging.readers.dicom_index import DicomEntry, read_entry, series_keys, studies_in
 
 _MASKS = ("SEG", "RTSTRUCT")
-_NO_SCANS = ("", "RTDOSE", "RTPLAN", "RTRECORD", "SR", "KO", "PR", "DOC", "REG", "RWV", "FID")
 _MODALITIES = {"CT": "CT", "MR": "MR", "PT": "PET", "US": "US", "MG": "mammogram", "NM": "NM"}
-_FRAME_OF_REFERENCE = 0x00200052
 _OTHER_FILES = (".json", ".txt", ".csv", ".xml", ".md", ".raw", ".npy", ".npz", ".zip")
-
-
-@dataclass(frozen=True, slots=True)
-class DicomHeader:
-    path: Path
-    modality: str
-    patient: str
-    study: str
-    series: str
-    space: str
-    description: str
 
 
 @dataclass(frozen=True)
 class _ScanSeries:
-    first: DicomHeader
+    first: DicomEntry
+    uids: frozenset[str]
     path: Path
     """Its folder or, if it is one file, that file."""
 
@@ -48,14 +38,12 @@ _Studies = dict[Path, set[tuple[str, str]]]
 
 def find(top: Path, files: Sequence[Path]) -> Listing:
     listing = Listing()
-    headers = [header for path in files if (header := read_header(path))]
-    if not (masks := [header for header in headers if header.modality in _MASKS]):
+    entries = entries_of(files)
+    if not (masks := [entry for entry in entries if entry.modality in _MASKS]):
         return listing
-    listing.taken.update(header.path for header in headers)
-    scans = filter(is_image, headers)
+    listing.taken.update(entry.path for entry in entries)
     series = [
-        _ScanSeries(each[0], Path(os.path.commonpath([header.path for header in each])))
-        for each in _copies(list(scans))
+        each for study in studies_in(e for e in entries if e.is_scan) for each in _series(study)
     ]
     studies: _Studies = defaultdict(set)
     for each in series:
@@ -72,25 +60,24 @@ def find(top: Path, files: Sequence[Path]) -> Listing:
     return listing
 
 
-def is_image(header: DicomHeader) -> bool:
-    return header.modality not in (*_MASKS, *_NO_SCANS)
-
-
-def _copies(scans: list[DicomHeader]) -> Iterator[list[DicomHeader]]:
-    """The files of each series. One that is in several patients' folders counts in each."""
-    for members in grouped(scans, lambda header: header.series).values():
-        folders = list(grouped(members, lambda header: header.path.parent).values())
-        names = {tuple(header.path.name for header in each) for each in folders}
-        yield from folders if len(names) == 1 and len(folders[0]) > 1 else [members]
+def _series(study: list[DicomEntry]) -> Iterator[_ScanSeries]:
+    """Yield the series of a study. One that is in several patients' folders counts in each."""
+    keys = dict(zip(study, series_keys(study), strict=True))
+    for members in grouped(study, keys.__getitem__).values():
+        folders = list(grouped(members, lambda entry: entry.path.parent).values())
+        names = {tuple(entry.path.name for entry in each) for each in folders}
+        for files in folders if len(names) == 1 and len(folders[0]) > 1 else [members]:
+            path = Path(os.path.commonpath([entry.name for entry in files]))
+            yield _ScanSeries(files[0], frozenset(entry.series for entry in files), path)
 
 
 def _add(
-    mask: DicomHeader, series: list[_ScanSeries], studies: _Studies, top: Path, listing: Listing
+    mask: DicomEntry, series: list[_ScanSeries], studies: _Studies, top: Path, listing: Listing
 ) -> None:
     cited, spaces, structures = _references(mask.path)
     own = [each for each in series if each.first.patient == mask.patient]
     candidates = (
-        [each for each in series if each.first.series in cited]
+        [each for each in series if each.uids & cited]
         or [each for each in own if each.first.space in {*spaces, mask.space} - {""}]
         or [each for each in own if mask.study and each.first.study == mask.study]
     )
@@ -117,7 +104,7 @@ def _add(
     in_path = mask.patient in (*mask.path.parts, stem(mask.path))
     name = mask.patient if in_path or _has_several_patients(studies[folder]) else ""
     group = mask.patient if in_path or _has_several_patients(studies[top]) else ""
-    labels = labels_for([_label(header) for header in images.values()])
+    labels = labels_for([_label(entry) for entry in images.values()])
     columns = {"group": group or None, "classes": structures or None}
     listing.add(name or folder.name, list(images), labels, mask.path, **columns)
 
@@ -127,30 +114,21 @@ def _has_several_patients(studies: set[tuple[str, str]]) -> bool:
     return any(patient != first for patient, _ in studies)
 
 
-def _label(header: DicomHeader) -> str:
+def _label(entry: DicomEntry) -> str:
     """Never the series' own description, which may say what it shows."""
-    sequence = sequence_in(header.description) if header.modality == "MR" else None
-    return sequence or _MODALITIES.get(header.modality, "scan")
+    sequence = sequence_in(entry.description) if entry.modality == "MR" else None
+    return sequence or _MODALITIES.get(entry.modality, "scan")
 
 
 def _within(path: Path, top: Path) -> str:
     return str(path.relative_to(top))
 
 
-def read_header(path: Path) -> DicomHeader | None:
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FILES or (suffix != ".dcm" and is_scan(path)):
-        return None
-    with reading(str(path)), path.open("rb") as file:
-        if format_of(file.read(512)) != "dicom":
-            return None
-        from pydicom.filereader import read_partial
-
-        file.seek(0)
-        tags = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
-        keywords = ["Modality", "PatientID", "StudyInstanceUID", "SeriesInstanceUID"]
-        keywords += ["FrameOfReferenceUID", "SeriesDescription"]
-        return DicomHeader(path, *(str(tags.get(keyword) or "").strip() for keyword in keywords))
+def entries_of(files: Iterable[Path]) -> list[DicomEntry]:
+    """Return an entry for each DICOM file. One whose name says that it is not is never opened."""
+    suffixes = ((path, path.suffix.lower()) for path in files)
+    likely = (p for p, end in suffixes if end == ".dcm" or not (end in _OTHER_FILES or is_scan(p)))
+    return list(filter(None, map(read_entry, likely)))
 
 
 def _references(path: Path) -> tuple[set[str], set[str], list[str]]:

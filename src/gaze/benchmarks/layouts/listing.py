@@ -5,17 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
 
 from gaze._util.values import Json, shorten
 from gaze.exceptions import InputError
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 MAX_FILES = 1_000_000
 MAX_DEPTH = 32
@@ -86,13 +82,6 @@ def natural(text: str) -> list[str | int]:
     """A key that sorts slice 2 before slice 10."""
     parts = re.split(r"(\d+)", text.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def shared_depth(*paths: Path) -> int:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gaze._util.files import read_json_object
+from gaze._util.grouping import grouped
 from gaze._util.values import Json
-from gaze.benchmarks.layouts.listing import Listing, files_in, grouped
+from gaze.benchmarks.layouts.listing import Listing, files_in
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze.benchmarks.layouts.listing import Listing, grouped, shared_depth
+from gaze._util.grouping import grouped
+from gaze.benchmarks.layouts.listing import Listing, shared_depth
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
     LESION_WORDS,

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from gaze._util.grouping import grouped
 from gaze.benchmarks.layouts import names
 from gaze.benchmarks.layouts.detection import FoundCases, with_unique_ids
-from gaze.benchmarks.layouts.dicom import DicomHeader, is_image, read_header
-from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, natural
+from gaze.benchmarks.layouts.dicom import entries_of
+from gaze.benchmarks.layouts.listing import Listing, files_in, natural
 from gaze.exceptions import InputError
+from gaze.imaging.readers.dicom_index import DicomEntry, studies_in
 
 _CHANNEL = re.compile(r"(.+)_0\d{3}")
 _LAST_WORD = re.compile(r"(?:(.*)[-_. ])?([^\W_]+)")
@@ -30,9 +32,9 @@ def find_scans(inputs: Sequence[Path]) -> FoundCases:
             listing.add(_name_of(path), [path])
             continue
         before, files = len(listing.rows), files_in(path)
-        headers = [header for file in files if (header := read_header(file))]
-        _add_studies(path, list(filter(is_image, headers)), listing)
-        dicom = {header.path for header in headers}
+        entries = entries_of(files)
+        _add_studies(path, studies_in(each for each in entries if each.is_scan), listing)
+        dicom = {entry.path for entry in entries}
         _add_files(path, [file for file in files if file not in dicom], listing)
         if len(listing.rows) == before:
             raise InputError(" ".join([f"{path} holds no scan.", *listing.sentences()]))
@@ -43,11 +45,10 @@ def find_scans(inputs: Sequence[Path]) -> FoundCases:
     return FoundCases("scans", with_unique_ids(rows), " ".join(listing.sentences()) or None)
 
 
-def _add_studies(top: Path, headers: Sequence[DicomHeader], listing: Listing) -> None:
-    studies = grouped(headers, lambda each: (each.patient, each.study or each.path.parent))
-    places = [{at for each in study for at in each.path.parents} for study in studies.values()]
+def _add_studies(top: Path, studies: Sequence[Sequence[DicomEntry]], listing: Listing) -> None:
+    places = [{at for each in study for at in each.path.parents} for study in studies]
     counts = Counter(folder for each in places for folder in each)
-    for study in studies.values():
+    for study in studies:
         paths = [each.path for each in study]
         whole = Path(os.path.commonpath(paths))
         images = [whole] if counts[whole] <= 1 else list(dict.fromkeys(p.parent for p in paths))
@@ -103,8 +104,8 @@ def look_like_a_cohort(paths: Sequence[Path]) -> bool:
     with suppress(InputError, OSError):  # reading them will say what is wrong
         folders = {path: files_in(path) for path in paths if path.is_dir()}
         samples = {file.parent: file for files in folders.values() for file in files}.values()
-        headers = list(filter(None, map(read_header, {*samples, *filter(Path.is_file, paths)})))
-        if patients := {header.patient for header in headers if header.patient}:
+        entries = entries_of({*samples, *filter(Path.is_file, paths)})
+        if patients := {entry.patient for entry in entries if entry.patient}:
             return len(patients) > 1
         paths = [
             each for path in paths for each in folders.get(path, [path]) if names.is_scan(each)

@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from gaze._util.files import read_text
+from gaze._util.grouping import grouped
 from gaze._util.values import Json, shorten
 from gaze.benchmarks.layouts.boxes import Marked, around, box_columns
-from gaze.benchmarks.layouts.listing import Listing, grouped
+from gaze.benchmarks.layouts.listing import Listing
 from gaze.benchmarks.layouts.names import DERIVED_WORDS, MASK_WORDS, is_picture, stem, words
 from gaze.exceptions import InputError
 from gaze.geometry import Rect, Size

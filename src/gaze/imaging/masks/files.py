@@ -1,8 +1,7 @@
-"""Reading a mask in any format, for the images that it belongs to."""
+"""Reading a mask in any format, and finding the series that it was drawn on."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gaze.config import ImageProcessingConfig
@@ -10,48 +9,75 @@ from gaze.exceptions import InputError
 from gaze.imaging.masks.label_maps import read_label_map
 from gaze.imaging.masks.placing import place
 from gaze.imaging.masks.selection import Selection
+from gaze.imaging.patient import Patient, session_in
 from gaze.imaging.readers import read_path
-from gaze.imaging.readers.checks import format_of, opener, reading
+from gaze.imaging.readers.checks import opener, reading
+from gaze.imaging.readers.dicom_index import read_entry
 from gaze.imaging.series import Series
 from gaze.mask import Mask, Voxels
 from gaze.space import VoxelGrid
 
 
 def read_mask(
-    path: Path,
-    images: Sequence[Series],
-    config: ImageProcessingConfig,
-    select: Sequence[str | int] = (),
+    path: Path, images: Sequence[Series], config: ImageProcessingConfig, select: Selection = ()
 ) -> Mask:
-    """The labels or structures in `select`, by number or name; by default all that is not zero."""
+    """Return the labels or structures in `select`, or all that is not zero, on these images."""
+    voxels, grid = _read(path, images, config, select)
     with reading(str(path)):
-        drawn = _read_dicom(path, images, config, select) if _is_dicom(path) else None
-    sources = read_path(path, config) if drawn is None else []
-    with reading(str(path)):
-        if len(sources) > 1:
-            raise InputError(f"it holds {len(sources)} series, and a mask is one.")
-        return place(
-            *drawn or (read_label_map(path, sources[0], select), sources[0].position), images
-        )
+        return place(voxels, grid, images)
 
 
-def _is_dicom(path: Path) -> bool:
-    if not path.is_file():
+def locate_mask(
+    path: Path, patient: Patient, config: ImageProcessingConfig, select: Selection = ()
+) -> tuple[int, Mask]:
+    """Return the first series of the visit and the space that a mask belongs to, and the mask.
+
+    These decide, in order: the study and the frame of reference of a DICOM mask, a visit that is
+    named in its path, and the images that it has the grid of. Of the visits left, it is the latest.
+    """
+    numbers = [number for visit in reversed(patient.visits) for number in visit.series]
+    if path.is_file() and (entry := read_entry(path)):
+        numbers = _narrowed(numbers, lambda n: patient[n].study == entry.study)
+        numbers = _narrowed(numbers, lambda n: patient[n].grid.space == (entry.space or "none"))
+    numbers = _narrowed(numbers, lambda n: _names(path, patient.visits[patient.visit_of(n)].name))
+    voxels, grid = _read(path, [patient[number] for number in numbers], config, select)
+    own = grid or VoxelGrid.of_pixels(voxels.shape)
+    numbers = _narrowed(numbers, lambda n: patient[n].grid.lies_on(own))
+    numbers = _narrowed(numbers, lambda n: patient[n].grid.in_patient and own.in_patient)
+    together = patient.beside(numbers[0])
+    with reading(str(path)):
+        return together[0], place(voxels, grid, [patient[number] for number in together])
+
+
+def _narrowed(numbers: list[int], fits: Callable[[int], bool]) -> list[int]:
+    """Return the series that fit or, if none does, all of them."""
+    return list(filter(fits, numbers)) or numbers
+
+
+def _names(path: Path, visit: str | None) -> bool:
+    """Return whether a mask's BIDS session, or a word of its name or folder, is this visit."""
+    if visit is None or not any(map(str.isalpha, visit)):
         return False
-    with path.open("rb") as file:
-        return format_of(file.read(512)) == "dicom"
+    named = session_in(path) or f"{path.parent.name}/{path.name}"
+    return bool(re.search(rf"(?<![^\W_]){re.escape(visit)}(?![^\W_])", named.casefold()))
 
 
-def _read_dicom(
+def _read(
     path: Path, images: Sequence[Series], config: ImageProcessingConfig, select: Selection
-) -> tuple[Voxels, VoxelGrid | None] | None:
-    """A SEG or an RTSTRUCT. Any other DICOM image is left to be read as a label map."""
-    from gaze.imaging.masks.dicom_seg import read_seg
-    from gaze.imaging.masks.rtstruct import read_rtstruct
-    from gaze.imaging.readers.dicom_file import DicomFile, NotAnImageError
+) -> tuple[Voxels, VoxelGrid | None]:
+    """Return the voxels that a file sets, and their position if it gives one."""
+    if path.is_file() and (entry := read_entry(path)):
+        from gaze.imaging.masks.dicom_seg import read_seg
+        from gaze.imaging.masks.rtstruct import read_rtstruct
+        from gaze.imaging.readers.dicom_file import DicomFile
 
-    try:
-        file = DicomFile.read("", opener(path), config)
-    except NotAnImageError:
-        return read_rtstruct(path, images, config, select)
-    return read_seg(file, images, config, select) if "SegmentSequence" in file.header else None
+        with reading(str(path)):
+            if not entry.has_pixels:
+                return read_rtstruct(path, images, config, select)
+            if "SegmentSequence" in (file := DicomFile.read("", opener(path), config)).header:
+                return read_seg(file, images, config, select)
+    first, *others = read_path(path, config)
+    with reading(str(path)):
+        if others:
+            raise InputError(f"it holds {len(others) + 1} series, and a mask is one.")
+        return read_label_map(path, first, select), first.position

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,6 +22,7 @@ from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
 from gaze.imaging.readers.checks import Opener, check_bytes, check_size
 from gaze.imaging.readers.dicom_codecs import plugin_for
+from gaze.imaging.readers.dicom_index import DicomEntry
 from gaze.imaging.window import Pixels
 
 _LARGE = 2**23
@@ -31,16 +31,6 @@ _IMPLIED_SYNTAX = {
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
 }
-
-
-_STANDARD = "1.2.840.10008.5.1.4.1.1."
-_INTERPRETATIONS = {
-    "segmentation": (("SEG",), r"66\.[4-8]"),
-    "structure set": (("RTSTRUCT",), r"481\.3"),
-    "presentation state": (("PR",), r"11\.\d+"),
-    "report": (("SR", "KO", "DOC"), r"88\.\d+|104\.[12]"),
-}
-"""The modalities and SOP classes of objects that hold what somebody found in a scan."""
 
 
 class NotAnImageError(InputError):
@@ -56,6 +46,7 @@ class DicomFile:
     name: str
     open: Opener
     header: Dataset
+    entry: DicomEntry
 
     @classmethod
     def read(cls, name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile:
@@ -63,8 +54,9 @@ class DicomFile:
         with open_file() as file:
             _check_inflated_size(file, config)
             header = _dataset(file, stop_before_pixels=True)
-        if name and (found_in_scan := interpretation_in(header)):
-            raise NotAnImageError(f"it is a {found_in_scan}.", found_in_scan)
+        entry = DicomEntry.of(name, header)
+        if name and entry.interpretation:
+            raise NotAnImageError(f"it is a {entry.interpretation}.", entry.interpretation)
         if not header.get("Rows") or not header.get("BitsAllocated"):
             kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
             if not kind or "Image Storage" in kind.name:
@@ -76,7 +68,7 @@ class DicomFile:
                 f"it is a slide of {whole[0]}x{whole[1]} pixels in tiles, which is unsupported. "
                 "Save the region that you need as PNG or TIFF, for example with QuPath."
             )
-        found = cls(name, open_file, header)
+        found = cls(name, open_file, header, entry)
         check_size(header.Columns, header.Rows, found.pixel_bytes, config)
         found._check_length()
         return found
@@ -159,20 +151,6 @@ class DicomFile:
                     yield frame
         if count < self.frame_count:
             raise InputError(f"it is truncated: it holds {count} of {self.frame_count} frames.")
-
-
-def interpretation_in(header: Dataset) -> str | None:
-    """What an object is called if it tells what a scan shows, and so may give the answer away."""
-    sop_class = str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID"))
-    sop_class = sop_class.removeprefix(_STANDARD)
-    for name, (modalities, classes) in _INTERPRETATIONS.items():
-        if header.get("Modality") in modalities or re.fullmatch(classes, sop_class):
-            return name
-    if re.fullmatch(r"7(\.\d)?", sop_class):  # scanners save pages of text as secondary captures
-        said = f"{header.get('SeriesDescription')} {header.get('ImageType')}"
-        if re.search(r"report|dose.?(info|record)|patient protocol|SOM5 PROT", said, re.I):
-            return "report"
-    return None
 
 
 def _dataset(file: IO[bytes], stop_before_pixels: bool = False) -> Dataset:

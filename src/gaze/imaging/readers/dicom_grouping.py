@@ -3,44 +3,40 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
-from pathlib import PurePath
 
 import numpy as np
 
+from gaze._util.grouping import grouped
 from gaze.imaging.readers.checks import reading
 from gaze.imaging.readers.dicom_file import DicomFile
+from gaze.imaging.readers.dicom_index import series_keys
 from gaze.imaging.readers.dicom_mosaic import frames_of
 from gaze.imaging.readers.dicom_tags import Frame
-from gaze.imaging.readers.dicom_volumes import FrameStack, grouped, volumes_in
+from gaze.imaging.readers.dicom_volumes import FrameStack, volumes_in
 
 _SAME_AXES = 0.01
 _FEWEST_SLICES = 3
 _FEWEST_NUMBERED_APART = 8
 _PROJECTIONS = ("CR", "DX", "MG", "XA", "RF", "US", "XC", "IO", "PX")
 """Each file of these modalities is a picture or a clip of its own, not a slice."""
-_IDENTIFIERS = ("SeriesInstanceUID", "SeriesNumber", "StudyInstanceUID", "FrameOfReferenceUID")
-_DESCRIPTIVE = ("PatientID", "StudyDate", "Modality", "SeriesDescription", "ProtocolName")
 _LOCALISER = re.compile(
     r"locali[sz]er|scout|survey|surview|topogram|scanogram|(\b|_)loc(\b|_)", re.I
 )
 
 
-def stacks_of(files: Sequence[DicomFile]) -> list[FrameStack]:
-    """In the order of their series numbers, with localisers last."""
+def images_in(files: Sequence[DicomFile]) -> list[FrameStack]:
+    """Return the frames of each image, by their series numbers and with localisers last."""
     frames = []
     for file in sorted(files, key=_file_order):
         with reading(file.name) if file.name else nullcontext():
             frames += frames_of(file)
-    uses = Counter((tag, _value(file, tag)) for file in files for tag in _IDENTIFIERS)
-    counts = Counter(frame.file for frame in frames)
-    names = {file: _series_name(file, counts[file], uses) for file in files}
+    names = dict(zip(files, series_keys([file.entry for file in files]), strict=True))
     formats = {frame: _format(frame) for frame in frames}
     groups = [
         group
-        for series in grouped(frames, lambda frame: (names[frame.file], formats[frame]))
+        for series in grouped(frames, lambda frame: (names[frame.file], formats[frame])).values()
         for parallel in _parallel_groups(series)
         for group in _unless_too_few(parallel)
     ]
@@ -49,28 +45,13 @@ def stacks_of(files: Sequence[DicomFile]) -> list[FrameStack]:
     return sorted(stacks, key=lambda s: _is_localiser(s, names[s.table[0][0].file] in in_volumes))
 
 
-def _value(file: DicomFile, tag: str) -> str:
-    return str(value) if (value := file.value(tag)) is not None else ""
-
-
 def _instance(frame: Frame) -> list[float]:
     return frame.numbers("", "InstanceNumber")
 
 
 def _file_order(file: DicomFile) -> tuple[list[float], str, list[float], str]:
-    frame, series = Frame(file, 0), _value(file, "SeriesInstanceUID")
+    frame, series = Frame(file, 0), file.entry.series
     return frame.numbers("", "SeriesNumber"), series, _instance(frame), file.name
-
-
-def _series_name(file: DicomFile, frames: int, uses: Counter[tuple[str, str]]) -> Hashable:
-    """Anonymisers remove UIDs, or give each file its own. One that no other file has is ignored."""
-    values = {tag: _value(file, tag) for tag in _IDENTIFIERS}
-    series, number, *others = (v if uses[tag, v] > 1 else "" for tag, v in values.items())
-    uid = values["SeriesInstanceUID"]
-    if series or (uid and (frames > 1 or "ImagePositionPatient" not in file.header)):
-        return uid, number
-    folder = None if uid else PurePath(file.name).parent
-    return number, *others, folder, *(_value(file, tag) for tag in _DESCRIPTIVE)
 
 
 def _format(frame: Frame) -> Hashable:
@@ -101,10 +82,10 @@ def _parallel(one: Frame, other: Frame) -> bool:
 
 def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
     """Files with different UIDs stay together only if they make a volume."""
-    series = grouped(frames, lambda frame: _value(frame.file, "SeriesInstanceUID"))
+    series = list(grouped(frames, lambda frame: frame.file.entry.series).values())
     if len(series) == 1:
         return series
-    numbers = {_value(frame.file, "SeriesNumber") for frame in frames}
+    numbers = {frame.file.entry.number for frame in frames}
     fewest = _FEWEST_SLICES if len(numbers) == 1 else _FEWEST_NUMBERED_APART
     too_few = len({str(frame.position) for frame in frames}) < fewest
     return series if too_few else [sorted(frames, key=_instance)]
@@ -113,5 +94,5 @@ def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
 def _is_localiser(stack: FrameStack, series_has_volume: bool) -> bool:
     """One that says so, or a lone picture in the series of a volume."""
     first = stack.table[0][0]
-    said = " ".join([*first.image_type, _value(first.file, "SeriesDescription")])
+    said = " ".join([*first.image_type, first.file.entry.description])
     return bool(_LOCALISER.search(said)) or (series_has_volume and len(stack.table[0]) == 1)

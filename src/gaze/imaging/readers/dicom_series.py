@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from gaze.imaging.readers.checks import reading
 from gaze.imaging.readers.dicom_description import description_of
-from gaze.imaging.readers.dicom_file import DicomFile, interpretation_in
+from gaze.imaging.readers.dicom_file import DicomFile
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.readers.dicom_volumes import FrameStack, Layout
 from gaze.imaging.series import Series
@@ -38,7 +39,7 @@ def stack_frames(stack: FrameStack) -> Series:
     notes = [*stack.notes, *_geometry_notes(grid), *middle.scale_notes]
     if any(frame.file.value("BurnedInAnnotation") == "YES" for frame in frames):
         notes.append(_BURNED_IN)
-    if kind := interpretation_in(header):
+    if kind := middle.file.entry.interpretation:
         notes.append(f"This file is a {kind}, not a scan: it may give the answer away.")
     source = Series(
         voxels,
@@ -56,6 +57,8 @@ def stack_frames(stack: FrameStack) -> Series:
         units=middle.units,
         modality=str(header.get("Modality") or "") or None,
         description=description_of(header),
+        study=_shared(frame.file.entry.study for frame in frames) or None,
+        study_day=middle.file.entry.day,
         warnings=tuple(notes),
     )
     return source if middle.file.is_colour or len(frames) == 1 else _with_windows(source, table)
@@ -68,7 +71,14 @@ def _grid(row: list[Frame], sides: tuple[int, ...]) -> VoxelGrid | None:
     origins = np.array([frame.position for frame in row])
     across, down = axes * np.array(spacing)[:, None]
     thickness = next(map(abs, row[0].numbers("PixelMeasuresSequence", "SliceThickness")), None)
-    return VoxelGrid.of_slices(origins, down, across, sides, thickness=thickness)
+    space = _shared(frame.file.entry.space for frame in row)
+    return VoxelGrid.of_slices(origins, down, across, sides, thickness=thickness, space=space)
+
+
+def _shared(uids: Iterable[str]) -> str:
+    """Return the UID that all the files have. One that differs between them means nothing."""
+    first, *others = set(uids)
+    return "" if others else first
 
 
 def _geometry_notes(grid: VoxelGrid | None) -> list[str]:
@@ -94,7 +104,7 @@ def _with_windows(source: Series, table: Layout) -> Series:
         if middle and len(own) == len(row) and _differ(own, middle, source.modality):
             middle = Window(min(each.low for each in own), max(each.high for each in own))
             for at, window in enumerate(own):
-                of_slices[time, at] = replace(window, inverted=source.inverted, is_opening=True)
+                of_slices[time, at] = replace(window, inverted=source.inverted)
         of_volumes.append(middle or as_stored)
     source = replace(source, frame_windows=tuple(of_volumes))
     if not of_slices:

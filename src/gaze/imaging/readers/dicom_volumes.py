@@ -8,7 +8,7 @@ or steps of the table. So a tag is used only where the positions bear it out.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gaze._util.grouping import grouped
 from gaze.imaging.readers.dicom_tags import Frame
 from gaze.space import are_equal
 
@@ -135,13 +136,6 @@ def volumes_in(frames: list[Frame]) -> list[FrameStack]:
     ]
 
 
-def grouped(frames: Iterable[Frame], key: Key) -> list[list[Frame]]:
-    groups = defaultdict(list)
-    for frame in frames:
-        groups[key(frame)].append(frame)
-    return list(groups.values())
-
-
 def _places(frames: list[Frame], depth: dict[Frame, float]) -> list[list[Frame]]:
     """The frames at each position, in the order given."""
     depths = np.array([depth[frame] for frame in frames])
@@ -164,7 +158,7 @@ def _repeated(places: list[list[Frame]]) -> list[FrameStack]:
         table, tied = _sorted_by(keys + telling, places)
     by_tile = places[0][0].tile is not None  # a mosaic is a whole volume
     notes = (_UNTOLD,) if tied and len(places) > 1 and not (telling or by_tile) else ()
-    stations = grouped((row[0] for row in table), _station(table[0][0]))
+    stations = grouped((row[0] for row in table), _station(table[0][0])).values()
     rows = {row[0]: row for row in table}
     return [FrameStack([rows[first] for first in each], True, notes) for each in stations]
 
@@ -198,7 +192,7 @@ def _partitions(
     if not regular:
         weak = [*_CIRCUMSTANCE, _acquired_at, _passes(frames, depth).__getitem__]
     for key in (*keys, *weak):
-        groups = grouped(frames, key)
+        groups = list(grouped(frames, key).values())
         if not 1 < len(groups) <= len(frames) / 2:
             continue
         depths = [np.array([depth[at[0]] for at in _places(group, depth)]) for group in groups]

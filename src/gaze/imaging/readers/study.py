@@ -25,7 +25,7 @@ from gaze.imaging.readers.checks import (
     recognise,
 )
 from gaze.imaging.readers.dicom_file import DicomFile, NotAnImageError
-from gaze.imaging.readers.dicom_grouping import stacks_of
+from gaze.imaging.readers.dicom_grouping import images_in
 from gaze.imaging.readers.dicom_series import stack_frames
 from gaze.imaging.readers.dicom_volumes import Layout
 from gaze.imaging.readers.npy import is_npz, read_npz
@@ -67,7 +67,7 @@ def read_layouts(path: Path, config: ImageProcessingConfig) -> list[Layout]:
     """Where the slices of each source at a path come from. Empty if it is not DICOM."""
     with reading(str(path)):
         files = _in_folder(path, config).files if path.is_dir() else _in_file(path, config)
-        return [stack.table for stack in stacks_of(files)]
+        return [stack.table for stack in images_in(files)]
 
 
 def _in_file(path: Path, config: ImageProcessingConfig) -> list[DicomFile]:
@@ -140,7 +140,7 @@ def _sources(contents: _Contents, config: ImageProcessingConfig) -> list[Series]
     check_bytes(sum(file.pixel_bytes for file in files), config)
     if (frames := sum(file.frame_count for file in files)) > MAX_FILES:
         raise InputError(f"it claims {frames:,} frames, over the limit of {MAX_FILES:,}.")
-    first, *others = map(stack_frames, stacks_of(files))
+    first, *others = map(stack_frames, images_in(files))
     return [replace(first, warnings=(*first.warnings, *contents.notes)), *others]
 
 

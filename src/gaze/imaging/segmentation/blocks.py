@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaze.imaging.view import PixelRect, resized
+from gaze.geometry import PixelRect
+from gaze.imaging.pixels import resized
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels, bounds
 from gaze.space import Block, block_between

@@ -22,9 +22,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from gaze.geometry import PixelRect
 from gaze.imaging.segmentation.blocks import around, ends, grey, scaled_to
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels, bounds
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gaze.geometry import Point
+from gaze.findings import Finding, Location
+from gaze.geometry import PixelRect, Point
 from gaze.imaging.segmentation.blocks import around, ends, grey
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
 from gaze.mask import Mask, Voxels, largest_slice
 from gaze.space import Block
@@ -41,6 +41,15 @@ class Outline:
         """The box that holds it on every slice."""
         _, rows, columns = self.block
         return columns.start, rows.start, columns.stop, rows.stop
+
+    @property
+    def finding(self) -> Finding:
+        (image, plane, shown, frame), first = self.stack.place, self.stack.first
+        if shown is None:
+            return Finding(Location(self.footprint, image, mask=self.mask))
+        slices = first + self.block[0].start, first + self.block[0].stop - 1
+        place = image, plane, first + self.largest, frame
+        return Finding(Location(self.footprint, *place, slices, mask=self.mask))
 
     def on(self, index: int) -> Voxels:
         pixels: Voxels = self.voxels[index - self.block[0].start]

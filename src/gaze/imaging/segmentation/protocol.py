@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable
 
+from gaze.geometry import PixelRect
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.view import PixelRect
 from gaze.mask import Voxels
 
 Voxel: TypeAlias = tuple[int, int, int]

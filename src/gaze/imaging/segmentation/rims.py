@@ -24,8 +24,8 @@ import math
 import cv2
 import numpy as np
 
-from gaze.geometry import Point
-from gaze.imaging.view import PixelRect, resized
+from gaze.geometry import PixelRect, Point
+from gaze.imaging.pixels import resized
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels
 

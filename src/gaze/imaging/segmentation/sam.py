@@ -19,10 +19,11 @@ from cachetools import LRUCache
 from gaze._util.quiet import quiet
 from gaze._util.values import shorten
 from gaze.exceptions import InputError, import_extra
+from gaze.geometry import PixelRect
+from gaze.imaging.pixels import resized
 from gaze.imaging.segmentation.blocks import box_of
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.view import PixelRect, resized
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels
 

@@ -20,10 +20,10 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from gaze.geometry import PixelRect
 from gaze.imaging.segmentation.blocks import around, ends, grey, scaled_to
 from gaze.imaging.segmentation.protocol import Voxel
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.view import PixelRect
 from gaze.imaging.window import Pixels
 from gaze.mask import Voxels, bounds
 from gaze.space import Block

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from gaze.geometry import compute_iou
+from gaze.geometry import PixelRect, compute_iou
 from gaze.imaging.segmentation.blocks import box_of
 from gaze.imaging.segmentation.protocol import Hints
 from gaze.imaging.segmentation.rims import box_around, outline_near
 from gaze.imaging.segmentation.slices import Slices
-from gaze.imaging.view import PixelRect
 from gaze.mask import Voxels
 
 _SHARP, _AGREED = 3.5, 0.55

@@ -10,10 +10,10 @@ from gaze.config import ImageProcessingConfig, get_config
 from gaze.exceptions import InputError
 from gaze.findings import Finding
 from gaze.imaging.inputs import ImageInput, load_images, reopen_images
-from gaze.imaging.view import Display
 from gaze.mask import Voxels
 from gaze.report.exports.job import UnsuitableError, answered_trace
 from gaze.runs.episodes import StoredEpisode
+from gaze.types import Display
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from gaze.imaging.readers.dicom_tags import Frame
 from gaze.imaging.readers.dicom_volumes import Layout
 from gaze.imaging.readers.study import read_layouts
 from gaze.imaging.series import Series
-from gaze.imaging.view import Display
 from gaze.imaging.window import Pixels
 from gaze.report.exports.job import UnsuitableError
 from gaze.trace.events import Start
+from gaze.types import Display
 
 _SAME_PLACE_MM = 0.01
 

@@ -113,7 +113,7 @@ def _illustrated(
         current = [view for view in views if gallery.views[view].panels][-1:] or current
         if step.kind == "answer":
             views = [view for view in gallery.views if any(view == r.view for r in regions)]
-        if measured := step.measurement:
+        if (measured := step.measurement) and measured.view in gallery.views:
             figures = [gallery.view(measured.view, measured=measured)]
         else:
             figures = [gallery.view(v, boxed=step.kind == "answer") for v in views or current]

@@ -18,6 +18,7 @@ from gaze._util.values import Json
 from gaze.benchmarks.truth import StudyTruth
 from gaze.description import ImageDescription
 from gaze.evaluation.case import Case
+from gaze.findings import Measurement
 from gaze.geometry import (
     Affine,
     Panel,
@@ -32,9 +33,7 @@ from gaze.geometry import (
     intersect,
 )
 from gaze.mask import Mask
-from gaze.report.pages.alterations import alterations
 from gaze.report.pages.marks import Mark, kept_apart, ruler_for, sides_of
-from gaze.report.pages.measurements import Measurement
 from gaze.report.pages.outlines import svg_path
 from gaze.trace import Record
 from gaze.trace.chain import picture_hash
@@ -42,6 +41,7 @@ from gaze.trace.events import Shown
 from gaze.types import Picture
 
 _CANVAS = 1000
+_UNRECORDED = "perhaps filtered or projected"
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=\s]*", re.ASCII)
 
 
@@ -73,6 +73,8 @@ class _View:
     size: Size
     label: str
     panels: tuple[Panel, ...]
+    altered: str | None
+    """This is `None` if the trace does not record it."""
 
     @property
     def place(self) -> Place | None:
@@ -98,7 +100,6 @@ class Gallery:
             [] if study is None else [study.mask] if study.mask else list(map(filled, study.boxes))
         )
         self._boxed = [region.place for region in self._regions]
-        self._altered = {view: ", ".join(each) for view, each in alterations(record).items()}
         for shown in record.all(Shown):
             self._add(shown)
         self.opening = [number for number in self.views if number < record.start.scans]
@@ -127,7 +128,7 @@ class Gallery:
         caption = ", ".join(filter(None, (_dimensions(view.size), view.label)))
         whole, size = (0, 0, *view.size), to_canvas.point(*view.size)
         figure = Figure(number, caption, view.picture, whole, _svg(to_canvas), size)
-        return replace(figure, marks=kept_apart(marks), altered=self._altered[number])
+        return replace(figure, marks=kept_apart(marks), altered=view.altered or "")
 
     def places(self) -> list[Place]:
         """Each slice that has a box, then each that was seen on its own."""
@@ -150,7 +151,11 @@ class Gallery:
         ]
         lines = [Mark.of(each) for each in measured if (each.kind, each.place) == ("line", place)]
         figure = self._upright(number, self.views[number].picture, panel, footprints + lines)
-        return replace(figure, altered=self._altered[number])
+        return replace(figure, altered=self._alterations(number))
+
+    def _alterations(self, number: int) -> str:
+        altered = self.views[number].altered
+        return _UNRECORDED if altered is None and number not in self.opening else altered or ""
 
     def half_with(self, region: Region) -> str | None:
         """The patient's side of the slice's middle that a box is on, or `middle`."""
@@ -205,7 +210,8 @@ class Gallery:
     def _add(self, shown: Shown) -> None:
         url = f"data:{shown.mime_type};base64,{shown.data}" if shown.data else ""
         name = self._store(shown.sha256, url, shown.size)
-        self.views[shown.view] = _View(name, shown.size, shown.label, shown.panels)
+        altered = None if shown.alterations is None else ", ".join(shown.alterations)
+        self.views[shown.view] = _View(name, shown.size, shown.label, shown.panels, altered)
 
     def _store(self, digest: str, url: str, size: Size) -> str:
         name = f"p{digest[:16]}"
@@ -220,7 +226,7 @@ class Gallery:
     def _suitability(self, number: int, panel: Panel) -> tuple[float, bool, bool]:
         """The widest view and, if there is a choice, a plain one, and not a montage's tile."""
         share = area(_footprint(panel)) / math.prod(panel.grid.size)
-        return round(share, 1), not self._altered[number], self.views[number].place is not None
+        return round(share, 1), not self._alterations(number), self.views[number].place is not None
 
     def _boxes(self, place: Place) -> Iterator[Mark]:
         """In source pixels. A true box with no place lies on all of the first stack."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from gaze.findings import Measurement
 from gaze.geometry import Affine, Rect, SliceGrid
-from gaze.report.pages.measurements import Measurement
 
 _TOWARDS = ("RL", "AP", "FH")
 """For each axis of LPS, the letter of its negative end and of its positive one."""

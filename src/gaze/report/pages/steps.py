@@ -11,8 +11,9 @@ from typing import Any
 
 from gaze._util.parsing import parse_json
 from gaze._util.values import Json
+from gaze.findings import Measurement
 from gaze.messages import parts_of
-from gaze.report.pages.measurements import Measurement, measurement_of, reported
+from gaze.report.pages.tool_numbers import reported
 from gaze.trace import Record
 from gaze.trace.events import (
     Answered,
@@ -22,7 +23,6 @@ from gaze.trace.events import (
     Nudge,
     Repair,
     Reply,
-    Shown,
     ToolRan,
 )
 from gaze.types import GenerationLog
@@ -73,19 +73,15 @@ def steps_of(record: Record, opening: Sequence[int]) -> list[PageStep]:
     steps = [PageStep("opening", "Scan", views=[view]) for view in opening] or [
         PageStep("opening", "Task")
     ]
-    shown: list[Shown] = []
     for event in record.steps:
         last = steps[-1]
         match event:
             case Reply():
                 steps.append(_reply(event))
-            case Shown():
-                shown.append(event)
             case ToolRan():
                 if last.kind != "reply":
                     steps.append(PageStep("tool", "", last.turn))
                 _fill_in_call(steps[-1], event)
-                steps[-1].measurement = measurement_of(event, shown, record)
             case Message({"role": "user"} as message) if last.turn:
                 last.told += words_of(message)
             case Answered() if last.kind == "reply":
@@ -123,6 +119,7 @@ def _fill_in_call(step: PageStep, event: ToolRan) -> None:
     call, metadata = event.call, event.metadata
     step.kind, step.title, step.views, step.unanswered = "tool", call.name, event.views, []
     step.arguments, step.error = _arguments(call.arguments), event.error
+    step.measurement = event.measurements[0] if event.measurements else None
     step.search, step.report = _search(metadata), reported(event)
     more = None if step.search else metadata.get("formatted_results")
     step.result = "\n".join(text_of(text) for text in (event.description, more) if text)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from gaze.geometry import Box
 from gaze.imaging.segmentation.protocol import Hints
+from gaze.tools.target import Target
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual.outline_pictures import box_on, contact_sheets
@@ -13,6 +14,7 @@ from gaze.types import ToolResult
 
 def find_candidates(
     viewer: Viewer,
+    at: Target,
     kind: Literal["bright", "dark"] = "bright",
     box: Box | None = None,
     count: Annotated[int, Range(1, 64)] = 60,
@@ -20,21 +22,21 @@ def find_candidates(
     """List small spots that may be lesions, on all slices."""
     from gaze.imaging.segmentation.spots import find_spots  # SciPy would slow every start
 
-    stack, view, source = whole_stack(viewer), viewer.view, viewer.source(viewer.index)
-    within = view.source_rect(viewer.box(box)) if box else None
+    stack, view, source = whole_stack(at), at.view, at.focus.series
+    within = view.source_rect(at.box(box)) if box else None
     # Bright means bright as the image opens, and some files show low values as white.
     dark = (kind == "dark") != source.window.inverted
     spots = find_spots(stack, count, dark, within, source.units == "HU")
-    viewer.candidates = [(stack, Hints(spot.voxel[0], spot.box, spot.voxel)) for spot in spots]
+    viewer.candidates = tuple((stack, Hints(s.voxel[0], s.box, s.voxel)) for s in spots)
     if not spots:
         return ToolResult("", f"No {kind} spot stands out.", metadata={"candidates": []})
-    sheets = contact_sheets(viewer, stack, [(spot.voxel[0], spot.box) for spot in spots])
+    sheets = contact_sheets(at.focus, stack, [(spot.voxel[0], spot.box) for spot in spots])
     tiles = [(sheet, tile) for sheet in sheets for tile in range(len(sheet.panels))]
     listed = [
         {
             "candidate": number,
             "slice": spot.voxel[0],
-            "box": box_on(viewer, view, sheet, spot.box, tile),
+            "box": box_on(sheet, spot.box, at.box_format, tile),
             "source_box": list(spot.box),
             "first_slice": spot.slices[0],
             "last_slice": spot.slices[1],

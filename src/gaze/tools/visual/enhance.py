@@ -1,6 +1,5 @@
 """Tools that filter the view's pixels."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from gaze.exceptions import ToolExecutionError
@@ -11,15 +10,17 @@ from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
 
 
-def _apply(viewer: Viewer, change: Recipe, description: str) -> ToolResult:
-    return viewer.show(viewer.view.filtered(change), description)
+def _apply(viewer: Viewer, recipe: Recipe, change: str, description: str) -> ToolResult:
+    return viewer.show(viewer.focus.view.filtered(recipe, change), description)
 
 
 def adjust_contrast(
     viewer: Viewer, factor: Annotated[float, Range("min_contrast_factor", "max_contrast_factor")]
 ) -> ToolResult:
     """Spread grey levels away from their mean (above 1) or draw them towards it."""
-    return _apply(viewer, filters.contrast(factor), f"Contrast times {factor:g}.")
+    return _apply(
+        viewer, filters.contrast(factor), "contrast changed", f"Contrast times {factor:g}."
+    )
 
 
 def adjust_brightness(
@@ -27,14 +28,18 @@ def adjust_brightness(
     factor: Annotated[float, Range("min_brightness_factor", "max_brightness_factor")],
 ) -> ToolResult:
     """Multiply every grey level."""
-    return _apply(viewer, filters.linear(factor), f"Brightness times {factor:g}.")
+    return _apply(
+        viewer, filters.linear(factor), "brightness changed", f"Brightness times {factor:g}."
+    )
 
 
 def adjust_sharpness(
     viewer: Viewer, factor: Annotated[float, Range("min_sharpness_factor", "max_sharpness_factor")]
 ) -> ToolResult:
     """Sharpen fine detail (above 1) or soften it."""
-    return _apply(viewer, filters.sharpness(factor), f"Sharpness times {factor:g}.")
+    return _apply(
+        viewer, filters.sharpness(factor), "sharpness changed", f"Sharpness times {factor:g}."
+    )
 
 
 def threshold(
@@ -43,12 +48,13 @@ def threshold(
     """Stretch one band of the view's grey levels over the full scale, clipping the rest."""
     if upper - lower < (gap := viewer.config.min_threshold_window):
         raise ToolExecutionError(f"upper must exceed lower by at least {gap}.")
-    return _apply(viewer, filters.stretch(lower, upper), f"Stretched levels {lower} to {upper}.")
+    text = f"Stretched levels {lower} to {upper}."
+    return _apply(viewer, filters.stretch(lower, upper), "thresholded", text)
 
 
 def equalize_histogram(viewer: Viewer) -> ToolResult:
     """Even out the grey levels over the whole view."""
-    return _apply(viewer, filters.equalize, "Equalised.")
+    return _apply(viewer, filters.equalize, "equalised", "Equalised.")
 
 
 def adaptive_equalize(
@@ -57,12 +63,13 @@ def adaptive_equalize(
     tile_size: Annotated[int, Range(2, "max_clahe_tile_size"), "Tiles along each axis."] = 8,
 ) -> ToolResult:
     """Even out the grey levels locally (CLAHE), to bring out faint detail."""
-    return _apply(viewer, filters.adaptive_equalize(clip_limit, tile_size), "Equalised locally.")
+    recipe = filters.adaptive_equalize(clip_limit, tile_size)
+    return _apply(viewer, recipe, "equalised locally", "Equalised locally.")
 
 
 def invert(viewer: Viewer) -> ToolResult:
     """Show the negative."""
-    return _apply(viewer, filters.linear(-1, 255), "Inverted.")
+    return _apply(viewer, filters.linear(-1, 255), "inverted", "Inverted.")
 
 
 def denoise(
@@ -70,12 +77,12 @@ def denoise(
     sigma: Annotated[float, Range("min_gaussian_sigma", "max_gaussian_sigma"), "In view pixels."],
 ) -> ToolResult:
     """Smooth noise with a Gaussian blur."""
-    return _apply(viewer, filters.blur(sigma), f"Smoothed with sigma {sigma:g}.")
+    return _apply(viewer, filters.blur(sigma), "smoothed", f"Smoothed with sigma {sigma:g}.")
 
 
 def detect_edges(viewer: Viewer, method: Literal["sobel", "laplacian"] = "sobel") -> ToolResult:
     """Show boundaries: the stronger the edge, the brighter."""
-    return _apply(viewer, filters.edges(method), f"Edges ({method}).")
+    return _apply(viewer, filters.edges(method), "edge map", f"Edges ({method}).")
 
 
 def morphological(
@@ -87,12 +94,13 @@ def morphological(
     ] = None,
 ) -> ToolResult:
     """Shrink, grow, separate or join bright areas, by a 3x3 square."""
-    change = filters.morphology(operation, iterations, threshold_value)
-    return _apply(viewer, change, f"Applied {operation} x{iterations}.")
+    recipe = filters.morphology(operation, iterations, threshold_value)
+    return _apply(viewer, recipe, "morphologically filtered", f"Applied {operation} x{iterations}.")
 
 
 def symmetry_diff(viewer: Viewer) -> ToolResult:
     """Show where the view differs from its left-right mirror image."""
     text = "Bright areas differ from the opposite side. Each shows on both sides of the midline."
-    view = replace(viewer.view, bounds=viewer.view.rect)  # nothing beyond it has a mirror image
-    return viewer.show(view.filtered(filters.asymmetry), text)
+    view = viewer.focus.view
+    view = view.changed(crop=view.rect)  # Nothing beyond it has a mirror image.
+    return viewer.show(view.filtered(filters.asymmetry, "asymmetry map"), text)

@@ -7,18 +7,21 @@ from typing import Annotated, Literal
 import numpy as np
 
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import Box, Position
+from gaze.geometry import Box, Place, Position
 from gaze.imaging.anatomy import is_anatomy, tissue_values
 from gaze.imaging.encoding import levels, picture_of
-from gaze.imaging.filters import luminance
+from gaze.imaging.montages import MontageMaker
+from gaze.imaging.pixels import luminance
+from gaze.imaging.rendering import render
 from gaze.imaging.sheets import Render
-from gaze.imaging.subtraction import subtract
+from gaze.imaging.subtraction import Difference
 from gaze.imaging.view import View
 from gaze.imaging.window import Pixels, Window
+from gaze.tools.focus import Focus, slice_name, whole_pixels
+from gaze.tools.target import Target
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual import tiles
-from gaze.tools.visual.places import slice_name, unlinked_note, view_at, whole_pixels
-from gaze.tools.visual.windowing import PRESETS, clipping_note, window_level
+from gaze.tools.visual.windowing import PRESETS, chosen_window, clipping_note
 from gaze.types import Picture, ToolResult
 
 _NUMBER = r"\s*(-?\d{1,12}(?:\.\d+)?)\s*+"
@@ -31,6 +34,7 @@ _ALIGNED = 0.9
 
 def look(
     viewer: Viewer,
+    at: Target,
     image: int | None = None,
     plane: Literal["axial", "coronal", "sagittal"] | None = None,
     slice: int | None = None,
@@ -49,48 +53,43 @@ def look(
     """Get one picture. What you omit stays as it is."""
     if sum(each is not None for each in (show, last_slice, minus)) > 1:
         raise ToolExecutionError("Give only one of show, last_slice and minus.")
-    with viewer.trying():
-        _frame(viewer, box, point, bool(whole))
-        note = ""
-        if image is not None and image != viewer.index:
-            note = unlinked_note(viewer, image)
-            viewer.turn_to(view_at(viewer, image))
-        if (plane, slice, frame) != (None, None, None):
-            viewer.turn_to(tiles.view_across(viewer, plane, slice, frame), viewer.cursor)
-        if window is not None and (preset := _preset(viewer.view, window)):
-            window_level(viewer, preset=preset)
-        elif window is not None:
-            viewer.turn_to(_windowed(viewer.view, window))
-        view, render = viewer.view, viewer.render if marks else View.render
-        if minus is not None:
-            return _difference(viewer, minus, render)
-        if last_slice is not None:
-            view_at(viewer, viewer.index, index=last_slice)  # which refuses one that is not there
-            first = view.slice.grid.slice or 0
-            picture = tiles.montage(viewer, view, first, last_slice, _MONTAGE_TILES, render)
-        elif show == "planes":
-            picture = tiles.three_planes(viewer, render)
-        elif show == "images":
-            views = tiles.views_of_all_images(viewer)
-            if window is not None and _suits_any_image(window):
-                views = [_windowed(each, window) for each in views]
-            note += unlinked_note(viewer, *range(len(views)))
-            picture = tiles.side_by_side(viewer, views, render)
-        else:
-            picture = picture_of(view, render(view))
-    viewer.tiled = None if picture.panels == view.panels else picture
-    tissue = _tissue_on(viewer, picture)
+    focus, note = _framed(at, box, point, bool(whole)), ""
+    if image is not None and image != focus.image:
+        note, focus = focus.unlinked_note(image), focus.moved_to(focus.view_beside(image))
+    if (plane, slice, frame) != (None, None, None):
+        focus = focus.moved_to(focus.view_across(plane, slice, frame), focus.cursor)
+    if window is not None:
+        focus = focus.moved_to(_windowed(focus.view, window))
+    view, draw = focus.view, viewer.drawn if marks else View.render
+    if minus is not None:
+        result, viewer.focus = _difference(focus, minus, draw), focus
+        return result
+    if last_slice is not None:
+        focus.series.slice(view.grid.plane, last_slice)  # This refuses one that is not there.
+        maker = MontageMaker(focus.patient, view)
+        picture = maker.montage(view.grid.slice or 0, last_slice, _MONTAGE_TILES, draw)
+    elif show == "planes":
+        picture = tiles.three_planes(focus, draw)
+    elif show == "images":
+        views = tiles.views_of_all_images(focus)
+        if window is not None and _suits_any_image(window):
+            views = [_windowed(each, window) for each in views]
+        note += focus.unlinked_note(*range(len(views)))
+        picture = tiles.side_by_side(focus, views, draw)
+    else:
+        picture = picture_of(view, draw(view))
+    viewer.focus = replace(focus, tiles=None if picture.panels == view.panels else picture)
+    tissue = _tissue_on(focus, picture)
     note += clipping_note(view.window, tissue) if window is not None else ""
     text = f"At {slice_name(view)}, {levels(view, tissue)}.{_crop_note(view)}{note}"
     return ToolResult("", text, pictures=(picture,))
 
 
-def _tissue_on(viewer: Viewer, picture: Picture) -> Pixels:
-    """Of the current image, on all the tiles that show it."""
+def _tissue_on(focus: Focus, picture: Picture) -> Pixels:
+    """Return a sample of the current image's tissue, from all the tiles that show it."""
     views = []
-    for panel in (each for each in picture.panels if each.grid.image == viewer.index):
-        image, plane, index, frame = panel.grid.place
-        whole = viewer.view_of(image, plane, index, frame or 0)
+    for panel in (each for each in picture.panels if each.grid.image == focus.image):
+        whole = focus.fresh(panel.grid.place)
         rect = whole_pixels(panel.to_source.rect(panel.rect), panel.grid)
         views.append(whole.showing(rect or whole.rect))
     return tissue_values(views)
@@ -98,26 +97,25 @@ def _tissue_on(viewer: Viewer, picture: Picture) -> Pixels:
 
 def _crop_note(view: View) -> str:
     x1, y1, x2, y2 = view.rect
-    width, height = view.slice.grid.size
+    width, height = view.grid.size
     note = f" Cropped to {x2 - x1}x{y2 - y1} of {width}x{height} source pixels: `whole` undoes it."
     return "" if view.is_whole else note
 
 
-def _frame(viewer: Viewer, box: Box | None, point: Position | None, whole: bool) -> None:
-    """Crop the current view, and move the cursor on it."""
-    view = before = viewer.view
-    grid, cursor = view.slice.grid, viewer.cursor
+def _framed(at: Target, box: Box | None, point: Position | None, whole: bool) -> Focus:
+    """Crop the target's view, and move the cursor on it."""
+    view, grid, cursor = at.view, at.view.grid, at.focus.cursor
     if box:
-        view = view.cropped(viewer.box(box))
+        view = view.cropped(at.box(box))
         cursor = grid.middle_of(view.rect)
     if point:
-        cursor = grid.to_world(before.to_source.point(*viewer.point(point)))
+        cursor = grid.to_world(at.view.to_source.point(*at.point(point)))
         x1, y1, x2, y2 = view.rect
         middle, sides = grid.to_pixels(cursor), np.array([x2 - x1, y2 - y1])
         x, y = np.clip(np.rint(middle - sides / 2), 0, grid.size - sides).astype(int).tolist()
         rect = x, y, x + x2 - x1, y + y2 - y1
-        view = view if rect == view.rect else replace(view, bounds=rect, rect=rect)
-    viewer.turn_to(view.uncropped() if whole else view, cursor)
+        view = view if rect == view.rect else view.changed(crop=rect, visible=rect)
+    return at.focus.moved_to(view.uncropped() if whole else view, cursor)
 
 
 def _suits_any_image(window: str) -> bool:
@@ -133,8 +131,10 @@ def _preset(view: View, wanted: str) -> str | None:
 
 def _windowed(view: View, wanted: str) -> View:
     shown, name = view.slice, wanted.strip().lower()
+    if preset := _preset(view, wanted):
+        return view.changed(window=chosen_window(shown, *PRESETS[preset], preset))
     if name == "default":
-        return replace(view, window=shown.window)
+        return view.changed(window=None)
     if not (found := _RANGE.fullmatch(_AUTOMATIC if name == "auto" else name)):
         raise ToolExecutionError(f"A window is {_WINDOWS}: {', '.join(PRESETS)}.")
     low, high = float(found[1]), float(found[2])
@@ -151,21 +151,20 @@ def _windowed(view: View, wanted: str) -> View:
             return view
         low, high = np.percentile(values, (low, high)).tolist()
         low, high = (low, high) if low < high else (float(values.min()), float(values.max()))
-    window = Window(low, high, inverted=shown.window.inverted) if low < high else view.window
-    return replace(view, window=window)
+    window = Window(low, high, inverted=shown.window.inverted)
+    return view.changed(window=window) if low < high else view
 
 
-def _difference(viewer: Viewer, image: int, render: Render) -> ToolResult:
-    """It is framed as the current view is, so a box on one is a box on the other."""
-    view, other, grid = viewer.view, viewer.source(image), viewer.view.slice.grid
-    if image == grid.image:
+def _difference(focus: Focus, image: int, draw: Render) -> ToolResult:
+    """Subtract an image. It is framed as the current view is, so a box on one is on the other."""
+    if image == focus.image:
         raise ToolExecutionError(f"Image {image} is the current one. Subtract another from it.")
-    if not (view.slice.located and viewer.share_a_world(grid.image, image)):
-        raise ToolExecutionError("These images have neither a shared position nor the same size.")
-    made = subtract(view.slice, other, viewer.latest_view_of(image).slice.grid.frame or 0)
-    title = f"{view.slice.title}, minus {viewer.name(image)}"
-    shown = replace(view.slice, values=made.values, title=title)
-    view = replace(view, slice=shown, window=made.window, filters=())
+    if not focus.patient.share_a_space(focus.image, image):
+        raise ToolExecutionError("These images are not aligned, so one cannot be subtracted.")
+    minus = Place(image, frame=focus.latest(image).grid.frame)
+    view = render(focus.patient, replace(focus.view.spec, minus=minus, window=None, filters=()))
+    made = view.slice
+    assert isinstance(made, Difference)
     text = f"Grey is no change, white is {made.window.high:.3g} higher and black as much lower."
     if made.gain != 1:
         text += f" Image {image} was first multiplied by {made.gain:.3g}, to match."
@@ -173,4 +172,4 @@ def _difference(viewer: Viewer, image: int, render: Render) -> ToolResult:
         text += f" Their anatomy overlaps by only {made.overlap:.0%}: they may not be aligned."
     numbers = {"gain": float(f"{made.gain:.3g}"), "overlap": round(made.overlap, 2)}
     text += _crop_note(view)
-    return ToolResult("", text, metadata=numbers, pictures=(picture_of(view, render(view)),))
+    return ToolResult("", text, metadata=numbers, pictures=(picture_of(view, draw(view)),))

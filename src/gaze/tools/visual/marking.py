@@ -8,6 +8,7 @@ from gaze.geometry import Box
 from gaze.imaging.drawing import canvas, draw_box, draw_line, draw_text
 from gaze.imaging.encoding import picture_of
 from gaze.imaging.marks import BoxMark
+from gaze.tools.target import Target
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
@@ -19,24 +20,25 @@ _LEGIBLE_CELL = 18
 
 def annotate_region(
     viewer: Viewer,
+    at: Target,
     box: Box,
     color: Literal["red", "green", "yellow", "blue", "white", "cyan", "magenta"] = "red",
     label: str | None = None,
 ) -> ToolResult:
     """Draw a box on the view, to check that it fits before you report it."""
-    view, rect, label = viewer.view, viewer.box(box), label and shorten(label, 60)
-    marked = canvas(viewer.render(view))
+    view, rect, label = at.view, at.box(box), label and shorten(label, 60)
+    marked = canvas(viewer.drawn(view))
     draw_box(marked, rect, color, label)
-    viewer.mark(BoxMark(view.slice.grid.place, view.to_source.rect(rect), color, label))
+    viewer.mark(BoxMark(view.grid.place, view.to_source.rect(rect), color, label))
     return ToolResult("", "The box is drawn.", pictures=(picture_of(view, marked),))
 
 
 def show_grid(
-    viewer: Viewer, divisions: Annotated[int, Range(2, "max_grid_divisions")]
+    viewer: Viewer, at: Target, divisions: Annotated[int, Range(2, "max_grid_divisions")]
 ) -> ToolResult:
     """Draw a grid of named cells on the view, to help with positions."""
-    marked = canvas(viewer.render(viewer.view))
-    width, height = viewer.view.size
+    marked = canvas(viewer.drawn(at.view))
+    width, height = at.view.size
     across, down = width / divisions, height / divisions
     for line in range(1, divisions):
         draw_line(marked, (line * across, 0), (line * across, height), "green")
@@ -49,6 +51,6 @@ def show_grid(
                 name = (letter if row == 0 else "") + (str(row + 1) if column == 0 else "")
             if name:
                 draw_text(marked, (column * across + 2, row * down + 2), name, "yellow")
-    first = viewer.box_format.write((0, 0, across, down), viewer.shown_size)
+    first = viewer.box_format.write((0, 0, across, down), at.shown_size)
     text = f"Columns are lettered and rows numbered. Cell A1 is the box {first}."
-    return ToolResult("", text, pictures=(picture_of(viewer.view, marked),))
+    return ToolResult("", text, pictures=(picture_of(at.view, marked),))

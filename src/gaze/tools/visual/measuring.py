@@ -1,17 +1,21 @@
 """Tools that report numbers. They describe the source, whatever the view has done to it."""
 
 import math
+from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
 
 from gaze._util.values import json_text
 from gaze.exceptions import ToolExecutionError
+from gaze.findings import Measurement
 from gaze.geometry import Box, Point, Position
-from gaze.imaging.filters import luminance
 from gaze.imaging.marks import Ruler
+from gaze.imaging.pixels import luminance
 from gaze.imaging.series import Slice
 from gaze.imaging.window import Pixels
+from gaze.tools.focus import slice_name
+from gaze.tools.target import Target
 from gaze.tools.viewer import Viewer
 from gaze.types import ToolResult
 
@@ -21,27 +25,28 @@ _INTO_PIXEL = 1e-4
 
 
 def get_intensity_stats(
-    viewer: Viewer, box: Annotated[Box | None, "If not the whole view."] = None
+    viewer: Viewer, at: Target, box: Annotated[Box | None, "If not the whole view."] = None
 ) -> ToolResult:
     """Statistics of the source's own values (HU for CT) in a box."""
-    view = viewer.view
-    x1, y1, x2, y2 = view.source_rect(viewer.box(box)) if box else view.rect
-    region = view.slice.values[y1:y2, x1:x2]
+    shown = _of_the_series(at)
+    x1, y1, x2, y2 = rect = at.view.source_rect(at.box(box)) if box else at.view.rect
+    region = shown.values[y1:y2, x1:x2]
     grey = luminance(region)
     values = _finite(grey)
     numbers = {**_summary(values), "median": _rounded(np.median(values)), "pixels": values.size}
     if region.ndim == 3:
         colours = region if values.size == grey.size else region[np.isfinite(grey)]
         numbers["mean_rgb"] = [_rounded(colours[..., c].mean(dtype=np.float64)) for c in range(3)]
-    return report(f"Source values{_scale_of(view.slice)}", numbers)
+    place, view = at.view.grid.place, _view_number(viewer, at)
+    measured = Measurement("area", place, rect, numbers["mean"], shown.units, view)
+    return _report(_source_values(at), numbers, measured)
 
 
-def intensity_profile(viewer: Viewer, point1: Position, point2: Position) -> ToolResult:
+def intensity_profile(viewer: Viewer, at: Target, point1: Position, point2: Position) -> ToolResult:
     """The source's own values along a line."""
-    shown = viewer.view.slice
-    start, end = _in_source(viewer, point1, point2, _INTO_PIXEL)
-    x1, y1, x2, y2 = viewer.view.rect
-    first, last = (np.clip(np.floor(at), (x1, y1), (x2 - 1, y2 - 1)) for at in (start, end))
+    shown, (x1, y1, x2, y2) = _of_the_series(at), at.view.rect
+    start, end = _in_source(at, point1, point2, _INTO_PIXEL)
+    first, last = (np.clip(np.floor(each), (x1, y1), (x2 - 1, y2 - 1)) for each in (start, end))
     columns, rows = np.rint(np.linspace(first, last, int(np.abs(last - first).max()) + 1)).T
     line = luminance(shown.values[rows.astype(int), columns.astype(int)][None])[0]
     picks = np.rint(np.linspace(0, len(line) - 1, min(len(line), _PROFILE_SAMPLES))).astype(int)
@@ -50,28 +55,48 @@ def intensity_profile(viewer: Viewer, point1: Position, point2: Position) -> Too
         **_distance(shown, start, end),
         "profile": [_rounded(value) if np.isfinite(value) else None for value in line[picks]],
     }
-    return report(f"Source values{_scale_of(shown)}, at even steps from point1 to point2", numbers)
+    title = f"{_source_values(at)}, at even steps from point1 to point2"
+    return _report(title, numbers, _line(viewer, at, start, end))
 
 
-def measure(viewer: Viewer, point1: Position, point2: Position) -> ToolResult:
+def measure(viewer: Viewer, at: Target, point1: Position, point2: Position) -> ToolResult:
     """The distance between two points, in source pixels and, if known, mm."""
-    shown, (start, end) = viewer.view.slice, _in_source(viewer, point1, point2)
-    numbers = _distance(shown, start, end)
-    known = "distance_mm" in numbers
-    length = f"{numbers['distance_mm']:.1f} mm" if known else f"{numbers['distance_pixels']:.0f} px"
-    viewer.mark(Ruler(shown.grid.place, (start, end), length))
-    return report("Distance" if known else "Distance (the pixel spacing is unknown)", numbers)
+    start, end = _in_source(at, point1, point2)
+    line = _line(viewer, at, start, end)
+    viewer.mark(Ruler(line.place, (start, end), line.label))
+    title = "Distance" if line.unit == "mm" else "Distance (the pixel spacing is unknown)"
+    return _report(title, _distance(at.view.slice, start, end), line)
 
 
-def report(title: str, numbers: dict[str, Any]) -> ToolResult:
-    return ToolResult("", f"{title}: {json_text(numbers)}", metadata=numbers)
+def _of_the_series(at: Target) -> Slice:
+    """Return the series' own slice at the target, whatever the view displays there."""
+    return at.focus.series.slice(*at.view.grid.place[1:])
 
 
-def _in_source(
-    viewer: Viewer, point1: list[float], point2: list[float], shift: float = 0.0
-) -> list[Point]:
-    home = viewer.view.to_source
-    return [home.point(x + shift, y + shift) for x, y in viewer.points(point1, point2)]
+def _report(title: str, numbers: dict[str, Any], measurement: Measurement) -> ToolResult:
+    text = f"{title}: {json_text(numbers)}"
+    return ToolResult("", text, metadata=numbers, measurements=(measurement,))
+
+
+def _line(viewer: Viewer, at: Target, start: Point, end: Point) -> Measurement:
+    lengths = _distance(at.view.slice, start, end)
+    unit = "mm" if "distance_mm" in lengths else "px"
+    length = lengths.get("distance_mm", lengths["distance_pixels"])
+    x1, y1, x2, y2 = (round(each, 2) for each in (*start, *end))
+    place, view = at.view.grid.place, _view_number(viewer, at)
+    return Measurement("line", place, (x1, y1, x2, y2), length, unit, view)
+
+
+def _view_number(viewer: Viewer, at: Target) -> int | None:
+    """Return the picture that the model pointed on, or else the last one that shows that slice."""
+    panels, shown = (at.picture or at.view).panels, list(enumerate(viewer.views))[::-1]
+    exact = (number for number, each in shown if each.panels == panels)
+    tiles = (number for number, each in shown if at.view.grid in (p.grid for p in each.panels))
+    return next(chain(exact, tiles), None)
+
+
+def _in_source(at: Target, point1: Position, point2: Position, shift: float = 0.0) -> list[Point]:
+    return [at.view.to_source.point(x + shift, y + shift) for x, y in at.points(point1, point2)]
 
 
 def _distance(shown: Slice, start: Point, end: Point) -> dict[str, float]:
@@ -95,11 +120,14 @@ def _summary(values: Pixels) -> dict[str, Any]:
     return {name: _rounded(value) for name, value in (spread | extremes).items()}
 
 
-def _scale_of(shown: Slice) -> str:
+def _source_values(at: Target) -> str:
+    """Return a title that says what the values are."""
+    shown = at.view.slice
     notes = [f"in {shown.units}"] if shown.units else []
     notes += ["luminance"] if shown.values.ndim == 3 else []
     notes += ["higher values are shown darker"] if shown.window.inverted else []
-    return f" ({', '.join(notes)})" if notes else ""
+    notes += [f"of {slice_name(at.view)} alone, not the projection"] if at.shows_a_slab else []
+    return f"Source values ({', '.join(notes)})" if notes else "Source values"
 
 
 def _rounded(value: Any) -> float:

@@ -2,22 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from gaze.geometry import Point, Rect, intersect
+from gaze.geometry import BoxFormat, PixelRect, Point, Rect, intersect
 from gaze.imaging.drawing import canvas, draw_outline
 from gaze.imaging.encoding import orientation, picture_of
 from gaze.imaging.marks import draw_mask, mask_on
 from gaze.imaging.segmentation.outline import Outline
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.sheets import in_rows, packed
-from gaze.imaging.view import PixelRect, View
+from gaze.imaging.view import View
 from gaze.imaging.window import Pixels
-from gaze.tools.viewer import Viewer
-from gaze.tools.visual.places import slice_name
+from gaze.tools.focus import Focus, slice_name
 from gaze.types import Picture
 
 _LEAST_FIELD = 64.0
@@ -29,44 +27,46 @@ def flat_picture(view: View, outline: Outline, number: int) -> Picture:
     return picture_of(view, _with_outline(outline, number, view))
 
 
-def solid_picture(viewer: Viewer, like: View, outline: Outline, number: int) -> Picture:
+def solid_picture(focus: Focus, like: View, outline: Outline, number: int) -> Picture:
     """The largest slice first. Then the other two planes or, if there are none, both ends."""
     stack, index = outline.stack, outline.largest
     x1, y1, x2, y2 = outline.footprint
     field = max(_LEAST_FIELD, 1.6 * max(np.multiply(outline.voxels.shape, stack.spacing)))
-    middle, grid, source = ((x1 + x2) / 2, (y1 + y2) / 2), stack.place, viewer.source(outline.image)
-    views = [_near(viewer, like, grid.plane, index, middle, field)]
+    middle, grid, source = ((x1 + x2) / 2, (y1 + y2) / 2), stack.place, focus.patient[outline.image]
+    views = [_near(focus, like, grid.plane, index, middle, field)]
     points = outline.mask.points()
     centre = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
     for plane in sorted(set(source.planes) - {grid.plane}):
         at = int(source.plane(plane).grid.nearest_slice(centre))
         x, y = source.slice(plane, at).grid.to_pixels(centre)
-        views.append(_near(viewer, like, plane, at, (x, y), field))
+        views.append(_near(focus, like, plane, at, (x, y), field))
     if len(views) == 1:
         ends = sorted({outline.block[0].start, outline.block[0].stop - 1} - {index})
-        views += [_near(viewer, like, grid.plane, at, middle, field) for at in ends]
+        views += [_near(focus, like, grid.plane, at, middle, field) for at in ends]
     tiles = [(slice_name(view), view) for view in views]
     parts = [f"{name} ({side})" if (side := orientation(view)) else name for name, view in tiles]
-    label = ", ".join(filter(None, (viewer.name(grid.image), f"outline {number} in red", *parts)))
-    return packed([tiles], viewer.display, label, partial(_with_outline, outline, number))
+    label = ", ".join(
+        filter(None, (focus.patient.name(grid.image), f"outline {number} in red", *parts))
+    )
+    return packed([tiles], focus.view.display, label, partial(_with_outline, outline, number))
 
 
 def contact_sheets(
-    viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, PixelRect]]
+    focus: Focus, stack: Slices, spots: Sequence[tuple[int, PixelRect]]
 ) -> list[Picture]:
     """A tile for each slice and box, shared evenly among the fewest sheets that keep them large."""
     each = math.ceil(len(spots) / math.ceil(len(spots) / _SHEET_TILES))
     starts = range(0, len(spots), each)
-    return [_contact_sheet(viewer, stack, spots[at : at + each], at + 1) for at in starts]
+    return [_contact_sheet(focus, stack, spots[at : at + each], at + 1) for at in starts]
 
 
 def _contact_sheet(
-    viewer: Viewer, stack: Slices, spots: Sequence[tuple[int, PixelRect]], first: int
+    focus: Focus, stack: Slices, spots: Sequence[tuple[int, PixelRect]], first: int
 ) -> Picture:
     tiles, boxes = [], {}
     for number, (index, box) in enumerate(spots, first):
         middle = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
-        view = _near(viewer, viewer.view, stack.place.plane, index, middle, _LEAST_FIELD, 250)
+        view = _near(focus, focus.view, stack.place.plane, index, middle, _LEAST_FIELD, 250)
         tiles.append((str(number), view))
         boxes[view.slice] = box
 
@@ -78,21 +78,21 @@ def _contact_sheet(
     contents = (
         f"candidates {numbers} on {stack.place.plane or 'their'} slices, each in a yellow ring"
     )
-    facts = (viewer.name(stack.place.image), contents, orientation(tiles[0][1]))
+    facts = (focus.patient.name(stack.place.image), contents, orientation(tiles[0][1]))
     rows = in_rows(tiles, math.ceil(math.sqrt(len(tiles))))
-    return packed(rows, viewer.display, ", ".join(filter(None, facts)), with_ring)
+    return packed(rows, focus.view.display, ", ".join(filter(None, facts)), with_ring)
 
 
-def box_on(viewer: Viewer, view: View, picture: Picture, box: Rect, tile: int = 0) -> list[int]:
-    """A box in source pixels, as the model would write it on a picture. It is cut to its tile."""
-    to_source, rect = view.to_source, (0.0, 0.0, *map(float, view.size))
-    if picture.panels:
-        to_source, rect = picture.panels[tile].to_source, picture.panels[tile].rect
-    return viewer.box_format.write(intersect(to_source.inverse().rect(box), rect), picture.size)
+def box_on(picture: Picture, box: Rect, box_format: BoxFormat, tile: int = 0) -> list[int]:
+    """Return a box in source pixels as the model would write it on a picture, cut to its tile."""
+    panel = picture.panels[tile]
+    return box_format.write(
+        intersect(panel.to_source.inverse().rect(box), panel.rect), picture.size
+    )
 
 
 def _near(
-    viewer: Viewer,
+    focus: Focus,
     like: View,
     plane: str | None,
     index: int,
@@ -101,14 +101,13 @@ def _near(
     side: int = 340,
 ) -> View:
     """A square of a slice about a point, moved to lie within the slice, at `side` pixels."""
-    grid = like.slice.grid
-    view = viewer.view_of(grid.image, plane, index, grid.frame or 0)
-    size, spacing = view.slice.grid.size, view.slice.grid.spacing_mm or (1.0, 1.0)
+    view = focus.fresh(like.grid.place._replace(plane=plane, slice=index))
+    size, spacing = view.grid.size, view.grid.spacing_mm or (1.0, 1.0)
     sides = np.minimum(np.ceil(field / np.array(spacing)), size)
     corner = np.clip(np.rint(middle - sides / 2), 0, size - sides)
     x1, y1, x2, y2 = map(int, (*corner, *(corner + sides)))
     scale = side * min(spacing) / field
-    return replace(view.showing((x1, y1, x2, y2)), window=like.window, scale=scale)
+    return view.showing((x1, y1, x2, y2)).changed(window=like.spec.window, scale=scale)
 
 
 def _with_outline(outline: Outline, number: int, view: View) -> Pixels:

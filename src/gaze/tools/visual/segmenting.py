@@ -13,45 +13,46 @@ from gaze.imaging.segmentation.protocol import Hints, Voxel
 from gaze.imaging.segmentation.slices import Slices
 from gaze.imaging.view import View
 from gaze.mask import Mask, bounds
+from gaze.tools.focus import Focus
+from gaze.tools.target import Target
 from gaze.tools.viewer import Viewer
 from gaze.tools.visual.outline_pictures import box_on, flat_picture, solid_picture
-from gaze.tools.visual.pointing import source_point
 from gaze.types import ToolResult
 
 _MOST_POINTS, _MOST_STEPS = 40, 5
 
 
 def segment_region(
-    viewer: Viewer, box: Box | None = None, point: Position | None = None
+    viewer: Viewer, at: Target, box: Box | None = None, point: Position | None = None
 ) -> ToolResult:
     """Outline and measure a structure on this slice, from a box or point."""
-    stack = Slices(viewer.source(viewer.index), viewer.view.slice.grid.place, False)
-    return _outlined(viewer, stack, _hints(viewer, stack, box, point))
+    return _pointed_at(viewer, at, Slices(at.focus.series, at.view.grid.place, False), box, point)
 
 
 def segment_volume(
     viewer: Viewer,
+    at: Target,
     box: Box | None = None,
     point: Position | None = None,
     candidate: int | None = None,
 ) -> ToolResult:
     """Outline and measure a lesion in 3D, best from a tight box on its largest slice."""
     if candidate is None:
-        source = viewer.source(viewer.index)
-        if source.is_stack and source.count(viewer.view.slice.grid.plane) == 1:
-            return segment_region(viewer, box, point)  # one slice at several times
-        stack = whole_stack(viewer)
-        return _outlined(viewer, stack, _hints(viewer, stack, box, point))
+        series = at.focus.series
+        if series.is_stack and series.count(at.view.grid.plane) == 1:
+            return segment_region(viewer, at, box, point)  # It is one slice at several times.
+        return _pointed_at(viewer, at, whole_stack(at), box, point)
     if box or point:
         raise ToolExecutionError("Give a candidate, or else a box or point, but not both.")
     if not 1 <= candidate <= len(viewer.candidates):
         listed = len(viewer.candidates)
         raise ToolExecutionError(f"find_candidates has listed {listed}, so there is no such one.")
-    return _outlined(viewer, *viewer.candidates[candidate - 1])
+    return _outlined(viewer, at, *viewer.candidates[candidate - 1])
 
 
 def correct_outline(
     viewer: Viewer,
+    at: Target,
     outline: int,
     include: list[Position] | None = None,
     exclude: list[Position] | None = None,
@@ -60,11 +61,12 @@ def correct_outline(
     last_slice: int | None = None,
 ) -> ToolResult:
     """Redo an outline with corrections."""
-    if (old := viewer.outlines.get(outline)) is None:
+    if not 1 <= outline <= len(viewer.outlines):
         made = f"1 to {len(viewer.outlines)}" if viewer.outlines else "none yet"
         raise ToolExecutionError(f"There is no outline {outline}. Outlines: {made}.")
+    old = viewer.outlines[outline - 1]
     added, dropped = (
-        tuple(_voxel(viewer, old.stack, point) for point in points or ())
+        tuple(_voxel(at, old.stack, point) for point in points or ())
         for points in (include, exclude)
     )
     hints = replace(
@@ -79,33 +81,34 @@ def correct_outline(
     if len(hints.include + hints.exclude) > _MOST_POINTS or abs(hints.level) > _MOST_STEPS:
         limits = f"{_MOST_POINTS} points and {_MOST_STEPS} steps of level"
         raise ToolExecutionError(f"An outline takes at most {limits}. Start again from a box.")
-    return _outlined(viewer, old.stack, hints, outline)
+    return _outlined(viewer, at, old.stack, hints, outline)
 
 
-def whole_stack(viewer: Viewer) -> Slices:
-    """Every slice of the current view's plane."""
-    if not viewer.view.slice.located:
-        raise ToolExecutionError("This view has been edited by a tool. Go to a slice first.")
-    stack = Slices(viewer.source(viewer.index), viewer.view.slice.grid.place, True)
+def whole_stack(at: Target) -> Slices:
+    """Return every slice of the target's plane."""
+    stack = Slices(at.focus.series, at.view.grid.place, True)
     if stack.shape[0] == 1:
         raise ToolExecutionError("This image is a single slice. Select one that is a volume.")
     return stack
 
 
-def _hints(viewer: Viewer, stack: Slices, box: Box | None, point: Position | None) -> Hints:
+def _pointed_at(
+    viewer: Viewer, at: Target, stack: Slices, box: Box | None, point: Position | None
+) -> ToolResult:
     if not (box or point):
         raise ToolExecutionError("Give a rough box around the structure, or a point inside it.")
-    view = viewer.view
-    return Hints(
-        (view.slice.grid.slice or 0) - stack.first,
-        view.source_rect(viewer.box(box)) if box else None,
-        _voxel(viewer, stack, point) if point else None,
-        visible=view.rect,
+    if at.shows_a_slab:
+        text = "A projection does not say which slice a lesion is on, so there is no outline."
+        return ToolResult("", f"{text} Go to that slice first.", metadata={"found": False})
+    rect = at.view.source_rect(at.box(box)) if box else None
+    voxel, index = _voxel(at, stack, point) if point else None, at.view.grid.slice or 0
+    return _outlined(
+        viewer, at, stack, Hints(index - stack.first, rect, voxel, visible=at.view.rect)
     )
 
 
-def _voxel(viewer: Viewer, stack: Slices, point: Position) -> Voxel:
-    if (voxel := stack.voxel_at(*source_point(viewer, point))) is None:
+def _voxel(at: Target, stack: Slices, point: Position) -> Voxel:
+    if (voxel := stack.voxel_at(*at.source_point(point))) is None:
         raise ToolExecutionError(f"{point} on this view is not on the outline's slices.")
     return voxel
 
@@ -123,10 +126,10 @@ def _range(old: Outline, first: int | None, last: int | None) -> tuple[int, int]
 
 
 def _outlined(
-    viewer: Viewer, stack: Slices, hints: Hints, corrects: int | None = None
+    viewer: Viewer, at: Target, stack: Slices, hints: Hints, corrects: int | None = None
 ) -> ToolResult:
     outline = _segment(viewer, stack, hints)
-    view, flat = _view_of(viewer, stack), stack.shape[0] == 1
+    view, flat = _view_of(at.focus, stack), stack.shape[0] == 1
     if outline is None or (flat and area(intersect(outline.box(0), view.rect)) == 0):
         text = "No clear boundary was found there, so there is no outline. Judge it by eye."
         if corrects:
@@ -134,25 +137,25 @@ def _outlined(
         return ToolResult("", text, metadata={"found": False})
 
     number = len(viewer.outlines) + 1
-    viewer.hidden_outlines |= {corrects} if corrects else set()
     picture = (
         flat_picture(view, outline, number)
         if flat
-        else solid_picture(viewer, view, outline, number)
+        else solid_picture(at.focus, view, outline, number)
     )
-    numbers = {"box": box_on(viewer, view, picture, outline.footprint)}
+    numbers = {"box": box_on(picture, outline.footprint, at.box_format)}
     numbers |= _areas(outline) if flat else _volumes(outline)
-    facts = {"found": True, **numbers, "source_box": list(outline.footprint)}
     leaks, doubts = _doubts(outline)
-    notes = _notes(outline, view) + doubts
-    name = "Outlined"
-    if view.slice.located:
-        viewer.outlines[number], name = outline, f"Outline {number}"
-        name += f", in place of {corrects}" if corrects else ""
-        facts |= {"outline": number, "mask": asdict(outline.mask), "leaks": leaks}
-        notes.append(f"If the red line fits, you may cite {number} as `outline` in a finding.")
+    facts = {"found": True, **numbers, "source_box": list(outline.footprint), "outline": number}
+    facts |= {"mask": asdict(outline.mask), "leaks": leaks}
+    notes = [*_notes(outline, view), *doubts]
+    notes.append(f"If the red line fits, you may cite {number} as `outline` in a finding.")
+    name = f"Outline {number}, in place of {corrects}" if corrects else f"Outline {number}"
+    viewer.outlines += (outline,)
+    viewer.hidden_outlines |= {corrects} if corrects else set()
+    if picture.panels == at.view.panels:
+        viewer.focus = at.focus
     text = f"{name}: {json_text(numbers)}. {' '.join(notes)}"
-    return ToolResult("", text, metadata=facts, pictures=(picture,))
+    return ToolResult("", text, metadata=facts, pictures=(picture,), findings=(outline.finding,))
 
 
 def _segment(viewer: Viewer, stack: Slices, hints: Hints) -> Outline | None:
@@ -173,13 +176,13 @@ def _segment(viewer: Viewer, stack: Slices, hints: Hints) -> Outline | None:
     return Outline(Mask.of(kept, stack.grid, start), stack, hints, block, kept)
 
 
-def _view_of(viewer: Viewer, stack: Slices) -> View:
-    """The current view if it is of these slices, and otherwise a new one."""
-    now, then = viewer.view.slice.grid.place, stack.place
-    if now == then or (stack.shape[0] > 1 and now._replace(slice=then.slice) == then):
-        return viewer.view
-    view = viewer.view_of(then.image, then.plane, then.slice, then.frame or 0)
-    return replace(view, window=viewer.latest_view_of(then.image).window)
+def _view_of(focus: Focus, stack: Slices) -> View:
+    """Return the current view if it is of these slices, and otherwise a new one."""
+    now, then = focus.view.grid.place, stack.place
+    same = now == then or (stack.shape[0] > 1 and now._replace(slice=then.slice) == then)
+    if same and not focus.view.spec.slab:
+        return focus.view
+    return focus.fresh(then).changed(window=focus.latest(then.image).spec.window)
 
 
 def _areas(outline: Outline) -> dict[str, Any]:

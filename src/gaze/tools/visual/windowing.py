@@ -1,12 +1,12 @@
 """The tool that chooses which source values become visible."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
 
 from gaze.exceptions import ToolExecutionError
 from gaze.imaging.anatomy import tissue_values
+from gaze.imaging.series import Slice
 from gaze.imaging.window import Pixels, Window
 from gaze.tools.typed import Range
 from gaze.tools.viewer import Viewer
@@ -44,13 +44,30 @@ def window_level(
     preset: Annotated[Preset | None, "Used in place of center and width."] = None,
 ) -> ToolResult:
     """Choose the range of source values that is spread from black to white."""
-    shown = viewer.view.slice
-    opening = shown.window
     if preset is not None:
         center, width = PRESETS[preset]
     if center is None or width is None:
         raise ToolExecutionError("Give a preset, or both center and width.")
-    span, least = opening.high - opening.low, viewer.config.min_window_width
+    view, least = viewer.focus.view, viewer.config.min_window_width
+    view = view.changed(window=chosen_window(view.slice, center, width, preset, least))
+    units = view.slice.units
+    text = f"Showing values from {view.window.low:g} to {view.window.high:g} {units or ''}"
+    text = text.rstrip() + "."
+    if str(preset).startswith("ct_") and units != "HU":
+        text += " This image does not declare Hounsfield units, so the preset may not suit it."
+    if view.spec.filters:
+        text += " The earlier filters still apply on top, until a reset."
+    if viewer.focus.series.is_stack:
+        text += clipping_note(view.window, tissue_values([view]))
+    return viewer.show(view, text, center=center, width=width)
+
+
+def chosen_window(
+    shown: Slice, center: float, width: float, preset: str | None, least: float = 0
+) -> Window:
+    """Return the window in the source's units. `least` is the narrowest width that is allowed."""
+    opening = shown.window
+    span = opening.high - opening.low
     small_values = span < 255 and shown.units != "HU"
     if preset is None and width < least and not small_values:
         raise ToolExecutionError(f"On this image the width must be at least {least}.")
@@ -65,15 +82,7 @@ def window_level(
             low, high = 255 - high, 255 - low
         per_level = span / 255
         low, high = opening.low + low * per_level, opening.low + high * per_level
-    text = f"Showing values from {low:g} to {high:g} {shown.units or ''}".rstrip() + "."
-    if for_ct and shown.units != "HU":
-        text += " This image does not declare Hounsfield units, so the preset may not suit it."
-    if viewer.view.filters:
-        text += " The earlier filters still apply on top, until a reset."
-    view = replace(viewer.view, window=Window(low, high, inverted=opening.inverted))
-    if viewer.source(viewer.index).is_stack:
-        text += clipping_note(view.window, tissue_values([view]))
-    return viewer.show(view, text, center=center, width=width)
+    return Window(low, high, inverted=opening.inverted)
 
 
 def clipping_note(window: Window, tissue: Pixels) -> str:
