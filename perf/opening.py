@@ -13,19 +13,19 @@ import numpy as np
 
 from gaze._util.values import json_text
 from gaze.config import ImageProcessingConfig
-from gaze.imaging.inputs import load_images
+from gaze.imaging.inputs import load_images, patient_of
 from gaze.tools.opening import opening_pictures
 from gaze.tools.registry import ToolRegistry
-from gaze.tools.toolsets import tools_for
+from gaze.tools.toolsets import ImageKinds, tools_for
 from gaze.tools.viewer import Viewer
 from gaze.types import Display
 
 
-def anatomy_pixels(viewer: Viewer, picture) -> float:
+def anatomy_pixels(patient, picture) -> float:
     total = 0.0
     for panel in picture.panels:
         image, plane, index, frame = panel.grid.place
-        source = viewer.source(image)
+        source = patient[image]
         level = 0.1 * np.nanpercentile(source.voxels[0, ::2, ::2, ::2], 99)
         level = level if source.rescale is None else np.dot(source.rescale[0, 0], (level, 1))
         x1, y1, x2, y2 = map(round, panel.to_source.rect(panel.rect))
@@ -37,12 +37,15 @@ def anatomy_pixels(viewer: Viewer, picture) -> float:
 
 if __name__ == "__main__":
     config = ImageProcessingConfig()
-    viewer = Viewer(load_images(sys.argv[1:], None, config, Display()), config)
-    pictures = opening_pictures(viewer)
+    images = load_images(sys.argv[1:], None, config, Display())
+    patient = patient_of(images)
+    pictures = opening_pictures(Viewer(lambda: patient, config, Display()), images)
     pixels = sum(width * height for width, height in (each.size for each in pictures))
-    share = sum(anatomy_pixels(viewer, each) for each in pictures) / pixels
+    share = sum(anatomy_pixels(patient, each) for each in pictures) / pixels
     tiles = sum(len(each.panels) for each in pictures)
     print(f"{len(pictures)} pictures, {tiles} slices, {pixels / 1e6:.2f} Mpx, {share:.0%} anatomy")
     for name in ("tools", "viewer"):
-        sent = ToolRegistry(tools=tools_for(config, name, viewer.images)).get_tool_schemas()
+        sent = ToolRegistry(
+            tools=tools_for(config, name, ImageKinds.of(patient))
+        ).get_tool_schemas()
         print(f"{name}: {len(sent)} tools in {len(json_text(sent).encode())} bytes")

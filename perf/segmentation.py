@@ -80,7 +80,7 @@ async def run_case(folder, case, segmenter):
         rows[f"{kind.title()} box alone"] = [(iou, np.nan, np.nan) for iou in given]
     with ToolRegistry(folder.resolve() / case["image"], [tool]) as registry:
         registry.get_image_manager().segmenter = segmenter
-        registry.get_image_manager().view.render()  # reading the file is no part of a call
+        registry.get_image_manager().focus.view.render()  # reading the file is no part of a call
         for name, calls in prompts.items():
             for prompt in calls:
                 start = time.process_time()

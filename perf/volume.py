@@ -16,7 +16,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 import gaze
 from gaze._util.process import configure_process
 from gaze.config import ImageProcessingConfig
-from gaze.tools.visual import study_tools
+from gaze.tools.catalogue import built_in_tools
 
 SHAPE = (600, 512, 512)
 
@@ -39,7 +39,7 @@ def write(folder: Path) -> None:
 
 
 async def measure(path: str) -> None:
-    registry = gaze.ToolRegistry(path, study_tools(ImageProcessingConfig(), False, True))
+    registry = gaze.ToolRegistry(path, built_in_tools(ImageProcessingConfig()))
     began = time.perf_counter()
     await registry.execute("go_to_slice")
     print(f"{Path(path).name}: opens in {time.perf_counter() - began:.1f} s")

@@ -16,17 +16,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from gaze.imaging.linking import slice_position, to_pixels
 from scipy import ndimage
 
 from gaze.config import get_config
-from gaze.imaging.inputs import load_images
 from gaze.imaging.masks import read_mask
 from gaze.imaging.segmentation.choice import load_segmenter
 from gaze.tools.catalogue import built_in_tools
 from gaze.tools.registry import ToolRegistry
-from gaze.tools.viewer import Viewer
-from gaze.types import Display
 
 LARGE_ML, SMALL_ML, LEAST_SMALL_LESIONS = 5, 0.02, 5
 
@@ -43,24 +39,18 @@ class Patient:
         paths = [path for path, same in zip(row["images"], row["same_grid"], strict=True) if same]
         named = [p for word in ("dwi", "flair") for p in paths if word in Path(p).name.lower()]
         config, path = get_config().image, folder / (named or paths[:1])[-1]
-        self.viewer = Viewer(load_images(path, None, config, Display()), config)
+        self.tools = ToolRegistry(path, built_in_tools(config, search=False))
+        self.viewer = self.tools.get_image_manager()
         self.viewer.segmenter = segmenter
-        self.tools = ToolRegistry(tools=built_in_tools(config, search=False))
-        self.tools.attach(self.viewer)
-        source = self.viewer.source(0)
+        source = self.viewer.focus.series
         truth = read_mask(folder / row["mask"], [source], config)
-        self.ml = truth.voxel_volume / 1000
-        self.shape = source.count(source.plane()), *self.viewer.view.slice.values.shape
+        self.ml = truth.grid.voxel_volume / 1000
+        self.shape = source.plane().grid.shape
         self.labels = ndimage.label(self.voxels_of(truth), np.ones((3, 3, 3)))[0]
         self.sizes = np.bincount(self.labels.ravel())[1:] * self.ml
 
     def voxels_of(self, mask):
-        points, source = mask.points(), self.viewer.source(0)
-        slices = np.rint(slice_position(source, source.plane(), points)).astype(int)
-        x, y = to_pixels(self.viewer.view.slice.grid, points).astype(int).T
-        voxels = np.zeros(self.shape, bool)
-        voxels[slices, y, x] = True
-        return voxels
+        return mask.on(self.viewer.focus.series.plane().grid)
 
     def call(self, name, **arguments):
         start = time.process_time()
@@ -71,7 +61,7 @@ class Patient:
         """For each prompt, the Dice, the error in volume and the seconds."""
         index = int(lesion.sum(axis=(1, 2)).argmax())
         self.call("go_to_slice", index=index)
-        pixels, to_view = lesion[index].astype(np.uint8), self.viewer.view.to_source.inverse()
+        pixels, to_view = lesion[index].astype(np.uint8), self.viewer.focus.view.to_source.inverse()
         x, y, width, height = cv2.boundingRect(pixels)
         box = np.array(to_view.rect((x, y, x + width, y + height)))
         margin = np.tile(box[2:] - box[:2], 2) * (-0.1, -0.1, 0.1, 0.1)
@@ -83,7 +73,7 @@ class Patient:
             facts, seconds = self.call("segment_volume", **prompt)
             found = np.zeros_like(lesion)
             if facts["found"]:
-                found = self.voxels_of(self.viewer.outlines[facts["outline"]].mask)
+                found = self.voxels_of(self.viewer.outlines[facts["outline"] - 1].mask)
             dice = 2 * (found & lesion).sum() / (found.sum() + lesion.sum())
             yield dice, found.sum() / lesion.sum() - 1, seconds
 

@@ -6,10 +6,7 @@ import numpy as np
 import gaze
 from gaze._util.values import thaw
 from gaze.config import get_config
-from gaze.imaging.inputs import load_images
 from gaze.tools.catalogue import built_in_tools
-from gaze.tools.viewer import Viewer
-from gaze.types import Display
 
 SHAPE, SPACING = (30, 64, 80), (2.0, 1.0, 1.0)
 """Slices, rows and columns. A voxel's place in the patient is its index times the spacing."""
@@ -41,13 +38,12 @@ class Reader:
 
     def __init__(self, image, segmenter=None, toolset="tools"):
         config = get_config().image
-        self.viewer = Viewer(load_images(image, None, config, Display()), config)
+        self.tools = gaze.ToolRegistry(image, built_in_tools(config, False, toolset))
+        self.viewer = self.tools.get_image_manager()
         self.viewer.segmenter = segmenter or self.viewer.segmenter
-        self.tools = gaze.ToolRegistry(tools=built_in_tools(config, False, toolset))
-        self.tools.attach(self.viewer)
 
     async def __call__(self, name, **given):
-        to_view = self.viewer.view.to_source.inverse()
+        to_view = self.viewer.focus.view.to_source.inverse()
         if "box" in given:
             given["box"] = list(to_view.rect(given["box"]))
         if "point" in given:

@@ -21,7 +21,7 @@ SHOWN_IN_THE_MANUAL = (
     "gaze.retrieval:Literature",
     "gaze.verifiers.medmarks:load_environment",
 )
-HOOKS = ("_create_tool_registry", "_extract_prediction")
+HOOKS = ("_extract_prediction",)
 
 
 def parameters(function):

@@ -55,7 +55,7 @@ def test_each_scan_is_read_alone_and_the_run_resumes_replays_and_exports(tmp_pat
     summary = gaze.batch_sync(tmp_path / "scans", run, adapter=adapter)
     assert (stopped["answered"], summary["answered"], summary["metrics"]) == (1, 3, {})
     assert [len(pictures_in(request)) for request in adapter.requests] == [1, 1, 1]
-    assert (Run.open(run).stored.version, len(list(run.glob("report-pages/*")))) == (2, 3)
+    assert (Run.open(run).stored.version, len(list(run.glob("report-pages/*")))) == (3, 3)
     assert gaze.score(run)["answered"] == 3
     assert gaze.replay(run)["identical"]
     grid = gaze.batch_sync(

@@ -45,7 +45,7 @@ def stands_alone(run, other, tmp_path):
     before = json.loads((run / "summary.json").read_text())
     assert values(gaze.score(run)) == values(before)
     assert gaze.replay(run)["identical"]
-    assert (Run.open(run).stored.version, (run / "report.html").is_file()) == (2, True)
+    assert (Run.open(run).stored.version, (run / "report.html").is_file()) == (3, True)
     gaze.write_report(other, run, out=tmp_path / "both.html")
     for name in ("out.csv", "out.json"):
         assert gaze.export(run, tmp_path / name)["exported"] == before["cases"]

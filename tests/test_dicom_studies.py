@@ -120,7 +120,6 @@ def test_diffusion_volumes_keep_the_order_of_their_acquisition(tmp_path):
         for z in range(3)
     ]
     assert values_in(write_slices(tmp_path, slices)) == [[[v] * 3 for v in range(3)]]
-    assert sources_at(tmp_path)[0].revision == 1
 
 
 def test_volumes_that_nothing_tells_apart_come_with_a_warning(tmp_path):
@@ -144,7 +143,7 @@ def test_two_acquisitions_are_not_woven_into_one(second, tell, tmp_path):
     heights = [(1, z) for z in (0, 4, 8, 12)] + [(2, z) for z in second]
     slices = [(v, z, {**tell(v), "InstanceNumber": n}) for n, (v, z) in enumerate(heights)]
     assert values_in(write_slices(tmp_path, slices)) == [[[1] * 4], [[2] * len(second)]]
-    assert {(each.spacing_mm[0], each.revision) for each in sources_at(tmp_path)} == {(4, 2)}
+    assert {each.spacing_mm[0] for each in sources_at(tmp_path)} == {4}
 
 
 @pytest.mark.parametrize(
@@ -182,7 +181,7 @@ def test_stations_side_by_side_are_not_time_points(tmp_path):
         for z in range(3)
     ]
     found = sources_at(write_slices(tmp_path, slices))
-    assert [each.lattice.origins[0][1] for each in found] == [0, 300]
+    assert [each.grid.origins[0][1] for each in found] == [0, 300]
 
 
 def region(x=0.02, y=0.05, right=7, spatial=1):

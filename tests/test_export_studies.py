@@ -16,7 +16,7 @@ from support import Call, Scripted, blob, bright_box
 
 import gaze
 from gaze.cli import cases
-from gaze.imaging.masks import on_source, read_mask
+from gaze.imaging.masks import read_mask
 from gaze.processor.default_task import FINDINGS, record
 
 SCHEMA = record(findings=FINDINGS)
@@ -46,7 +46,7 @@ def rows_in(path):
 
 def read_back(file, scan):
     (source,) = sources_at(scan)
-    return on_source(read_mask(file, [source], gaze.ImageProcessingConfig()), source)
+    return read_mask(file, [source], gaze.ImageProcessingConfig()).on(source.grid)
 
 
 @pytest.fixture(scope="module")

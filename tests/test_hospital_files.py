@@ -201,7 +201,7 @@ def test_spacing_that_a_file_does_not_give_stays_unknown(tmp_path):
         None,
         3,
     )
-    assert (bare.spacing_mm, bare.planes, bare.slice().grid.spacing_mm) == (None, (), None)
+    assert (bare.spacing_mm, bare.planes, bare.slice().grid.spacing_mm) == (None, {}, None)
 
 
 def claiming_nifti(path, shape):

@@ -21,19 +21,15 @@ EDITS = {
         "    mask: Mask | None = None",
         "    mask: Mask | None = None\n    added: int = 7",
     ),
-    "tools/visual/__init__.py": (
-        "\n_FUNCTIONS = (",
-        "\nREVISIONS['annotate_region'] = 99\n_FUNCTIONS = (",
-    ),
+    "tools/revisions.py": ('"window_level": 2,', '"window_level": 2, "annotate_region": 99,'),
     "evaluation/metrics/boxes.py": ("overlaps.hit(0.3),", "overlaps.hit(0.3) / 2,"),
     "evaluation/metrics/specs.py": (
         "\ndef spec_of",
         "\nSPECS['hit30'] = replace(SPECS['hit30'], revision=99)\ndef spec_of",
     ),
-    "imaging/source.py": ("\n@dataclass", "\nREADERS_REVISION = 99\n@dataclass"),
     "imaging/readers/__init__.py": (
         "[read_tiff(file, config)]",
-        "[__import__('dataclasses').replace(read_tiff(file, config), inverted=True, revision=99)]",
+        "[__import__('dataclasses').replace(read_tiff(file, config), inverted=True)]",
     ),
     "runs/judge.py": ("You grade replies", "You mark replies"),
     "version.py": ('= "', '= "99.'),
@@ -49,6 +45,8 @@ def later(tmp_path_factory):
         text = (package / name).read_text("utf-8")
         assert old in text, name
         (package / name).write_text(text.replace(old, new, 1), "utf-8")
+    revisions = package / "tools/revisions.py"
+    revisions.write_text(revisions.read_text().replace("READERS: 2", "READERS: 99"))
     path = os.pathsep.join([str(source), os.environ["PYTHONPATH"]])
     return lambda *arguments: run_gaze(*arguments, env={"PYTHONPATH": path})
 

@@ -96,7 +96,7 @@ def test_unplaced_boxes_on_a_volume_run_with_a_warning(row, tmp_path):
         assert "name no slice" in page.read_text("utf-8")
 
 
-def test_a_run_holds_all_that_it_needs_and_is_format_2(tmp_path):
+def test_a_run_holds_all_that_it_needs(tmp_path):
     row = write_study(tmp_path / "data")
     model = Scripted(*boxing(first_slice=39, last_slice=47))
     cases = write_rows(tmp_path / "data/cases.jsonl", row)
@@ -106,7 +106,7 @@ def test_a_run_holds_all_that_it_needs_and_is_format_2(tmp_path):
     assert gaze.evaluate_sync(cases, run, adapter=Scripted()) == before
     shutil.rmtree(tmp_path / "data")
     shutil.rmtree(run / "report-pages")
-    assert json.loads((run / "settings.json").read_text())["version"] == 2
+    assert json.loads((run / "settings.json").read_text())["version"] == 3
     assert gaze.score(run) == before
     assert gaze.replay(run)["identical"]
     page = next(run.glob("report-pages/*")).read_text("utf-8")

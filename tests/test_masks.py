@@ -11,12 +11,21 @@ from support import run_gaze
 
 from gaze.config import ImageProcessingConfig
 from gaze.exceptions import InputError
-from gaze.imaging.masks import largest_slice, on_grid, on_source, read_mask
+from gaze.imaging.masks import read_mask
 from gaze.imaging.masks.outline import count_components
 from gaze.imaging.readers import read_path
+from gaze.mask import largest_slice
 
 CONFIG = ImageProcessingConfig()
 GRID = np.diag([2.0, 2.0, 3.0, 1.0])
+
+
+def on_source(mask, series):
+    return mask.on(series.grid)
+
+
+def on_grid(mask, shown):
+    return mask.on(shown.voxel_grid)[0]
 
 
 def scan(path):
@@ -104,7 +113,7 @@ def test_a_mask_on_another_grid_is_aligned_through_the_patient(tmp_path, ct):
     mask = read(nifti(tmp_path / "m.nii", fine, turned), ct)
     assert (mask.count, mask.volume_ml) == (38 * 4, pytest.approx(38 * 0.012))
     assert np.array_equal(on_source(mask, ct), labels() > 0)
-    assert largest_slice(mask, ct) == 3
+    assert largest_slice(on_source(mask, ct)) == 3
 
 
 @pytest.mark.parametrize("plane", ["axial", "coronal", "sagittal"])
@@ -115,7 +124,7 @@ def test_a_mask_lies_on_its_pixels_in_every_plane(tmp_path, plane):
     slices = [source.slice(plane, index) for index in range(source.count(plane))]
     assert all(np.array_equal(on_grid(mask, each.grid), each.values > 0) for each in slices)
     areas = [np.count_nonzero(each.values) for each in slices]
-    assert areas[largest_slice(mask, source, plane)] == max(areas)
+    assert areas[largest_slice(mask.on(source.plane(plane).grid))] == max(areas)
 
 
 def test_without_geometry_a_mask_needs_its_images_shape(tmp_path, ct):
@@ -138,7 +147,11 @@ def test_a_mask_that_misses_its_image_is_refused_and_an_empty_one_is_not(tmp_pat
         with pytest.raises(InputError, match="does not overlap its image"):
             read(nifti(tmp_path / "m.nii", voxels, grid), ct)
     empty = read(nifti(tmp_path / "m.nii", labels() * 0, GRID), ct)
-    assert (empty.volume_ml, count_components(empty), largest_slice(empty, ct)) == (0, 0, None)
+    assert (empty.volume_ml, count_components(empty), largest_slice(on_source(empty, ct))) == (
+        0,
+        0,
+        None,
+    )
 
 
 def test_scans_and_probabilities_are_refused_but_many_labels_are_not(tmp_path, ct):

@@ -154,11 +154,10 @@ async def test_plain_functions_are_tools():
     assert pictures_in(model.requests[1])[0][1].shape == (30, 40, 3)
 
 
-async def test_a_registry_of_ones_own_works_through_the_image_manager(scan):
+async def test_a_tool_of_ones_own_works_through_the_image_manager(scan):
     async def halve(registry, times):
-        manager = registry.get_image_manager()
-        manager.transform_image(lambda image: image.reduce(2 * times))
-        image = gaze.encode_image(manager.current_image, format="PNG")
+        view = registry.get_image_manager().current_image
+        image = gaze.encode_image(view.reduce(2 * times), format="PNG")
         notes = {"formatted_results": "half size", "secret": "not for the model"}
         return gaze.ToolResult("halve", "Halved.", None, image.data, image.mime_type, notes)
 
@@ -166,12 +165,8 @@ async def test_a_registry_of_ones_own_works_through_the_image_manager(scan):
         "halve", "Halve it.", {"times": {"type": "integer"}}, halve, True, None, "Halve gently."
     )
 
-    class Custom(Reader):
-        def _create_tool_registry(self, images):
-            return gaze.ToolRegistry(images[0].path, [*gaze.create_visual_tools({"zoom"}), tool])
-
     model = Scripted(Call("halve", times=1.0), Call("reset"), CLEAR)
-    await Custom(adapter=model).analyze(Image.open(scan))
+    await Reader(adapter=model, tools=[tool], disabled_tools=["zoom"]).analyze(Image.open(scan))
     last = model.requests[-1]
     assert "zoom" not in tool_names(last)
     assert "Halve gently." in last["messages"][0]["content"]
@@ -179,17 +174,19 @@ async def test_a_registry_of_ones_own_works_through_the_image_manager(scan):
     assert [pixels.shape for _, pixels in pictures_in(last)] == [(200, 300), (100, 150), (200, 300)]
 
 
+def test_a_processor_that_would_lose_its_tools_is_told_how_to_pass_them():
+    with pytest.raises(gaze.InputError, match="tools="):
+        type("Custom", (Reader,), {"_create_tool_registry": lambda self, images: None})
+
+
 async def test_a_registry_works_alone(scan):
     with gaze.ToolRegistry(scan, gaze.create_visual_tools(), max_history=1) as registry:
         manager = registry.get_image_manager()
-        assert (manager.has_image, manager.is_modified, manager.image_path) == (True, False, scan)
         await registry.execute("invert")
         result = await registry.execute("rotate")
-        assert (manager.is_modified, manager.current_image.size) == (True, (200, 300))
+        assert manager.current_image.size == (200, 300)
         assert registry.history == [result]
         assert result.get_image_data_url().startswith("data:image/jpeg;base64,")
-        manager.reset_to_original()
-        assert not manager.is_modified
         assert "**zoom**" in registry.get_documenter().generate_prompt_documentation()
         with pytest.raises(gaze.UnknownToolError):
             await registry.execute("xray")

@@ -162,9 +162,9 @@ def test_a_whole_chain_does_not_hide_what_the_loop_would_not_do(chosen, change, 
 def test_users_code_is_answered_from_the_record(scan):
     calls = []
 
-    def blur(registry: gaze.ToolRegistry) -> np.ndarray:
+    async def blur(registry: gaze.ToolRegistry) -> np.ndarray:
         calls.append("blur")
-        registry.get_image_manager().transform_image(lambda image: image.reduce(4))
+        await registry.execute("denoise", sigma=2)
         return blob(40, 30, (1, 1, 9, 9))
 
     def validate(response):

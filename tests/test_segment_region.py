@@ -12,13 +12,10 @@ from gaze._util.values import thaw
 from gaze.config import get_config
 from gaze.exceptions import ToolExecutionError
 from gaze.geometry import BoxFormat, compute_iou
-from gaze.imaging.inputs import load_images
 from gaze.tools.registry import ToolRegistry
+from gaze.tools.toolsets import create_visual_tools
 from gaze.tools.typed import tool_from_function
-from gaze.tools.viewer import Viewer
-from gaze.tools.visual import create_visual_tools
 from gaze.tools.visual.segmenting import segment_region
-from gaze.types import Display
 
 TIGHT, LOOSE = [110, 70, 170, 110], [95, 72, 160, 130]
 """An ellipse with half-axes of 30 and 20 pixels, and a box that overlaps its own by 0.44."""
@@ -36,8 +33,8 @@ def noise(seed=0):
 def tools_on(image, box_format=BoxFormat.XYXY_PX):
     config = get_config().image
     tools = [*create_visual_tools(), tool_from_function(segment_region, config)]
-    registry, images = ToolRegistry(tools=tools), load_images(image, None, config, Display())
-    registry.attach(Viewer(images, config, box_format=box_format))
+    registry = ToolRegistry(image, tools)
+    registry.get_image_manager().box_format = box_format
     return registry
 
 
@@ -128,12 +125,12 @@ async def test_the_source_is_outlined_on_a_turned_and_blanked_view_which_stays_a
     tools = tools_on(blob(), BoxFormat.YXYX_1000)
     await tools.execute("rotate")
     await tools.execute("window_level", center=400, width=100)
-    before = tools.get_image_manager().view
+    before = tools.get_image_manager().focus.view
     result = await tools.execute("segment_region", box=[150, 500, 450, 900])
     # A clockwise turn puts the rectangle at x 110 to 160 of 200, and y 60 to 120 of 300.
     assert '"box":[200,550,400,800]' in result.description.replace(" ", "")
     assert list(result.metadata["source_box"]) == [60, 40, 120, 90]
-    assert tools.get_image_manager().view is before
+    assert tools.get_image_manager().focus.view is before
     assert before.render().max() == 0
 
     (picture,) = result.pictures

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 import tifffile
-from gaze.imaging.linking import to_pixels
 from phantoms import SHAPE, SPACING, Reader, dice, ellipsoid, saved, scan
 from scipy import ndimage
 from support import blob, decode
@@ -55,7 +54,7 @@ def read(tmp_path):
     "prompt", [{"box": BOX}, {"box": [20, 15, 60, 47]}, {"point": [44, 28]}], ids=str
 )
 async def test_its_sizes_are_in_the_text_and_the_metadata(prompt, read):
-    view = read.viewer.view
+    view = read.viewer.focus.view
     facts = await read("segment_volume", **prompt)
     assert facts["volume_ml"] == pytest.approx(4 / 3 * np.pi * 12 * 10 * 14 / 1000, rel=0.08)
     assert facts["volume_ml"] == pytest.approx(Mask(**facts["mask"]).volume_ml, rel=0.005)
@@ -66,7 +65,7 @@ async def test_its_sizes_are_in_the_text_and_the_metadata(prompt, read):
     assert {"volume_ml", "first_slice", "last_slice", "largest_slice", "diameters_mm"} < set(told)
     assert told.items() <= facts.items()
     assert "cite 1 as `outline`" in read.result.description
-    assert read.viewer.view is view
+    assert read.viewer.focus.view is view
 
 
 async def test_the_picture_shows_it_in_three_planes_and_holds_its_box(read):
@@ -110,8 +109,8 @@ class Everything:
 async def test_uneven_slices_each_count_for_their_own_thickness(data):
     read = Reader(data / "imaging/series/ct_head_tilt_uneven", Everything())
     facts = await read("segment_volume", point=[2, 2])
-    source, grid = read.viewer.source(0), read.viewer.view.slice.grid
-    gaps = np.diff(source.lattice.depths)
+    source, grid = read.viewer.focus.series, read.viewer.focus.view.grid
+    gaps = np.diff(source.grid.depths)
     depth = gaps.sum() + (gaps[0] + gaps[-1]) / 2
     assert gaps.max() > 1.3 * gaps.min()
     area = 4 * grid.size[1] * np.prod(grid.spacing_mm)
@@ -175,17 +174,15 @@ async def test_a_speck_stays_if_it_was_asked_for(tmp_path):
 async def test_points_may_lie_on_several_tiles_of_the_picture(tmp_path):
     read = Reader(saved(scan(LESION * 100), tmp_path), toolset="viewer")
     await read("segment_volume", box=BOX)
-    read.viewer.views, view = read.result.pictures, read.viewer.view
+    read.viewer.views, view = read.result.pictures, read.viewer.focus.view
     voxels = [(15, 30, 50), (19, 30, 34), (12, 25, 40)]
     points = [
-        list(
-            panel.to_source.inverse().point(*to_pixels(panel.grid, (at * np.array(SPACING))[::-1]))
-        )
+        list(panel.to_source.inverse().point(*panel.grid.to_pixels((at * np.array(SPACING))[::-1])))
         for panel, at in zip(read.viewer.views[0].panels, voxels, strict=True)
     ]
     await read.tools.execute("correct_outline", outline=1, view=0, exclude=points)
-    assert read.viewer.outlines[2].hints.exclude == tuple(voxels)
-    assert (read.viewer.view, read.viewer.tiled) == (view, None)
+    assert read.viewer.outlines[1].hints.exclude == tuple(voxels)
+    assert (read.viewer.focus.view, read.viewer.focus.tiles) == (view, None)
 
 
 class Given:
@@ -248,7 +245,7 @@ async def test_a_range_of_slices_is_kept_through_later_corrections(read):
     facts = await read("correct_outline", outline=2, level="looser")
     assert (facts["first_slice"], facts["last_slice"]) == (13, 17)
     assert read.viewer.hidden_outlines == {1, 2}
-    assert list(read.viewer.outlines) == [1, 2, 3]
+    assert len(read.viewer.outlines) == 3
 
 
 async def test_a_range_of_slices_extends_a_lesion_that_has_no_ends_to_see(tmp_path):

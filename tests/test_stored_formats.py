@@ -26,30 +26,30 @@ def test_a_trace_of_version_1(stored):
     assert (found["difference"], found["rendered"]) == (None, 1)
 
 
-OPENING = "the opening views"
+OPENING, MARKS = "the opening views", "the marks"
 
 
 @pytest.mark.parametrize(
-    ("name", "holds", "revised"),
+    ("name", "holds", "rendered", "revised"),
     [
-        ("volume", "max projection", ["go_to_slice", "show_montage", OPENING]),
-        ("two-images", "left half", ["compare_images", "select_image", OPENING, "window_level"]),
-        ("nudge-and-repair", '"type":"nudge"', []),
-        ("custom-tool", "made by sketch", ["segment_region"]),
-        ("dropped-picture", '"type":"dropped"', []),
-        ("failure", "invalid_answer", []),
-        ("marks-then-zoom", "The box is drawn", []),
-        ("outline-then-zoom", "Outlined", ["segment_region"]),
-        ("two-pictures", "left half", []),
-        ("slice-then-image", "sagittal slice", ["go_to_slice", "select_image", OPENING]),
-        ("montage-then-zoom", "Zoomed", ["go_to_slice", "show_montage", OPENING]),
+        ("volume", "max projection", 0, ["project_slab", "show_montage", OPENING]),
+        ("two-images", "left half", 0, ["compare_images", "select_image", OPENING, "window_level"]),
+        ("nudge-and-repair", '"type":"nudge"', 1, [MARKS]),
+        ("custom-tool", "made by sketch", 0, ["segment_region"]),
+        ("dropped-picture", '"type":"dropped"', 1, []),
+        ("failure", "invalid_answer", 1, []),
+        ("marks-then-zoom", "The box is drawn", 0, [MARKS]),
+        ("outline-then-zoom", "Outlined", 0, ["segment_region"]),
+        ("two-pictures", "left half", 0, ["compare_images", "select_image", MARKS]),
+        ("slice-then-image", "sagittal slice", 0, ["go_to_slice", "select_image", OPENING]),
+        ("montage-then-zoom", "Zoomed", 0, ["go_to_slice", "show_montage", MARKS, OPENING]),
     ],
 )
-def test_each_kind_of_episode_of_version_1_is_drawn_again(name, holds, revised, stored):
+def test_each_kind_of_episode_of_version_1_replays(name, holds, rendered, revised, stored):
     path = stored / "traces-1" / f"{name}.jsonl"
     assert holds in path.read_text()
     found = gaze.replay(path, images=stored)
-    assert (found["difference"], found["rendered"]) == (None, int(not revised))
+    assert (found["difference"], found["rendered"]) == (None, rendered)
     assert found["not_run_again"] == {"tools": revised, "readers": [], "metrics": []}
     assert gaze.replay(path)["identical"]
     assert gaze.write_report(path, out=stored / "page.html").exists()
@@ -64,7 +64,7 @@ def test_a_scan_whose_reading_was_corrected_replays_from_its_record(scan, stored
 
 def test_the_tools_after_a_revised_one_are_still_checked(stored):
     def forge(event):
-        if event.get("view") == 6:  # the flip that follows a montage, a new slice and a box
+        if event.get("view") == 2:  # the zoom that follows a montage
             event["data"] = gaze.encode_image(Image.new("L", tuple(event["size"]))).data
 
     forged = rechained(gaze.Trace.read(stored / "traces-1/montage-then-zoom.jsonl"), forge)

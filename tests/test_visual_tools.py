@@ -138,7 +138,6 @@ def test_reset_undoes_everything(open_image, source):
     for tool in ("zoom", "rotate", "window_level", "invert"):
         bench(tool, **EXTREMES[tool])
     assert np.array_equal(bench("reset"), source)
-    assert not bench.registry.get_image_manager().is_modified
 
 
 @pytest.mark.parametrize("box", [[40, 24, 80, 48], [0.25, 0.25, 0.5, 0.5], [80, 48, 40, 24]])

@@ -121,7 +121,7 @@ def test_a_fourth_axis_is_frames_or_colour(name, kind, tmp_path):
     image.SetSpacing((0.5, 2, 3, 1)[: image.GetDimension()])
     (source,) = sources_at(by_itk(name)(image, tmp_path, None))
     assert np.array_equal(source.voxels, expected)
-    assert (source.pixel_mm, source.lattice is None) == ((0.5, 2), kind == "flat")
+    assert (source.pixel_mm, source.position is None) == ((0.5, 2), kind == "flat")
 
 
 def nrrd(*fields, sizes="7 6 5", encoding="raw"):
@@ -156,7 +156,7 @@ def test_headers_of_other_writers_give_the_voxels_and_no_made_up_geometry(conten
     (tmp_path / "scan").write_bytes(content)
     (source,) = sources_at(tmp_path / "scan")
     assert np.array_equal(source.voxels[0], VOLUME)
-    assert (source.spacing_mm, source.planes) == (None, ())
+    assert (source.spacing_mm, source.planes) == (None, {})
     assert "left and right are unknown" in source.warnings[0]
 
 
@@ -165,7 +165,10 @@ def test_a_nrrd_in_ras_and_centimetres(tmp_path):
     where = "space directions: (1,0,0) (0,2,0) (0,0,3)", "space origin: (1,2,3)"
     (tmp_path / "scan").write_bytes(nrrd(*space, *where) + RAW)
     (source,) = sources_at(tmp_path / "scan")
-    assert (source.spacing_mm, source.lattice.origins[1].tolist()) == ((10, 20, 30), [-10, -20, 60])
+    assert (source.spacing_mm, source.position.origins[1].tolist()) == (
+        (10, 20, 30),
+        [-10, -20, 60],
+    )
 
 
 @pytest.mark.parametrize("way", ["../secret", "absolute", "link"])
@@ -344,7 +347,7 @@ def test_a_plain_or_colour_tiff_is_the_same_from_any_writer(options, shape, tmp_
     pixels = np.random.default_rng(0).integers(0, 255, shape, np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
     source = gaze.ImageInput(tmp_path / "a.tif").load().source
-    assert (source.shape, source.frames, source.revision) == (shape, 1, 1)
+    assert (source.shape, source.frames) == (shape, 1)
     assert np.array_equal(source.voxels.squeeze(), pixels)
 
 

@@ -14,6 +14,7 @@ from support import (
     Scripted,
     blob,
     bright_box,
+    decode,
     last_text,
     pictures_in,
     run_gaze,
@@ -132,11 +133,13 @@ async def test_a_box_on_a_montage_tile_comes_home_and_one_across_tiles_is_sent_b
 async def test_a_slab_is_projected_and_located_on_its_middle_slice(mode, value, volume):
     calls = [
         Call("project_slab", first=20, last=10, mode=mode),
-        Call("get_intensity_stats", box=[0.72, 0.25, 0.88, 0.38]),
+        Call("window_level", center=510, width=1020),
     ]
     answer = {"box": {"view": 1, "box": [10, 10, 50, 50]}}
     result = await gaze.analyze(volume, adapter=Scripted(calls, answer), schema=BOX_SCHEMA)
-    assert result.turns[1].tool_results[1].metadata["mean"] == pytest.approx(value, abs=0.01)
+    pixels = decode(result.turns[1].tool_results[1].image_base64)
+    at_the_marker = pixels[round(0.315 * pixels.shape[0]), round(0.8 * pixels.shape[1])]
+    assert at_the_marker == pytest.approx(value / 4, abs=2)
     assert result.regions[0].slice == 15
 
 

@@ -139,6 +139,8 @@ class _Playback:
             self._registry.attach(viewer)
             self._registry.replayable = record.start.viewer_tools
             self._revisions = revisions_of(viewer.open_patient(), record.start.viewer_tools)
+        self._marks_differ = False
+        """Whether a revised tool has left other marks, which later pictures would show."""
         self.drew_all = True
         """Whether each picture that was taken from the record is also what is drawn today."""
 
@@ -157,10 +159,11 @@ class _Playback:
             if ran.metadata.get(CHANGED_VIEWER) or any(each.panels for each in recorded.pictures):
                 self.viewer = None
             return recorded
-        before = viewer.state
+        before, marks = viewer.state, viewer.marks
         (now,) = await self._registry.answer([call])
         is_current = self.is_current(call.name)
-        if is_current and (not (viewer.marks or viewer.outlines) or self.is_current(MARKS)):
+        marked = viewer.marks or viewer.outlines
+        if is_current and not (marked and (self._marks_differ or not self.is_current(MARKS))):
             return now
         recorded = self._recorded(call, ran)
         drawn_alike = _facts(now.pictures) == _facts(recorded.pictures)
@@ -171,6 +174,7 @@ class _Playback:
         alike = drawn_alike and holds(thaw(ran.metadata), thaw(now.metadata))
         if now.success != recorded.success or not (alike or viewer.state == before):
             self.viewer = None
+        self._marks_differ |= viewer.marks != marks and not alike
         return recorded
 
     def _recorded(self, call: ToolCall, ran: ToolRan) -> ToolResult:

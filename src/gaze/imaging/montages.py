@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 from gaze.geometry import PixelRect, Rect, SliceGrid, area, intersect
 from gaze.imaging.anatomy import anatomy_in, around, tissue_values, with_context
@@ -33,7 +32,7 @@ class MontageMaker:
         self._patient, self._like = patient, like
         self.count = patient[like.grid.image].count(like.grid.plane)
         self.grid = replace(like.grid, image=0, frame=None)
-        self._anatomy = cache(lambda index: anatomy_in(self._slice_at(index).slice, like.window))
+        self._found: dict[int, PixelRect | None] = {}
 
     def occupied(self, first: int, last: int) -> tuple[int, int]:
         """A range without the empty slices at its ends. If all are empty it is kept whole."""
@@ -69,6 +68,11 @@ class MontageMaker:
         sample = (self._slice_at(at) for at in indices[:: math.ceil(count / _SAMPLED_SLICES)])
         window = levels(like, tissue) if (tissue := tissue_values(sample)).size else ""
         return self._picture(indices, window, View.render, pixels)
+
+    def _anatomy(self, index: int) -> PixelRect | None:
+        if index not in self._found:
+            self._found[index] = anatomy_in(self._slice_at(index).slice, self._like.window)
+        return self._found[index]
 
     def _slice_at(self, index: int) -> View:
         place = self._like.grid.place._replace(slice=index)

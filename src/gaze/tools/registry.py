@@ -126,13 +126,18 @@ class ToolRegistry:
         return await asyncio.gather(*map(answer_one, calls))
 
     async def _answer(self, call: ToolCall) -> ToolResult:
-        state = self._viewer.state
+        viewer = self._viewer
+        before = viewer.state, viewer.marks
         try:
             result = await self._execute(call.name, arguments_of(call))
         except (ToolExecutionError, UnknownToolError) as error:
             result = ToolResult(call.name, "The call failed.", error=str(error))
         uses_viewer = (tool := self._tools.get(call.name)) and tool.requires_image
-        if call.name in self.replayable or not uses_viewer or self._viewer.state == state:
+        if (
+            call.name in self.replayable
+            or not uses_viewer
+            or (viewer.state, viewer.marks) == before
+        ):
             return result
         return replace(result, metadata={**result.metadata, CHANGED_VIEWER: True})
 

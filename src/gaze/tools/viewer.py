@@ -64,8 +64,8 @@ class Viewer:
 
     @property
     def state(self) -> object:
-        """All that a tool can change. Reading it loads no image."""
-        return self._moved, self.marks, self.outlines, self.hidden_outlines, self.candidates
+        """All that a tool can change, besides the marks. Reading it loads no image."""
+        return self._moved, self.outlines, self.hidden_outlines, self.candidates
 
     @property
     def current_image(self) -> Image.Image | None:

@@ -160,7 +160,10 @@ def _difference(focus: Focus, image: int, draw: Render) -> ToolResult:
     if image == focus.image:
         raise ToolExecutionError(f"Image {image} is the current one. Subtract another from it.")
     if not focus.patient.share_a_space(focus.image, image):
-        raise ToolExecutionError("These images are not aligned, so one cannot be subtracted.")
+        raise ToolExecutionError(
+            "These images are not aligned. To be subtracted, they must be in one frame of "
+            "reference or, if they have no position, of the same size."
+        )
     minus = Place(image, frame=focus.latest(image).grid.frame)
     view = render(focus.patient, replace(focus.view.spec, minus=minus, window=None, filters=()))
     made = view.slice
