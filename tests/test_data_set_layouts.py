@@ -275,6 +275,12 @@ def test_pairs(tmp_path, name, images, mask, others):
     assert set(found.rows[0].get("labels", ())) <= {"ADC", "T2", "CT", "PET", "scan"}
 
 
+def test_other_text_files_may_be_in_any_encoding(tmp_path):
+    make(tmp_path, "a.png", "a_mask.png")
+    (tmp_path / "a.txt").write_bytes("Lésion kystique".encode("cp1252"))
+    assert [row["id"] for row in find_layout(tmp_path).rows] == ["a"]
+
+
 def test_an_unknown_layout_lists_the_known_ones(tmp_path):
     (make(tmp_path, "a.png", "b.nii", "c_mask.png", **{"a.txt": "A mass."}) / "l").symlink_to(".")
     done = run_gaze("cases", tmp_path)

@@ -13,17 +13,26 @@ def read(content, folder):
     return read_json_object(file)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("form", ["{}", "```json\n{}```\n"])
 def test_every_way_of_saving_gives_the_same_object(form, encoding, tmp_path):
     content = form.format(TEXT).replace("\n", "\r\n").encode(encoding)
     assert read(content, tmp_path) == {"title": "naïve ```", "enum": [1, 2]}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("text", ["5 µm", "±2°", "½ × ¾", "é", "“a” €", "charset=cp1252 ö"])  # noqa: RUF001
 def test_symbols_are_not_mistaken_for_another_encoding(text, encoding, tmp_path):
     assert read(f'{{"a": "{text}"}}'.encode(encoding), tmp_path) == {"a": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("глиома", "cp1251"), ("obrzęk", "cp1250"), ("5 µm", "cp1252"), ("髄膜腫", "cp932")],
+)
+def test_a_code_page_is_refused_with_the_way_to_save_it(text, encoding, tmp_path):
+    with pytest.raises(InputError, match=r"see line 2\)\. Save it as UTF-8.*CSV UTF-8"):
+        read(f'{{\n"a": "{text}"}}'.encode(encoding), tmp_path)
 
 
 @pytest.mark.parametrize(

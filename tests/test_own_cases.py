@@ -41,7 +41,7 @@ SAVED = {
     "csv": CSV,
     "excel": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
-    "windows-1252": CSV.replace("sub/", "sub\\").encode("cp1252"),
+    "windows paths": CSV.replace("sub/", "sub\\"),
     "title and empty rows": "My cases,,,\n\n" + CSV + ",,,\n\n",
     "separator hint": "sep=,\n" + CSV,
     "loose header": CSV.replace("id,image,diagnosis", " ID , Image,DIAGNOSIS "),
@@ -156,6 +156,7 @@ def test_a_problem_is_reported_with_its_row(change, message, folder):
         ("id,question,answer\n", "has no rows"),
         ("[]", "has no rows"),
         ("", "is empty"),
+        ("id,history,diagnosis\n1,a,глиома\n".encode("cp1251"), "Save it as UTF-8"),
         (b"PK\x03\x04...", "Save the rows as CSV"),
     ],
 )

@@ -14,7 +14,6 @@ from gaze._util.values import MAX_DEPTH, Json, loads, shorten, too_deep
 from gaze.exceptions import InputError
 
 MAX_TEXT_BYTES = 2**30
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENING_FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=[\r\n])")
 _JSON_MISTAKES = (
     (("//", "/*", "#"), "JSON has no comments"),
@@ -34,18 +33,23 @@ def input_path(text: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """A file in UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes
+    """Return the text of a Unicode file.
 
+    Code pages such as Windows-1252 are refused. A few accented letters do not tell one code page
+    from another, so every way of guessing misreads some files without a word.
+    """
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES:,} bytes.")
     data = path.read_bytes()
-    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    # Not `best()`, which takes some valid UTF-8, such as "5 µm", for Windows-1252.
-    match = min(found, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    if match is None:
-        raise InputError(f"{path} is not a text file, or not in UTF-8. Save it as UTF-8.")
-    if (nul := (text := str(match)).find("\0")) >= 0:
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path} is not UTF-8 or UTF-16 text (see line {line}). "
+            'Save it as UTF-8. In Excel, choose the file type "CSV UTF-8".'
+        ) from None
+    if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise InputError(f"{path} is not a text file: line {line} has a NUL character.")
     if not text.strip():

@@ -59,7 +59,10 @@ def _label_folder(folder: Path, images: list[Path]) -> Path | None:
         if twin.is_dir() and not any(twin.iterdir()) and _settings(twin):
             return twin  # a split of normal images
     beside = (path for image in images if (path := _label_file(folder, image)))
-    first = next((lines[0] for path in beside if (lines := _lines(path))), None)
+    try:
+        first = next((lines[0] for path in beside if (lines := _lines(path))), None)
+    except InputError:  # Labels are plain numbers, so this is some other file, such as a report.
+        return None
     return folder if first and _box(first[1], with_keypoints=True) else None
 
 
@@ -73,7 +76,8 @@ def _settings(labels: Path) -> Json:
 
     for folder in (labels, *labels.parents[:3]):
         for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
-            if _lines(path) and "names" in (text := read_text(path)):
+            if b"names" in path.read_bytes().replace(b"\0", b""):  # UTF-16 has NULs in between.
+                text = read_text(path)
                 with reading(str(path)):
                     if isinstance(settings := yaml.safe_load(text), dict) and "names" in settings:
                         return settings
