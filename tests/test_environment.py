@@ -290,3 +290,10 @@ def test_a_bad_file_of_cases_names_its_row(tmp_path, text, named):
     environment = Environment.of_processor(task(), IoUReward(), tmp_path / "cases.jsonl")
     with pytest.raises(gaze.InputError, match=named):
         list(environment.cases)
+
+
+@pytest.mark.parametrize("form", ["{}\n", "[{}]"])
+def test_a_row_keeps_its_fields_as_they_are_written(tmp_path, form):
+    row = {"Patient ID": "007", "myPrompt": [{"role": "user"}]}
+    (tmp_path / "cases.jsonl").write_text(form.format(json.dumps(row)))
+    assert Environment.of_processor(task(), IoUReward(), tmp_path / "cases.jsonl").cases == [row]

@@ -66,6 +66,8 @@ def test_the_lenient_rule_is_named_in_the_summary(tmp_path):
         ("s.tsv", "code red\tglioma\n"),
         ("s.json", '{"code red": ["glioma"]}'),
         ("s.json", '[["code red", "glioma"]]'),
+        ("s.txt", '{"code red": ["x", "glioma"]}'),
+        ("s.csv", "[18F]FDG uptake,avid\ncode red,glioma\n"),
     ],
 )
 def test_a_reward_takes_a_file_of_synonyms(tmp_path, name, content):
@@ -80,6 +82,7 @@ def test_a_reward_takes_a_file_of_synonyms(tmp_path, name, content):
         ("s.csv", None, "no file of synonyms"),
         ("s.csv", ",,\n", "has no synonyms"),
         ("s.csv", "a,b\nalone\n", "alone"),
+        ("s.csv", 'a,b\nc,"d\ne,f\n', "row 2: a quote is not closed"),
         ("s.csv", "a," + "b" * 301, "at most 300"),
         ("s.json", '{"a": 1}', "two or more names"),
         ("s.json", "3", "groups of names"),

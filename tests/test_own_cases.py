@@ -54,7 +54,8 @@ SAVED = {
     "json": json.dumps(ROWS, indent=2),
     "wrapped": json.dumps({"version": 1, "cases": ROWS}),
     "keyed": json.dumps({r["id"]: {k: v for k, v in r.items() if k != "id"} for r in ROWS}),
-    "jq": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "indented lines": "".join(f"  {line}" for line in LINES.splitlines(keepends=True)),
+    "title in brackets": "[draft] My cases\n" + CSV,
     "lines with marks": "\ufeff" + LINES.replace("\n", "\r\n\r\n\ufeff"),
     "pandas ids": LINES.replace('"8"', '8.0, "caption": NaN, "notes": {"a": 1}'),
 }
@@ -154,6 +155,8 @@ def test_a_problem_is_reported_with_its_row(change, message, folder):
         (LINES + '{"id": 3,}', "row 3: .*no comma may follow the last item"),
         ("id,file,question,answer\n1,a.PNG,Left?,no\n", "no column 'image', but 'file' names"),
         ("id,question,answer\n", "has no rows"),
+        ("\n".join(json.dumps(row, indent=2) for row in ROWS), "on one line each.*at line 14"),
+        (LINES + '{"id": 3, "answer": "a", "answer": "b"}', "row 3: .*the key 'answer' twice"),
         ("[]", "has no rows"),
         ("", "is empty"),
         ("id,history,diagnosis\n1,a,глиома\n".encode("cp1251"), "Save it as UTF-8"),

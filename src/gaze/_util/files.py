@@ -58,11 +58,9 @@ def read_text(path: Path) -> str:
 
 
 def json_lines(
-    lines: Iterable[bytes | str],
-    on_bad: Callable[[int, str], object],
-    parse: Callable[[Any], Any] = loads,
+    lines: Iterable[bytes | str], on_bad: Callable[[int, str], object]
 ) -> Iterator[tuple[int, Any]]:
-    """The number, from 1, and the value of each line that is not blank.
+    """Yield the number, counted from 1, and the value of each line that is not blank.
 
     For a line that is not JSON, `on_bad` is given its number and the cause. It may raise, or
     return to skip the line.
@@ -71,27 +69,26 @@ def json_lines(
         try:
             # Files that were joined end to end keep their byte-order marks.
             if text := (line.lstrip("\ufeff") if isinstance(line, str) else line).strip():
-                yield number, parse(text)
+                yield number, loads(text)
         except ValueError as error:
             on_bad(number, _json_mistake(error))
 
 
-def strict_loads(text: str) -> Any:
-    """Parse JSON. A repeated key or deep nesting is a `ValueError` too."""
-    with suppress(RecursionError):
-        if not too_deep(value := json.loads(text, object_pairs_hook=_without_repeats)):
-            return value
-    raise ValueError(f"it is nested too deeply, over {MAX_DEPTH} levels")
-
-
 def parse_json_text(text: str, where: str) -> Any:
+    """Parse JSON that a user wrote. A repeated key or very deep nesting is refused too."""
+    cause = f"it is nested too deeply, over {MAX_DEPTH} levels"
     try:
-        return strict_loads(text)
+        with suppress(RecursionError):
+            value = _DECODER.decode(text)
+            # Counting brackets is much quicker than walking the value, and settles a short text.
+            if text.count("[") + text.count("{") <= MAX_DEPTH or not too_deep(value):
+                return value
     except ValueError as error:
         cause = _json_mistake(error)
         if isinstance(error, json.JSONDecodeError):
-            cause += f" at line {error.lineno}, column {error.colno}"
-        raise InputError(f"{where} is not valid JSON: {cause}.") from None
+            line = f"line {error.lineno}, " if "\n" in text else ""
+            cause += f" at {line}column {error.colno}"
+    raise InputError(f"{where} is not valid JSON: {cause}.")
 
 
 def read_json_object(path: Path) -> Json:
@@ -109,6 +106,8 @@ def _json_mistake(error: ValueError) -> str:
     # The parser points to the bracket after the comma or, from Python 3.13, to the comma.
     if any(found.start() <= at < found.end() for found in re.finditer(r",\s*[\]}]", text)):
         return "no comma may follow the last item"
+    if error.msg == "Extra data" and text.startswith(("{", "["), at):
+        return "rows must be in one list or on one line each, and a second value starts"
     causes = (cause for starts, cause in _JSON_MISTAKES if text.startswith(starts, at))
     return next(causes, error.msg.removesuffix(" at"))
 
@@ -125,3 +124,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"it has the key {shorten(key, 60)!r} twice in one object")
     return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from gaze._util.files import parse_json_text, read_text
 from gaze._util.values import json_text, shorten
+from gaze.benchmarks.tables import read_headerless
 from gaze.evaluation.match_options import STRICT, MatchOptions
 from gaze.exceptions import InputError
 
@@ -52,23 +50,8 @@ def _is_name(name: object) -> bool:
 
 
 def _read(path: Path) -> object:
-    """JSON, or a table with a group on each line."""
     if not path.is_file():
         raise InputError(f"There is no file of synonyms at {path}.")
-    text = read_text(path)
-    if path.suffix.lower() == ".json":
-        return parse_json_text(text, str(path))
-    tables = [_rows(text, delimiter, path) for delimiter in ("\t", ";", ",")]
-    if not tables[0]:
+    if not (found := read_headerless(path)) and path.suffix.lower() != ".json":
         raise InputError(f"{path} has no synonyms.")
-    # The delimiter is the one that divides most lines. Empty cells pad the shorter ones.
-    rows = max(tables, key=lambda table: sum(len(row) > 1 for row in table))
-    return [names for row in rows if (names := [cell for cell in row if cell.strip()])]
-
-
-def _rows(text: str, delimiter: str, path: Path) -> list[list[str]]:
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        return [row for row in rows if "".join(row).strip(" ,;\t")]
-    except csv.Error as error:
-        raise InputError(f"{path}: line {rows.line_num} cannot be read: {error}.") from None
+    return found

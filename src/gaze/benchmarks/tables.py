@@ -1,37 +1,41 @@
-"""Rows from JSON Lines, JSON, CSV, TSV or Parquet. The content, not the name, gives the format.
+"""This is the one reader of tables. It takes JSON Lines, JSON, CSV, TSV and Parquet.
 
-Rows are numbered as their author sees them: by line in JSON Lines, as a spreadsheet numbers
-them in CSV and TSV, and by position elsewhere. Column names are reduced to `lower_snake_case`.
+A file's content gives its format. Rows are numbered as their author sees them: by line in JSON
+Lines, as a spreadsheet numbers them in CSV and TSV, and by position in the other formats.
 """
 
 from __future__ import annotations
 
+import csv
 import io
-import json
 import re
+import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
-from functools import cache, lru_cache
-from importlib.util import find_spec, module_from_spec
-from itertools import islice
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from gaze._util.files import MAX_TEXT_BYTES, json_lines, parse_json_text, read_text
-from gaze._util.values import Json, loads, shorten
+from gaze._util.files import MAX_TEXT_BYTES, parse_json_text, read_text
+from gaze._util.values import Json, shorten
 from gaze.exceptions import InputError, import_extra
 
 T = TypeVar("T")
 _Numbered: TypeAlias = Iterable[tuple[int, Any]]
 
-SHOWN_PROBLEMS = 20
-_DELIMITERS = ",\t;|"
+_SHOWN_PROBLEMS = 20
+_DELIMITERS = "\t;,|"
 _TITLE_ROWS = 30
-_NOT_SPACE = re.compile(r"\S")
+_JSON_START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
+_OBJECT_ON_ONE_LINE = re.compile(r"^\{.*\}[ \t]*$", re.MULTILINE)
+_CSV_LIMIT_LOCK = threading.Lock()
 
 
 class Table:
-    """A file's rows, and the problems found in them, which are reported together."""
+    """This holds a file's numbered rows, with their column names in `lower_snake_case`.
+
+    The column `key` must be there, and neither it nor any of `columns` may appear twice. `extra`
+    is the extra to suggest if Parquet cannot be read. Given `rows`, the file is not opened.
+    """
 
     def __init__(
         self,
@@ -41,21 +45,13 @@ class Table:
         extra: str = "nova",
         rows: Sequence[Json] | None = None,
     ) -> None:
-        """`key` is a column that must be there. None of `columns` may appear twice.
-
-        Given `rows`, the path only names where they came from.
-        """
-        self.path, self.key, self._columns = path, key, {key, *columns}
-        self._problems: list[tuple[int, str]] = []
-        self.rows: list[tuple[int, Json]] = []
+        self.path, self._key, self._known = path, key, {key, *columns}
         try:
-            for number, row in self._read(extra) if rows is None else enumerate(rows, 1):
-                if row := self._named(number, row):
-                    self.rows.append((number, row))
+            found = self._read(extra) if rows is None else enumerate(rows, 1)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+        self.rows = [(number, row) for number, row in _read_each(path, found, self._named) if row]
         if not self.rows:
-            self.check()
             raise InputError(f"{path} has no rows.")
         self.columns = list(dict.fromkeys(name for _, row in self.rows for name in row))
         self.require(key)
@@ -66,130 +62,89 @@ class Table:
             raise InputError(f"{self.path} has no column {missing[0]!r}. It has: {found}.")
 
     def convert(self, read: Callable[[int, Json], T]) -> list[T]:
-        """Read every row. A `ValueError` is a problem of its row, and any problem is an error."""
-        made = []
-        for number, row in self.rows:
-            try:
-                made.append(read(number, row))
-            except ValueError as error:
-                name = row.get("id")
-                self._problem(number, str(error), "" if name in (None, "") else f" (id {name})")
-        self.check()
-        return made
-
-    def check(self) -> None:
-        if self._problems:
-            lines = [line for _, line in sorted(self._problems)]
-            raise InputError(listing(f"{self.path} has problems in {len(lines):,} row", lines))
-
-    def _problem(self, number: int, text: str, label: str = "") -> None:
-        self._problems.append((number, f"row {number}{shorten(label, 60)}: {text}"))
-
-    def _bad_line(self, number: int, cause: str) -> None:
-        self._problem(number, f"it is not valid JSON ({cause})")
-
-    def _named(self, number: int, row: Any) -> Json | None:
-        if not isinstance(row, dict):
-            self._problem(number, "it is not a JSON object")
-            return None
-        named = {column_name(name): value for name, value in row.items()}
-        if len(named) < len(row) and (twice := self._repeated(map(column_name, row))):
-            self._problem(number, f"it has {twice!r} twice")
-            return None
-        return named
-
-    def _repeated(self, names: Iterable[str]) -> str | None:
-        used = [name for name in names if name in self._columns]
-        return next((name for name in used if used.count(name) > 1), None)
+        """Call `read` on every row, and report all its `ValueError`s in one `InputError`."""
+        return _read_each(self.path, self.rows, read)
 
     def _read(self, extra: str) -> _Numbered:
         with self.path.open("rb") as file:
             head = file.read(4)
         if head == b"PAR1":
-            return enumerate(_parquet(self.path, extra), 1)
+            return enumerate(_parquet_rows(self.path, extra), 1)
         if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{self.path} is a workbook or an archive. Save the rows as CSV.")
         text = read_text(self.path)
-        if text.lstrip().startswith(("{", "[")):
-            return self._json(text)
-        if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") and not self._header(text):
-            return self._json(text)
-        return self._delimited(text)
+        if not _JSON_START.match(text) and (header := self._find_header(text)):
+            return self._csv_rows(text, *header)
+        if _is_json(self.path, text):
+            return _json_rows(self.path, text, self._rows_within)
+        first = shorten(text.strip().partition("\n")[0].strip(), 200)
+        raise InputError(f"{self.path} has no column {self._key!r}. It starts: {first}")
 
-    def _json(self, text: str) -> _Numbered:
-        try:
-            whole = loads(text)
-        except ValueError:
-            return self._json_in_parts(text)
-        if isinstance(whole, dict):
-            # Its keys may be ids, and only the slower parser sees one that is repeated.
-            whole = parse_json_text(text, str(self.path))
-        return enumerate(self._unwrap(whole), 1)
+    def _named(self, number: int, row: Any) -> tuple[int, Json]:
+        named = {column_name(name): value for name, value in _as_object(number, row).items()}
+        if len(named) < len(row) and (twice := self._repeated(map(column_name, row))):
+            raise ValueError(f"it has {twice!r} twice")
+        return number, named
 
-    def _json_in_parts(self, text: str) -> _Numbered:
-        # Not `splitlines`, which also breaks at characters that JSON allows inside strings.
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        whole = (line.strip().endswith("}") and line.startswith("{") for line in lines)
-        if not text.lstrip().startswith("[") and any(whole):
-            return json_lines(lines, self._bad_line)
-        with suppress(ValueError, RecursionError):
-            return list(_concatenated(text))
-        return enumerate(self._unwrap(parse_json_text(text, str(self.path))), 1)
+    def _repeated(self, names: Iterable[str]) -> str | None:
+        used = [name for name in names if name in self._known]
+        return next((name for name in used if used.count(name) > 1), None)
 
-    def _unwrap(self, value: Any) -> list[Any]:
-        """The rows of a list, of an object around one list, or of an object keyed by id."""
-        if not isinstance(value, dict):
-            return value if isinstance(value, list) else [value]
-        if self.key in map(column_name, value):
-            return [value]
-        if all(isinstance(row, dict) for row in value.values()):
-            return [{"id": name, **row} for name, row in value.items()]
-        lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        return lists[0] if len(lists) == 1 else [value]
+    def _rows_within(self, whole: Json) -> list[Any]:
+        """Return the rows of an object that is one row, is keyed by id or wraps a list of rows."""
+        if self._key in map(column_name, whole):
+            return [whole]
+        if all(isinstance(row, dict) for row in whole.values()):
+            return [{"id": name, **row} for name, row in whole.items()]
+        lists = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        return lists[0] if len(lists) == 1 else [whole]
 
-    def _header(self, text: str) -> tuple[str, int, list[str]] | None:
-        """The delimiter, number and names of the row that has most of our columns."""
+    def _find_header(self, text: str) -> tuple[str, int, list[str]] | None:
+        """Return the delimiter, number and names of the row that has the most known columns."""
         found = []
         for delimiter in _DELIMITERS:
-            with suppress(_csv().Error):
-                rows = islice(_cells(text[:200_000], delimiter, strict=False), _TITLE_ROWS)
-                for number, cells in enumerate(rows, 1):
-                    if self.key in (names := list(map(column_name, cells))):
-                        known = len(self._columns.intersection(names))
-                        found.append(((known, -number, len(names)), (delimiter, number, names)))
+            rows = _split(self.path, text[:200_000], delimiter, strict=False)
+            for number, cells in enumerate(rows[:_TITLE_ROWS], 1):
+                if self._key in (names := list(map(column_name, cells))):
+                    known = len(self._known.intersection(names))
+                    found.append(((known, -number, len(names)), (delimiter, number, names)))
         return max(found)[1] if found else None
 
-    def _delimited(self, text: str) -> _Numbered:
-        if not (header := self._header(text)):
-            first = shorten(text.strip().partition("\n")[0].strip(), 200)
-            raise InputError(f"{self.path} has no column {self.key!r}. It starts: {first}")
-        delimiter, number, names = header
+    def _csv_rows(self, text: str, delimiter: str, header_at: int, names: list[str]) -> _Numbered:
         if twice := self._repeated(names):
             raise InputError(f"{self.path} has two columns named {twice!r}.")
-        rows = islice(_cells(text, delimiter, strict=True), number, None)
-        key_at = names.index(self.key)
         width = max(index for index, name in enumerate(names) if name) + 1
-        try:
-            for cells in rows:
-                number += 1
-                again = key_at < len(cells) and cells[key_at].strip("\ufeff ").lower() == self.key
-                if again and list(map(column_name, cells)) == names:
-                    continue
-                if "".join(cells[width:]).strip():
-                    fix = f"Put quotes around a value that holds {delimiter!r}"
-                    self._problem(number, f"it has {len(cells)} cells for {width} columns. {fix}")
-                elif "".join(cells).strip():
-                    yield number, dict(zip(names, cells, strict=False))
-        except _csv().Error:
-            self._problem(number + 1, "a quote is not closed, or is not doubled inside quotes")
+
+        def read(number: int, cells: list[str]) -> tuple[int, Json]:
+            if "".join(cells[width:]).strip():
+                fix = f"Put quotes around a value that holds {delimiter!r}"
+                raise ValueError(f"it has {len(cells)} cells for {width} columns. {fix}")
+            row = dict(zip(names, cells, strict=False))
+            # Files that were joined end to end repeat their header.
+            is_header = all(column_name(cell) == name for name, cell in row.items())
+            return number, {} if is_header or not "".join(cells).strip() else row
+
+        below = _split(self.path, text, delimiter, strict=True)[header_at:]
+        return _read_each(self.path, enumerate(below, header_at + 1), read)
 
 
-def listing(counted: str, lines: Sequence[str]) -> str:
-    """A heading that ends in a noun to be made plural, and the first of the lines."""
-    shown = list(lines[:SHOWN_PROBLEMS])
-    if len(lines) > len(shown):
-        shown.append(f"and {len(lines) - len(shown):,} more")
-    return "\n  ".join([f"{counted}{'s' * (len(lines) > 1)}:", *shown])
+def read_rows(path: Path) -> list[Json]:
+    """Return the rows of JSON Lines or of a JSON list, with their field names as written."""
+    return _read_each(path, _json_rows(path, read_text(path), lambda row: [row]), _as_object)
+
+
+def read_headerless(path: Path) -> Any:
+    """Return a JSON file's value, or the filled cells of each row of a CSV file with no header."""
+    if _is_json(path, text := read_text(path)):
+        return parse_json_text(text, str(path))
+
+    def divided_rows(delimiter: str) -> int:
+        rows = _split(path, text, delimiter, strict=False)
+        return sum(len(row) > 1 for row in rows if "".join(row).strip(" " + _DELIMITERS))
+
+    rows = _split(path, text, max(_DELIMITERS, key=divided_rows), strict=True)
+    filled = ([cell for cell in row if cell.strip(" " + _DELIMITERS)] for row in rows)
+    return [cells for cells in filled if cells]
 
 
 @lru_cache(maxsize=1024)
@@ -197,33 +152,73 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())
 
 
-@cache
-def _csv() -> Any:
-    """A private copy of the `csv` module's parser, because `csv`'s cell limit is process-wide."""
-    spec: Any = find_spec("_csv")
-    spec.loader.exec_module(module := module_from_spec(spec))
-    module.field_size_limit(MAX_TEXT_BYTES)
-    return module
+def listing(heading: str, lines: Sequence[str]) -> str:
+    """Return a heading and the first few lines. The heading's last word is made plural to fit."""
+    shown = list(lines[:_SHOWN_PROBLEMS])
+    if len(lines) > len(shown):
+        shown.append(f"and {len(lines) - len(shown):,} more")
+    return "\n  ".join([f"{heading}{'s' * (len(lines) > 1)}:", *shown])
 
 
-def _cells(text: str, delimiter: str, *, strict: bool) -> Any:
-    if strict:  # it would refuse the spaces that people leave after a closing quote
+def _read_each(path: Path, rows: _Numbered, read: Callable[[int, Any], T]) -> list[T]:
+    made, problems = [], []
+    for number, row in rows:
+        try:
+            made.append(read(number, row))
+        except ValueError as error:
+            name = row.get("id") if isinstance(row, dict) else None
+            label = "" if name in (None, "") else shorten(f" (id {name})", 60)
+            problems.append(f"row {number}{label}: {error}")
+    if problems:
+        raise InputError(listing(f"{path} has problems in {len(problems):,} row", problems))
+    return made
+
+
+def _is_json(path: Path, text: str) -> bool:
+    return bool(_JSON_START.match(text)) or path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+
+
+def _as_object(_number: int, row: Any) -> Json:
+    if not isinstance(row, dict):
+        raise ValueError("it is not a JSON object")
+    return row
+
+
+def _json_rows(path: Path, text: str, rows_within: Callable[[Json], list[Any]]) -> _Numbered:
+    """Read one JSON value or, failing that, JSON Lines. `rows_within` unpacks a lone object."""
+    try:
+        whole = parse_json_text(text, str(path))
+    except InputError:
+        # Files that were joined end to end keep their byte-order marks.
+        text = re.sub(r"(\r\n?|\n)\ufeff?", "\n", text)
+        if text.lstrip().startswith("[") or not _OBJECT_ON_ONE_LINE.search(text.lstrip()):
+            raise
+        lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+        return _read_each(path, lines, lambda number, line: (number, parse_json_text(line, "it")))
+    if isinstance(whole, dict):
+        return enumerate(rows_within(whole), 1)
+    return enumerate(whole if isinstance(whole, list) else [whole], 1)
+
+
+def _split(path: Path, text: str, delimiter: str, *, strict: bool) -> list[list[str]]:
+    """Split CSV text into rows of cells. With `strict`, a misplaced quote is an error."""
+    if strict:  # The parser would refuse the spaces that people leave after a closing quote.
         text = re.sub(rf'(?<!")" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
-    stream = io.StringIO(text, newline="")
-    return _csv().reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    stream, rows = io.StringIO(text, newline=""), list[list[str]]()
+    # The limit on a cell's length belongs to the whole process, so it is put back at once.
+    with _CSV_LIMIT_LOCK:
+        usual_limit = csv.field_size_limit(MAX_TEXT_BYTES)
+        try:
+            rows += csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        except csv.Error:
+            cause = "a quote is not closed, or is not doubled inside quotes"
+            raise InputError(f"{path} has a problem in row {len(rows) + 1}: {cause}.") from None
+        finally:
+            csv.field_size_limit(usual_limit)
+    return rows
 
 
-def _concatenated(text: str) -> _Numbered:
-    """Objects that follow one another over several lines each, as `jq` writes them."""
-    decoder, at, number = json.JSONDecoder(), 0, 0
-    while start := _NOT_SPACE.search(text, at):
-        value, at = decoder.raw_decode(text, start.start())
-        for row in value if isinstance(value, list) else [value]:
-            number += 1
-            yield number, row
-
-
-def _parquet(path: Path, extra: str) -> list[Json]:
+def _parquet_rows(path: Path, extra: str) -> list[Json]:
     parquet = import_extra("pyarrow.parquet", extra)
     try:
         with parquet.ParquetFile(path) as file:

@@ -14,6 +14,7 @@ from gaze.agent.rollout import Rollout
 from gaze.benchmarks import find_benchmark
 from gaze.benchmarks.base import Benchmark
 from gaze.benchmarks.synonyms import GivenSynonyms
+from gaze.benchmarks.tables import read_rows
 from gaze.evaluation.case import Case
 from gaze.exceptions import InputError
 from gaze.processor import AgenticProcessorBase, assignment_of, harness_of, with_max_turns
@@ -23,7 +24,7 @@ from gaze.runs.selection import select
 from gaze.trace.recorder import new_path_in
 from gaze.training.attempt import Attempt, Reward
 from gaze.training.rewards.benchmark import BenchmarkReward
-from gaze.training.rows import exclusions_of, images_of, read_rows, without_truth
+from gaze.training.rows import exclusions_of, images_of, without_truth
 
 
 class Environment:

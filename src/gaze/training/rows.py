@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gaze._util.files import json_lines, parse_json_text, read_text, strict_loads
 from gaze._util.values import Json, shorten, thaw
 from gaze.evaluation.case import JSON_KEYS, VISIBLE
 from gaze.exceptions import InputError
@@ -19,21 +17,6 @@ TRUTH_FIELDS = (
 )
 _CASE_FIELDS = set(JSON_KEYS)
 _LINK = re.compile(r"data:|\w\w+://")
-
-
-def read_rows(path: Path) -> list[Json]:
-    """The objects of a JSON Lines file or a JSON list, with their fields as they are."""
-
-    def refuse(number: int, cause: str) -> None:
-        raise InputError(f"{path}, row {number}, is not valid JSON: {cause}.")
-
-    if (text := read_text(path)).lstrip().startswith("["):
-        rows = list(enumerate(parse_json_text(text, str(path)), 1))
-    else:
-        rows = list(json_lines(io.StringIO(text, newline=None), refuse, strict_loads))
-    if odd := next((number for number, row in rows if not isinstance(row, dict)), None):
-        raise InputError(f"{path}, row {odd}, is not a JSON object.")
-    return [row for _, row in rows]
 
 
 def images_of(case: Mapping[str, Any], *folders: Path) -> list[Any]:

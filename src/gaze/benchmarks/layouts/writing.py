@@ -37,8 +37,6 @@ def _is_replaceable(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size == 0:
         return path.is_file()
     try:
-        table = Table(path, "id")
-        table.check()
+        return {"images"} <= {*Table(path, "id").columns} <= _COLUMNS
     except InputError:
         return False
-    return {"images"} <= {*table.columns} <= _COLUMNS

@@ -10,8 +10,8 @@ import datasets
 import verifiers as vf
 
 from gaze._util.values import Json, dumps, json_text
+from gaze.benchmarks.tables import read_rows
 from gaze.exceptions import InputError
-from gaze.training.rows import read_rows
 
 RENAMED_TASK = "case_task"
 """Where `info` keeps a case's `task`, a name that verifiers reserves."""
