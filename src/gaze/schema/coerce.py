@@ -6,21 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gaze._util.files import word_table
 from gaze._util.values import Json, json_text, shorten
 from gaze.schema.walk import Node, has_type, rewrite, types_of, unwrap
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_CONFIDENCE_WORDS = {
-    "very high": 0.95,
-    "high": 0.85,
-    "medium-high": 0.75,
-    "medium": 0.65,
-    "moderate": 0.65,
-    "medium-low": 0.45,
-    "low": 0.3,
-    "very low": 0.15,
-    "none": 0.0,
-}
+_CONFIDENCE_WORDS: dict[str, float] = word_table(__file__, "confidence.toml")
 
 
 def coerce_json_types(response: Json, schema: Node) -> Json:

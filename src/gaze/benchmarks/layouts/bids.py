@@ -11,6 +11,7 @@ from gaze._util.grouping import grouped
 from gaze.benchmarks.layouts.listing import Listing, files_in, natural
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
+    FILE_WORDS,
     LESION_WORDS,
     MASK_WORDS,
     is_volume,
@@ -22,11 +23,8 @@ from gaze.benchmarks.layouts.names import (
 
 _RAW = ("rawdata", "raw_data", "raw")
 _NOT_ANATOMY = ("func", "fmap", "sourcedata")
-_HEALTHY = frozenset(
-    {"brain", "head", "skull", "gm", "wm", "csf", "sc", "aseg", "aparcaseg", "ribbon", "deface"}
-    | {"defacemask", "disc", "discs", "fmriprep", "smriprep", "qsiprep", "freesurfer", "mriqc"}
-)
-_TEMPLATE = re.compile(r"mni|icbm|talairach|template|pam50|sri24", re.IGNORECASE)
+_HEALTHY = frozenset[str](FILE_WORDS["bids"]["healthy"])
+_TEMPLATE = re.compile("|".join(FILE_WORDS["bids"]["templates"]), re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -10,39 +10,16 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from gaze._util.files import word_table
+
 _VOLUME = re.compile(r"\.(nii(\.gz)?|nrrd|nhdr|mha|mhd|hdr)$", re.IGNORECASE)
 _PICTURE = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp|dcm)$", re.IGNORECASE)
 
-_SPELLINGS = {
-    "FLAIR": "flair t2f t2flair",
-    "T1": "t1 t1w t1n t1pre mprage",
-    "T1ce": "t1ce t1c t1gd t1wce t1post t1wks cet1",
-    "T2": "t2 t2w hrt2",
-    "T2*": "t2star t2starw",
-    "PD": "pd pdw dp",
-    "DWI": "dwi trace",
-    "CT": "ct ncct",
-    "PET": "pet suv",
-    "MR": "mr mri",
-    "MRA": "mra angio tof",
-    "Tmax": "tmax",
-    **{name: name.lower() for name in ("ADC", "SWI", "STIR", "DIR", "PSIR", "UNIT1", "FLASH")},
-    **{name: name.lower() for name in ("CTA", "CTP", "CBF", "CBV", "MTT", "ASL", "DCE", "FA")},
-}
-SEQUENCES = {word: name for name, spellings in _SPELLINGS.items() for word in spellings.split()}
-
-MASK_WORDS = frozenset(
-    {"mask", "masks", "msk", "seg", "segs", "segm", "dseg", "segmentation", "segmentations"}
-    | {"label", "labels", "labelmap", "lbl", "gt", "gts", "truth", "groundtruth", "gold"}
-    | {"annotation", "annotations", "anno", "lesionmask", "tumormask", "tumourmask"}
-)
-LESION_WORDS = frozenset({"lesion", "lesions", "tumor", "tumour", "gtv", "roi", "consensus"})
-DERIVED_WORDS = frozenset(
-    {"pred", "preds", "prediction", "predictions", "predicted", "prob", "probseg", "brainmask"}
-    | {"preview", "previews", "overlay", "overlays", "snp", "snapshot", "thumb", "thumbnail"}
-    | {"thumbnails", "superpixels"}
-)
-"""Of files that are neither a scan nor its truth."""
+FILE_WORDS = word_table(__file__, "file_words.toml")
+SEQUENCES = {word: name for name, spelt in FILE_WORDS["sequences"].items() for word in spelt}
+MASK_WORDS = frozenset[str](FILE_WORDS["mask"])
+LESION_WORDS = frozenset[str](FILE_WORDS["lesion"])
+DERIVED_WORDS = frozenset[str](FILE_WORDS["derived"])
 
 
 def is_volume(path: Path) -> bool:
@@ -68,11 +45,11 @@ def words(text: str) -> list[str]:
 def sequence_in(text: str) -> str | None:
     """The sequence or modality that a name speaks of."""
     said = words(text)
-    named = [SEQUENCES[word] for word in said if word in SEQUENCES]
+    named: list[str] = [SEQUENCES[word] for word in said if word in SEQUENCES]
     named = [name for name in named if name != "MR"] or named
     if named[:2] in (["T2", "FLAIR"], ["DWI", "ADC"]):
         return named[1]
-    if named[:1] == ["T1"] and {"ce", "gd", "gad", "post", "contrast"} & set(said):
+    if named[:1] == ["T1"] and any(word in FILE_WORDS["contrast"] for word in said):
         return "T1ce"
     return named[0] if named else None
 

@@ -16,6 +16,7 @@ from gaze._util.grouping import grouped
 from gaze.benchmarks.layouts.listing import Listing, shared_depth
 from gaze.benchmarks.layouts.names import (
     DERIVED_WORDS,
+    FILE_WORDS,
     LESION_WORDS,
     MASK_WORDS,
     SEQUENCES,
@@ -27,12 +28,9 @@ from gaze.benchmarks.layouts.names import (
     words,
 )
 
-_IMAGE_WORDS = frozenset(
-    {"image", "images", "img", "imgs", "im", "imaging", "volume", "volumes", "vol", "scan", "scans"}
-    | {"input", "inputs", "data", "orig", "original"}
-)
-_ROLES = MASK_WORDS | LESION_WORDS | _IMAGE_WORDS | {"ground", "standard", "manual"}
-_HEALTHY = frozenset({"brain", "head", "body", "skull", "fov"})
+_IMAGE_WORDS = frozenset[str](FILE_WORDS["pairs"]["image"])
+_ROLES = MASK_WORDS.union(LESION_WORDS, _IMAGE_WORDS, FILE_WORDS["pairs"]["filler"])
+_HEALTHY = frozenset[str](FILE_WORDS["pairs"]["healthy"])
 _VISIT = re.compile(r"(?<![a-z])(?:study|visit|time|timepoint|tp|ses)[-_]?(\d+)", re.IGNORECASE)
 
 _Key = tuple[str, ...]

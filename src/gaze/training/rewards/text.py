@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+from gaze._util.files import word_table
 from gaze.evaluation.metrics.replies import spoken
 from gaze.evaluation.metrics.text import overlap_f1
 from gaze.exceptions import InputError
@@ -18,12 +19,6 @@ _TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
     "word": str.split,
     "character": list,
 }
-_STOPWORDS = """
-    a about after an and are as at be been before being between but by can could did do does during
-    for from had has have he her his i if in into is it its may me might must my of on or our shall
-    she should so that the their them then these they this those through to was we were will with
-    would you your
-"""
 
 
 class _TextReward(BaseRewardFunction):
@@ -59,7 +54,7 @@ class ExactMatchReward(_TextReward):
 class TokenF1Reward(_TextReward):
     """The F1 of the two texts' tokens. A negation is never a stop word."""
 
-    STOPWORDS = frozenset(_STOPWORDS.split())
+    STOPWORDS = frozenset[str](word_table(__file__, "stop_words.toml")["words"])
 
     def __init__(
         self,
