@@ -250,8 +250,9 @@ def test_a_model_that_cannot_see_is_refused(cases, tiny, small_vlm, tmp_path):
     [
         ({"model": "gpt-4o"}, "needs a model's weights"),
         ({"base_url": "http://127.0.0.1:1"}, "takes no base_url"),
-        ({"temperature": 0}, "temperature must be finite and above 0"),
-        ({"group_size": 1}, "group_size must be a whole number from 2"),
+        ({"temperature": 0}, "temperature cannot be 0: it must be greater than 0"),
+        ({"learning_rate": float("inf")}, "learning_rate cannot be inf"),
+        ({"group_size": 1}, "group_size cannot be 1: it must be greater than or equal to 2"),
         ({"steps": 0}, "Without --from"),
         ({"metrics": ["box_f1"]}, "2 of 2 cases, such as left, could never earn a reward"),
         ({"from_run": "."}, "is not a run folder"),

@@ -129,14 +129,13 @@ class AgentClinic(Benchmark):
         question = last if asks else _QUESTION
         diagnoses = bool(_ASKS_DIAGNOSIS.search(question))
         texts = (cells.required(each, "text") for each in listed if isinstance(each, dict))
+        history = " ".join(story) if asks else vignette
         return Case(
             cells.text(row, "id") or f"nejm-{number:03}",
             [link] if (link := cells.text(row, "image_url")) else [],
             question=_AMONG_OPTIONS.sub(r"\1hat", question) if diagnoses else question,
             choices=() if diagnoses else tuple(texts),
-            history=((" ".join(story) if asks else vignette) or None)
-            if self.with_history
-            else None,
+            history=history if history and self.with_history else None,
             context={
                 "patient": _entry(row.get("patient_info")),
                 "examination": _entry(row.get("physical_exams")),

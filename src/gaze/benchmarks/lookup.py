@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import copyreg
 import difflib
 import inspect
 import os
@@ -10,12 +11,11 @@ import re
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gaze._util.importing import import_named
+from gaze.benchmarks.base import Benchmark
 from gaze.exceptions import InputError
-
-if TYPE_CHECKING:
-    from gaze.benchmarks.base import Benchmark
 
 OWN_CASES = "own-cases"
 BATCH = "batch"
@@ -58,9 +58,7 @@ def find_benchmark(
     if os.path.isdir(path) and data is None:  # noqa: PTH112
         return _make(_built_in(OWN_CASES), options), path.absolute()
     if re.fullmatch(r"(.+\.py|\w[\w.]*):[^\W\d]\w*", text):
-        from gaze.benchmarks.plugins import plug_in
-
-        return _make(plug_in(text), options), data
+        return _make(_plug_in(text), options), data
     raise InputError(_unknown(text, path))
 
 
@@ -71,7 +69,7 @@ def restore_benchmark(name: str, options: Mapping[str, Any]) -> Benchmark | None
 
 def _built_in(name: str) -> type[Benchmark]:
     module, member = _CLASSES[name]
-    kind: type[Benchmark] = getattr(import_module(f"gaze.benchmarks.{module}"), member)
+    kind: type[Benchmark] = getattr(import_module(f".{module}", __package__), member)
     return kind
 
 
@@ -93,8 +91,6 @@ def _make(kind: type[Benchmark], options: dict[str, Any]) -> Benchmark:
 
 
 def _given(benchmark: object, options: dict[str, Any]) -> Benchmark:
-    from gaze.benchmarks.base import Benchmark
-
     if isinstance(benchmark, type) and issubclass(benchmark, Benchmark):
         return _make(benchmark, options)
     if not isinstance(benchmark, Benchmark):
@@ -125,3 +121,21 @@ def _unknown(text: str, path: Path) -> str:
         f"There is no benchmark or file named {text!r}.{hint} Give one of "
         f"{', '.join(BENCHMARKS)}, a file of cases, or a plug-in as module:Class."
     )
+
+
+def _plug_in(reference: str) -> type[Benchmark]:
+    """The class that `package.module:Class` or `file.py:Class` names."""
+    where, _, name = reference.rpartition(":")
+    kind, whole = import_named(reference)
+    if not (isinstance(kind, type) and issubclass(kind, Benchmark)):
+        raise InputError(f"{where} has no subclass of gaze.Benchmark named {name}.")
+    if inspect.isabstract(kind):
+        raise InputError(f"{name} must define {' and '.join(sorted(kind.__abstractmethods__))}.")
+    if where.endswith(".py"):
+        # A worker process cannot import the file by its module's name, so it is given the path.
+        copyreg.pickle(kind, lambda made: (_blank, (whole,), made.__getstate__()))
+    return kind
+
+
+def _blank(reference: str) -> Benchmark:
+    return object.__new__(_plug_in(reference))

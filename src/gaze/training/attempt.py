@@ -52,9 +52,9 @@ class Attempt:
         self._last: list[Json] = []
         images = rollout.recorder.start.images
         self._size: Size | None = images[0].size if images else None
-        self._info = _facts_of_image(self._size) | {
-            name: value for name, value in case.items() if value is not None
-        }
+        self._info = {name: value for name, value in case.items() if value is not None}
+        if size := self._size:
+            self._info = {"image_size": list(size), "image_area": math.prod(size)} | self._info
         self.result: AgenticResult | None = None
         """The valid answer, once there is one."""
         self.reward: float | None = None
@@ -128,10 +128,6 @@ class Attempt:
         if not math.isfinite(reward):  # it would spoil the advantages of its whole group
             raise InputError(f"A reward must be a finite number, not {reward}.")
         return reward
-
-
-def _facts_of_image(size: Size | None) -> Json:
-    return {"image_size": list(size), "image_area": math.prod(size)} if size else {}
 
 
 def _wording(message: Mapping[str, Any]) -> list[Any]:

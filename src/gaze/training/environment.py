@@ -108,9 +108,8 @@ class Environment:
 
         def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
             images, metadata = images_of(case, *folders), without_truth(case, processor)
-            return harness.begin(
-                assignment_of(processor, images, metadata, None, exclusions_of(case)), path
-            )
+            assignment = assignment_of(processor, images, metadata, None, exclusions_of(case))
+            return harness.begin(assignment, path)
 
         return cls(processor, load, begin, reward, log_dir)
 

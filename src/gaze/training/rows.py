@@ -21,9 +21,8 @@ _LINK = re.compile(r"data:|\w\w+://")
 
 def images_of(case: Mapping[str, Any], *folders: Path) -> list[Any]:
     """From `image_path`, `image` or `images`. Whatever is not a path is taken to be pixels."""
-    return [
-        path_of(each, *folders) if isinstance(each, str | Path) else each for each in _images(case)
-    ]
+    images = _images(case)
+    return [path_of(each, *folders) if isinstance(each, str | Path) else each for each in images]
 
 
 def holds_pixels(case: Mapping[str, Any]) -> bool:

@@ -46,9 +46,8 @@ class _BidsFile:
 
     @property
     def is_of_a_lesion(self) -> bool:
-        return self.entities.get("label") == "L" or any(
-            lesion in word for word in self.said for lesion in LESION_WORDS
-        )
+        names_one = any(lesion in word for word in self.said for lesion in LESION_WORDS)
+        return names_one or self.entities.get("label") == "L"
 
     @property
     def sequence(self) -> str | None:
@@ -129,9 +128,8 @@ def _root_of(path: Path) -> Path:
     if derivatives:
         return derivatives.parent
     holder = subject.parent
-    return (
-        holder.parent if holder.name in _RAW and not (holder / "derivatives").exists() else holder
-    )
+    holds_only_scans = holder.name in _RAW and not (holder / "derivatives").exists()
+    return holder.parent if holds_only_scans else holder
 
 
 def _parse(path: Path, root: Path) -> _BidsFile:

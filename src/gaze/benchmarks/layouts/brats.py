@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gaze._util.grouping import grouped
 from gaze.benchmarks.layouts.listing import Listing
@@ -19,19 +20,23 @@ _UNTIL_2016 = re.compile(rf"VSD\..*\.(?:MR_)?({_PARTS})(?:\.\d+)?", re.IGNORECAS
 _VISIT = re.compile(r"(BraTS-.+-\d+)-\d{3}")
 """Since 2023 a patient may have several cases."""
 
-_BratsFile = tuple[Path, str, str, Path]
-"""A case's folder and name, what the file is, and its path."""
+
+class _BratsFile(NamedTuple):
+    folder: Path
+    case: str
+    part: str
+    path: Path
 
 
 def find(top: Path, files: Sequence[Path]) -> Listing:
     listing = Listing()
     known = [file for path in files if is_volume(path) and (file := _recognise(path))]
-    for (folder,), beside in grouped(known, lambda file: file[:1]).items():
-        cases = grouped(beside, lambda file: file[1])
+    for folder, beside in grouped(known, lambda file: file.folder).items():
+        cases = grouped(beside, lambda file: file.case)
         # One case of 2020 has a mask with another name than its images.
-        strays = [file for file in beside if file[2] == "segm"] if len(cases) == 2 else []
+        strays = [file for file in beside if file.part == "segm"] if len(cases) == 2 else []
         for name, members in cases.items():
-            parts = {SEQUENCES.get(part, part): path for _, _, part, path in (*members, *strays)}
+            parts = {SEQUENCES.get(file.part, file.part): file.path for file in members + strays}
             labels = [label for label in _ORDER if label in parts]
             named = "brats" in f"{name} {folder.name}".lower()
             if not labels or not (named or len(labels) == len(_ORDER)):
@@ -42,7 +47,7 @@ def find(top: Path, files: Sequence[Path]) -> Listing:
             elif named:
                 listing.left_out["with no segmentation"].append(name)
             if mask or named:
-                listing.taken.update(file[3] for file in members)
+                listing.taken.update(file.path for file in members)
     return listing
 
 
@@ -52,6 +57,6 @@ def _recognise(path: Path) -> _BratsFile | None:
     name = stem(path.parent if wrapped else path)
     folder = path.parent.parent if wrapped else path.parent
     if old := _UNTIL_2016.fullmatch(name):
-        return folder, folder.name, old[1].lower(), path
+        return _BratsFile(folder, folder.name, old[1].lower(), path)
     new = _SINCE_2017.fullmatch(name)
-    return (folder, new[1], new[2].lower(), path) if new else None
+    return _BratsFile(folder, new[1], new[2].lower(), path) if new else None

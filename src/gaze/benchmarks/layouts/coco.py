@@ -76,9 +76,7 @@ def _add_set(
     if unlisted := marks.keys() - {str(entry["id"]) for entry in whole["images"]}:
         listing.left_out["as annotations of an unlisted image id"] += sorted(unlisted)
     # An export lists a case once for each repeat and, in a volume, for each slice.
-    entries = grouped(
-        whole["images"], lambda entry: ("case" in entry, entry.get("case", entry["id"]))
-    )
+    entries = grouped(whole["images"], lambda each: ("case" in each, each.get("case", each["id"])))
     for (exported, case), alike in entries.items():
         alike = [each for each in alike if each.get("repeat") == alike[0].get("repeat")]
         if len(alike) > 1 and not exported:
@@ -89,9 +87,8 @@ def _add_set(
         images = [image for name in names if (image := _locate(name, path, pictures))]
         marked = [[_marked(m, classes) for m in own] for _, own in parts]
         if len(images) < len(names):
-            listing.left_out["as their image is missing, or is one of several"].append(
-                str(names[0])
-            )
+            reason = "as their image is missing, or is one of several"
+            listing.left_out[reason].append(str(names[0]))
         elif exported or images[0] not in listing.taken:
             columns = _columns(alike, marked, images, listing)
             name = str(case) if exported else stem(images[0])

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from gaze._util.values import Json
 from gaze.benchmarks.layouts import bids, brats, coco, dicom, nnunet, pairs, yolo
-from gaze.benchmarks.layouts.listing import Listing, files_in, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, shared_depth
 from gaze.exceptions import InputError
 
 _LAYOUTS = (
@@ -63,9 +62,7 @@ def _unknown(folder: Path, listings: dict[str, Listing]) -> str:
 
 def with_unique_ids(rows: list[Json]) -> list[Json]:
     """An id that recurs, as in train/ and val/, gains the first folder that tells them apart."""
-    sharing: dict[str, list[Json]] = defaultdict(list)
-    for row in rows:
-        sharing[row["id"]].append(row)
+    sharing = grouped(rows, lambda row: row["id"])
     used = {name for name, alike in sharing.items() if len(alike) == 1}
     for name, alike in sharing.items():
         folders = [Path(row["images"][0]).parent for row in alike if len(alike) > 1]

@@ -52,8 +52,17 @@ class _NamedFile:
         return bool({*self.said[-1:]} & {*LESION_WORDS, "manual"})
 
     @property
+    def is_numbered_mask(self) -> bool:
+        """Say whether it is named like `a_mask_1.png`, which holds a second lesion of `a.png`."""
+        return len(self.said) > 2 and self.said[-1].isdecimal() and self.said[-2] in MASK_WORDS
+
+    @property
     def case(self) -> _Key:
         return _without(self.name, SEQUENCES)
+
+
+_Pairs = dict[_NamedFile, list[_NamedFile]]
+"""This maps each mask to its images."""
 
 
 def find(top: Path, files: Sequence[Path]) -> Listing:
@@ -61,10 +70,10 @@ def find(top: Path, files: Sequence[Path]) -> Listing:
     images, masks = _sort(top, files)
     pairs = _by_name(images, masks)
     pairs |= _by_folder(images, masks, pairs)
-    seconds = {(mask.place, mask.name[:-1]) for mask in masks if _is_a_further(mask, pairs)}
+    with_more = {(m.place, m.name[:-1]) for m in masks if m.is_numbered_mask and m not in pairs}
     for shown, alike in grouped(pairs, lambda mask: tuple(pairs[mask])).items():
         mask, name = alike[0], _case_id(alike[0], shown)
-        if len(alike) > 1 or (mask.place, mask.name) in seconds:
+        if len(alike) > 1 or (mask.place, mask.name) in with_more:
             listing.left_out["as each has several masks"].append(name)
             continue
         folder, first = shown[0].path.parent.name, stem(shown[0].path)
@@ -90,9 +99,8 @@ def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_NamedFile], list[_Nam
     """The images and the masks. Previews and predictions are neither."""
     scans = [path for path in files if is_scan(path)]
     scans += {path.parent: 0 for path in scans if path.suffix == ".dcm" and path.parent != top}
-    folders = {
-        folder: _folder_words(folder.relative_to(top)) for folder in {p.parent for p in scans}
-    }
+    parents = {path.parent for path in scans}
+    folders = {folder: _folder_words(folder.relative_to(top)) for folder in parents}
     mask_folders = _mask_folders(folders)
     everywhere = shared_depth(*(Path(*said) for said in folders.values()))
     images, masks, doubtful = [], [], []
@@ -129,9 +137,7 @@ def _mask_folders(folders: dict[Path, _Key]) -> set[Path]:
     return found
 
 
-def _by_name(
-    images: list[_NamedFile], masks: list[_NamedFile]
-) -> dict[_NamedFile, list[_NamedFile]]:
+def _by_name(images: list[_NamedFile], masks: list[_NamedFile]) -> _Pairs:
     by_name, by_case = grouped(images, lambda f: f.name), grouped(images, lambda f: f.case)
     named = grouped(images, lambda file: (file.place, file.name))
     cased = grouped(images, lambda file: (file.place, file.case))
@@ -143,9 +149,8 @@ def _by_name(
             pairs[mask] = _one_format(alike, mask)
     # Folders that are not named alike may still hold the only image of each name.
     matched = {image.place for shown in pairs.values() for image in shown}
-    for mask in (
-        mask for mask in masks if mask not in pairs and re.search(r"\d", "".join(mask.name))
-    ):
+    numbered = (mask for mask in masks if re.search(r"\d", "".join(mask.name)))
+    for mask in (each for each in numbered if each not in pairs):
         alike = (by_case if mask.name == mask.case else by_name).get(mask.name, [])
         if len(places := {image.place for image in alike}) == 1 and not places & matched:
             pairs[mask] = _one_format(alike, mask)
@@ -159,11 +164,9 @@ def _one_format(images: list[_NamedFile], mask: _NamedFile) -> list[_NamedFile]:
     return [alike[0] for alike in grouped(kept, lambda file: file.name).values()]
 
 
-def _by_folder(
-    images: list[_NamedFile], masks: list[_NamedFile], paired: dict[_NamedFile, list[_NamedFile]]
-) -> dict[_NamedFile, list[_NamedFile]]:
+def _by_folder(images: list[_NamedFile], masks: list[_NamedFile], paired: _Pairs) -> _Pairs:
     beside = grouped(images, lambda file: file.place)
-    pairs: dict[_NamedFile, list[_NamedFile]] = {}
+    pairs: _Pairs = {}
     for place, here in grouped(masks, lambda file: file.place).items():
         here = [mask for mask in here if LESION_WORDS & {*mask.said} or not _HEALTHY & {*mask.said}]
         if not here or any(mask in paired for mask in here):
@@ -185,12 +188,6 @@ def _may_be_scan_of(image: _NamedFile, mask: _NamedFile) -> bool:
     return (is_volume(image.path) or image.path.is_dir()) and own <= other
 
 
-def _is_a_further(mask: _NamedFile, pairs: dict[_NamedFile, list[_NamedFile]]) -> bool:
-    """Such as `a_mask_1.png`, which holds a second lesion of `a.png`."""
-    numbered = len(mask.said) > 2 and mask.said[-1].isdecimal() and mask.said[-2] in MASK_WORDS
-    return numbered and mask not in pairs
-
-
 def _case_id(mask: _NamedFile, images: Sequence[_NamedFile]) -> str:
     """What the names of a mask and its image share, or else the name of their folder."""
     first = images[0]
@@ -206,8 +203,7 @@ def _case_id(mask: _NamedFile, images: Sequence[_NamedFile]) -> str:
 
 def _label(path: Path, count: int) -> str | None:
     """A DICOM image always gets one, or it would go by its series' description."""
-    sequence = sequence_in(stem(path)) or (
-        None if is_scan(path) and path.suffix != ".dcm" else "scan"
-    )
+    is_dicom = path.suffix == ".dcm" or not is_scan(path)
+    sequence = sequence_in(stem(path)) or ("scan" if is_dicom else None)
     visit = _VISIT.search(path.name) if count > 1 else None
     return f"{sequence or 'scan'} visit {int(visit[1])}" if visit else sequence

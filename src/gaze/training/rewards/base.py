@@ -27,12 +27,8 @@ class BaseRewardFunction(ABC):
 
     def _extract_prediction(self, completion: Any) -> str:
         """The completion's text or, in an environment, the answer's `answer` if it has one."""
-        if (
-            isinstance(completion, EpisodeCompletion)
-            and "answer" in completion.result.final_response
-        ):
-            return as_text(completion.result.final_response["answer"])
-        return extract_completion_text(completion)
+        said = completion.result.final_response if isinstance(completion, EpisodeCompletion) else {}
+        return as_text(said["answer"]) if "answer" in said else extract_completion_text(completion)
 
     def _warn(self, fault: str) -> None:
         """Say what a case lacks, which would otherwise pass for a policy that cannot learn."""

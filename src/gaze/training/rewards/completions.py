@@ -25,13 +25,11 @@ class EpisodeCompletion(list[Json]):
 
 def extract_completion_text(completion: Any) -> str:
     """A string itself, or what the last assistant message says."""
-    if isinstance(completion, list | tuple):
-        if not any(_field(each, "role") for each in completion):
-            return str(completion) if completion else ""
-        spoken = (each for each in reversed(completion) if _field(each, "role") == "assistant")
-        return content_text(next(spoken, None))
     if _field(completion, "role"):
         return content_text(completion)
+    if isinstance(completion, list | tuple) and any(_field(each, "role") for each in completion):
+        spoken = (each for each in reversed(completion) if _field(each, "role") == "assistant")
+        return content_text(next(spoken, None))
     return str(completion) if completion else ""
 
 

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import PartialState
 from transformers import Trainer, TrainingArguments
 
-from gaze._util.values import Json
+from gaze._util.parsing import object_spans, split_thoughts
+from gaze._util.values import Json, loads
+from gaze.exceptions import InputError
+from gaze.messages import text_of
+from gaze.models.embedded.adapter import prompt_of
 from gaze.models.embedded.loading import Loaded
-from gaze.training.trainer.examples import Examples
+from gaze.models.envelope import envelope_messages
 from gaze.training.trainer.likelihood import log_probabilities
+from gaze.training.trainer.policy import Exchange, Target
 from gaze.training.trainer.stage import Stage
 
 
 def fine_tune(stage: Stage) -> Json:
-    recipe, examples = stage.recipe, Examples(stage.folder.examples, stage.model)
+    recipe, examples = stage.recipe, _Examples(stage.folder.examples, stage.model)
     one_pass = math.ceil(len(examples) / (recipe.batch_size * PartialState().num_processes))
     arguments = stage.arguments(recipe.fine_tuning_steps or one_pass, recipe.fine_tuning_rate)
     trainer = _ExampleTrainer(
@@ -38,3 +46,49 @@ class _ExampleTrainer(Trainer):
 
     def compute_loss(self, model: Any, inputs: Json, *_: Any, **__: Any) -> Any:
         return -torch.cat(log_probabilities(model, self._loaded, inputs["episodes"])).mean()
+
+
+class _Examples:
+    """The lines of a chat export. They hold their pictures, so each is read when it is used."""
+
+    def __init__(self, path: Path, model: Loaded) -> None:
+        self._path, self._model = path, model
+        with path.open("rb") as file:
+            self._starts = list(accumulate(map(len, file), initial=0))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, index: int) -> list[Exchange]:
+        with self._path.open("rb") as file:
+            file.seek(self._starts[index])
+            example = loads(file.readline())
+        if not (exchanges := list(self._exchanges(example["messages"], example.get("tools")))):
+            raise InputError(
+                f"No turn of the episode {example['id']} fits in the {self._model.context} tokens "
+                f"that {self._model.name} can read."
+            )
+        return exchanges
+
+    def _exchanges(self, messages: list[Json], tools: list[Json] | None) -> Iterator[Exchange]:
+        """A rejected reply or a failed call is read by later turns, but not taught."""
+        model = self._model
+        end = getattr(model.processor, "tokenizer", model.processor).eos_token_id
+        for at, message in enumerate(messages):
+            if message["role"] == "assistant" and message.get("weight", 1):
+                prompt = prompt_of(model, messages[:at], tools)
+                reply = [*model.vocabulary.guide.tokenize_str(_written(message, tools)), end]
+                if model.context and prompt["input_ids"].shape[1] + len(reply) > model.context:
+                    return
+                yield Exchange(prompt, reply, [Target(place) for place in range(len(reply))])
+
+
+def _written(message: Json, tools: Sequence[Json] | None) -> str:
+    """As an embedded model writes: one call or one JSON object, with no prose around it."""
+    text = split_thoughts(text_of(message))[1].strip()
+    if calls := message.get("tool_calls"):
+        bare = {"role": "assistant", "tool_calls": calls[:1]}
+    else:
+        objects = list(object_spans(text))
+        bare = {"role": "assistant", "content": objects[-1][0] if objects else text}
+    return text_of(envelope_messages([bare], tools)[-1])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +9,10 @@ from gaze._util.atomic_write import DRAFT_NAME
 from gaze._util.files import read_json_object
 from gaze._util.values import Json, dumps, loads
 from gaze.exceptions import InputError
-from gaze.runs.folder import RunFolder, differences
+from gaze.runs.folder import differences
 from gaze.training.trainer.recipe import StageName
 
-_SETTINGS = "training.json"
+SETTINGS = "training.json"
 _WHOLE = "whole"
 """An empty file, written last. A crash can leave a checkpoint half written."""
 
@@ -47,12 +46,12 @@ class TrainingFolder:
         """Refuses a folder that holds anything but this very training."""
         advice = "choose another --out."
         held = [self.path] if self.path.is_file() else list(self.path.glob("*"))
-        if self.path / _SETTINGS not in held:
+        if self.path / SETTINGS not in held:
             if any(not (each.match(".lock") or each.match(DRAFT_NAME)) for each in held):
                 raise InputError(f"{self.path} holds other files and is not a training: {advice}")
             return
         done = self.last_checkpoint("grpo")[0]
-        before, now = read_json_object(self.path / _SETTINGS), loads(dumps(settings))
+        before, now = read_json_object(self.path / SETTINGS), loads(dumps(settings))
         if not done:
             before.pop("grpo", None)
         if (done or self.last_checkpoint("fine-tuning")[0]) and (how := differences(before, now)):
@@ -61,16 +60,4 @@ class TrainingFolder:
                 f"Use the same ones to resume it, or {advice}"
             )
         if done > steps:
-            raise InputError(
-                f"{self.path} is at step {done}. Ask for at least as many, or {advice}"
-            )
-
-    def write_settings(self, settings: Json) -> None:
-        RunFolder(self.path).write_json(_SETTINGS, settings)
-
-    def write_summary(self, summary: Json) -> None:
-        RunFolder(self.path).write_json("summary.json", summary)
-
-
-def digest_of(value: object) -> str:
-    return hashlib.sha256(dumps(value)).hexdigest()
+            raise InputError(f"{self.path} is at step {done}. Raise --steps, or {advice}")

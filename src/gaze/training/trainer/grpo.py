@@ -9,20 +9,24 @@ rollout's number, and the log-probabilities of that row are computed from the ro
 from __future__ import annotations
 
 import math
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import PartialState
 from datasets import Dataset
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
+from gaze._util.atomic_write import replacing
 from gaze._util.blocking import run_blocking
 from gaze._util.values import Json
 from gaze.training.environment import Environment
 from gaze.training.trainer.likelihood import log_probabilities
-from gaze.training.trainer.plot import plot_rewards
 from gaze.training.trainer.policy import Exchange, Policy
 from gaze.training.trainer.stage import Stage, steps_in
 
@@ -134,4 +138,19 @@ class _RewardWatcher(TrainerCallback):
 
     def on_save(self, _args: Any, state: Any, _control: Any, **_: Any) -> None:
         if state.is_world_process_zero:
-            plot_rewards([each["reward"] for each in steps_in(state)], self._plot)
+            _plot_rewards([each["reward"] for each in steps_in(state)], self._plot)
+
+
+def _plot_rewards(rewards: list[float], path: Path) -> None:
+    steps, window = range(1, len(rewards) + 1), max(5, len(rewards) // 10)
+    smooth = [fmean(rewards[max(0, step - window) : step]) for step in steps]
+    figure = Figure((7, 3.5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(steps, rewards, ".", color="0.6", label="Mean of the step's rollouts")
+    axes.plot(steps, smooth, label=f"Mean of the last {window} steps")
+    axes.set(xlabel="GRPO step", ylabel="Reward", xlim=(0, len(rewards) + 1))
+    axes.set_ylim(min(0, *rewards) - 0.05, max(1, *rewards) + 0.05)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png", dpi=120)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gaze._util.blocking import run_blocking
-from gaze._util.values import Json
+from gaze._util.values import Json, dumps
 from gaze.benchmarks.base import Benchmark
 from gaze.config import get_config
 from gaze.evaluation.case import Case
@@ -24,7 +25,7 @@ from gaze.runs.selection import check_images, fingerprint
 from gaze.training.attempt import Attempt, Reward
 from gaze.training.environment import Environment
 from gaze.training.rewards.benchmark import BenchmarkReward
-from gaze.training.trainer.folder import TrainingFolder, digest_of
+from gaze.training.trainer.folder import SETTINGS, TrainingFolder
 from gaze.training.trainer.policy import Policy
 from gaze.training.trainer.recipe import Recipe, TrainingProgress
 
@@ -96,10 +97,10 @@ def train(
         import_extra(library, "train")
     from gaze.training.trainer.stages import run_stages
 
-    leads = is_first_process()
-    with RunFolder(folder.path).locked() if leads else nullcontext():
+    leads, files = is_first_process(), RunFolder(folder.path)
+    with files.locked() if leads else nullcontext():
         if leads:
-            folder.write_settings(settings)
+            files.write_json(SETTINGS, settings)
             folder.examples.unlink(missing_ok=True)
             if from_run is not None:
                 export(from_run, folder.examples, min_score=min_score)
@@ -107,7 +108,7 @@ def train(
         summary = {"model": f"{IN_PROCESS}{folder.path.absolute()}", "base_model": model}
         summary |= run_stages(policy, environment, first.request, recipe, folder, report)
         if leads:
-            folder.write_summary(summary)
+            files.write_json("summary.json", summary)
     _check_learnt(summary, folder)
     return summary
 
@@ -174,7 +175,7 @@ def _settings(
         "lora_rank": recipe.lora_rank,
         "seed": recipe.seed,
         "fine_tuning": {
-            "episodes_sha256": digest_of([(e.row.case.id, e.row.prediction) for e in taught]),
+            "episodes_sha256": _digest([(e.row.case.id, e.row.prediction) for e in taught]),
             "steps": recipe.fine_tuning_steps,
             "batch_size": recipe.batch_size if taught else None,
             "rate": recipe.fine_tuning_rate if taught else None,
@@ -182,7 +183,7 @@ def _settings(
         "grpo": {
             "cases_sha256": fingerprint(list(map(Case.from_json, environment.cases))),
             "max_turns": environment.max_turns,
-            "prompts_sha256": digest_of([start.task, start.settings.display]),
+            "prompts_sha256": _digest([start.task, start.settings.display]),
             "reward": getattr(reward, "__qualname__", type(reward).__qualname__),
             "metrics": getattr(reward, "metrics", None),
             "group_size": recipe.group_size,
@@ -191,6 +192,10 @@ def _settings(
             "max_tokens": start.settings.max_tokens,
         },
     }
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(dumps(value)).hexdigest()
 
 
 def _check_learnt(summary: Json, folder: TrainingFolder) -> None:

@@ -22,6 +22,7 @@ from gaze.models.embedded.loading import Loaded
 from gaze.models.embedded.memory import Mark
 from gaze.training.trainer.policy import Exchange
 
+_Episodes = Sequence[Sequence[Exchange]]
 _TREE_POSITIONS = 4096
 """Attention costs the square of this, so a larger tree takes no further episode."""
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
@@ -29,7 +30,7 @@ _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 
 
 def log_probabilities(
-    network: Any, model: Loaded, episodes: Sequence[Sequence[Exchange]], temperature: float = 1.0
+    network: Any, model: Loaded, episodes: _Episodes, temperature: float = 1.0
 ) -> list[Any]:
     """For each episode, one for each target. `network` is the model as Accelerate wraps it."""
     exchanges = [exchange for episode in episodes for exchange in episode]
@@ -45,9 +46,7 @@ def log_probabilities(
     return list(found.split([sum(len(each.targets) for each in episode) for episode in episodes]))
 
 
-def _read_apart(
-    network: Any, model: Loaded, episodes: Sequence[Sequence[Exchange]]
-) -> Iterator[Any]:
+def _read_apart(network: Any, model: Loaded, episodes: _Episodes) -> Iterator[Any]:
     for exchange in (exchange for episode in episodes for exchange in episode):
         inputs = {name: value.to(model.network.device) for name, value in exchange.prompt.items()}
         reply = _longs([exchange.reply[:-1]], model)
@@ -63,9 +62,7 @@ def _read_apart(
         yield logits[[target.at for target in exchange.targets]]
 
 
-def _read_together(
-    network: Any, model: Loaded, episodes: Sequence[Sequence[Exchange]]
-) -> Iterator[Any]:
+def _read_together(network: Any, model: Loaded, episodes: _Episodes) -> Iterator[Any]:
     tree = _PrefixTree(model)
     for episode in episodes:
         if len(tree.tokens) > _TREE_POSITIONS:
