@@ -1,1 +1,1 @@
-"""Small tools that know nothing of scans or models: JSON, files and HTTP."""
+"""These helpers for JSON, files and HTTP know nothing of scans or models."""

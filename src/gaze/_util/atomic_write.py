@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""This module writes a file whole or not at all."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 DRAFT_NAME = ".gaze-*.part"
-"""The pattern of the temporary files, which a killed process may leave behind."""
+"""Temporary files are named like this. A killed process may leave one behind."""
 
 
 def draft_beside(path: Path) -> Path:
@@ -17,7 +17,7 @@ def draft_beside(path: Path) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file to write, which is then renamed to `path`. A link there is not followed."""
+    """Yield a temporary file to write, then rename it to `path`, replacing any link there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_beside(path)
     try:

@@ -1,4 +1,4 @@
-"""Running a coroutine from code that cannot await."""
+"""This module runs a coroutine from code that cannot await."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but where a loop is already running it uses a thread of its own."""
+    """Work like `asyncio.run`, but use another thread if a loop is already running in this one."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

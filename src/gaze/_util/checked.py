@@ -1,4 +1,4 @@
-"""Checking a frozen dataclass's fields against their annotations, with pydantic."""
+"""This module checks a frozen dataclass's fields against their annotations, with pydantic."""
 
 from __future__ import annotations
 

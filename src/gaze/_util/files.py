@@ -1,4 +1,4 @@
-"""Reading users' text files, however they were saved."""
+"""This module reads users' text and JSON files, and says plainly what is wrong with a bad one."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _JSON_MISTAKES = (
 
 
 def input_path(text: str) -> Path:
-    """A path from the command line. An unset shell variable must not mean this whole folder."""
+    """Resolve a path that a user gave. An empty one, as from an unset variable, is refused."""
     if not text:
         raise InputError("A path is empty.")
     if text.startswith(("http://", "https://")):
@@ -105,7 +105,7 @@ def word_table(module_file: str, name: str) -> Json:
 
 
 def _json_mistake(error: ValueError) -> str:
-    """The cause in plain words for common mistakes, else the parser's own message."""
+    """Explain a common mistake in plain words, or else return the parser's own message."""
     if not isinstance(error, json.JSONDecodeError):
         return str(error)
     text, at = error.doc, error.pos
@@ -119,7 +119,7 @@ def _json_mistake(error: ValueError) -> str:
 
 
 def _unfenced(text: str) -> str:
-    """Text without the Markdown fence that a paste leaves around it. Lines keep their numbers."""
+    """Remove the Markdown fence that pasting leaves around a text, and keep its line numbers."""
     if (fence := _OPENING_FENCE.match(text)) and text.rstrip().endswith("\n```"):
         return fence[1] + text[fence.end() :].rstrip().removesuffix("```")
     return text

@@ -1,4 +1,4 @@
-"""HTTP requests, limited in size and time, through the proxy that the environment names."""
+"""This module sends HTTP requests with limits on size and time, through the user's proxy if any."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ async def fetch(
     headers: Mapping[str, str] | None = None,
     redirects: bool = False,
 ) -> aiohttp.ClientResponse:
-    """GET, or POST `data`. Read the reply within `async with`: `seconds` covers its body too.
+    """Send a GET, or POST `data`. Read the reply within `async with`; `seconds` covers that too.
 
     Redirects are off by default, because one could take a key to another host.
     """
@@ -71,7 +71,7 @@ def is_loopback(host: str) -> bool:
 
 
 def proxy_for(url: str) -> str | None:
-    """The proxy that the environment names for a URL. Loopback never goes through one."""
+    """Return the proxy that the environment names for a URL. Loopback addresses never use one."""
     parts = urlsplit(url)
     if is_loopback(parts.hostname or ""):
         return None
@@ -85,7 +85,7 @@ def proxy_for(url: str) -> str | None:
 
 
 class Sessions:
-    """One aiohttp session for each event loop, made at first use.
+    """This keeps one aiohttp session for each event loop, and makes it at first use.
 
     Each is held by a suspended async generator. A loop finalises those as it shuts down, so a
     program that calls `asyncio.run` twice, or never closes its processor, leaks nothing.

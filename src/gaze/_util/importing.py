@@ -1,4 +1,4 @@
-"""Importing a user's code by name."""
+"""This module imports a user's code by name."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from gaze.exceptions import InputError
 
 
 def import_named(reference: str) -> tuple[object, str]:
-    """What `package.module:name` or `file.py:name` names, if anything, and its absolute name."""
+    """Import `package.module:name` or `file.py:name`.
+
+    Return the object, or `None` if there is none, and a reference that works from any folder.
+    """
     where, _, name = reference.rpartition(":")
     path = Path(where).expanduser().resolve() if where.endswith(".py") else None
     if path and not path.is_file():
@@ -22,7 +25,7 @@ def import_named(reference: str) -> tuple[object, str]:
         sys.path.append(folder)
     try:
         module = _from_file(path) if path else importlib.import_module(where)
-    except Exception as error:  # the user's code may raise anything
+    except Exception as error:  # The user's code may raise anything.
         raise InputError(f"Cannot import {where}: {type(error).__name__}: {error}") from error
     return getattr(module, name, None), f"{path or where}:{name}"
 

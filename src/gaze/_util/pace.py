@@ -1,4 +1,4 @@
-"""Spacing out the requests that a process sends to one server, from any thread or event loop.
+"""This module spaces out a process's requests to one server, from any thread or event loop.
 
 Requests start in the order they came, at least the caller's interval apart. When the server says
 429, all wait as long as it asks, and then start a gap apart. The gap shrinks with every success
@@ -43,7 +43,7 @@ class Pace:
 
     def slow_down(self, started: float, pause: float) -> None:
         now = time.monotonic()
-        if started >= self._slowed_at:  # requests already in flight say nothing of the new gap
+        if started >= self._slowed_at:  # Requests already in flight say nothing of the new gap.
             growth = 2 if self.successes == self._successes_when_slowed else 1.25
             self._gap = min(max(growth * self._gap, _FIRST_GAP), _LONGEST_GAP)
             self._slowed_at, self._successes_when_slowed = now, self.successes

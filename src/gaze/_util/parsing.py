@@ -1,4 +1,4 @@
-"""Finding JSON in what a model wrote."""
+"""This module finds the JSON in what a model wrote."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _THOUGHT_END = re.compile(r"</(?i:think(?:ing)?)>|<unused95>|\[/THINK\]|◁/thin
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 _SHORTEST_SALVAGE = 20
 _MOST_STARTS = 200
-"""How many broken objects are passed over. Each can cost a reading of the whole text."""
+"""At most this many broken objects are skipped, as each can cost a reading of the whole text."""
 
 
 def _finite(literal: str) -> float:
@@ -44,7 +44,7 @@ def parse_json(text: str) -> Any:
 
 
 def whole_object(text: str) -> Json | None:
-    """The object that makes up all of `text`, perhaps within a code fence."""
+    """Return the JSON object that makes up all of `text`, perhaps in a code fence, or `None`."""
     try:
         value = parse_json(_FENCE.sub("", text))
     except ValueError:
@@ -65,7 +65,7 @@ def split_thoughts(text: str) -> tuple[str, str]:
 
 
 def object_spans(text: str) -> Iterator[tuple[str, bool]]:
-    """Each outermost stretch that opens like a JSON object, and whether it closes."""
+    """Yield each outermost stretch of text that opens like a JSON object, and whether it closes."""
     position = 0
     while start := _OBJECT_START.search(text, position):
         depth = 0
@@ -81,7 +81,7 @@ def object_spans(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def extract_json_from_text(text: str) -> Json | None:
-    """The first JSON object in some text, else a cut-off one closed, else `None`.
+    """Return the first JSON object in a text, closing it if it was cut off, or else `None`.
 
     This is for users' own lenient parsing. The loop never accepts a cut-off answer.
     """
@@ -96,7 +96,7 @@ def extract_json_from_text(text: str) -> Json | None:
 
 
 def _first_within(text: str) -> Json | None:
-    """The first whole object, even one that lies inside something broken."""
+    """Return the first whole object, even one that lies inside something broken."""
     for start in islice(_OBJECT_START.finditer(text), _MOST_STARTS):
         with suppress(ValueError, RecursionError):
             return whole_object(text[start.start() : _DECODER.raw_decode(text, start.start())[1]])

@@ -1,4 +1,4 @@
-"""Process-wide settings. Only GAZE's own processes make them: the command and its workers."""
+"""Only GAZE's own processes, the command and its workers, make these process-wide settings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Running Transformers without its log."""
+"""This module silences the log of Transformers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

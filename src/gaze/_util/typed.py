@@ -1,4 +1,4 @@
-"""Reading stored JSON as the typed value that wrote it."""
+"""This module turns stored JSON back into the typed value that it was written from."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _adapter = cache(TypeAdapter[Any])
 
 
 def parse_as(kind: type[T], value: object, where: str) -> T:
-    """Keys that `kind` lacks are ignored, and fields that the value lacks take their defaults."""
+    """Return `value` as a `kind`. Unknown keys are ignored, and missing fields take defaults."""
     try:
         return cast("T", _adapter(cast("Any", kind)).validate_python(value))
     except ValidationError as error:

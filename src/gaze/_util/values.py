@@ -1,4 +1,4 @@
-"""JSON values: freezing, thawing and serialising them."""
+"""This module freezes, thaws and serialises JSON values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import orjson
 Json: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 64
-"""The deepest nesting accepted in a schema, an answer or a tool's arguments."""
+"""This is the deepest nesting accepted in a schema, an answer or a tool's arguments."""
 
 # Asking whether a value is a `Mapping` is slow, so the common kinds are asked about first.
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -20,7 +20,7 @@ _SEQUENCES, _MAPPINGS = (list, tuple), (dict, Mapping)
 
 
 class FrozenDict(dict[str, Any]):
-    """A read-only dict. Unlike a mapping proxy, it pickles and `json.dumps` takes it."""
+    """This is a read-only dict. Unlike a mapping proxy, it pickles and `json.dumps` takes it."""
 
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise TypeError("This mapping is read-only. Copy it with dict() to change it.")
@@ -56,7 +56,7 @@ def thaw(value: Any) -> Any:
 
 
 def too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
-    """Whether containers nest more than `limit` levels."""
+    """Say whether containers are nested more than `limit` levels deep."""
     if type(value) in _SCALARS or not isinstance(value, _SEQUENCES + _MAPPINGS):
         return False
     items = value if isinstance(value, _SEQUENCES) else value.values()
@@ -64,16 +64,16 @@ def too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
 
 
 def dumps(value: Any) -> bytes:
-    """Serialise anything as one line of JSON. What JSON has no form for becomes its text."""
+    """Serialise anything as one line of JSON. A value that JSON cannot hold becomes its text."""
     try:
         options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
         return orjson.dumps(value, default=_plain, option=options)
-    except orjson.JSONEncodeError:  # huge integers and lone surrogates, both of which models write
+    except orjson.JSONEncodeError:  # Models write huge integers and lone surrogates.
         return json.dumps(value, default=_plain, separators=(",", ":")).encode()
 
 
 def loads(data: bytes | str) -> Any:
-    """Parse JSON, including all that `dumps` writes. Raises `ValueError` otherwise."""
+    """Parse JSON, including all that `dumps` writes, or raise a `ValueError`."""
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
@@ -84,7 +84,6 @@ def loads(data: bytes | str) -> Any:
 
 
 def json_text(value: Any) -> str:
-    """A value as compact JSON text."""
     return dumps(value).decode()
 
 

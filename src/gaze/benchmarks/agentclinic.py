@@ -1,4 +1,4 @@
-"""AgentClinic's NEJM cases (Schmidgall et al., 2024): ask, examine, then diagnose.
+"""In AgentClinic's NEJM cases (Schmidgall et al., 2024) a model asks, examines and diagnoses.
 
 The dialogue is the ordinary loop with two more tools. Each answers with its whole part of the
 case's record, so what the model learns never depends on the words that it happened to use.
@@ -37,7 +37,7 @@ _ASKS_DIAGNOSIS = re.compile(
     r"((most|likely|probable|underlying|correct|best) )*diagnosis\b)",
     re.IGNORECASE,
 )
-"""Not "Which test confirms the diagnosis?". A question that is missed merely keeps its options."""
+"""This must not match "Which test confirms the diagnosis?". A missed question keeps its options."""
 _AMONG_OPTIONS = re.compile(r"\b(w)hich(?: one)? of (?:the following|these)", re.IGNORECASE)
 _SUFFIXES = ("", ".jpg", ".jpeg", ".png")
 
@@ -122,7 +122,7 @@ class AgentClinic(Benchmark):
         listed = options if isinstance(options, list) else []
         right = [each for each in listed if isinstance(each, dict) and each.get("correct") is True]
         if len(right) != 1:
-            raise ValueError(f"one of its answers must be correct, and {len(right)} are")
+            raise ValueError(f"exactly one of its answers must be correct, but {len(right)} are")
         vignette = cells.required(row, "question")
         *story, last = re.split(r"(?<=[.!?])\s+(?=[A-Z])", vignette)
         asks, truth = last.endswith("?"), cells.required(right[0], "text")
@@ -151,7 +151,7 @@ def _entry(value: object) -> str:
 
 
 def _names(link: str) -> set[str]:
-    """What a downloaded copy may be called. NEJM's links differ only in their `id`."""
+    """Return the names that a downloaded copy may have. NEJM's links differ only in their `id`."""
     if "://" not in link:
         return {link}
     parts = urlsplit(link)

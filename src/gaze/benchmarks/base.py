@@ -1,4 +1,4 @@
-"""The plug-in that defines a benchmark: a loader, a task and a scorer."""
+"""A benchmark is a plug-in with a loader, a task and a scorer."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gaze.tools.tool import Tool
 
 @dataclass(frozen=True)
 class CaseTask:
-    """What a model is asked about one case.
+    """This holds what a model is asked about one case.
 
     The prompts say what is wanted, never in what form: the loop adds the schema or, in the
     `plain` arm, asks for the same fields as lines of text. These fields of an answer are scored:
@@ -31,7 +31,7 @@ class CaseTask:
     user: str
     schema: Any
     tools: Sequence[Tool | Callable[..., Any]] = ()
-    """Tools of the task itself, offered in every arm that has more than one turn."""
+    """These are the task's own tools. Every arm that has more than one turn offers them."""
 
 
 class Benchmark(ABC):
@@ -39,18 +39,18 @@ class Benchmark(ABC):
 
     name: str = "custom"
     note: str | None = None
-    """What a reader of the scores must know, such as which split they are of."""
+    """This says what a reader of the scores must know, such as which split was scored."""
 
     @abstractmethod
     def load(self, data: Path | None) -> Iterable[Case]:
-        """The cases in a folder or file or, given none, from wherever they are published."""
+        """Return the cases in a folder or file. Given `None`, fetch the published ones."""
 
     @abstractmethod
     def task(self, case: Case) -> CaseTask:
-        """The task for a case, which arrives with its truth removed."""
+        """Return the task for a case, which arrives with its truth removed."""
 
     def score(self, case: Case, prediction: Prediction) -> Mapping[str, float]:
-        """Scores from 0 to 1, besides the standard ones, or values named with a unit, as `_mm`.
+        """Return further scores from 0 to 1, or values whose names end in a unit such as `_mm`.
 
         For a failed case this is called with an empty prediction, to learn which scores apply.
         Each then counts as 0, and a value with a unit is left out of its mean.
@@ -58,7 +58,7 @@ class Benchmark(ABC):
         return {}
 
     def options(self) -> Json:
-        """The keywords that would make this benchmark again. A run records them."""
+        """Return the keywords that would make this benchmark again. A run records them."""
         return {}
 
 

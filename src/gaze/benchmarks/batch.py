@@ -1,4 +1,4 @@
-"""A cohort that is read, and not scored."""
+"""A batch is a cohort that is read but not scored."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The values of a row, whether JSON typed them or a spreadsheet left them as text.
+"""This module reads a row's values, whether JSON typed them or a spreadsheet left them as text.
 
 Each reader takes a row and a column, and raises a `ValueError` that names both column and fix.
 """
@@ -25,7 +25,7 @@ _BOX_FORM = "Write [[x1, y1, x2, y2], ...] in pixels, or [] if there is nothing 
 
 
 def text(row: Cells, column: str) -> str | None:
-    """Text, or `None` for an empty cell. An id or an answer may really be "NA"."""
+    """Return the text, or `None` if it is missing. "NA" is text only as an id or an answer."""
     value = row.get(column)
     if value is None:
         return None
@@ -44,7 +44,7 @@ def number(row: Cells, column: str) -> float | None:
 
 
 def texts(row: Cells, column: str, separators: str = r"[;|\n]") -> tuple[str, ...]:
-    """A list, or text with separators in it."""
+    """Return the items of a list, or of a text that has separators in it."""
     if empty(value := row.get(column)):
         return ()
     if isinstance(value, str):
@@ -61,7 +61,7 @@ def numbers(row: Cells, column: str) -> tuple[float, ...]:
         return ()
     if isinstance(value, str):
         value = value.strip().strip("[]()")
-        # One comma between digits, in a cell with no point, is a decimal comma.
+        # In a list of numbers from 0 to 1, such as "0,9; 0,25", the commas are decimal commas.
         comma = re.fullmatch(r"\s*(0,\d+|[01])([;|\s]+(0,\d+|[01]))*\s*", value)
         value = re.findall(r"[^;|\s]+" if comma else r"[^,;|\s]+", value)
     items = value if isinstance(value, list | tuple) else [value]
@@ -77,14 +77,14 @@ def mapping(row: Cells, column: str) -> dict[str, Any]:
     return {str(name): each for name, each in found.items()}
 
 
-def boxes(row: Cells, column: str, *, flat: bool = False) -> tuple[Rect, ...] | None:
-    """Corners in pixels; `None` for an empty cell. With `flat`, a box may have no area."""
+def boxes(row: Cells, column: str) -> tuple[Rect, ...] | None:
+    """Return the corners of each box in pixels, or `None` for an empty cell."""
     listed = box_list(row, column)
-    return None if listed is None else tuple(box(each, column, flat) for each in listed)
+    return None if listed is None else tuple(box(each, column, flat=False) for each in listed)
 
 
 def box_list(row: Cells, column: str) -> Sequence[Any] | None:
-    """The boxes of a cell, each as it was written."""
+    """Return the boxes of a cell as they were written, or `None` for an empty cell."""
     if empty(value := row.get(column)):
         return None
     listed = value
@@ -102,7 +102,7 @@ def box_list(row: Cells, column: str) -> Sequence[Any] | None:
 
 
 class Faults(list[str]):
-    """Collects the problems of one row, so that one bad cell does not hide the next."""
+    """This collects the problems of one row, so that one bad cell does not hide the next."""
 
     def read(self, reader: Callable[[Cells, str], T], row: Cells, column: str) -> T | None:
         try:
@@ -124,6 +124,7 @@ class Faults(list[str]):
 
 
 def box(value: Any, column: str, flat: bool) -> Rect:
+    """Check that a value is four corners in pixels. With `flat`, the box may have no area."""
     try:
         if not isinstance(value, list | tuple):
             raise ValueError
@@ -148,7 +149,7 @@ def _text(value: Any, column: str) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float) and (value != value or value.is_integer()):
-        return str(int(value)) if value == value else ""  # how pandas writes ids and empty cells
+        return str(int(value)) if value == value else ""  # pandas writes ids and gaps so.
     if isinstance(value, int | float):
         return str(value)
     raise ValueError(f"{column} must be text, not {_shown(value)}")
@@ -174,7 +175,7 @@ def _number(value: Any, column: str) -> float:
 
 
 def _literal(value: str) -> Any:
-    """A list as JSON or Python writes it, else `None`."""
+    """Parse a value as JSON, Python or NumPy prints it, or return `None`."""
     value = value.replace("\N{NO-BREAK SPACE}", " ")
     if _NUMPY_TEXTS.fullmatch(value.strip()):
         # NumPy prints no commas, and Python would join the neighbouring strings into one.

@@ -1,4 +1,4 @@
-"""GEMeX-ThinkVG: questions on chest X-rays, with the regions that answer them (Liu, 2025)."""
+"""GEMeX-ThinkVG asks about chest X-rays, and for the regions behind each answer (Liu, 2025)."""
 
 from __future__ import annotations
 
@@ -109,13 +109,13 @@ class Gemex(Benchmark):
 
 
 def _locate(folder: Path, name: str) -> str:
-    """MIMIC-CXR-JPG keeps its patients under `files`, which a path or the folder may include."""
+    """Return an image's path. MIMIC-CXR-JPG's `files` folder may be in either part, or neither."""
     places = (folder / name, folder / "files" / name, folder / name.removeprefix("files/"))
     return str(next(filter(Path.is_file, places), places[0]))
 
 
 def _options(question: str) -> list[str]:
-    """The options that a question lists as "A: ..., B: ...", if their letters run in order."""
+    """Return the options that a question lists as "A: ..., B: ...", if they run in order."""
     parts = _OPTION.split(question)
     letters, texts = "".join(parts[1::2]), [part.strip(" \n,;.'\"[]") for part in parts[2::2]]
     return texts if len(texts) > 1 and all(texts) and ascii_uppercase.startswith(letters) else []
@@ -134,7 +134,7 @@ def _boxes(text: str) -> list[Rect]:
 
 
 def _region_f1(named: Sequence[str], regions: Sequence[str]) -> float:
-    """Names and regions each count their best match, so listing every region gains little."""
+    """Return the F1 of names and regions by their best matches, so listing all gains little."""
     from gaze.evaluation.metrics import token_f1
 
     if not (grid := [[token_f1(name, region) for region in regions] for name in set(named)]):

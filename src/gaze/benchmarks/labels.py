@@ -1,4 +1,4 @@
-"""The truth and the predictions of a classification, as tables hold them."""
+"""This module reads the truth and the predictions of a classification from a table."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from gaze.exceptions import InputError
 
 MOST_CLASSES = 200
 UNCERTAIN = {"ignore": None, "positive": True, "negative": False}
-"""What CheXpert's -1 may count as."""
+"""This says what CheXpert's -1 counts as, for each choice of `--uncertain`."""
 _CHEXPERT = word_table(__file__, "chexpert.toml")["labels"]
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def is_list(value: object) -> bool:
-    """Whether a cell lists diagnoses. Commas and semicolons occur within one."""
+    """Say whether a cell lists diagnoses. Commas and semicolons can be part of a single one."""
     if isinstance(value, str):
         return "|" in value or (value.lstrip().startswith("[") and value.rstrip().endswith("]"))
     return isinstance(value, list | tuple)
@@ -31,13 +31,13 @@ def listed(row: cells.Cells, column: str) -> tuple[str, ...]:
 
 
 def chexpert_columns(table: Table, *, has_truth: bool) -> tuple[str, ...]:
-    """Beside another truth, a few such columns more likely describe the patient."""
+    """Return the table's CheXpert columns. A few beside another truth only describe the patient."""
     found = tuple(name for name in _CHEXPERT if column_name(name) in table.columns)
     return found if len(found) >= 5 or not has_truth else ()
 
 
 def classes_among(names: Iterable[str]) -> tuple[str, ...]:
-    """Each name once, as first spelt. They are sorted, so that their order tells nothing."""
+    """Return each name once, as first spelt, and sorted so that the order gives nothing away."""
     spellings: dict[str, str] = {}
     for name in names:
         spellings.setdefault(column_name(name), name)
@@ -57,7 +57,7 @@ def present_in_list(row: cells.Cells, column: str, classes: Sequence[str]) -> Js
 
 
 def is_present(row: cells.Cells, column: str, uncertain: str) -> bool | None:
-    """As in CheXpert, an empty cell is a finding that the report does not mention."""
+    """Say whether a label is present. As in CheXpert, an empty cell means that it is not."""
     if cells.empty(row.get(column)):
         return False
     word = (cells.text(row, column) or "").lower()
@@ -68,13 +68,13 @@ def is_present(row: cells.Cells, column: str, uncertain: str) -> bool | None:
 
 
 def with_classes(cases: Sequence[Case]) -> list[Case]:
-    """Cases with one diagnosis each, as a choice among all of their diagnoses."""
+    """Make each case's single diagnosis a choice among the diagnoses of all the cases."""
     classes = classes_among(case.diagnosis for case in cases if case.diagnosis)
     return [replace(case, classes=classes) for case in cases]
 
 
 def probability_columns(table: Table, classes: Iterable[str]) -> dict[str, str]:
-    """The column of each label that has one."""
+    """Return the column that holds each label's probability, for the labels that have one."""
     forms = ("{}", "p_{}", "prob_{}", "{}_prob", "probability_{}", "{}_probability")
     spellings = ((name, form.format(column_name(name))) for name in classes for form in forms)
     return {name: column for name, column in spellings if column in table.columns}
@@ -83,9 +83,9 @@ def probability_columns(table: Table, classes: Iterable[str]) -> dict[str, str]:
 def probabilities(
     row: cells.Cells, column: str, classes: Sequence[str], columns: Mapping[str, str]
 ) -> dict[str, float]:
-    """From an object in `column` or from a column for each label, under the labels' own names."""
+    """Return each label's probability, from an object in `column` or from its own column."""
     given = {name: row.get(each) for name, each in columns.items()} | cells.mapping(row, column)
-    if not given:  # free diagnoses count as classes here, and every row may have its own
+    if not given:  # There may be as many classes as rows, so do not go through them in vain.
         return {}
     spelt, found = {column_name(name): name for name in classes}, {}
     for name in given:

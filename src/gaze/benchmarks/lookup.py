@@ -1,4 +1,4 @@
-"""Finding the benchmark that a name, a file or a class path refers to."""
+"""This module finds the benchmark that a name, a file or a class path refers to."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ BENCHMARKS = tuple(name for name in _CLASSES if name not in (OWN_CASES, BATCH))
 def find_benchmark(
     name: str | Path | Benchmark, data: Path | None = None, **options: Any
 ) -> tuple[Benchmark, Path | None]:
-    """The benchmark, and the `data` to pass to its `load`.
+    """Return the benchmark, and the `data` to pass to its `load`.
 
     `name` is a built-in name, a file of cases, a data set's folder, `package.module:Class` or
     `file.py:Class`.
@@ -63,7 +63,7 @@ def find_benchmark(
 
 
 def restore_benchmark(name: str, options: Mapping[str, Any]) -> Benchmark | None:
-    """The benchmark that a run recorded, if it is built in. No plug-in is imported."""
+    """Return the benchmark that a run recorded, if it is built in. No plug-in is imported."""
     return _make(_built_in(name), dict(options)) if name in _CLASSES else None
 
 
@@ -124,7 +124,7 @@ def _unknown(text: str, path: Path) -> str:
 
 
 def _plug_in(reference: str) -> type[Benchmark]:
-    """The class that `package.module:Class` or `file.py:Class` names."""
+    """Import the class that `package.module:Class` or `file.py:Class` names."""
     where, _, name = reference.rpartition(":")
     kind, whole = import_named(reference)
     if not (isinstance(kind, type) and issubclass(kind, Benchmark)):

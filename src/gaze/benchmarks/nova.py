@@ -1,4 +1,4 @@
-"""NOVA: rare brain MRI, with captions, diagnoses and boxes (Bercea et al., 2025)."""
+"""NOVA has brain MRI of rare diseases, with captions, diagnoses and boxes (Bercea et al., 2025)."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ def _gold(row: Json) -> Json:
 
 
 def _clipped(box: Json, size: Size) -> Rect:
-    """Corners inside the image, where a model's boxes must also lie."""
+    """Return a box's corners, clipped to the image as a model's boxes are."""
     x, y = box["x"], box["y"]
     right, bottom = min(x + box["width"], size[0]), min(y + box["height"], size[1])
     if right <= max(x, 0) or bottom <= max(y, 0):

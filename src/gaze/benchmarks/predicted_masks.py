@@ -1,4 +1,4 @@
-"""A folder of predicted masks, each named by its case, as segmentation networks write them."""
+"""This module reads a folder of predicted masks, in which each file is named after its case."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ def read_mask_folder(folder: Path, cases: Sequence[Case]) -> dict[str, Predictio
     known, found, strays = {case.id for case in cases}, dict[str, Path](), []
     for path in sorted(each for each in folder.glob("[!.]*") if _SUFFIX.search(each.name)):
         stem = _SUFFIX.sub("", path.name)
-        # An export writes what a file's name cannot hold as in a URL.
+        # `gaze export` percent-encodes the characters that a file's name cannot hold.
         name = next((n for n in (stem, unquote(stem)) if n in known), _ENDING.sub("", stem))
         if name not in known:
             strays.append(path.name)
         elif found.setdefault(name, path) != path:
             raise InputError(f"{folder} has two masks for {name}: {found[name].name}, {path.name}.")
     if not found:
-        raise InputError(f"{folder} holds no mask named by a case, such as {cases[0].id}.nii.gz.")
+        raise InputError(f"{folder} has no mask named after a case, such as {cases[0].id}.nii.gz.")
     if strays:
-        message = "%s: left out %d file(s) named by no case, the first being %s."
+        message = "%s: left out %d file(s) that are not named after a case. The first is %s."
         _log.warning(message, folder, len(strays), strays[0])
     return {name: Prediction(raw={}, mask=str(path.absolute())) for name, path in found.items()}

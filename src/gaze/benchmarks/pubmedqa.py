@@ -1,4 +1,4 @@
-"""PubMedQA: research questions, answered from an abstract without its conclusion (Jin, 2019)."""
+"""PubMedQA asks research questions about abstracts that lack their conclusion (Jin, 2019)."""
 
 from __future__ import annotations
 

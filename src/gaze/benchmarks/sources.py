@@ -1,4 +1,4 @@
-"""Where data sets come from: the hub, a link or a folder; and the cache that keeps pictures."""
+"""This module gets data sets from the hub, a link or a folder, and caches their pictures."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ _SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg"}
 
 
 def from_hub(repository: str, patterns: Sequence[str], extra: str) -> Path:
-    """The folder that holds these files of a data set on the Hugging Face Hub."""
+    """Download these files of a data set from the Hugging Face Hub, and return their folder."""
     hub = import_extra("huggingface_hub", extra)
     try:
         return Path(
             hub.snapshot_download(repository, repo_type="dataset", allow_patterns=list(patterns))
         )
-    except Exception as error:  # the hub raises its own errors, its HTTP client's and OSError
+    except Exception as error:  # The hub raises its own errors, its HTTP client's and OSError.
         cause = shorten(str(error).strip().partition("\n")[0], 160).rstrip(".")
         raise InputError(
             f"Cannot download {repository} from the Hugging Face Hub ({cause}). "
@@ -36,7 +36,7 @@ def from_hub(repository: str, patterns: Sequence[str], extra: str) -> Path:
 
 
 def find_files(data: Path, patterns: Sequence[str], what: str) -> list[Path]:
-    """The file itself or, in a folder, the files that match the first pattern to match any."""
+    """Return `data` if it is a file, or else its files that match the first pattern to match."""
     if data.is_file():
         return [data]
     for pattern in patterns:
@@ -46,7 +46,7 @@ def find_files(data: Path, patterns: Sequence[str], what: str) -> list[Path]:
 
 
 def image_folder(given: Path | str | None, *usual: Path) -> Path:
-    """The folder given, else the first usual place that exists."""
+    """Return the folder that was given, or else the first usual place that exists."""
     if given is None:
         return next((folder for folder in usual if folder.is_dir()), usual[0]).absolute()
     if not (folder := Path(given).expanduser()).is_dir():
@@ -55,7 +55,7 @@ def image_folder(given: Path | str | None, *usual: Path) -> Path:
 
 
 def size_of(path: Path) -> Size | None:
-    """From a picture's header, if it can be read."""
+    """Return the width and height in a picture's header, or `None` if it cannot be read."""
     from PIL import Image
 
     try:
@@ -73,18 +73,18 @@ def cache_folder() -> Path:
 
 
 def picture_path(content: bytes) -> Path:
-    """Where the cache keeps these bytes."""
+    """Return the path at which the cache keeps a picture with these bytes."""
     suffix = next((end for start, end in _SUFFIXES.items() if content.startswith(start)), "")
     return cache_folder() / "pictures" / (hashlib.sha256(content).hexdigest() + suffix)
 
 
 def link_path(url: str) -> Path:
-    """Where the cache keeps what a link leads to."""
+    """Return the path at which the cache keeps the download of a link."""
     return cache_folder() / "links" / hashlib.sha256(url.encode(errors="replace")).hexdigest()
 
 
 def keep(path: Path, content: bytes) -> None:
-    """Write a file of the cache once, and whole or not at all."""
+    """Write a file to the cache, whole or not at all, unless it is already there."""
     try:
         if path.is_file() and path.stat().st_size == len(content):
             return
@@ -97,7 +97,7 @@ def keep(path: Path, content: bytes) -> None:
 
 
 def download(url: str) -> bytes:
-    """The body at a link, within limits on size and time. A `ValueError` says why not."""
+    """Return the body at a link, within limits on size and time, or raise a `ValueError`."""
     from aiohttp import ClientError
 
     async def get() -> bytes:

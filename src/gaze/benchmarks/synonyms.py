@@ -1,4 +1,4 @@
-"""A user's own synonyms for diagnoses."""
+"""This module reads a user's own synonyms for diagnoses."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ LONGEST_NAME = 300
 def match_options(
     rule: str | None, synonyms: GivenSynonyms | None, recorded: MatchOptions = STRICT
 ) -> MatchOptions:
-    """What is not given stays as recorded."""
+    """Return the `recorded` options, with the rule and the synonyms replaced where given."""
     groups = recorded.synonyms if synonyms is None else _groups(synonyms)
     return MatchOptions(recorded.rule if rule is None else rule, groups)
 

@@ -1,4 +1,4 @@
-"""The wording and schemas that the benchmarks share. No prompt names a diagnosis."""
+"""The benchmarks share this wording and these schemas. No prompt names a diagnosis."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gaze.exceptions import InputError
 from gaze.processor.default_task import CAPTION, CONFIDENCE, DIAGNOSES, FINDINGS, SYSTEM, record
 
 TRUTH_OF = {"caption": "caption", "diagnosis": "diagnosis", "localization": "boxes"}
-"""Each task, and the field of a case that holds its truth."""
+"""This maps each task to the field of a case that holds its truth."""
 TASKS = tuple(TRUTH_OF)
 TEXT_SYSTEM = (
     "You are a physician answering for a research project. Weigh the evidence, and say only "
@@ -35,7 +35,7 @@ _FIELDS = {
 
 
 def read_tasks(task: str | Sequence[str]) -> tuple[str, ...]:
-    """The tasks that `--task` names, in their usual order."""
+    """Return the tasks that `--task` names, in their usual order."""
     given = task.split(",") if isinstance(task, str) else task
     names = {name.strip().lower().replace("localisation", "localization") for name in given}
     if not names or not names <= {"all", *TASKS}:
@@ -57,7 +57,7 @@ def answer_schema(choices: Sequence[str] = ()) -> Json:
 
 
 def reading_task(case: Case, tasks: Sequence[str] = (), opening: str | None = None) -> CaseTask:
-    """Ask the case's question, if it has one, and for each of the tasks."""
+    """Build a prompt and a schema for the case's question, its classes and each of the tasks."""
     parts = [opening] if opening else []
     fields: Json = {}
     if case.history:

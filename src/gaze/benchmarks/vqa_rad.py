@@ -1,4 +1,4 @@
-"""VQA-RAD: clinicians' questions about radiology images (Lau et al., 2018)."""
+"""VQA-RAD has clinicians' questions about radiology images (Lau et al., 2018)."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class VqaRad(Benchmark):
         return reading_task(case)
 
     def _keep_split(self, table: Table) -> None:
-        """The authors' release holds both splits, and marks the test questions' `phrase_type`."""
+        """Drop the other split's rows. In the authors' file, `phrase_type` tells the split."""
         tested = [str(row.get("phrase_type")).startswith("test") for _, row in table.rows]
         if any(tested):
             if self.split not in ("test", "train"):

@@ -1,1 +1,1 @@
-"""JSON Schema: checking values against it, coercing them towards it, and walking it."""
+"""This package checks values against a JSON Schema, coerces them towards it, and walks it."""

@@ -1,4 +1,4 @@
-"""Users' ways of writing an answer's schema, brought to one form."""
+"""This module brings the ways in which users write an answer's schema to one form."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _RULES = {
     *("minProperties", "maxProperties", "unevaluatedProperties"),
     *("dependentRequired", "dependentSchemas", "dependencies"),
 }
-"""JSON Schema ignores unknown keys, so without one of these an example answer passes for one."""
+"""A dict with none of these keys accepts any answer, and is probably an example and no schema."""
 
 
 def answer_format(schema: Any) -> Json | None:

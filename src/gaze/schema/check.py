@@ -1,4 +1,4 @@
-"""Validation against the whole of a JSON Schema, with messages that a model can act on."""
+"""This module validates values against a JSON Schema, with messages that a model can act on."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ def check_schema(schema: Node) -> None:
 
 
 def violations(value: Any, schema: Node) -> list[str]:
-    """How a value breaks a schema, each with the JSON Pointer of the part at fault."""
+    """Describe how a value breaks a schema, with the JSON Pointer of each part at fault."""
     try:
         errors = list(islice(_validator(dumps(schema)).iter_errors(value), _MOST_VIOLATIONS))
-    except ValueError as error:  # a value that JSON cannot hold
+    except ValueError as error:  # The value is one that JSON cannot hold.
         return [str(error)]
     return [_describe(error) for error in errors]
 
@@ -44,6 +44,6 @@ def _validator(schema: bytes) -> jsonschema_rs.Validator:
 def _describe(error: jsonschema_rs.ValidationError) -> str:
     path = "".join(f"/{step}" for step in error.instance_path)
     message = error.message
-    if len(message) > 400:  # the value is quoted first, and the rule that it broke comes last
+    if len(message) > 400:  # Keep both ends: the value comes first, and the broken rule last.
         message = f"{shorten(message, 100)} {message[-300:]}"
     return f"{path}: {message}" if path else message

@@ -1,4 +1,4 @@
-"""Turning values of the wrong JSON type into the type that a schema asks for."""
+"""This module turns a value of the wrong JSON type into the type that its schema asks for."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def coerce(value: Json, schema: Node) -> list[str]:
 
 
 def as_number(value: Any) -> float | None:
-    """A finite number, from a number or numeric text."""
+    """Return a number or numeric text as a finite float, or else `None`."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -59,7 +59,7 @@ def as_bool(value: Any) -> bool | None:
 
 
 def clamp_confidence(value: Any) -> float | None:
-    """A confidence from 0 to 1, from a number or a word such as "high". Else `None`."""
+    """Return a confidence from 0 to 1 for a number or a word such as "high", or else `None`."""
     if (number := as_number(value)) is not None:
         return min(1.0, max(0.0, number))
     return _CONFIDENCE_WORDS.get(value.strip().lower()) if isinstance(value, str) else None

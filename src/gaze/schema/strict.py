@@ -1,4 +1,8 @@
-"""The schemas that APIs can enforce. In OpenAI's, nothing is optional, so answers are mended."""
+"""This module narrows a schema to what a vendor's API can enforce.
+
+OpenAI's strict mode has no optional fields, so a model writes null for them. Those nulls are
+taken out of its answer again.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ _MOST_PROPERTIES, _MOST_CHOICES, _MOST_LEVELS = 5000, 1000, 10
 
 
 def strict_schema(schema: Json) -> Json | None:
-    """The nearest strict schema, or `None` where one would shut out valid answers.
+    """Return the nearest strict schema, or `None` if it would shut out valid answers.
 
     Limits that strict mode lacks are left out. The user's own schema still enforces them.
     """
@@ -63,7 +67,7 @@ def strict_schema(schema: Json) -> Json | None:
 
 
 def closed_schema(schema: Json) -> Json | None:
-    """The nearest schema by Anthropic's rules: closed objects, no bounds and no recursion."""
+    """Return the nearest schema with closed objects, no bounds and no recursion, for Anthropic."""
 
     def close(node: Json) -> Json:
         if "oneOf" in node:

@@ -1,4 +1,4 @@
-"""Walking a schema, alone or beside a value."""
+"""This module walks a schema, alone or together with a value."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
 
 
 def unwrap(schema: Node) -> Node:
-    """The JSON Schema itself, whether or not it is wrapped as a `response_format`."""
+    """Return the JSON Schema itself, whether or not it is wrapped as a `response_format`."""
     inner = schema.get("json_schema", schema)
     wrapped = isinstance(inner, Mapping) and isinstance(inner.get("schema"), Mapping)
     return inner["schema"] if wrapped else schema
@@ -51,7 +51,7 @@ def map_schema(schema: Any, change: Callable[[Json], Json]) -> Any:
 
 
 def resolve(reference: str, root: Node) -> Any:
-    """What a `$ref` of the form `#/a/b` points to, or `None`."""
+    """Return what a `$ref` of the form `#/a/b` points to, or `None`."""
     node: Any = root if reference == "#" or reference.startswith("#/") else None
     for step in unquote(reference).split("/")[1:]:
         if isinstance(node, list | tuple):
@@ -62,8 +62,8 @@ def resolve(reference: str, root: Node) -> Any:
 
 
 def expand(node: Any, root: Node, followed: frozenset[str] = frozenset()) -> Iterator[Node]:
-    """A subschema, and all that it refers to or combines."""
-    if not isinstance(node, (dict, Mapping)):  # asking about a dict first is much quicker
+    """Yield a subschema, and every one that it refers to or combines."""
+    if not isinstance(node, (dict, Mapping)):  # Asking about a dict first is much quicker.
         return
     yield node
     if _LEADS_ON.isdisjoint(node):
@@ -77,7 +77,7 @@ def expand(node: Any, root: Node, followed: frozenset[str] = frozenset()) -> Ite
 
 
 def types_of(nodes: Sequence[Node]) -> list[str]:
-    """Every type that the subschemas name."""
+    """Return every type that the subschemas name."""
     declared = [node.get("type", ()) for node in nodes]
     return [name for kind in declared for name in ([kind] if isinstance(kind, str) else kind)]
 
@@ -113,7 +113,7 @@ def rewrite(value: Any, schema: Node, visit: Visitor) -> Any:
 
 
 def _tag_matches(value: Json, node: Node) -> bool:
-    """False for the branches of a tagged union that the value's own tag rules out."""
+    """Say whether the value's own tag allows this branch of a tagged union."""
     for key, child in node.get("properties", {}).items():
         if key in value and isinstance(child, (dict, Mapping)):
             allowed = [child["const"]] if "const" in child else child.get("enum", ())
@@ -126,7 +126,7 @@ def _fields(nodes: Sequence[Node], key: str) -> Iterator[Any]:
     for node in nodes:
         named = [node["properties"][key]] if key in node.get("properties", ()) else []
         for pattern, child in node.get("patternProperties", {}).items():
-            with suppress(re.error):  # JSON Schema's patterns are not all Python's
+            with suppress(re.error):  # Python cannot compile every JSON Schema pattern.
                 named += [child] if re.search(pattern, key) else []
         yield from named or [node.get("additionalProperties")]
 

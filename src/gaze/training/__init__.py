@@ -1,1 +1,1 @@
-"""Environments and rewards, which need no RL library, and in `trainer` the binding to TRL."""
+"""The environments and rewards here need no RL library. Only `trainer` uses TRL."""

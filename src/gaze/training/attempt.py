@@ -1,4 +1,4 @@
-"""One rollout of a policy on one case."""
+"""An attempt is one rollout of a policy on one case."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ from gaze.trace.events import Failed
 from gaze.training.rewards.completions import EpisodeCompletion
 
 Reward = Callable[[Any, Any, Any], float | Awaitable[float]]
-"""Given the prompt, the completion and the case."""
+"""A reward is called with the prompt, the completion and the case."""
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """What follows a reply: more messages or, at the end, the reward."""
+    """This holds what follows a reply: more messages or, at the end, the reward."""
 
     messages: list[Json]
     reward: float | None = None
     sequence_broken: bool = False
-    """Whether the reply was tidied on entering the history, so that the next prompt does not
+    """This is true if the reply was tidied on entering the history, so the next prompt does not
     extend the tokens that were sampled."""
 
     @property
@@ -44,7 +44,7 @@ class Feedback:
 
 
 class Attempt:
-    """Made by `Environment.reset`. Show the policy `messages` and `tools`, and `step` its reply."""
+    """`Environment.reset` makes this. Show the policy `messages` and `tools`; `step` its reply."""
 
     def __init__(self, rollout: Rollout, case: Mapping[str, Any], reward: Reward) -> None:
         self._rollout, self._score = rollout, reward
@@ -56,22 +56,22 @@ class Attempt:
         if size := self._size:
             self._info = {"image_size": list(size), "image_area": math.prod(size)} | self._info
         self.result: AgenticResult | None = None
-        """The valid answer, once there is one."""
+        """This is the valid answer, once there is one."""
         self.reward: float | None = None
 
     @property
     def messages(self) -> list[Json]:
-        """The whole conversation, in Chat Completions form. It only grows."""
+        """Return the whole conversation in Chat Completions form. It only grows."""
         return list(thaw(self._rollout.request.messages + self._last))
 
     @property
     def tools(self) -> list[Json]:
-        """The same on every turn, so that the prompt's tokens are too."""
+        """Return the tools. They never change, so that the prompt's tokens do not either."""
         return list(thaw(self._rollout.request.tools or ()))
 
     @property
     def request(self) -> ChatRequest:
-        """What a server would be asked next, for a policy that holds its reply to the schema."""
+        """Return what a server would be asked next, so that a policy can constrain its reply."""
         return copy.deepcopy(self._rollout.request)
 
     @property
@@ -83,7 +83,7 @@ class Attempt:
         return self._rollout.recorder.trace
 
     def summary(self) -> Json:
-        """How it went, in plain values for a trainer's log."""
+        """Return how the attempt went, in plain values for a trainer's log."""
         trace, outcome = self.trace, self._rollout.recorder.outcome
         return {
             "reward": self.reward,
@@ -100,12 +100,12 @@ class Attempt:
         said, written = _read(reply, request)
         try:
             outcome = await self._rollout.step(said)
-        except BaseException as error:  # half a turn cannot be taken up again
+        except BaseException as error:  # Half a turn cannot be taken up again.
             self.abandon(error)
             raise
         if isinstance(outcome, ChatRequest):
             if isinstance(tools := self._rollout.toolbox, ToolRegistry):
-                tools.get_image_manager().free_pixels()  # hundreds may be waiting on the policy
+                tools.get_image_manager().free_pixels()  # Hundreds may be waiting on the policy.
             kept, *new = outcome.messages[len(request.messages) :]
             return Feedback(thaw(new), sequence_broken=_wording(kept) != _wording(written))
         self._last = [{"role": "assistant", "content": said.text, **said.log.echo}]
@@ -125,13 +125,13 @@ class Attempt:
         judged = self._prompt, EpisodeCompletion(result, self._size), self._info
         given = await asyncio.to_thread(self._score, *judged)
         reward = float(await given if inspect.isawaitable(given) else given)
-        if not math.isfinite(reward):  # it would spoil the advantages of its whole group
+        if not math.isfinite(reward):  # It would spoil the advantages of its whole group.
             raise InputError(f"A reward must be a finite number, not {reward}.")
         return reward
 
 
 def _wording(message: Mapping[str, Any]) -> list[Any]:
-    """All of a message that a chat template writes."""
+    """Return the parts of a message that a chat template writes."""
     wording: list[Any] = [text_of(message)]
     for call in message.get("tool_calls") or ():
         function = call.get("function", call)
@@ -142,7 +142,7 @@ def _wording(message: Mapping[str, Any]) -> list[Any]:
 
 
 def _read(reply: Any, request: ChatRequest) -> tuple[ChatReply, Json]:
-    """The reply read as a server's is, so that calls in its text count, and as it was written."""
+    """Return the reply parsed as a server's would be, and the message as the policy wrote it."""
     if isinstance(reply, ChatReply):
         return reply, {"content": reply.text, "tool_calls": reply.calls}
     reply = {"content": reply} if isinstance(reply, str) else _plain(reply, "text or a message")
@@ -155,7 +155,7 @@ def _read(reply: Any, request: ChatRequest) -> tuple[ChatReply, Json]:
         reply = {"choices": [choice], "usage": reply.get("usage")}
     try:
         text, calls_made, log = read_reply(reply, request, Profile())
-    except FaultError:  # the server's failure must not count as the policy's turn
+    except FaultError:  # The server's failure must not count as the policy's turn.
         raise InputError(f"There is no message in {shorten(json_text(reply), 200)}") from None
     # Without its reasoning, a turn in the history is not the one whose tokens the trainer holds.
     message = choice_in(reply).get("message") or {}

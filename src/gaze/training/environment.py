@@ -1,4 +1,4 @@
-"""The environment, free of any RL library. It steps the same `Rollout` as inference and replay."""
+"""The environment needs no RL library. It steps the same `Rollout` as inference and replay."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from gaze.training.rows import exclusions_of, images_of, without_truth
 
 
 class Environment:
-    """Cases, a task and a reward. Make one with `of_benchmark` or `of_processor`.
+    """This holds cases, a task and a reward. Make one with `of_benchmark` or `of_processor`.
 
     It holds nothing of any attempt, so any number can run at once. No image is read before `reset`.
     """
@@ -62,7 +62,7 @@ class Environment:
         log_dir: Path | str | None = None,
         **processor_options: Any,
     ) -> Self:
-        """Whatever `gaze eval` takes, with the same prompts and scorers.
+        """Make an environment from whatever `gaze eval` takes, with the same prompts and scorers.
 
         `model` is never called: its name only chooses its family's box convention.
         """
@@ -93,9 +93,9 @@ class Environment:
         image_base_path: Path | str | None = None,
         log_dir: Path | str | None = None,
     ) -> Self:
-        """Your own task. Its prompts get each case as `metadata`, less the fields of its truth.
+        """Make an environment from your own task. Its prompts get each case without its truth.
 
-        `cases` may be a JSON Lines file. Its images are then sought beside it, and next from here.
+        `cases` may be a JSON Lines file. Images are sought beside it, then in the working folder.
         """
         folders = [Path(image_base_path or "").absolute()]
         if isinstance(cases, str | os.PathLike):
@@ -103,7 +103,7 @@ class Environment:
             folders = folders if image_base_path else [file.parent, *folders]
         else:
             load = partial(thaw, list(cases))
-        processor = with_max_turns(processor, None)  # later changes to the original have no effect
+        processor = with_max_turns(processor, None)  # The copy is safe from later changes.
         harness = harness_of(processor, for_policy=True)
 
         def begin(case: Json, path: Path | None) -> Awaitable[Rollout]:
@@ -115,7 +115,7 @@ class Environment:
 
     @cached_property
     def cases(self) -> list[Json]:
-        """Each with its truth, as plain JSON values."""
+        """Return the cases with their truth, as plain JSON values."""
         return self._load()
 
     async def reset(self, case: Mapping[str, Any] | int) -> Attempt:

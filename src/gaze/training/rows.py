@@ -1,4 +1,4 @@
-"""Cases of no fixed form, which users' own processors read."""
+"""This module reads the fields of free-form cases, which users' own processors take."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LINK = re.compile(r"data:|\w\w+://")
 
 
 def images_of(case: Mapping[str, Any], *folders: Path) -> list[Any]:
-    """From `image_path`, `image` or `images`. Whatever is not a path is taken to be pixels."""
+    """Return the `image_path`, `image` or `images`. Whatever is not a path is taken as pixels."""
     images = _images(case)
     return [path_of(each, *folders) if isinstance(each, str | Path) else each for each in images]
 
@@ -30,7 +30,7 @@ def holds_pixels(case: Mapping[str, Any]) -> bool:
 
 
 def path_of(name: str | Path, *folders: Path) -> Path:
-    """In the first folder that has it. A file of cases may have been written on Windows."""
+    """Return the path in the first folder that has it. Windows separators are accepted."""
     if isinstance(name, str) and _LINK.match(name):
         raise InputError(f"The image {shorten(name, 60)} is a link. Save it, and give its path.")
     places = [folder / Path(str(name).replace("\\", "/")).expanduser() for folder in folders]
@@ -38,12 +38,16 @@ def path_of(name: str | Path, *folders: Path) -> Path:
 
 
 def exclusions_of(case: Mapping[str, Any]) -> list[str]:
-    """What searches must withhold. A PMID is often written as a number."""
+    """Return what searches must withhold as text, since a PMID is often written as a number."""
     return list(map(str, _listed(case.get("exclude") or [])))
 
 
 def without_truth(case: Mapping[str, Any], processor: object) -> Json:
-    """A row of a `Case`'s fields shows only those that a task may see, or `truth_fields` frees."""
+    """Return the fields that a prompt may see.
+
+    The processor's `truth_fields` are hidden. If the row has only a `Case`'s fields, so are the
+    other ones that a benchmark's task would not get.
+    """
     hidden = set(getattr(processor, "truth_fields", TRUTH_FIELDS)) | {"truth"}
     if "id" in case and case.keys() <= _CASE_FIELDS | {"sha256", "case_index"}:
         hidden |= _CASE_FIELDS - {*VISIBLE, *TRUTH_FIELDS}

@@ -1,4 +1,4 @@
-"""Data sets as they are published. Each layout turns a folder's files into rows of a cases file."""
+"""Each layout turns the files of a data set, as it was published, into rows of a cases file."""
 
 from gaze.benchmarks.layouts.detection import FoundCases, find_layout
 

@@ -1,4 +1,4 @@
-"""BIDS, strict or loose: a mask's images are those of its subject and session, in its space."""
+"""In BIDS, a mask's images are those of its subject and session that lie in its space."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class _BidsFile:
     entities: dict[str, str]
     suffix: str
     said: frozenset[str]
-    """The words of its name after the subject and session, and of its pipeline's."""
+    """These are the words of its name and its pipeline's, without subject, session and space."""
     derived: bool
 
     @property
@@ -71,7 +71,7 @@ def find(top: Path, files: Sequence[Path]) -> Listing:
 
 
 def _whole_subjects(root: Path, some: list[Path]) -> list[Path]:
-    """Given only the scans' folder, or only the masks', the other half lies outside it."""
+    """Return all files of these subjects, as the folder given may hold only scans or only masks."""
     subjects = {path.name.partition("_")[0] for path in some}
     holders = [root, *(root / name for name in _RAW), root / "derivatives"]
     holders += (each for each in root.glob("derivatives/*") if not each.name.startswith("sub-"))
@@ -112,7 +112,8 @@ def _images_for(mask: _BidsFile, files: list[_BidsFile]) -> list[_BidsFile]:
     scans = [file for file in files if file.sequence]
     alike = [file for file in scans if file.space == mask.space]
     if not alike and not _TEMPLATE.search(mask.space or ""):
-        alike = [file for file in scans if file.space is None]  # such as space-T1w
+        # Any other space, such as space-T1w, is that of the patient's own scans.
+        alike = [file for file in scans if file.space is None]
     raw = [file for file in alike if not file.derived]
     return raw or [file for file in alike if file.path.parent == mask.path.parent] or alike
 
@@ -122,7 +123,7 @@ def _is_bids(path: Path) -> bool:
 
 
 def _root_of(path: Path) -> Path:
-    """The folder that holds both the scans and `derivatives`."""
+    """Return the folder that holds both the scans and `derivatives`."""
     subject = next((each for each in path.parents[:3] if each.name.startswith("sub-")), path)
     derivatives = next((e for e in subject.parents[:3] if e.name == "derivatives"), None)
     if derivatives:

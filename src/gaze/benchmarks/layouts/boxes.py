@@ -1,4 +1,4 @@
-"""What COCO and YOLO share: a picture's row, from its boxes and their classes."""
+"""This module makes a picture's row from its boxes and their classes, for COCO and YOLO."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from gaze.benchmarks.layouts.listing import Listing
 from gaze.geometry import Rect, Size, area, clip, ordered
 
 Marked = tuple[Rect, str | None]
-"""A box in pixels, and its class."""
+"""This is a box in pixels with the name of its class."""
 
 
 def around(coordinates: Sequence[float]) -> Rect:
-    """The box of a polygon that is given as x, y, x, y and so on."""
+    """Return the box around a polygon that is given as x, y, x, y and so on."""
     xs, ys = coordinates[::2], coordinates[1::2]
     return min(xs), min(ys), max(xs), max(ys)
 
 
 def box_columns(marked: Sequence[Marked], size: Size | None, image: Path, listing: Listing) -> Json:
-    """Boxes are cut to their picture. Class names go in a column that no model or score reads."""
+    """Return the boxes, cut to their picture, and their classes, which no model or score reads."""
     boxes, classes = [], []
     for given, name in marked:
         box = [round(float(n), 2) for n in (clip(ordered(given), size) if size else ordered(given))]

@@ -1,4 +1,4 @@
-"""BraTS: a case's sequences and its segmentation, named as in any year's release."""
+"""This layout finds a BraTS case's sequences and mask, named as in any year's release."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gaze.benchmarks.layouts.names import SEQUENCES, is_volume, stem
 
 _ORDER = ("FLAIR", "T1", "T1ce", "T2")
 _MASKS = ("seg", "segm", "gtv", "ot", "glistrboost_manuallycorrected", "glistrboost")
-"""By preference: the TCGA release has an automatic mask beside the corrected one."""
+"""The first that exists is used. The TCGA release has an automatic and a corrected mask."""
 _PARTS = "|".join(("flair|t2f|t1|t1n|t1ce|t1c|t1gd|t2|t2w", *_MASKS))
 _SINCE_2017 = re.compile(rf"(.+?)[-_]({_PARTS})", re.IGNORECASE)
 _UNTIL_2016 = re.compile(rf"VSD\..*\.(?:MR_)?({_PARTS})(?:\.\d+)?", re.IGNORECASE)
@@ -52,7 +52,7 @@ def find(top: Path, files: Sequence[Path]) -> Listing:
 
 
 def _recognise(path: Path) -> _BratsFile | None:
-    """Some releases and mirrors put each file in a folder of its own, which has its name."""
+    """Say what a file is. Some releases put each file in a folder that has the file's name."""
     wrapped = is_volume(path.parent) or path.parent.name == stem(path)
     name = stem(path.parent if wrapped else path)
     folder = path.parent.parent if wrapped else path.parent

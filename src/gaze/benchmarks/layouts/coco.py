@@ -1,4 +1,4 @@
-"""COCO detection files, among them those that `gaze export` writes."""
+"""This layout reads COCO detection files, among them those that `gaze export` writes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gaze.exceptions import InputError
 
 _SLICES = ("plane", "slice", "first_slice", "last_slice")
 _PREDICTED = "Boxes predicted by a model"
-"""How an export describes the file that is not the truth."""
+"""An export gives this description to the file that holds predictions."""
 
 
 def find(top: Path, files: Sequence[Path]) -> Listing:
@@ -51,12 +51,12 @@ def find(top: Path, files: Sequence[Path]) -> Listing:
 def _may_be_coco(path: Path) -> bool:
     if path.suffix.lower() != ".json" or path.stat().st_size > MAX_TEXT_BYTES:
         return False
-    data = path.read_bytes().replace(b"\0", b"")  # which UTF-16 has between these letters
+    data = path.read_bytes().replace(b"\0", b"")  # UTF-16 has NULs between these letters.
     return b'"images"' in data and b'"annotations"' in data and b'"file_name"' in data
 
 
 def _has_boxes(whole: Json) -> bool:
-    """COCO's files of captions have the same lists."""
+    """Say whether this is a detection file. COCO's files of captions have the same two lists."""
     images, marks = whole.get("images"), whole.get("annotations")
     if not (isinstance(images, list) and isinstance(marks, list)):
         return False
@@ -96,7 +96,7 @@ def _add_set(
 
 
 def _by_place(entry: Json, marks: list[Json]) -> list[tuple[Json, list[Json]]]:
-    """An exported image as one entry for each box that has a place of its own, with that box."""
+    """Split an exported image into one entry for each box that names its own image or slice."""
     if "case" not in entry or not ("file_names" in entry or any("slice" in m for m in marks)):
         return [(entry, marks)]
     files = entry.get("file_names") or [entry["file_name"]]
@@ -151,7 +151,7 @@ def _numbers(values: list[Any]) -> list[float]:
 def _locate(
     name: PurePosixPath, listed_in: Path, pictures: Callable[[], dict[str, list[Path]]]
 ) -> Path | None:
-    """COCO does not say where its images are. `instances_val.json` means those in `val`."""
+    """Find an image, as COCO does not say where. `instances_val.json` prefers a folder `val`."""
     if (direct := listed_in.parent / name).is_file() or (name.is_absolute() and direct.exists()):
         return direct.resolve() if ".." in name.parts else direct
     hints = {*words(f"{listed_in.stem} {name.parent}")} - MASK_WORDS

@@ -1,4 +1,4 @@
-"""Telling which layout a folder has."""
+"""This module tells which layout a folder has."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ _LAYOUTS = (
     ("YOLO", yolo.find, "images/NAME.jpg and labels/NAME.txt"),
     ("image and mask pairs", pairs.find, "NAME.png and NAME_mask.png, or images/ and masks/"),
 )
-"""The most particular comes first. A layout does not see the files that an earlier one took."""
+"""The most specific layout comes first, and later ones do not see the files that it took."""
 
 
 @dataclass(frozen=True)
 class FoundCases:
     layout: str
     rows: list[Json]
-    """Rows of a cases file, with absolute paths."""
+    """These are rows of a cases file, with absolute paths."""
     note: str | None
-    """What was left out, or should be checked."""
+    """This says what was left out, or should be checked."""
 
 
 def find_layout(folder: Path | str) -> FoundCases:
-    """The cases in a data set's folder, a folder above it or a patient's; or in one COCO file."""
+    """Find the cases in a data set's folder, one above it, a patient's folder or a COCO file."""
     given = Path(folder).expanduser().resolve()
     if not given.exists():
         raise FileNotFoundError(f"{folder}: no such file or folder.")
@@ -61,7 +61,7 @@ def _unknown(folder: Path, listings: dict[str, Listing]) -> str:
 
 
 def with_unique_ids(rows: list[Json]) -> list[Json]:
-    """An id that recurs, as in train/ and val/, gains the first folder that tells them apart."""
+    """Prefix each id that recurs, as in train/ and val/, with the folder that tells them apart."""
     sharing = grouped(rows, lambda row: row["id"])
     used = {name for name, alike in sharing.items() if len(alike) == 1}
     for name, alike in sharing.items():

@@ -1,6 +1,6 @@
-"""What the name of a file says about it.
+"""This module reads what the name of a file says about it.
 
-A model is told only names from the list here, so no word of a file's name can give the truth away.
+A model is told only the labels in `file_words.toml`, so a file's name cannot give the truth away.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def words(text: str) -> list[str]:
 
 
 def sequence_in(text: str) -> str | None:
-    """The sequence or modality that a name speaks of."""
+    """Return the sequence or modality that a name mentions, if any."""
     said = words(text)
     named: list[str] = [SEQUENCES[word] for word in said if word in SEQUENCES]
     named = [name for name in named if name != "MR"] or named
@@ -55,7 +55,7 @@ def sequence_in(text: str) -> str | None:
 
 
 def labels_for(names: Sequence[str | None]) -> list[str]:
-    """A different label for each image, or none if nothing is known of any."""
+    """Return a different label for each image, or an empty list if no image has a name."""
     if not any(names):
         return []
     known = [name or "image" for name in names]

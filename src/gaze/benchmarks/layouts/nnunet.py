@@ -1,4 +1,4 @@
-"""nnU-Net, with a file for each channel, and the Decathlon, with all channels in one."""
+"""nnU-Net has a file for each channel, and the Decathlon has all channels in one file."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def find_decathlon(top: Path, files: Sequence[Path]) -> Listing:
 
 
 def _splits(files: Sequence[Path]) -> Iterator[tuple[list[Path], dict[str, Path], Json]]:
-    """The images of each split, its masks by case, and the data set's description."""
+    """Yield each split's images, its masks by case, and the data set's description."""
     for folder, images in grouped(filter(is_scan, files), lambda path: path.parent).items():
         if split := re.fullmatch(r"images(Tr|Ts|Va|Val)", folder.name):
             labels, described = folder.parent / f"labels{split[1]}", folder.parent / "dataset.json"
@@ -91,14 +91,14 @@ def _is_a_mask(name: str) -> bool:
 
 
 def _label(name: str | None) -> str | None:
-    """The data set's own name for a channel. It is the same in every case, so it tells of none."""
+    """Return the data set's name for a channel, unless it names a normalisation or a lesion."""
     if not name or name.lower() in _NORMALISATIONS:
         return None
     return name if LESION_WORDS.isdisjoint(words(name)) else sequence_in(name)
 
 
 def _chosen_labels(description: Json, listing: Listing) -> Json:
-    """nnU-Net's `ignore` marks voxels that nobody labelled, which are no lesion."""
+    """Return `mask_labels` without nnU-Net's `ignore`, which marks voxels that nobody labelled."""
     labels = dataset_labels(description)
     ignored = labels.pop("ignore", [])
     if len(named := {name: numbers for name, numbers in labels.items() if any(numbers)}) > 1:

@@ -1,4 +1,4 @@
-"""Images and masks that are paired by their names or their folders.
+"""This layout pairs images and masks by their names or their folders.
 
 Take from a name the words that say what a file is, such as `mask`, `image` and `flair`, and what is
 left names its case. The same is done to folders, so `images/` and `masks/` become one. A mask that
@@ -41,7 +41,7 @@ class _NamedFile:
     path: Path
     said: _Key
     place: _Key
-    """The words of its folders, without those that say what they hold."""
+    """These are the words of its folders, except those such as `images` and `masks`."""
 
     @property
     def name(self) -> _Key:
@@ -96,7 +96,7 @@ def _without(said: Iterable[str], unwanted: Iterable[str]) -> _Key:
 
 
 def _sort(top: Path, files: Sequence[Path]) -> tuple[list[_NamedFile], list[_NamedFile]]:
-    """The images and the masks. Previews and predictions are neither."""
+    """Separate the images from the masks. Previews and predictions are neither."""
     scans = [path for path in files if is_scan(path)]
     scans += {path.parent: 0 for path in scans if path.suffix == ".dcm" and path.parent != top}
     parents = {path.parent for path in scans}
@@ -128,7 +128,10 @@ def _folder_words(folder: Path) -> _Key:
 
 
 def _mask_folders(folders: dict[Path, _Key]) -> set[Path]:
-    """`train_masks` beside `train` is one. A data set called `brain-segmentation` is not."""
+    """Return the folders of masks, such as `train_masks` beside `train`.
+
+    A mask word that all such siblings share, as in `brain-segmentation`, does not count.
+    """
     found = {path for path, said in folders.items() if said and {*words(path.name)} <= MASK_WORDS}
     counts = {path: sum(word in MASK_WORDS for word in said) for path, said in folders.items()}
     for alike in grouped(folders, lambda path: _without(folders[path], _ROLES)).values():
@@ -158,7 +161,7 @@ def _by_name(images: list[_NamedFile], masks: list[_NamedFile]) -> _Pairs:
 
 
 def _one_format(images: list[_NamedFile], mask: _NamedFile) -> list[_NamedFile]:
-    """A picture that is named like a volume is its preview, and a second format is a copy."""
+    """Keep one file of each image. A picture named like a volume is only its preview."""
     images = [file for file in images if not file.may_be_mask] or images
     kept = [file for file in images if is_volume(file.path) == is_volume(mask.path)] or images
     return [alike[0] for alike in grouped(kept, lambda file: file.name).values()]
@@ -179,7 +182,7 @@ def _by_folder(images: list[_NamedFile], masks: list[_NamedFile], paired: _Pairs
 
 
 def _may_be_scan_of(image: _NamedFile, mask: _NamedFile) -> bool:
-    """Not if their names have numbers of their own, which differ."""
+    """Say whether an image may be the mask's scan. It must have every number in the mask's name."""
     if image.may_be_mask:
         return False
     if not is_volume(mask.path):
@@ -189,7 +192,7 @@ def _may_be_scan_of(image: _NamedFile, mask: _NamedFile) -> bool:
 
 
 def _case_id(mask: _NamedFile, images: Sequence[_NamedFile]) -> str:
-    """What the names of a mask and its image share, or else the name of their folder."""
+    """Return what the names of a mask and its image share, or else the name of their folder."""
     first = images[0]
     if not mask.name or mask.name not in (first.name, first.case):
         folders = first.path.parents
@@ -202,7 +205,7 @@ def _case_id(mask: _NamedFile, images: Sequence[_NamedFile]) -> str:
 
 
 def _label(path: Path, count: int) -> str | None:
-    """A DICOM image always gets one, or it would go by its series' description."""
+    """Return an image's label. DICOM always gets one, or its description would be shown."""
     is_dicom = path.suffix == ".dcm" or not is_scan(path)
     sequence = sequence_in(stem(path)) or ("scan" if is_dicom else None)
     visit = _VISIT.search(path.name) if count > 1 else None

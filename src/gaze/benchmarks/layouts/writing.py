@@ -1,4 +1,4 @@
-"""Saving found cases as a file, for a person to check and edit."""
+"""This module saves found cases as a file, for a person to check and edit."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _COLUMNS |= {"boxes", "width", "height", "group", "classes"}
 
 
 def write_cases(rows: Sequence[Json], path: Path) -> None:
-    """Files below the cases file are named relative to it, so that they can move together."""
+    """Write the rows. Files below the cases file get relative paths, so they can move with it."""
     if path.suffix.lower() != ".jsonl":
         raise InputError(f"The cases are written as JSON Lines, so {path} must end in .jsonl.")
     if path.exists() and not _is_replaceable(path):
@@ -33,7 +33,7 @@ def write_cases(rows: Sequence[Json], path: Path) -> None:
 
 
 def _is_replaceable(path: Path) -> bool:
-    """A file to which someone has added columns is not."""
+    """Say whether a file is empty or holds only found cases, with no column that a person added."""
     if not path.is_file() or path.stat().st_size == 0:
         return path.is_file()
     try:

@@ -1,4 +1,4 @@
-"""YOLO: a text file for each picture, with a line for each box or polygon, in fractions."""
+"""YOLO has a text file for each picture, with a line for each box or polygon, in fractions."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _is_derived(path: Path) -> bool:
 
 
 def _label_folder(folder: Path, images: list[Path]) -> Path | None:
-    """`labels` in the place of the last `images`, or the pictures' own folder."""
+    """Return the folder of these pictures' labels: `labels` in place of `images`, or their own."""
     parts = folder.parts
     if places := [at for at, part in enumerate(parts) if part.lower() == "images"]:
         name = "Labels" if parts[at := places[-1]] == "Images" else "labels"
@@ -57,7 +57,7 @@ def _label_folder(folder: Path, images: list[Path]) -> Path | None:
         if twin.is_dir() and any(_label_file(twin, image) for image in images):
             return twin
         if twin.is_dir() and not any(twin.iterdir()) and _settings(twin):
-            return twin  # a split of normal images
+            return twin  # This split has only normal images.
     beside = (path for image in images if (path := _label_file(folder, image)))
     try:
         first = next((lines[0] for path in beside if (lines := _lines(path))), None)
@@ -71,7 +71,7 @@ def _label_file(folder: Path, image: Path) -> Path | None:
 
 
 def _settings(labels: Path) -> Json:
-    """The nearest `data.yaml`, or list of classes."""
+    """Read the nearest `data.yaml` or list of classes."""
     import yaml
 
     for folder in (labels, *labels.parents[:3]):
@@ -115,7 +115,8 @@ def _box(line: str, with_keypoints: bool) -> Rect | None:
         kind, *values = map(float, line.split())
     except ValueError:
         return None
-    values = values[:4] if with_keypoints or len(values) == 5 else values  # a fifth is a confidence
+    if with_keypoints or len(values) == 5:  # A fifth value is a confidence.
+        values = values[:4]
     if not kind.is_integer() or len(values) < 4 or len(values) % 2:
         return None
     if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values):
@@ -127,7 +128,7 @@ def _box(line: str, with_keypoints: bool) -> Rect | None:
 
 
 def _size(image: Path) -> Size:
-    """Width and height as the picture is shown, which is how YOLO's tools label it."""
+    """Return the width and height as the picture is shown, which is how YOLO's tools label it."""
     from PIL import Image
 
     from gaze.config import get_config

@@ -1,1 +1,1 @@
-"""Functions from a completion and a case to a number from 0 to 1."""
+"""A reward turns a completion and a case into a number from 0 to 1."""

@@ -1,4 +1,4 @@
-"""The base of every reward, and weighted sums of them."""
+"""This module has the base class of every reward, and weighted sums of rewards."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ _log = logging.getLogger(__name__)
 
 
 class BaseRewardFunction(ABC):
-    """Scores one completion: a string, a message, or a list of messages."""
+    """Subclass this to score a completion, which is a string, a message or a list of messages."""
 
     def __getattr__(self, name: str) -> Any:
-        """A rubric names its functions by `__name__`. Unlike a property, this lets it be set."""
+        """Supply `__name__`, by which a rubric names a reward. Unlike a property, it can be set."""
         return type(self).__name__ if name == "__name__" else self.__getattribute__(name)
 
     @abstractmethod
     def __call__(self, prompt: Any, completion: Any, info: Any) -> float:
-        """`info` is the case, with its truth."""
+        """Return the reward. `info` is the case, with its truth."""
 
     def _extract_prediction(self, completion: Any) -> str:
-        """The completion's text or, in an environment, the answer's `answer` if it has one."""
+        """Return the completion's text or, in an environment, its `answer` field if it has one."""
         said = completion.result.final_response if isinstance(completion, EpisodeCompletion) else {}
         return as_text(said["answer"]) if "answer" in said else extract_completion_text(completion)
 
     def _warn(self, fault: str) -> None:
-        """Say what a case lacks, which would otherwise pass for a policy that cannot learn."""
+        """Warn once of what a case lacks, which would otherwise look like a failure to learn."""
         said = vars(self).setdefault("_warned", set())
         if fault not in said:
             said.add(fault)
@@ -39,7 +39,7 @@ class BaseRewardFunction(ABC):
 
 
 class CombinedReward(BaseRewardFunction):
-    """A weighted sum. The weights, equal by default, add up to 1."""
+    """This is a weighted sum of rewards. The weights, equal by default, must add up to 1."""
 
     def __init__(
         self,

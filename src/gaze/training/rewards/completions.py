@@ -1,4 +1,4 @@
-"""What a reward is given to judge."""
+"""This module reads the completions and cases that a reward is given."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from gaze.geometry import Size
 
 
 class EpisodeCompletion(list[Json]):
-    """The completion of an episode that ended well.
+    """This is the completion of an episode that ended with a valid answer.
 
-    To any reward it is one assistant message that holds the checked answer, boxes in source pixels.
-    Ours also read `result`, to learn which parts of that answer are boxes, and `image_size`,
-    as a case may have a field of that name which means something else.
+    Any reward sees one assistant message that holds the answer, with its boxes in source pixels.
+    GAZE's rewards also read `result`, to learn which parts are boxes. They read `image_size` from
+    here, because a case's field of that name may mean something else.
     """
 
     def __init__(self, result: AgenticResult, image_size: Size | None) -> None:
@@ -24,7 +24,7 @@ class EpisodeCompletion(list[Json]):
 
 
 def extract_completion_text(completion: Any) -> str:
-    """A string itself, or what the last assistant message says."""
+    """Return a string as it is, or else the text of the last assistant message."""
     if _field(completion, "role"):
         return content_text(completion)
     if isinstance(completion, list | tuple) and any(_field(each, "role") for each in completion):
@@ -46,7 +46,7 @@ def as_text(value: Any) -> str:
 
 
 def first_of(info: Any, *names: str) -> Any:
-    """The first of these fields to have a value. A table fills the ones that a row lacks."""
+    """Return the first of these fields that is not `None`, which is how a table fills its gaps."""
     return next((value for name in names if (value := _field(info, name)) is not None), None)
 
 

@@ -1,4 +1,4 @@
-"""The reward for one box."""
+"""This module rewards a reply for how well its box overlaps the true one."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _BRACKETED = re.compile(rf"\[{','.join([_NUMBER] * 4)}\]")
 
 
 class IoUReward(BaseRewardFunction):
-    """The overlap of the reply's box with the case's `bbox` or `reference_bbox`.
+    """This rewards the overlap of the reply's box with the case's `bbox` or `reference_bbox`.
 
     A box over more than `area_penalty_start` of the image loses reward, down to none for the whole
     image. So a box in pixels needs `info["image_area"]`, and with `normalized` earns 0 without it.
@@ -57,7 +57,7 @@ class IoUReward(BaseRewardFunction):
             box = _box_in(extract_completion_text(completion))
             return 0.0 if box is None else self._score(box, truth, image_area)
         if self._in_fractions(truth) and (size := completion.image_size):
-            truth = Affine(a=size[0], e=size[1]).rect(truth)  # a region is in pixels
+            truth = Affine(a=size[0], e=size[1]).rect(truth)  # A region is in pixels.
         return fmean(self._score(region.box, truth, image_area) for region in regions)
 
     def _score(self, box: Rect, truth: Rect, image_area: float | None) -> float:
@@ -79,7 +79,7 @@ class IoUReward(BaseRewardFunction):
 
 
 def as_box(values: Any) -> Rect | None:
-    """The first four values as corners, if they are finite numbers."""
+    """Return the first four values as corners, if they are finite numbers."""
     values = values.tolist() if hasattr(values, "tolist") else values
     if not isinstance(values, Sequence) or isinstance(values, str):
         return None
@@ -88,7 +88,7 @@ def as_box(values: Any) -> Rect | None:
 
 
 def _box_in(text: str) -> Rect | None:
-    """The reply's last word on the matter. A draft in its reasoning is none."""
+    """Return the last box in a reply. A draft in its reasoning does not count."""
     spoken = split_thoughts(text)[1]
     for span, _ in reversed(list(object_spans(spoken))):
         found = whole_object(span)

@@ -1,4 +1,4 @@
-"""Rewards that compare a reply with the case's `gold`, `reference` or `answer`."""
+"""These rewards compare a reply with the case's `gold`, `reference` or `answer`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
 
 class _TextReward(BaseRewardFunction):
     def _texts(self, completion: Any, info: Any) -> tuple[str, str]:
-        """What was said, and the truth. An accent is the same whether or not it is composed."""
+        """Return what was said and the truth, with their accents in one Unicode form."""
         if (truth := first_of(info, "gold", "reference", "answer")) is None:
             self._warn("a case has no gold, reference or answer, so only an empty reply matches.")
         said = spoken(self._extract_prediction(completion))
@@ -31,7 +31,7 @@ class _TextReward(BaseRewardFunction):
 
 
 class ExactMatchReward(_TextReward):
-    """1 if the texts are equal once tidied, else 0."""
+    """This gives 1 if the texts are equal once tidied, and 0 otherwise."""
 
     def __init__(
         self, normalize: bool = True, case_sensitive: bool = False, strip_braces: bool = True
@@ -52,7 +52,7 @@ class ExactMatchReward(_TextReward):
 
 
 class TokenF1Reward(_TextReward):
-    """The F1 of the two texts' tokens. A negation is never a stop word."""
+    """This gives the F1 of the two texts' tokens. A negation is never a stop word."""
 
     STOPWORDS = frozenset[str](word_table(__file__, "stop_words.toml")["words"])
 

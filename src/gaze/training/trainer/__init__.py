@@ -1,4 +1,4 @@
-"""The binding to TRL and PEFT. They are imported only once `train` has checked its input."""
+"""This package trains with TRL and PEFT, which it imports once `train` has checked its input."""
 
 from gaze.training.trainer.job import train
 from gaze.training.trainer.recipe import TrainingProgress

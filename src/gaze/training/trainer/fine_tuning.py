@@ -1,4 +1,4 @@
-"""Supervised fine-tuning on a run's good episodes."""
+"""This module fine-tunes a model on a run's good episodes."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class _ExampleTrainer(Trainer):
 
 
 class _Examples:
-    """The lines of a chat export. They hold their pictures, so each is read when it is used."""
+    """This gives the episodes of a chat export. They hold pictures, so each is read when used."""
 
     def __init__(self, path: Path, model: Loaded) -> None:
         self._path, self._model = path, model
@@ -71,7 +71,7 @@ class _Examples:
         return exchanges
 
     def _exchanges(self, messages: list[Json], tools: list[Json] | None) -> Iterator[Exchange]:
-        """A rejected reply or a failed call is read by later turns, but not taught."""
+        """Yield the turns to teach. Rejected replies and failed calls are only read as context."""
         model = self._model
         end = getattr(model.processor, "tokenizer", model.processor).eos_token_id
         for at, message in enumerate(messages):
@@ -84,7 +84,7 @@ class _Examples:
 
 
 def _written(message: Json, tools: Sequence[Json] | None) -> str:
-    """As an embedded model writes: one call or one JSON object, with no prose around it."""
+    """Return a reply as an embedded model writes it: one call or JSON object, with no prose."""
     text = split_thoughts(text_of(message))[1].strip()
     if calls := message.get("tool_calls"):
         bare = {"role": "assistant", "tool_calls": calls[:1]}

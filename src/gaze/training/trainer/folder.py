@@ -1,4 +1,4 @@
-"""The folder of a training, and whether the one that is there may be resumed."""
+"""This module lays out a training's folder, and checks whether it may be resumed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gaze.training.trainer.recipe import StageName
 
 SETTINGS = "training.json"
 _WHOLE = "whole"
-"""An empty file, written last. A crash can leave a checkpoint half written."""
+"""This empty file is written last, because a crash can leave a checkpoint half written."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class TrainingFolder:
         return max(((int(each.name.split("-")[-1]), each) for each in found), default=(0, None))
 
     def check(self, settings: Json, steps: int) -> None:
-        """Refuses a folder that holds anything but this very training."""
+        """Refuse a folder that holds anything but a training with these settings."""
         advice = "choose another --out."
         held = [self.path] if self.path.is_file() else list(self.path.glob("*"))
         if self.path / SETTINGS not in held:

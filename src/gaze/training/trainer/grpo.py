@@ -1,4 +1,4 @@
-"""TRL's GRPO on an `Environment`.
+"""This module runs TRL's GRPO on an `Environment`.
 
 TRL groups the cases, turns rewards into advantages and computes the loss. It holds a rollout as one
 row of tokens, which has no place for pictures or for a prompt that is encoded anew each turn. So
@@ -31,7 +31,7 @@ from gaze.training.trainer.policy import Exchange, Policy
 from gaze.training.trainer.stage import Stage, steps_in
 
 _FLAT_STEPS = 10
-"""Training stops if the reward has varied in no group after this many."""
+"""Training stops after this many steps if the reward has not varied within any group."""
 _GAP = "log_probability_gap"
 
 
@@ -109,14 +109,14 @@ class _EpisodeTrainer(GRPOTrainer):
         rows = log_probabilities(model, self._stage.model, rollouts, self.temperature)
         sampled = [t.sampled for rollout in rollouts for each in rollout for t in each.targets]
         gaps = np.abs(torch.cat(rows).detach().cpu().numpy() - sampled)
-        largest = self._metrics["train"][_GAP]  # TRL logs the mean of each list
+        largest = self._metrics["train"][_GAP]  # TRL logs the mean of each list.
         largest[:] = [float(max([0, *largest, *gaps]))]
         padded = torch.stack([torch.nn.functional.pad(row, (0, width - len(row))) for row in rows])
         # The entropy is only logged, and the surprise at a sampled token estimates it.
         return padded, -padded.detach(), None
 
     def _send_telemetry(self) -> None:
-        """TRL would report each training to its makers."""
+        """Do nothing, because TRL would otherwise report each training to its makers."""
 
 
 def _rewards(earned: list[float], **_: Any) -> list[float]:

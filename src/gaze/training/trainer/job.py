@@ -1,4 +1,4 @@
-"""`train`: the checks that come before a model is loaded, and what is left when it is done."""
+"""`train` checks its input before a model is loaded, runs the stages and writes the summary."""
 
 from __future__ import annotations
 
@@ -76,7 +76,8 @@ def train(
     )
     if from_run is None and (not steps or fine_tuning_steps):
         raise InputError(
-            "Without --from there is no fine-tuning: give it a run, or ask only for --steps."
+            "Without --from there is nothing to fine-tune on. Give --from a run, or else "
+            "leave out --fine-tuning-steps and make --steps 1 or more."
         )
     policy, folder = _policy(model, temperature, processor_options), TrainingFolder(Path(out))
     processor_options |= {"adapter": policy, "temperature": temperature, "trace_dir": None}
@@ -114,7 +115,7 @@ def train(
 
 
 def is_first_process() -> bool:
-    """Accelerate starts one for each device. Only the first writes the folder, and reports."""
+    """Say whether this is the first of Accelerate's processes, which alone writes and reports."""
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -132,7 +133,7 @@ def _policy(model: str, temperature: float, options: Json) -> Policy:
 
 
 async def _check_cases(environment: Environment) -> Attempt:
-    """Returns an attempt at the first case with an image, which shows what the model is asked."""
+    """Check the cases, and return an attempt at one of them to show what the model is asked."""
     cases = list(map(Case.from_json, environment.cases))
     check_images(cases, get_config().image, decode=True)
     if isinstance(reward := environment.reward, BenchmarkReward) and (
@@ -147,7 +148,7 @@ async def _check_cases(environment: Environment) -> Attempt:
 
 
 def _good_episodes(run: Path | str, min_score: float, first: Attempt) -> list[StoredEpisode]:
-    """Boxes are taught as the run's model wrote them, so both must be asked for them alike."""
+    """Return the episodes to teach. Their boxes are not converted, so the format must match."""
     good = scoring_at_least(Run.open(run).episodes(), min_score, None)[1]
     theirs = next((each.trace().record.start.task for each in good if each.row.prediction), None)
     ours = first.trace.record.start.task
@@ -166,7 +167,7 @@ def _settings(
     first: Attempt,
     taught: list[StoredEpisode],
 ) -> Json:
-    """All that must stay the same when a training resumes."""
+    """Return everything that must stay the same when a training resumes."""
     start, reward = first.trace.record.start, environment.reward
     assert start.task
     assert start.settings

@@ -1,4 +1,4 @@
-"""The log-probabilities of replies, with gradients.
+"""This module computes the log-probabilities of replies, with gradients.
 
 Each reply is scored after the very prompt that it was written for. One sequence for a whole episode
 would not do: templates respace earlier replies, and tokenizers split them anew.
@@ -24,15 +24,18 @@ from gaze.training.trainer.policy import Exchange
 
 _Episodes = Sequence[Sequence[Exchange]]
 _TREE_POSITIONS = 4096
-"""Attention costs the square of this, so a larger tree takes no further episode."""
+"""A tree with more positions takes no further episode, because attention costs their square."""
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
-"""The inputs that have a value for each token, and that value for a token of a reply."""
+"""These inputs have a value for each token. Each is listed with its value for a reply's tokens."""
 
 
 def log_probabilities(
     network: Any, model: Loaded, episodes: _Episodes, temperature: float = 1.0
 ) -> list[Any]:
-    """For each episode, one for each target. `network` is the model as Accelerate wraps it."""
+    """Return a tensor for each episode, with a value for each of its targets.
+
+    `network` is the model as Accelerate wraps it.
+    """
     exchanges = [exchange for episode in episodes for exchange in episode]
     read = _read_together if is_plain(model) else _read_apart
     scores = torch.cat(list(read(network, model, episodes))).float() / temperature
@@ -80,9 +83,9 @@ class _PrefixTree:
         self._parents: list[int] = []
         self._children: dict[tuple[int, Mark], int] = {}
         self._features: dict[int, Any] = {}
-        """By node, for those within a picture."""
+        """This holds the features of each node that lies within a picture."""
         self._wanted: list[int] = []
-        """For each target, the node whose logits predict it."""
+        """This holds, for each target, the node whose logits predict it."""
 
     def add(self, exchange: Exchange) -> None:
         model, network = self._model, self._model.network

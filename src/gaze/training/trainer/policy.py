@@ -1,4 +1,4 @@
-"""The model in training. It writes through the adapter of `--model hf:NAME`, grammar and all."""
+"""The policy is the model in training. It writes as `--model hf:NAME` does, with its grammar."""
 
 from __future__ import annotations
 
@@ -21,18 +21,18 @@ from gaze.training.attempt import Attempt
 
 @dataclass(frozen=True)
 class Target:
-    """A token of a reply that the loss covers."""
+    """This is a token of a reply that the loss covers."""
 
     at: int
     allowed: NDArray[np.uint8] | None = None
-    """The tokens that it was drawn from, a bit for each. By default, all."""
+    """This has a bit for each token that could have been drawn. `None` allows them all."""
     sampled: float = 0.0
-    """Its log-probability when it was drawn."""
+    """This was the token's log-probability when it was drawn."""
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """One turn: all that the model read, and the tokens that it wrote."""
+    """This holds one turn: all that the model read, and the tokens that it wrote."""
 
     prompt: Any
     reply: Sequence[int]
@@ -49,7 +49,7 @@ class Policy(EmbeddedAdapter):
         self._temperature, self._max_tokens = temperature, max_tokens
 
     def load(self, device: str, first: ChatRequest) -> Loaded:
-        """Refuses a model that cannot take the first request."""
+        """Load the model, and refuse it if it cannot take the first request."""
         self._model = load_unshared(replace(self._source, device=device))
         return self._load_for(first)
 

@@ -1,4 +1,4 @@
-"""How a model is trained, and what is reported as it is."""
+"""These types hold the settings of a training and its reports of progress."""
 
 from __future__ import annotations
 
@@ -34,4 +34,4 @@ class TrainingProgress:
     step: int
     steps: int
     value: float
-    """The step's loss in fine-tuning, and its mean reward in GRPO."""
+    """This is the step's loss in fine-tuning, and its mean reward in GRPO."""

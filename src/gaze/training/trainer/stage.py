@@ -1,4 +1,4 @@
-"""What fine-tuning and GRPO share: the LoRA weights, checkpoints, resuming and progress."""
+"""Fine-tuning and GRPO share these LoRA weights, checkpoints and reports of progress."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gaze.training.trainer.recipe import Recipe, StageName, TrainingProgress
 
 
 def with_lora(model: Loaded, recipe: Recipe) -> Any:
-    """Adds LoRA, in place, to each linear layer of the language model. All else is frozen."""
+    """Add LoRA, in place, to each linear layer of the language model. All else is frozen."""
     layers = {e for e in model.network.get_decoder().modules() if isinstance(e, torch.nn.Linear)}
     layers.discard(model.network.get_output_embeddings())
     names = [name for name, module in model.network.named_modules() if module in layers]
@@ -31,7 +31,7 @@ class Stage:
     name: StageName
     model: Loaded
     network: Any
-    """The model, as PEFT wraps it."""
+    """This is the model as PEFT wraps it."""
     recipe: Recipe
     folder: TrainingFolder
     on_progress: Callable[[TrainingProgress], object]
@@ -42,7 +42,7 @@ class Stage:
             "output_dir": str(self.folder.checkpoints(self.name)),
             "max_steps": steps,
             "learning_rate": rate,
-            "lr_scheduler_type": "constant",  # so that a finished training can be given more steps
+            "lr_scheduler_type": "constant",  # A finished training can then be extended.
             "seed": self.recipe.seed,
             "save_steps": self.recipe.save_every,
             "save_total_limit": 2,
@@ -53,7 +53,7 @@ class Stage:
             "remove_unused_columns": False,
             "dataloader_pin_memory": False,
             "use_cpu": device == "cpu",
-            "bf16": False,  # autocast would make training's numbers differ from sampling's
+            "bf16": False,  # Autocast would make training's numbers differ from sampling's.
             "activation_checkpointing": device == "cuda",
             "activation_checkpointing_kwargs": {"use_reentrant": False},
             # Processes make different numbers of forward passes, so none of those may synchronise.
@@ -62,7 +62,7 @@ class Stage:
         }
 
     def run(self, trainer: Any, reported: str) -> list[Json]:
-        """Take the steps that no checkpoint holds yet. Returns the log of every step."""
+        """Take the steps that no checkpoint holds yet, and return the log of every step."""
         step, checkpoint = self.folder.last_checkpoint(self.name)
         if checkpoint and step >= trainer.args.max_steps:
             set_peft_model_state_dict(self.network, load_peft_weights(str(checkpoint), "cpu"))

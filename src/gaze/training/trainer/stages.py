@@ -1,4 +1,4 @@
-"""From the base model to the trained one. This is where the heavy libraries come in."""
+"""This module takes the base model through both stages. It imports the heavy libraries."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def run_stages(
 ) -> Json:
     processes = PartialState(cpu=not torch.accelerator.is_available())
     model = policy.load(processes.device.type, first)
-    processes.wait_for_everyone()  # the first process has written the examples
+    processes.wait_for_everyone()  # The first process has now written the examples.
     with quiet(), download_bars_only(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You are using 'rollout_func'|`broadcast_buffers` is")
         network = with_lora(model, recipe)
@@ -56,7 +56,7 @@ def run_stages(
 
 
 def _save(network: Any, processor: Any, out: Path) -> None:
-    """The LoRA weights alone, and the whole model with them merged in."""
+    """Save the LoRA weights alone, and also the whole model with them merged in."""
     network.save_pretrained(out / "lora", save_embedding_layers=False)
     with tempfile.TemporaryDirectory(dir=out, prefix=".saving-") as draft:
         network.merge_and_unload().save_pretrained(draft)
