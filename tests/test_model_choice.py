@@ -1,6 +1,5 @@
 """From a name and keys to a server and an API. Providers' addresses are never called."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ from vendors import reply
 
 import gaze
 from gaze.exceptions import FatalAPIError
-from gaze.models.names import CURRENT, DEFAULT_MODEL, retirement_of
+from gaze.models.names import CURRENT, DEFAULT_MODEL
 
 OPENAI, ROUTER = "https://api.openai.com/v1", "https://openrouter.ai/api/v1"
 CLAUDE, GOOGLE = "https://api.anthropic.com/v1", "https://generativelanguage.googleapis.com/v1beta"
@@ -172,31 +171,26 @@ async def test_the_model_that_answered_is_priced(answered, profile, cost):
         assert (await ask(server, profile, GPT))[2].cost == cost
 
 
-async def test_a_retired_model_is_called_so():
-    gone = made_up_error(404, "model: claude-sonnet-4-5", type="not_found_error")
-    advice = f"was retired on 2026-11-30. Name one in service, such as {SONNET}"
-    with serve(gone) as server, pytest.raises(FatalAPIError, match=advice):
+async def test_the_servers_own_words_say_that_a_model_is_gone():
+    gone = made_up_error(404, "The model claude-sonnet-4-5 was retired.", type="not_found_error")
+    with serve(gone) as server, pytest.raises(FatalAPIError, match=r"404: The model .* retired\.$"):
         await ask(server, model="anthropic/claude-sonnet-4.5")
-    with serve("Hi.") as server:  # Google answers this name with another model
-        assert "was retired" in (await ask(server, "gemini", "gemini-2.5-pro"))[2].warnings[0]
-        assert "2027-01-14" in (await ask(server, "openai", "gpt-4o-2024-08-06"))[2].warnings[0]
-        assert (await ask(server, "vllm", "gpt-4o"))[2].warnings == ()
 
 
-def test_the_manual_names_no_model_with_a_shutdown_date():
-    root = Path(__file__).parents[1]
-    pages = root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/*.py")
-    pattern = r"""model(?:_name)?[ =]["']?([\w/.-]+)"""
-    named = {name for page in pages for name in re.findall(pattern, page.read_text("utf-8"))}
-    assert set(CURRENT.values()) <= named
-    assert [name for name in named if retirement_of(name)] == []
+def test_the_manual_shows_the_models_that_gaze_suggests():
+    manual = (Path(__file__).parents[1] / "docs/model-servers.md").read_text("utf-8")
+    assert [name for name in CURRENT.values() if name not in manual] == []
 
 
-@pytest.mark.parametrize("name", [{}, {"model": "openai/gpt-4o"}])
-async def test_a_default_name_old_or_new_says_nothing_of_a_users_own_model(name):
-    given = await gaze.analyze(blob(), adapter=Scripted(DONE), **name)
+async def test_the_default_name_says_nothing_of_a_users_own_model():
+    given = await gaze.analyze(blob(), adapter=Scripted(DONE))
     assert given.run_config.model_name == "support.Scripted"
     with serve(DONE) as server:
-        served = await gaze.analyze(blob(), base_url=server.url, **name)
-    assert server.requests[0]["model"] == name.get("model", DEFAULT_MODEL)
+        served = await gaze.analyze(blob(), base_url=server.url)
+    assert server.requests[0]["model"] == DEFAULT_MODEL
     assert served.trace.of_type("start")[0]["task"]["box_format"] == "xyxy-px"
+
+
+async def test_a_chosen_name_is_recorded_even_beside_an_adapter():
+    result = await gaze.analyze(blob(), adapter=Scripted(DONE), model="openai/gpt-4o")
+    assert result.run_config.model_name == "openai/gpt-4o"

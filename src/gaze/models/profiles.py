@@ -123,7 +123,6 @@ SERVERS: dict[str, Json] = {
 }
 OWN_SERVERS = ("lmstudio", "vllm", "sglang", "llamacpp", "ollama")
 """Those that run open models on the user's own machines."""
-MAKERS = ("openai", "anthropic", "gemini")
 
 _NATIVE: Json = {
     "effort_field": "reasoning",

@@ -27,7 +27,7 @@ from gaze.imaging.scan_cache import ScanCache
 from gaze.imaging.segmentation.choice import load_segmenter
 from gaze.imaging.segmentation.protocol import Segmenter
 from gaze.models.choice import DEFAULT_MODEL, ModelHandle, adapter_for
-from gaze.models.names import FORMER_DEFAULT, DefaultName
+from gaze.models.names import DefaultName
 from gaze.models.profiles import ProfileLike, profile_for
 from gaze.models.protocol import AdapterProtocol
 from gaze.retrieval import Literature
@@ -188,7 +188,7 @@ def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> 
         profile = replace(profile or profile_for(processor.model_name, "", wanted), max_images=None)
     arm = Arm(tools=processor.use_tools, search=processor.use_web_search, toolset=processor.toolset)
     name = processor.model_name
-    unnamed = adapter is not None and (isinstance(name, DefaultName) or name == FORMER_DEFAULT)
+    unnamed = adapter is not None and isinstance(name, DefaultName)
     inline = not profile and adapter is not None and adapter.supports_multipart_tool_content
     setup = Setup(
         arm=arm,

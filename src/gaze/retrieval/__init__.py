@@ -3,7 +3,4 @@
 from gaze.retrieval.hits import Hit, SearchError, SearchResults
 from gaze.retrieval.literature import Literature
 
-Findings = SearchResults
-"""Its name in release 0.1.0."""
-
-__all__ = ["Findings", "Hit", "Literature", "SearchError", "SearchResults"]
+__all__ = ["Hit", "Literature", "SearchError", "SearchResults"]

@@ -19,8 +19,7 @@ from gaze.models.http.prices import listed_cost, profile_cost
 from gaze.models.http.profile_changes import asks_for_responses, changes_for, lower_limit
 from gaze.models.http.replies import read_reply
 from gaze.models.http.requests import request_body
-from gaze.models.names import retirement_of
-from gaze.models.profiles import MAKERS, Profile, ProfileLike, own_fields, profile_for
+from gaze.models.profiles import Profile, ProfileLike, own_fields, profile_for
 from gaze.models.protocol import Generation
 from gaze.models.unsent import unsent, warn_once
 from gaze.types import GenerationLog, Usage
@@ -173,9 +172,6 @@ class OpenAIAdapter:
         sent = given(DIALECTS[profile.api].settings(body))
         settings = {n: getattr(wanted, n) for n in ("max_tokens", "temperature", "seed", "effort")}
         warnings = unsent(self.model_name, settings, sent)
-        at_maker = profile.name in (*MAKERS, "openrouter") or profile.api != "chat"
-        if at_maker and (notice := retirement_of(self.model_name)):
-            warnings.append(notice)
         for warning in warnings:
             warn_once(warning)
         return {"api": profile.api, "model": body.get("model", wanted.model), **sent}, warnings

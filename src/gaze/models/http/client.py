@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
@@ -17,7 +16,6 @@ from gaze.models.http import azure
 from gaze.models.http.dialects import DIALECTS, Dialect, chat
 from gaze.models.http.endpoint import Endpoint
 from gaze.models.http.faults import FaultError, Kind, read_body
-from gaze.models.names import retirement_of
 from gaze.models.profiles import Profile
 
 T = TypeVar("T")
@@ -28,9 +26,6 @@ LONGEST_WAIT = 300.0
 _RATE_LIMIT_RETRY_FACTOR = 4
 """While other requests succeed, a rate-limited one gets this many times its usual retries."""
 
-_UNKNOWN_MODEL = re.compile(
-    r"HTTP 4(04|10)|not a valid model|invalid model|model.*(deprecated|retired|no longer)", re.I
-)
 _ERRORS = {Kind.OVERFLOW: ContextOverflowError, Kind.FATAL: FatalAPIError}
 _FAILURES = (FaultError, TooLargeError, aiohttp.ClientError, TimeoutError, OSError)
 
@@ -156,8 +151,6 @@ class ModelClient:
         quoted = shorten(self._endpoint.redact(str(fault)), 700)
         if fault.status == 401 and not self._endpoint.key:
             quoted += " (No key was sent. Give this server's own as api_key= or GAZE_API_KEY.)"
-        if fault.status in (400, 404, 410) and _UNKNOWN_MODEL.search(quoted):
-            quoted = " ".join(filter(None, (quoted, retirement_of(self._model_name or ""))))
         kind = _ERRORS.get(fault.kind, APIError)
         return kind(f"{self.base_url} failed{tries}: {quoted}", self._model_name, fault.status)
 
