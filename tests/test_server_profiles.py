@@ -1,5 +1,6 @@
 """What each profile sends, strict schemas, and cost. Every reply here is made up."""
 
+import re
 from typing import Literal
 
 import jsonschema_rs
@@ -9,6 +10,9 @@ from servers import ask, episode, made_up_body
 from support import DONE, Call, completion, last_text, serve
 
 import gaze
+from gaze._util.data_files import read_data
+from gaze.models import profiles
+from gaze.models.http.faults import FAULTS
 
 TEXT = {"type": "string"}
 USUAL = {"max_tokens": 99, "temperature": 0.0, "seed": 3}
@@ -210,3 +214,13 @@ async def test_usage_is_summed_over_an_episode_and_recorded():
         result = await episode(server, PRICES)
     assert result.usage == gaze.Usage(2000, 200, 800, 0, 0.0048)
     assert result.trace.outcome["usage"] == vars(result.usage)
+
+
+def test_every_rule_in_the_data_files_is_usable():
+    """A misspelt rule would otherwise fail only for the model or the refusal that matches it."""
+    families = read_data(profiles.__file__, "profiles.toml")["families"]
+    for rules, patterns in (families, {"models", "where"}), (FAULTS["changes"], {"says"}):
+        for rule in rules:
+            assert rule.keys() <= {*patterns, "set", "if_unsupported"}
+            assert all(re.compile(rule[name]) for name in patterns & rule.keys())
+            gaze.Profile(**profiles.with_nulls(rule["set"]))

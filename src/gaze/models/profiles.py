@@ -1,8 +1,4 @@
-"""What differs between servers and between model families, as data.
-
-A profile is built in layers: the server's entry, the API's, then each family whose pattern matches
-the model's name, then the user's own values.
-"""
+"""A profile says what one model takes on one server. `profiles.toml` holds the known ones."""
 
 from __future__ import annotations
 
@@ -10,9 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
-from urllib.parse import urlsplit
 
 from gaze._util.checked import check_fields
+from gaze._util.data_files import read_data
 from gaze._util.values import Json, freeze, thaw
 from gaze.exceptions import InputError
 from gaze.geometry import BoxFormat
@@ -22,63 +18,68 @@ Api: TypeAlias = Literal["chat", "responses", "anthropic", "gemini"]
 
 PRICES = ("input_price", "cached_price", "cache_write_price", "output_price")
 
+_DATA = read_data(__file__, "profiles.toml")
+SERVERS: dict[str, Json] = _DATA["servers"]
+APIS: dict[str, Json] = _DATA["apis"]
+OWN_SERVERS: list[str] = _DATA["own_servers"]
+
 
 @dataclass(frozen=True)
 class Profile:
-    """How to talk to one model on one server. The defaults suit an unknown server."""
+    """This says how to talk to one model on one server. The defaults suit an unknown server."""
 
     name: str = "generic"
     box_format: BoxFormat = BoxFormat.XYXY_PX
     size_multiple: int = 1
     """Views are rendered at multiples of this, so that the model's own resize moves nothing."""
     max_images: int | None = None
-    """The most pictures in one request. Past it the oldest are dropped, but never the scan."""
+    """A request holds at most this many pictures. The oldest are dropped, but never the scan."""
     model_prefix: str = ""
-    """Removed from the model's name before it is sent."""
+    """This is removed from the model's name before the name is sent."""
     token_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     sends_temperature: bool = True
     sends_seed: bool = True
     effort_field: Literal["reasoning_effort", "reasoning"] | None = "reasoning_effort"
     effort_with_tools: bool = True
     cache_control: bool = False
-    """Whether prompt caching has to be asked for."""
+    """If true, prompt caching has to be asked for in each request."""
     schema: Literal["plain", "strict", "closed", "none"] = "plain"
     """The answer schema is sent as it is, by OpenAI's rules, by Anthropic's, or not at all."""
     json_object: bool = False
     schema_with_tools: bool = False
     tool_choice: bool = True
     tools_on_last_turn: bool = False
-    """Whether tools stay listed, with `tool_choice="none"`, when they may not be called."""
+    """If true, tools stay listed, with `tool_choice="none"`, when they may not be called."""
     native_tools: bool = True
-    """If not, tools are described in the prompt and called through a JSON envelope."""
+    """If false, tools are described in the prompt and called through a JSON envelope."""
     user_after_tool: bool = True
-    """If not, a short assistant message is put between tool results and their pictures."""
+    """If false, a short assistant message is put between tool results and their pictures."""
     empty_means_overflow: bool = False
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     input_price: float | None = None
-    """US dollars for a million tokens, as are the next two."""
+    """This and the other prices are in US dollars for a million tokens."""
     cached_price: float | None = None
     output_price: float | None = None
     attempts: int = 8
     first_delay: float = 0.25
-    """The longest wait, in seconds, before the first retry. It doubles with each further one."""
+    """The first retry waits at most this many seconds. The limit doubles with each further one."""
     timeout: float = 300.0
     api: Api = "chat"
     cache_write_price: float | None = None
     square_pictures: bool = False
-    """Whether pictures are padded with black, at the right or the bottom, to a square."""
+    """If true, pictures are padded with black, at the right or the bottom, to a square."""
     pictures_in_results: bool = False
-    """If not, a tool's pictures follow its result in a user message."""
+    """If false, a tool's pictures follow its result in a user message."""
     forbids_resizing: bool = False
-    """Whether to ask the Responses or Messages API to take pictures at their own size."""
+    """If true, the Responses or Messages API is asked to take pictures at their own size."""
     thinking_budget: bool = False
-    """Whether Claude or Gemini takes the effort as a number of tokens."""
+    """If true, Claude or Gemini takes the reasoning effort as a number of tokens."""
     forced_calls: bool = True
-    """Whether Claude can be made to call a tool."""
+    """If true, Claude can be made to call a tool."""
     tools_need_no_effort: bool = False
-    """Whether Chat Completions takes tools only with the effort set to `none`."""
+    """If true, Chat Completions takes tools only when the effort is set to `none`."""
     resends_reasoning: bool = True
-    """Whether a reply's `reasoning` field goes back with it."""
+    """If true, a reply's `reasoning` field is sent back with it in later requests."""
 
     def __post_init__(self) -> None:
         may_be_zero = (*PRICES, "first_delay")
@@ -90,117 +91,11 @@ class Profile:
 
 
 ProfileLike: TypeAlias = Profile | str | Mapping[str, Any] | None
-"""A whole profile, a server's name, or some fields (among them, perhaps, a server's `name`)."""
-
-_OPENAI: Json = {
-    "model_prefix": "openai/",
-    "token_limit": "max_completion_tokens",
-    "schema": "strict",
-    "json_object": True,
-    "schema_with_tools": True,
-    "tools_on_last_turn": True,
-    "max_images": 1500,
-}
-SERVERS: dict[str, Json] = {
-    "generic": {},
-    "openai": _OPENAI,
-    "azure": _OPENAI,
-    "openrouter": {"effort_field": "reasoning", "schema": "strict", "json_object": True},
-    "gemini": {"model_prefix": "google/", "sends_seed": False, "max_images": 3600},
-    "anthropic": {
-        "model_prefix": "anthropic/",
-        "schema": "none",
-        "tools_on_last_turn": True,
-        "effort_field": None,
-        "sends_seed": False,
-        "max_images": 100,
-    },
-    "lmstudio": {"empty_means_overflow": True},
-    "vllm": {"json_object": True},
-    "sglang": {"json_object": True},
-    "llamacpp": {"json_object": True, "effort_field": None},
-    "ollama": {"json_object": True, "tool_choice": False},
-}
-OWN_SERVERS = ("lmstudio", "vllm", "sglang", "llamacpp", "ollama")
-"""Those that run open models on the user's own machines."""
-
-_NATIVE: Json = {
-    "effort_field": "reasoning",
-    "json_object": True,
-    "schema_with_tools": True,
-    "tools_on_last_turn": True,
-    "pictures_in_results": True,
-}
-APIS: dict[str, Json] = {
-    "chat": {},
-    "responses": _NATIVE | {"schema": "strict", "cache_control": True},
-    "anthropic": {
-        **_NATIVE,
-        "model_prefix": "anthropic/",
-        "schema": "closed",
-        "cache_control": True,
-        "sends_temperature": False,
-        "forbids_resizing": True,
-        "forced_calls": False,
-        "max_images": 100,
-    },
-    "gemini": _NATIVE | {"model_prefix": "google/", "sends_seed": True, "max_images": 3600},
-}
-
-NEEDS_RESPONSES = r"gpt-(5\.[4-9]|[6-9])"
-"""The models that take tools with reasoning only through the Responses API."""
-_TO_OPENAI = "^(openai|azure):|:responses"
-_OLDER_CLAUDE = r"claude-(3|(haiku|sonnet|opus)-4([.-][015]\b|-\d{8}|$))"
-
-FAMILIES: tuple[tuple[str, str, Json], ...] = (
-    # The model's name, SERVER:API, and what follows from the two.
-    (r"gemini|gemma", "", {"box_format": "yxyx-1000"}),
-    (r"medgemma", "", {"square_pictures": True}),
-    (r"gemma-?3|medgemma", "^(?!lmstudio|openrouter)", {"native_tools": False}),
-    (r"qwen-?2[._]5[-_]?vl", "", {"size_multiple": 28}),
-    (
-        r"qwen-?[23][-_]?vl|qwen-?3\.[5-9]|qwen3_[5-9](?!b)|gpt-[5-9]",
-        "",
-        {"box_format": "xyxy-1000"},
-    ),
-    (r"glm-?[\d._]*v|intern-?vl|minicpm-?[vo]", "", {"box_format": "xyxy-1000"}),
-    (r"mistral|pixtral|ministral|magistral", ":chat", {"user_after_tool": False}),
-    (r"(^|/)(o\d|gpt-[5-9])", f"^openrouter|{_TO_OPENAI}", {"sends_temperature": False}),
-    (r"(^|/)(gpt-[34]|chatgpt)", _TO_OPENAI, {"effort_field": None}),
-    (r"^openai/(o\d|gpt-\d)", ":responses", {"model_prefix": "openai/"}),
-    (r"^azure/", "^azure", {"model_prefix": "azure/"}),
-    (r"gpt-5\.4-mini", "^openai:chat", {"effort_with_tools": False}),
-    (NEEDS_RESPONSES + "(?!.*(mini|nano))", ":responses", {"forbids_resizing": True}),
-    (r"^openai/", "^openrouter", {"schema_with_tools": True, "tools_on_last_turn": True}),
-    (r"claude", "^openrouter", {"cache_control": True, "tools_on_last_turn": True}),
-    (r"claude-\w+-(4|5$|5-\d{8})", ":anthropic", {"forced_calls": True}),
-    (_OLDER_CLAUDE, ":anthropic", {"thinking_budget": True}),
-    (r"^gemini/", "^gemini|:gemini", {"model_prefix": "gemini/"}),
-    (r"gemini-[3-9]", "^gemini:", {"schema_with_tools": True, "tools_on_last_turn": True}),
-    (r"gemini-([3-9]|\w+-latest)", "", {"sends_temperature": False}),
-    (r"gemini-[12]|gemma", ":gemini", {"schema_with_tools": False, "pictures_in_results": False}),
-    (r"gemini-2", ":gemini", {"thinking_budget": True}),
-    ("", f"^({'|'.join(OWN_SERVERS)}):", {"schema_with_tools": False, "tools_on_last_turn": False}),
-    ("", "^openrouter", {"model_prefix": ""}),
-)
-
-HOSTS = {
-    "api.openai.com": "openai",
-    "openrouter.ai": "openrouter",
-    "generativelanguage.googleapis.com": "gemini",
-    "api.anthropic.com": "anthropic",
-}
-_PORTS = {1234: "lmstudio", 11434: "ollama", 30000: "sglang"}
-
-
-def server_at(url: str) -> str:
-    """The kind of server that an address suggests."""
-    parts = urlsplit(url)
-    return HOSTS.get(parts.hostname or "") or _PORTS.get(parts.port or 0, "generic")
+"""Users give a whole profile, a server's name, or some fields, which may include `name`."""
 
 
 def own_fields(wanted: ProfileLike, api: str | None = None) -> Json:
-    """The fields that the user set, which for a whole profile are all of them."""
+    """Return the fields that the user set, which for a whole profile are all of them."""
     if not isinstance(wanted, Profile | str | Mapping | None):
         raise InputError(f"A profile is a name, a dict or a Profile, not {type(wanted).__name__}.")
     fields = vars(wanted) if isinstance(wanted, Profile) else wanted
@@ -214,7 +109,7 @@ def own_fields(wanted: ProfileLike, api: str | None = None) -> Json:
 def profile_for(
     model_name: str, server: str = "generic", wanted: ProfileLike = None, api: str = "chat"
 ) -> Profile:
-    """The profile of a model on a kind of server, with the user's own values applied last."""
+    """Return the profile of a model on a kind of server, with the user's values applied last."""
     if isinstance(wanted, Profile):
         return wanted
     own = own_fields(wanted)
@@ -222,12 +117,19 @@ def profile_for(
     if not isinstance(server, str) or server not in SERVERS:
         raise InputError(f"There is no profile {server!r}. Choose from {', '.join(SERVERS)}.")
     if isinstance(model_name, DefaultName) and server in ("generic", *OWN_SERVERS):
+        # The user's own server may run any model under a name that nobody chose.
         model_name = model_name if api == "responses" else ""
     values = {"name": server, "api": api, **SERVERS[server], **APIS[api]}
-    for models, places, changes in FAMILIES:
-        if re.search(models, model_name, re.IGNORECASE) and re.search(places, f"{server}:{api}"):
-            values |= changes
-    profile = Profile(**values)
+    for family in _DATA["families"]:
+        models, where = family.get("models", ""), family.get("where", "")
+        if re.search(models, model_name, re.IGNORECASE) and re.search(where, f"{server}:{api}"):
+            values |= family["set"]
+    profile = Profile(**with_nulls(values))
     if unknown := sorted(own.keys() - (known := vars(profile).keys())):
         raise InputError(f"A profile has no field {unknown[0]!r}. It has {', '.join(known)}.")
     return replace(profile, **own)
+
+
+def with_nulls(fields: Json) -> Json:
+    """Return fields from a TOML file, which has no null, with the text "null" read as `None`."""
+    return {name: None if value == "null" else value for name, value in fields.items()}

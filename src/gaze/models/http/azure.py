@@ -1,7 +1,7 @@
-"""Azure OpenAI's two forms of address.
+"""Azure OpenAI has two forms of address.
 
-`/openai/v1` is as OpenAI's own. The older form carries `?api-version=`, and for Chat Completions it
-has the deployment in its path.
+The form that ends in `/openai/v1` works as OpenAI's does. The other carries `?api-version=`, and
+for Chat Completions it has the deployment in its path.
 """
 
 from __future__ import annotations
@@ -9,16 +9,11 @@ from __future__ import annotations
 import re
 from urllib.parse import quote, unquote, urlsplit
 
-_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)$")
 
 
-def is_azure(host: str) -> bool:
-    return host.endswith(_HOSTS)
-
-
 def completed(url: str, version: str | None) -> str:
-    """The base URL, from the resource's bare address too."""
+    """Return the base URL, adding its path if the user gave only the resource's host."""
     return url if urlsplit(url).path else f"{url}/openai{'' if version else '/v1'}"
 
 
@@ -27,7 +22,7 @@ def deployment_in(url: str) -> str | None:
 
 
 def versioned(url: str, path: str, version: str, model: str) -> str:
-    """The address of a request in the older form."""
+    """Return the address of a request in the form that carries `?api-version=`."""
     base = _DEPLOYMENT.sub("", url)
     if path == "chat/completions" and base.endswith("/openai"):
         base += f"/deployments/{quote(deployment_in(url) or model, safe='')}"
@@ -35,7 +30,7 @@ def versioned(url: str, path: str, version: str, model: str) -> str:
 
 
 def key_headers(key: str, version: str | None) -> dict[str, str]:
-    """A Microsoft Entra token is a JWT. The older form takes a key only as `api-key`."""
-    is_token = key.startswith("eyJ")
+    """Return the headers that carry a key. The versioned form takes one only as `api-key`."""
+    is_token = key.startswith("eyJ")  # a Microsoft Entra token is a JWT, and so starts with this
     headers = {} if is_token else {"api-key": key}
     return headers | ({"Authorization": f"Bearer {key}"} if is_token or not version else {})

@@ -82,7 +82,7 @@ class ModelClient:
     async def _send(self, path: str, body: Json | None, profile: Profile) -> aiohttp.ClientResponse:
         endpoint, key = self._endpoint, self._endpoint.key
         if key and profile.name == "azure" and profile.api in ("chat", "responses"):
-            headers = azure.key_headers(key, endpoint.version)
+            headers = azure.key_headers(key, endpoint.azure_version)
         else:
             headers = DIALECTS[profile.api].headers(key, body or {})
         headers["Content-Type"] = "application/json"
@@ -117,7 +117,7 @@ class ModelClient:
             return result
 
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_can_retry),
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, FaultError) and e.can_retry),
             stop=lambda _: spent >= profile.attempts or len(faults) > most_retries,
             wait=lambda state: (faults[-1].wait or 0) + jitter(state),
             reraise=True,
@@ -132,7 +132,7 @@ class ModelClient:
 
     def _as_fault(self, error: BaseException, profile: Profile) -> FaultError:
         if isinstance(error, FaultError):
-            if (error.wait or 0) <= LONGEST_WAIT or not _can_retry(error):
+            if (error.wait or 0) <= LONGEST_WAIT or not error.can_retry:
                 return error
             return FaultError(Kind.FATAL, f"{error} It asks for {error.wait:.0f} s.", error.status)
         if isinstance(error, TooLargeError):
@@ -153,14 +153,6 @@ class ModelClient:
             quoted += " (No key was sent. Give this server's own as api_key= or GAZE_API_KEY.)"
         kind = _ERRORS.get(fault.kind, APIError)
         return kind(f"{self.base_url} failed{tries}: {quoted}", self._model_name, fault.status)
-
-
-def _can_retry(error: BaseException) -> bool:
-    if not isinstance(error, FaultError):
-        return False
-    # A 5xx that speaks of the context or an image is an overflow only if it keeps coming.
-    doubtful = error.kind is Kind.OVERFLOW and (error.status or 0) >= 500
-    return doubtful or error.kind in (Kind.PASSING, Kind.RATE)
 
 
 def _unreachable(error: BaseException) -> bool:

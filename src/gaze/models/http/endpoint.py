@@ -1,4 +1,4 @@
-"""Which server to call, in which API, and which key may be sent to it.
+"""This module decides which server to call, in which API, and which key may be sent to it.
 
 A provider's key goes to that provider's host, over https. `GAZE_ALLOW_CUSTOM_BASE_URL=1` lets it
 go elsewhere. Any other server gets the key that the user gave for it.
@@ -12,38 +12,17 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
+from gaze._util.data_files import read_data
 from gaze._util.http import is_loopback
 from gaze.exceptions import ModelSetupError
 from gaze.models.http import azure
-from gaze.models.profiles import HOSTS, NEEDS_RESPONSES, server_at
 
-_URLS = {
-    "openai": "https://api.openai.com/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "anthropic": "https://api.anthropic.com/v1",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta",
-}
-_URL_VARIABLES = {
-    "anthropic": "ANTHROPIC_BASE_URL",
-    "gemini": "GOOGLE_GEMINI_BASE_URL",
-    "azure": "AZURE_OPENAI_ENDPOINT",
-}
-_KEY_VARIABLES = {
-    "openai": ("OPENAI_API_KEY",),
-    "openrouter": ("OPENROUTER_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    "azure": ("AZURE_OPENAI_API_KEY", "GAZE_API_KEY"),
-}
-_NAMES = {
-    "anthropic": "anthropic/|claude-",
-    "gemini": "gemini[/-]|google/gemini-",
-    "azure": "azure/",
-}
-_VERSIONS = {"anthropic": "v1", "gemini": "v1beta"}
-_PATHS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "anthropic"}
+_DATA = read_data(__file__, "providers.toml")
+_PROVIDERS = _DATA["providers"]
+_OWN_APIS = [name for name, provider in _PROVIDERS.items() if "api_version" in provider]
 
 
 @dataclass(frozen=True)
@@ -51,19 +30,18 @@ class Endpoint:
     url: str
     key: str | None = field(repr=False)
     missing: str | None
-    """What to say at the first request, if a key is needed and there is none."""
+    """If a key is needed and there is none, the first request fails with this message."""
     server: str
     api: str
-    version: str | None
-    """Azure's `api-version`."""
+    azure_version: str | None
 
     def address(self, path: str, model: str) -> str:
-        if self.version:
-            return azure.versioned(self.url, path, self.version, model)
+        if self.azure_version:
+            return azure.versioned(self.url, path, self.azure_version, model)
         return f"{self.url}/{path}"
 
     def redact(self, text: str) -> str:
-        """Servers echo keys in their errors, whole or half masked."""
+        """Blank out keys, because servers echo them in their errors, whole or half masked."""
         if self.key:
             edge = "" if len(self.key) >= 8 else r"\b"  # a short one may be part of any word
             text = re.sub(edge + re.escape(self.key) + edge, "[key]", text)
@@ -73,65 +51,74 @@ class Endpoint:
 def find_endpoint(
     model_name: str, base_url: str | None, api_key: str | None, api: str | None = None
 ) -> Endpoint:
-    keys = _keys()
-    of_api = _variable(_URL_VARIABLES[api]) if api in _VERSIONS else None
-    text = base_url or of_api or _variable("OPENAI_BASE_URL")
-    if not text:
-        text, api = _providers_url(model_name, api_key, api, keys)
+    named_url = _variable(_PROVIDERS[api]["url_variable"]) if api in _OWN_APIS else None
+    if not (text := base_url or named_url or _variable("OPENAI_BASE_URL")):
+        text, api = _default_url(model_name, api_key, api)
     url, version, api_in_path = _parsed(text, model_name)
-    server = "azure" if version or azure.is_azure(urlsplit(url).hostname or "") else server_at(url)
-    url = azure.completed(url, version) if server == "azure" else url
+    server = _provider_at(url) or _DATA["ports"].get(str(urlsplit(url).port), "generic")
+    if version or server == "azure":
+        server, url = "azure", azure.completed(url, version)
     api = api or api_in_path or _usual_api(server, url, model_name)
-    if api in _VERSIONS and not re.search(r"/v\d", urlsplit(url).path):
-        url += f"/{_VERSIONS[api]}"
-    key, missing = _key_for(url, api, model_name, api_key, keys)
+    if api in _OWN_APIS and not re.search(r"/v\d", urlsplit(url).path):
+        url += f"/{_PROVIDERS[api]['api_version']}"
+    key, missing = _key_for(url, api, model_name, api_key)
     if key and not re.fullmatch(r"[ -~]+", key := key.strip()):
         raise ModelSetupError("The API key holds a line break or a non-ASCII letter.", model_name)
     return Endpoint(url, key, missing, server, api, version)
 
 
-def _providers_url(
-    model_name: str, api_key: str | None, api: str | None, keys: dict[str, str | None]
-) -> tuple[str, str | None]:
-    """The URL that a name stands for, and the API if that follows too."""
-    named = next((each for each, prefix in _NAMES.items() if re.match(prefix, model_name)), None)
-    maker = api if api in _VERSIONS else named or "openai"
-    spare = keys["openrouter"] and not (keys["openai"] and keys[maker])
-    routed = _is_openrouters(api_key) if api_key else spare
-    if routed and api not in _VERSIONS and not model_name.startswith(("gemini/", "azure/")):
-        return _URLS["openrouter"], api
-    if maker == "openai":
-        return _URLS[maker], api
-    if not (url := _variable(_URL_VARIABLES[maker]) or _URLS.get(maker)):
+def _default_url(model_name: str, api_key: str | None, api: str | None) -> tuple[str, str | None]:
+    """Return the URL that a model's name stands for, and the API if that follows too."""
+    maker, keys = api if api and api in _OWN_APIS else _maker_of(model_name), _keys()
+    needs_router = keys["openrouter"] and not (keys["openai"] and keys[maker])
+    routed = _is_openrouters(api_key) if api_key else needs_router
+    if routed and api not in _OWN_APIS and not model_name.startswith(("gemini/", "azure/")):
+        maker = "openrouter"
+    provider = _PROVIDERS[maker]
+    if not (url := _variable(provider.get("url_variable", "")) or provider.get("url")):
         message = f"{model_name} needs its address: set AZURE_OPENAI_ENDPOINT, or give a base URL."
         raise ModelSetupError(message, model_name)
-    if maker == "gemini" and api == "chat" and url == _URLS[maker]:
+    if maker == "gemini" and api == "chat" and url == provider["url"]:
         url += "/openai"
-    return url, api or (maker if maker in _VERSIONS else None)
+    return url, api or (maker if maker in _OWN_APIS else None)
+
+
+def _maker_of(model_name: str) -> str:
+    for name, provider in _PROVIDERS.items():
+        if "models" in provider and re.match(provider["models"], model_name):
+            return str(name)
+    return "openai"
+
+
+def _provider_at(url: str) -> str | None:
+    for name, provider in _PROVIDERS.items():
+        if any(fnmatchcase(urlsplit(url).hostname or "", host) for host in provider["hosts"]):
+            return str(name)
+    return None
 
 
 def _usual_api(server: str, url: str, model_name: str) -> str:
     if server == "gemini" and not url.endswith("/openai"):
         return "gemini"
-    needed = server in ("openai", "azure") and re.search(NEEDS_RESPONSES, model_name.lower())
-    return "responses" if needed and not azure.deployment_in(url) else "chat"
+    at_openai = server in ("openai", "azure") and not azure.deployment_in(url)
+    needed = at_openai and re.search(_DATA["needs_responses"], model_name.lower())
+    return "responses" if needed else "chat"
 
 
-def _key_for(
-    url: str, api: str, model_name: str, given: str | None, keys: dict[str, str | None]
-) -> tuple[str | None, str | None]:
-    """The key, or what to say if one is needed and there is none."""
-    host, secure = urlsplit(url).hostname or "", url.startswith("https://")
+def _key_for(url: str, api: str, model: str, given: str | None) -> tuple[str | None, str | None]:
+    """Return the key to send, and what to say if one is needed and there is none."""
+    host, secure, keys = urlsplit(url).hostname or "", url.startswith("https://"), _keys()
     trusted = _variable("GAZE_ALLOW_CUSTOM_BASE_URL") == "1"
-    usual = keys[api] if api in _VERSIONS else keys["openai"] or keys["openrouter"]
+    usual = keys[api] if api in _OWN_APIS else keys["openai"] or keys["openrouter"]
     shared = usual if trusted else None
-    if server := "azure" if azure.is_azure(host) else HOSTS.get(host):
+    if provider := _provider_at(url):
         if not secure:
-            raise ModelSetupError(f"{host} must be reached over https.", model_name)
-        key = given or keys[server] or shared
-        wanted = _KEY_VARIABLES[server][0] + (" or OPENROUTER_API_KEY" * (url == _URLS["openai"]))
-        advice = f"No API key for {host}. Set {wanted}, or give the base URL of your own server."
-        return key, None if key else advice
+            raise ModelSetupError(f"{host} must be reached over https.", model)
+        key, wanted = given or keys[provider] or shared, _PROVIDERS[provider]["key_variables"][0]
+        if url == _PROVIDERS["openai"]["url"]:
+            wanted += " or OPENROUTER_API_KEY"
+        advice = f"Set {wanted}, or give the base URL of your own server."
+        return key, None if key else f"There is no API key for {host}. {advice}"
     if key := given or _variable("GAZE_API_KEY"):
         return key, None
     if is_loopback(host) or (trusted and secure):
@@ -140,22 +127,19 @@ def _key_for(
         f"{host} is not a known provider, so it gets no provider's key. Give it its own with "
         "api_key= or GAZE_API_KEY (any text will do if it checks none). To send it your "
         "provider's key, use https and set GAZE_ALLOW_CUSTOM_BASE_URL=1.",
-        model_name,
+        model,
     )
 
 
 def _keys() -> dict[str, str | None]:
-    keys = {
-        provider: next(filter(None, map(_variable, names)), None)
-        for provider, names in _KEY_VARIABLES.items()
-    }
+    keys = {name: _variable(*each["key_variables"]) for name, each in _PROVIDERS.items()}
     if _is_openrouters(keys["openai"]):  # programs often keep that key in OPENAI_API_KEY
         keys |= {"openai": None, "openrouter": keys["openrouter"] or keys["openai"]}
     return keys
 
 
 def _parsed(text: str, model_name: str) -> tuple[str, str | None, str | None]:
-    """The base URL, its `api-version`, and the API whose path it ended with."""
+    """Return the base URL, its `api-version`, and the API whose path it ended with."""
     try:
         url = urlsplit(text.strip())
         usable = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
@@ -171,13 +155,14 @@ def _parsed(text: str, model_name: str) -> tuple[str, str | None, str | None]:
             model_name,
         )
     base = url._replace(query="").geturl().rstrip("/")
-    path = next(filter(base.endswith, _PATHS), "")
-    return base.removesuffix(path), version[1] if version else None, _PATHS.get(path)
+    path = next(filter(base.endswith, _DATA["paths"]), "")
+    return base.removesuffix(path), version[1] if version else None, _DATA["paths"].get(path)
 
 
 def _is_openrouters(key: str | None) -> bool:
     return (key or "").strip().startswith("sk-or-")
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
+def _variable(*names: str) -> str | None:
+    """Return the value of the first of these environment variables that is not blank."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)

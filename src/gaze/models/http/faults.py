@@ -1,4 +1,4 @@
-"""Classifying a server's errors by whether a retry can help."""
+"""This module sorts a server's errors by whether a retry can help."""
 
 from __future__ import annotations
 
@@ -9,43 +9,23 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from gaze._util.data_files import read_data
 from gaze._util.values import Json, json_text, loads
 from gaze.schema.coerce import as_number
 
-_OVERFLOW = re.compile(
-    r"context.(length|size|window|limit)|maximum context|prompt (is )?too long|context overflow"
-    r"|input token count.*exceeds|maximum model length|too many images|at most \d+ image"
-    r"|too much media|failed to process image",
-    re.IGNORECASE,
-)
-_NO_CREDIT = re.compile(
-    r"insufficient.(quota|credit)|credit balance|billing_hard|per-?day|specified API usage limit",
-    re.IGNORECASE,
-)
-_NO_ENTRY = re.compile(
-    r"(invalid|incorrect).{0,3}api.key|api.key (is )?(not valid|invalid)|model_not_found"
-    r"|not a valid model|invalid model|unknown model|model.{0,80}(not found|does not exist)"
-    r"|unexpected endpoint",
-    re.IGNORECASE,
-)
-_STARTED_WRONGLY = re.compile(r"requires --jinja|image input is not supported")
-"""llama.cpp says these with a 500, though they last until it is restarted."""
+FAULTS = read_data(__file__, "faults.toml")
 
 
 class Kind(Enum):
-    PASSING = auto()
-    """Worth another try."""
-    RATE = auto()
-    """Worth another try, once every episode has slowed down."""
-    OVERFLOW = auto()
-    FATAL = auto()
-    """Every other request would fail too."""
-    REFUSED = auto()
-    """This request would fail again."""
+    PASSING = auto()  # Another try may succeed.
+    RATE = auto()  # Another try may succeed once every episode has slowed down.
+    OVERFLOW = auto()  # The request is too large for the model.
+    FATAL = auto()  # Every other request would fail too.
+    REFUSED = auto()  # This request would fail again.
 
 
 class FaultError(Exception):
-    """Its message is not shortened yet, because a key that was cut could not be redacted."""
+    """A request failed. The message is kept whole, since a key cut in half cannot be redacted."""
 
     def __init__(
         self, kind: Kind, message: str, status: int | None = None, wait: float | None = None
@@ -53,9 +33,20 @@ class FaultError(Exception):
         super().__init__(message)
         self.kind, self.status, self.wait = kind, status, wait
 
+    @property
+    def can_retry(self) -> bool:
+        # A 5xx that speaks of the context or an image is an overflow only if it keeps coming.
+        doubtful = self.kind is Kind.OVERFLOW and (self.status or 0) >= 500
+        return doubtful or self.kind in (Kind.PASSING, Kind.RATE)
+
+
+def says(text: str, wording: str) -> bool:
+    """Return whether an error's text holds one of the phrases that `faults.toml` lists."""
+    return bool(re.search("|".join(FAULTS["wordings"][wording]), text, re.IGNORECASE))
+
 
 def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
-    """The JSON object of a good reply. Raises `FaultError` for any other."""
+    """Return the JSON object of a good reply, and raise `FaultError` for any other."""
     try:
         data = loads(body)
     except ValueError:
@@ -66,7 +57,7 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
     if status == 200 and isinstance(data, dict) and not error:
         return data
     if 300 <= status < 400:
-        message = "a redirect, which is never followed. Use the final address as the base URL."
+        message = "GAZE never follows a redirect. Use the final address as the base URL."
         raise FaultError(Kind.FATAL, f"HTTP {status}: {message}", status)
     detail = error or data or body[:20_000].decode(errors="replace") or "an empty body"
     if status == 200 and not error:  # its words may be the model's, so they say nothing of the kind
@@ -77,7 +68,7 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
     if isinstance(detail, dict) and detail.get("type") == "exceed_context_size_error":
         meant = 400  # older builds of llama.cpp send this with a 500, but its type is certain
     message = f"HTTP {status}: {_quote(detail)}"
-    is_page = whole.lstrip().startswith("<")  # a gateway's page, which may hold any words at all
+    is_page = whole.lstrip().startswith("<")  # a gateway's page may hold any words at all
     raise FaultError(_kind(meant, "" if is_page else whole), message, meant, _wait(headers, whole))
 
 
@@ -101,21 +92,21 @@ def _quote(detail: Any) -> str:
 
 
 def _kind(status: int, text: str) -> Kind:
-    if status == 402 or _NO_CREDIT.search(text) or _STARTED_WRONGLY.search(text):
+    if status == 402 or says(text, "no_credit") or says(text, "started_wrongly"):
         return Kind.FATAL
-    if status == 429:  # one request can be larger than a whole minute's allowance
-        return Kind.OVERFLOW if "Request too large" in text else Kind.RATE
-    if status == 413 or _OVERFLOW.search(text):
+    if status == 429:
+        return Kind.OVERFLOW if says(text, "over_allowance") else Kind.RATE
+    if status == 413 or says(text, "overflow"):
         return Kind.OVERFLOW
-    if status == 403 and re.search("moderation|flagged", text, re.IGNORECASE):
+    if status == 403 and says(text, "moderated"):
         return Kind.REFUSED
-    if status in (401, 403, 404, 405, 407) or (status < 500 and _NO_ENTRY.search(text)):
+    if status in (401, 403, 404, 405, 407) or (status < 500 and says(text, "wrong_setup")):
         return Kind.FATAL
     return Kind.PASSING if status in (200, 408, 409) or status >= 500 else Kind.REFUSED
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:
-    """The seconds that the server asks a client to wait."""
+    """Return the seconds that the server asks a client to wait."""
     if (milliseconds := as_number(headers.get("retry-after-ms"))) is not None:
         return max(0.0, milliseconds / 1000)
     in_body = re.search(r'"retryDelay":"([\d.]+)s"', text)

@@ -1,0 +1,14 @@
+"""Reading the TOML files that ship inside the package."""
+
+from __future__ import annotations
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def read_data(module_file: str, name: str) -> dict[str, Any]:
+    """Return the TOML file `name` that lies beside a module, given that module's `__file__`."""
+    return tomllib.loads(Path(module_file).with_name(name).read_text("utf-8"))
