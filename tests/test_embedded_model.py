@@ -24,7 +24,8 @@ from gaze.exceptions import (
     ModelError,
     ModelSetupError,
 )
-from gaze.models.embedded import HuggingFaceAdapter, HuggingFaceVLMAdapter, embedded_adapter
+from gaze.models.choice import adapter_for
+from gaze.models.embedded import EmbeddedAdapter, HuggingFaceAdapter, HuggingFaceVLMAdapter
 from gaze.models.protocol import AdapterProtocol
 
 NUMBERS = {"type": "array", "items": {"type": "number"}}
@@ -85,7 +86,7 @@ def lm(small_lm, held):
 
 def test_making_an_adapter_does_not_import_torch():
     code = (
-        "import sys; from gaze.models.embedded import embedded_adapter; embedded_adapter('a/b');"
+        "import sys; from gaze.models.embedded import EmbeddedAdapter; EmbeddedAdapter('a/b');"
         "assert not {'torch', 'transformers', 'llguidance'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -110,10 +111,10 @@ def test_bad_options_are_refused(options):
 @pytest.mark.model
 async def test_a_model_that_cannot_be_loaded_is_named(small_lm, tmp_path):
     with pytest.raises(ModelSetupError, match=r"no config\.json"):
-        await embedded_adapter(str(tmp_path / "absent")).generate_chat(STORY, 5, 0)
+        await EmbeddedAdapter(str(tmp_path / "absent")).generate_chat(STORY, 5, 0)
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(ModelSetupError, match="Could not load the model"):
-        await embedded_adapter(str(tmp_path)).generate_chat(STORY, 5, 0)
+        await EmbeddedAdapter(str(tmp_path)).generate_chat(STORY, 5, 0)
 
 
 @pytest.mark.model
@@ -196,7 +197,7 @@ async def test_text_that_spells_a_control_token_is_only_text(vlm):
 
 @pytest.mark.model
 async def test_a_text_model_refuses_pictures(lm):
-    for adapter in (lm, embedded_adapter(lm.model_name), HuggingFaceVLMAdapter(lm.model_name)):
+    for adapter in (lm, EmbeddedAdapter(lm.model_name), HuggingFaceVLMAdapter(lm.model_name)):
         with pytest.raises(ModelError, match="cannot take pictures"):
             await adapter.generate_chat([RED], 5, 0)
 
@@ -299,7 +300,7 @@ async def test_a_sliding_window_model_is_constrained_without_reuse(small_lm, tmp
     transformers.MistralForCausalLM(config).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
 
-    adapter = embedded_adapter(f"hf:{tmp_path}")
+    adapter = adapter_for(f"hf:{tmp_path}")
     zoom = tool("zoom", factor={"type": "number", "minimum": 0.5, "maximum": 4})
     for _ in range(2):
         _, (call,), log = await adapter.generate_chat(STORY, 99, 0, [zoom], tool_choice="required")

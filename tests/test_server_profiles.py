@@ -12,7 +12,7 @@ from support import DONE, Call, completion, last_text, serve
 import gaze
 from gaze._util.data_files import read_data
 from gaze.models import profiles
-from gaze.models.http.faults import FAULTS
+from gaze.models.http import faults
 
 TEXT = {"type": "string"}
 USUAL = {"max_tokens": 99, "temperature": 0.0, "seed": 3}
@@ -219,7 +219,8 @@ async def test_usage_is_summed_over_an_episode_and_recorded():
 def test_every_rule_in_the_data_files_is_usable():
     """A misspelt rule would otherwise fail only for the model or the refusal that matches it."""
     families = read_data(profiles.__file__, "profiles.toml")["families"]
-    for rules, patterns in (families, {"models", "where"}), (FAULTS["changes"], {"says"}):
+    changes = read_data(faults.__file__, "faults.toml")["changes"]
+    for rules, patterns in (families, {"models", "where"}), (changes, {"says"}):
         for rule in rules:
             assert rule.keys() <= {*patterns, "set", "if_unsupported"}
             assert all(re.compile(rule[name]) for name in patterns & rule.keys())

@@ -1,1 +1,1 @@
-"""Adapters: the ways to reach a model."""
+"""An adapter reaches a model, either behind a server or in this process."""

@@ -1,4 +1,4 @@
-"""From a model's name to its adapter."""
+"""This module chooses the adapter for a model's name."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from gaze.models.protocol import AdapterProtocol
 
 IN_PROCESS = "hf:"
 EMBEDDED = "hf:HuggingFaceTB/SmolVLM-500M-Instruct"
-"""What a command runs when no model is named, because it fits on any laptop."""
+"""A command runs this model when none is named, because it fits on any laptop."""
 TOY_WARNING = (
-    "This is a tiny model. It proves the plumbing, and its findings mean nothing medically.\n"
+    "This is a tiny model. It shows that GAZE works, but its findings mean nothing medically.\n"
     f"For real work pass --model: {', '.join(CURRENT.values())}, or MedGemma or Qwen3-VL on your "
     "own server."
 )
@@ -23,7 +23,7 @@ TOY_WARNING = (
 
 @dataclass
 class ModelHandle:
-    """An adapter that was given, or one that is made at first use and then closed here."""
+    """This holds an adapter that was given, or makes one at first use and later closes it."""
 
     make: Callable[[], AdapterProtocol]
     given: AdapterProtocol | None = None
@@ -40,7 +40,7 @@ class ModelHandle:
         return self._made
 
     def check_key(self) -> None:
-        """A server's adapter makes its client at first use, and only then misses its key."""
+        """Raise now if a key is missing. A server's adapter finds out when it makes its client."""
         getattr(self.get(), "client", None)
 
     async def aclose(self) -> None:
@@ -55,13 +55,13 @@ def is_toy(model_name: str) -> bool:
 def adapter_for(
     model_name: str, *reasoning: Any, box_format: str | None = None, **server: Any
 ) -> AdapterProtocol:
-    """`hf:ORG/NAME` and `hf:FOLDER` run in this process. Any other name is sent to a server."""
+    """Return an adapter. `hf:NAME` runs in this process, and any other name goes to a server."""
     if model_name.startswith(IN_PROCESS):
-        from gaze.models.embedded import embedded_adapter
+        from gaze.models.embedded import EmbeddedAdapter
 
         if given := [name for name, value in server.items() if value]:
             raise InputError(f"{model_name} runs in this process, so it takes no {given[0]}.")
-        return embedded_adapter(model_name, box_format=box_format)  # its grammar writes the boxes
+        return EmbeddedAdapter(model_name.removeprefix(IN_PROCESS), box_format=box_format)
     from gaze.models.http import OpenAIAdapter
 
     return OpenAIAdapter(model_name, *reasoning, **server)

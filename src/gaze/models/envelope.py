@@ -1,4 +1,4 @@
-"""Tool calling for models that have none of their own.
+"""The envelope lets a model call tools although it has no tool calling of its own.
 
 Every reply is one JSON object: `{"tool": NAME, "arguments": {...}}` or `{"answer": {...}}`.
 A single schema then covers the whole choice, so constrained decoding can enforce it. With no
@@ -30,19 +30,20 @@ _SENTENCE_END = re.compile(r"(?<=\.)\s+(?=[A-Z])|\n")
 def envelope_schema(
     tools: Sequence[Node] | None, answer_schema: Node | None, tool_choice: str = "auto"
 ) -> Json | None:
-    """The schema of a whole reply, or `None` where there are neither tools nor a schema."""
+    """Return the schema of a whole reply, or `None` if there are neither tools nor a schema."""
     if not tools:
         return None if answer_schema is None else dict(thaw(answer_schema))
     definitions: Json = {}
     replies = []
     if tool_choice != "none":
         for index, tool in enumerate(map(_function, tools)):
-            arguments = _nest(tool.get("parameters") or _record(), f"tool{index}", definitions)
+            parameters = tool.get("parameters") or object_schema()
+            arguments = _nest(parameters, f"tool{index}", definitions)
             name = {"type": "string", "enum": [tool["name"]]}
-            replies.append(_record(tool=name, arguments=arguments))
+            replies.append(object_schema(tool=name, arguments=arguments))
     if tool_choice != "required":
         answer = _nest(answer_schema or {"type": "object"}, "answer", definitions)
-        replies.append(_record(answer=answer))
+        replies.append(object_schema(answer=answer))
     schema = replies[0] if len(replies) == 1 else {"anyOf": replies}
     return {**schema, "$defs": definitions} if definitions else schema
 
@@ -50,10 +51,10 @@ def envelope_schema(
 def envelope_messages(
     messages: Sequence[Node], tools: Sequence[Node] | None, *, detailed: bool = False
 ) -> list[Json]:
-    """A Chat Completions history in the system, user and assistant roles alone.
+    """Return a Chat Completions history in the system, user and assistant roles alone.
 
     A tool is listed by its signature and first sentence, or with `detailed` by all its text.
-    Nothing depends on later messages, so a history that grows converts to one that grows.
+    No turn depends on later messages, so the result for a longer history keeps the same prefix.
     """
     turns: list[tuple[str, list[Json]]] = []
     names: dict[str, str] = {}
@@ -80,19 +81,19 @@ def envelope_messages(
 
 
 def open_envelope(text: str, call_id: str | None = None) -> tuple[str, list[Json] | None]:
-    """A reply as text and calls. What is not a whole envelope passes unchanged."""
+    """Return a reply's text and calls. A reply that is not a whole envelope passes unchanged."""
     reply = whole_object(split_thoughts(text)[1]) or {}
     if reply.keys() == {"answer"} and isinstance(reply["answer"], dict):
         return _json(reply["answer"]), None
     if isinstance(reply.get("tool"), str) and reply.keys() <= {"tool", "arguments"}:
         arguments = reply.get("arguments") or {}
-        call = {
-            "id": call_id or f"call_{uuid.uuid4().hex[:12]}",
-            "name": reply["tool"],
-            "arguments": arguments if isinstance(arguments, str) else _json(arguments),
-        }
-        return "", [call]
+        written = arguments if isinstance(arguments, str) else _json(arguments)
+        return "", [{"id": call_id or new_call_id(), "name": reply["tool"], "arguments": written}]
     return text, None
+
+
+def new_call_id() -> str:
+    return f"call_{uuid.uuid4().hex[:12]}"
 
 
 def _function(item: Node) -> Node:
@@ -101,22 +102,19 @@ def _function(item: Node) -> Node:
 
 
 def _json(value: Any) -> str:
-    """JSON spaced as models write it, so that a reply reads the same in the history."""
+    """Return JSON spaced as models write it, so that a reply reads the same in the history."""
     text = json.dumps(value, ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode()  # a lone surrogate stays an escape
 
 
-def _record(**fields: Any) -> Json:
-    return {
-        "type": "object",
-        "properties": fields,
-        "required": list(fields),
-        "additionalProperties": False,
-    }
+def object_schema(**fields: Any) -> Json:
+    """Return the schema of an object that has all of these fields and no others."""
+    closed = {"required": list(fields), "additionalProperties": False}
+    return {"type": "object", "properties": fields, **closed}
 
 
 def _nest(schema: Node, owner: str, definitions: Json) -> Json:
-    """Ready a schema to sit inside another, moving what it refers to into `definitions`."""
+    """Prepare a schema to sit inside another, moving what it refers to into `definitions`."""
     into_body = []
 
     def repoint(node: Json) -> Json:
@@ -143,7 +141,7 @@ def _nest(schema: Node, owner: str, definitions: Json) -> Json:
 
 
 def _spoken(text: str, calls: Sequence[Node], enveloped: bool) -> str:
-    """An earlier reply, as the model should have written it."""
+    """Return an earlier reply as the model should have written it."""
     if not calls:
         answer = whole_object(text) if enveloped else None
         return text if answer is None else _json({"answer": answer})
@@ -188,7 +186,7 @@ def _listing(tools: Sequence[Node], detailed: bool) -> str:
 
 
 def _kind(nodes: Sequence[Node], root: Node, depth: int = 2) -> str:
-    """A parameter's type in a few characters."""
+    """Describe a parameter's type in a few characters."""
     for node in nodes:
         if node.get("format") in _SHAPES:
             return str(node["format"])

@@ -1,4 +1,4 @@
-"""What the loop needs of a model."""
+"""This module says what the loop needs of a model."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from gaze._util.values import Json
 from gaze.types import GenerationLog
 
 Generation: TypeAlias = tuple[str, list[Json] | None, GenerationLog]
-"""A reply's text, its calls (each with `id`, `name` and `arguments`) and its log."""
+"""This is a reply's text, its calls (each with `id`, `name` and `arguments`) and its log."""
 
 
 @runtime_checkable
 class AdapterProtocol(Protocol):
-    """Anything that can continue a Chat Completions conversation.
+    """An adapter is anything that can continue a Chat Completions conversation.
 
     A plain adapter is given either `tools` or `response_format`, never both. One that has a
     `profile` attribute and takes a `tool_choice` keyword is given all three on every turn, and
@@ -22,7 +22,7 @@ class AdapterProtocol(Protocol):
     """
 
     supports_multipart_tool_content: bool
-    """Whether a plain adapter gets pictures inside tool messages, or in a user message after."""
+    """If true, a plain adapter gets pictures inside tool messages, and otherwise after them."""
 
     async def generate_chat(
         self,

@@ -1,4 +1,4 @@
-"""Saying which settings did not reach the model."""
+"""This module tells the user which settings did not reach the model."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _log = logging.getLogger(__name__)
 
 
 def unsent(model: str, asked: Mapping[str, Any], sent: Mapping[str, Any]) -> list[str]:
-    """A warning for each setting that was left out or lowered."""
+    """Return a warning for each setting that was left out or lowered."""
     notes = []
     for name, value in asked.items():
         if value is not None and (name not in sent or sent[name] == "none" != value):
@@ -24,5 +24,5 @@ def unsent(model: str, asked: Mapping[str, Any], sent: Mapping[str, Any]) -> lis
 
 @lru_cache(maxsize=256)
 def warn_once(text: str) -> None:
-    """Each reply's log has its warnings, and a person needs each only once."""
+    """Log a warning the first time only. Every reply's record has it, but one notice is enough."""
     _log.warning("%s", text)

@@ -1,15 +1,5 @@
-"""Hugging Face models run in this process. Torch is imported at the first request, not here."""
+"""These adapters run Hugging Face models in this process. Torch loads at the first request."""
 
-from gaze.models.embedded.adapter import (
-    EmbeddedAdapter,
-    HuggingFaceAdapter,
-    HuggingFaceVLMAdapter,
-    embedded_adapter,
-)
+from gaze.models.embedded.adapter import EmbeddedAdapter, HuggingFaceAdapter, HuggingFaceVLMAdapter
 
-__all__ = [
-    "EmbeddedAdapter",
-    "HuggingFaceAdapter",
-    "HuggingFaceVLMAdapter",
-    "embedded_adapter",
-]
+__all__ = ["EmbeddedAdapter", "HuggingFaceAdapter", "HuggingFaceVLMAdapter"]

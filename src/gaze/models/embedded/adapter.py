@@ -1,4 +1,4 @@
-"""The adapters for models that run in this process."""
+"""These adapters run a model in this process, one request at a time."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from gaze.geometry import BoxFormat, Size
 from gaze.messages import ChatRequest, ToolChoice, captioned_views, parts_of
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
-from gaze.models.embedded.family import embedded_profile
+from gaze.models.embedded.family import FAMILIES, embedded_profile
 from gaze.models.embedded.grammar import reply_grammar
 from gaze.models.embedded.loading import Loaded, ModelSpec, load
 from gaze.models.embedded.prompt import encode
@@ -33,19 +33,15 @@ from gaze.models.embedded.writer import Sampling, Writer
 from gaze.models.envelope import envelope_messages, open_envelope
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
-from gaze.schema.walk import Node, unwrap
 from gaze.types import GenerationLog, Picture
-
-_READS_LONG_LISTINGS = 2.5e9
-"""The parameter count from which a model is given each tool's whole description."""
 
 
 @cache
-def _worker(_process: int) -> ThreadPoolExecutor:
-    """The one thread that loads and runs models, per process, as threads do not survive a fork.
+def _worker(_process_id: int) -> ThreadPoolExecutor:
+    """Return this process's one thread for running models. A forked process needs a new one.
 
-    Its queue is the lock: unlike threads blocked on a real one, waiting requests can be
-    cancelled, and they leave the event loop's own pool free for tools.
+    Requests wait in its queue and not on a lock, so they can be cancelled, and they leave the event
+    loop's own threads free for tools.
     """
     return ThreadPoolExecutor(1, thread_name_prefix="gaze-model")
 
@@ -175,7 +171,7 @@ class EmbeddedAdapter:
                 return self._reply(model, request, sampling)
         except GazeError:
             raise
-        except Exception as error:  # out of memory, or a template that refuses the conversation
+        except Exception as error:  # memory may run out, or a template refuse the conversation
             raise ModelError(f"{self.model_name} failed: {error}", self.model_name) from error
 
     def _load_for(self, request: ChatRequest) -> Loaded:
@@ -196,25 +192,13 @@ class EmbeddedAdapter:
         length = inputs["input_ids"].shape[1]
         limits = [self.max_input_length, model.context and model.context - 1]
         if length > (limit := min(filter(None, limits), default=length)):
-            message = (
-                f"The prompt has {length} tokens, and {self.model_name} is limited to {limit}."
-            )
-            raise ContextOverflowError(message, self.model_name)
-        if model.context:
-            sampling = replace(
-                sampling, max_tokens=min(sampling.max_tokens, model.context - length)
-            )
+            message = f"The prompt has {length} tokens, and {model.name} is limited to {limit}."
+            raise ContextOverflowError(message, model.name)
+        if model.context and length + sampling.max_tokens > model.context:
+            sampling = replace(sampling, max_tokens=model.context - length)
 
         bounds = replace(Bounds.for_model(model.parameters), **self._bounds)
-        grammar = reply_grammar(
-            request.tools,
-            _answer_schema(request.response_format),
-            request.tool_choice,
-            views=dict(request.views),
-            montages=request.montages,
-            box_format=BoxFormat(self.profile.box_format),
-            bounds=bounds,
-        )
+        grammar = reply_grammar(request, self.profile.box_format, bounds)
         writer = Writer(model.vocabulary, grammar, sampling, bounds.max_decimals)
         cached = decode(model, inputs, writer, self.reuse_cache)
 
@@ -243,25 +227,14 @@ class HuggingFaceVLMAdapter(EmbeddedAdapter):
     _sees = True
 
 
-def embedded_adapter(model_name: str, **options: Any) -> EmbeddedAdapter:
-    """The adapter for `hf:ORG/NAME` or `hf:FOLDER`, whichever kind of model that is."""
-    return EmbeddedAdapter(model_name.removeprefix("hf:"), **options)
-
-
 def prompt_of(model: Loaded, messages: list[Json], tools: list[Json] | None) -> Any:
-    """All that the model reads before it replies, as its input tensors."""
-    detailed = model.parameters >= _READS_LONG_LISTINGS
+    """Return all that the model reads before it replies, as its input tensors."""
+    detailed = model.parameters >= FAMILIES["reads_long_listings"]
     return encode(model, envelope_messages(messages, tools, detailed=detailed))
 
 
-def _answer_schema(response_format: Json | None) -> Node | None:
-    if not response_format or response_format.get("type") == "text":
-        return None
-    return {} if response_format.get("type") == "json_object" else unwrap(response_format)
-
-
 def _lengths(value: Any) -> Iterator[int]:
-    """The length of every string in a JSON value."""
+    """Yield the length of every string in a JSON value."""
     if isinstance(value, str):
         yield len(value)
     elif isinstance(value, dict | list):

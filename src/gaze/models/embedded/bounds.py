@@ -1,4 +1,4 @@
-"""Narrowing a schema for the grammar alone, so that a reply ends and its boxes are valid.
+"""This module narrows a schema for the grammar, so that a reply ends and its boxes are valid.
 
 A small greedy model repeats itself for as long as it may. Narrowing only removes choices: what
 the narrow schema admits, the caller's admits too, and the caller's own limits are left alone.
@@ -13,13 +13,15 @@ from typing import Any
 
 from gaze._util.values import Json
 from gaze.geometry import BoxFormat, Rect, Size
+from gaze.models.embedded.family import FAMILIES
+from gaze.models.envelope import object_schema
 from gaze.schema.walk import Node, map_schema, resolve, types_of
 from gaze.types import Picture
 
 _MIN_TOOL_BOX = 10
-"""In view pixels: the least that `crop` takes."""
+"""A tool's box is at least this many view pixels a side, which is the least that `crop` takes."""
 _MIN_ANSWER_BOX = 4
-"""Smaller, because findings can be."""
+"""An answer's box may be smaller, because a finding can be."""
 
 _FREE_KEY = r"^[A-Za-z0-9_][A-Za-z0-9_ -]{0,39}$"
 _FREE_DEPTH = 3
@@ -32,19 +34,18 @@ _NOT_FIELDS = ("allOf", "$defs", "definitions", "$schema")
 
 @dataclass(frozen=True)
 class Bounds:
-    """The limits that apply where a schema sets none."""
+    """These limits apply where a schema sets none."""
 
     max_string_length: int
     max_array_length: int
-    """Also the most keys in an object whose keys the model chooses."""
+    """This also limits the keys of an object whose keys the model chooses."""
     max_digits: int
     max_decimals: int
 
     @classmethod
     def for_model(cls, parameters: int) -> Bounds:
-        if parameters < 1e9:
-            return cls(60, 3, 5, 2)
-        return cls(600, 10, 9, 4) if parameters < 2.5e9 else cls(4000, 50, 15, 6)
+        size = next(each for each in FAMILIES["sizes"] if parameters < each["parameters"])
+        return cls(**size["bounds"])
 
 
 def bound(schema: Node, bounds: Bounds) -> Json:
@@ -85,12 +86,7 @@ def place_boxes(
             box = {"anyOf": [_tile_box(p.rect, montage.size, box_format) for p in montage.panels]}
         else:
             box = _box(views[number], box_format, _MIN_ANSWER_BOX)
-        return {
-            "type": "object",
-            "properties": {"view": {"const": number}, "box": box},
-            "required": ["view", "box"],
-            "additionalProperties": False,
-        }
+        return object_schema(view={"const": number}, box=box)
 
     def change(node: Json) -> Json:
         shape = node.get("format")
@@ -115,7 +111,7 @@ def _extent(size: Size, box_format: BoxFormat) -> Size:
 
 
 def _box(size: Size, box_format: BoxFormat, least: int) -> Json:
-    """A corner with `least` left beyond it, then two values of at least `least`.
+    """Return a box's schema: a corner with `least` to spare, then two values of `least` or more.
 
     As a width and height these cannot make an empty box. As a second corner they can, because
     a schema cannot compare one number with another.
@@ -126,17 +122,12 @@ def _box(size: Size, box_format: BoxFormat, least: int) -> Json:
 
 
 def _tile_box(tile: Rect, size: Size, box_format: BoxFormat) -> Json:
-    """A box that starts in a tile. As a width and height it may still run over onto the next."""
-    least, sizes = _MIN_ANSWER_BOX, box_format is BoxFormat.XYWH_PX
-    x1, y1, x2, y2 = (BoxFormat.XYXY_PX if sizes else box_format).write(tile, size)
-    spans = (x1, x2), (y1, y2)
-    starts = [(low, max(low, high - least)) for low, high in spans]
-    ends = [(min(low + least, high), high) for low, high in spans]
-    if sizes:
-        ends = [
-            (first - low, last - low) for (first, last), (low, _) in zip(ends, spans, strict=True)
-        ]
-    return _integers(*starts, *ends)
+    """Return the schema of a box that starts in a tile. Given as a size, it may end in the next."""
+    least, as_size = _MIN_ANSWER_BOX, box_format is BoxFormat.XYWH_PX
+    x1, y1, x2, y2 = (BoxFormat.XYXY_PX if as_size else box_format).write(tile, size)
+    starts = [(low, max(low, high - least)) for low, high in ((x1, x2), (y1, y2))]
+    spans = ((0, x2 - x1), (0, y2 - y1)) if as_size else ((x1, x2), (y1, y2))
+    return _integers(*starts, *((min(low + least, high), high) for low, high in spans))
 
 
 def _integers(*ranges: tuple[int, int]) -> Json:

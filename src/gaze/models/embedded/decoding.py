@@ -1,4 +1,4 @@
-"""Running the network until a writer is done.
+"""This module runs the network until a writer has finished its reply.
 
 In a plain decoder the state at a position depends only on what came before it. Any prefix of its
 cache can then be reused, and tokens that the grammar forces can be read in one pass. That fails
@@ -16,19 +16,17 @@ from functools import partial
 from typing import Any
 
 from gaze.exceptions import import_extra
+from gaze.models.embedded.family import FAMILIES
 from gaze.models.embedded.loading import Loaded
 from gaze.models.embedded.memory import Mark, Memory
 from gaze.models.embedded.writer import Writer
 
-_PLAIN_TEXT = ("llama", "mistral", "qwen2", "qwen3")
-_PLAIN_VISION = ("idefics3", "smolvlm")
-_PLAIN_POSITIONS = ("default", "linear", "llama3", "yarn")
 _CHUNK = 512
-"""Tokens read between checks for cancellation."""
+"""This many tokens are read between checks for cancellation."""
 
 
 def decode(model: Loaded, inputs: Any, writer: Writer, reuse: bool) -> int:
-    """Write a reply, and give the number of prompt tokens that came from the cache."""
+    """Write a reply, and return the number of prompt tokens that came from the cache."""
     with import_extra("torch", "local").inference_mode():
         pixel_type = {"dtype": model.network.dtype} if model.sees else {}
         inputs = inputs.to(model.network.device, **pixel_type)
@@ -39,13 +37,13 @@ def decode(model: Loaded, inputs: Any, writer: Writer, reuse: bool) -> int:
 
 
 def is_plain(model: Loaded) -> bool:
-    config = model.network.config
+    config, plain = model.network.config, FAMILIES["plain"]
     text = config.get_text_config()
     positions = (getattr(text, "rope_parameters", None) or {}).get("rope_type", "default")
     return (
-        config.model_type in (_PLAIN_VISION if model.sees else _PLAIN_TEXT)
-        and text.model_type in _PLAIN_TEXT
-        and positions in _PLAIN_POSITIONS
+        config.model_type in plain["vision_models" if model.sees else "text_models"]
+        and text.model_type in plain["text_models"]
+        and positions in plain["rope_types"]
         and not getattr(text, "sliding_window", None)
         and not model.network.is_remote_code()
     )
@@ -91,7 +89,7 @@ def _step(network: Any, inputs: Any, writer: Writer, memory: Memory) -> int:
 
 
 def tiles_of(network: Any, inputs: Any, tokens: list[int]) -> list[tuple[bytes, list[int], Any]]:
-    """Each tile's digest, its places in the prompt, and a function that encodes it."""
+    """Return each tile's digest, its places in the prompt, and a function that encodes it."""
     if (pixels := inputs.get("pixel_values")) is None:
         return []
 

@@ -1,16 +1,16 @@
-"""Compiling a turn's tools and answer schema into one llguidance grammar."""
+"""This module compiles a turn's tools and answer schema into one llguidance grammar."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from gaze._util.values import Json, json_text, thaw
 from gaze.exceptions import import_extra
-from gaze.geometry import BoxFormat, Size
+from gaze.geometry import BoxFormat
+from gaze.messages import ChatRequest
 from gaze.models.embedded.bounds import Bounds, bound, place_boxes
 from gaze.models.envelope import envelope_schema
-from gaze.schema.walk import Node, map_schema
-from gaze.types import Picture
+from gaze.schema.walk import Node, map_schema, unwrap
 
 # If whitespace were allowed, a model could write it without end.
 _OPTIONS = {
@@ -27,36 +27,29 @@ _STRUCTURE = {
 }
 
 
-def reply_grammar(
-    tools: Sequence[Node] | None,
-    answer_schema: Node | None,
-    tool_choice: str,
-    *,
-    views: Mapping[int, Size],
-    montages: Mapping[int, Picture],
-    box_format: BoxFormat,
-    bounds: Bounds,
-) -> str | None:
-    """The grammar of this turn's reply, or `None` for free text."""
+def reply_grammar(request: ChatRequest, box_format: BoxFormat, bounds: Bounds) -> str | None:
+    """Return the grammar of this turn's reply, or `None` if the reply is free text."""
 
     def fit(schema: Node) -> Json:
-        placed = place_boxes(thaw(schema), views, montages, box_format)
+        placed = place_boxes(thaw(schema), request.views, request.montages, box_format)
         return next(filter(_compiles, _loosening(placed, bounds)))
 
+    wanted = request.response_format or {"type": "text"}
+    if wanted.get("type") == "text" and not request.tools:
+        return None
     fitted = []
-    for tool in tools or ():
+    for tool in request.tools or ():
         function = tool.get("function", tool)
         parameters = {"additionalProperties": False, **(function.get("parameters") or {})}
         arguments = fit({"type": "object", **parameters})
         fitted.append({"name": function["name"], "parameters": arguments})
-    if answer_schema is None and not tools:
-        return None
-    answer = fit(answer_schema or {"type": "object", "minProperties": 1})
-    return _grammar(envelope_schema(fitted, answer, tool_choice) or answer)
+    schema = None if wanted.get("type") in ("text", "json_object") else unwrap(wanted)
+    answer = fit(schema or {"type": "object", "minProperties": 1})
+    return _grammar(envelope_schema(fitted, answer, request.tool_choice) or answer)
 
 
 def _loosening(schema: Json, bounds: Bounds) -> Iterator[Json]:
-    """The schema, then ever looser versions to try if llguidance cannot compile it.
+    """Yield the schema, then ever looser versions to try if llguidance cannot compile it.
 
     A loose grammar costs a turn at worst: the loop checks each reply against the real schema.
     """

@@ -1,4 +1,4 @@
-"""Finding a model, loading it quietly, and sharing it between adapters."""
+"""This module finds a model, loads it quietly, and shares it between adapters."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gaze.models.embedded.writer import Vocabulary
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model and the way to load it. Adapters with equal specs share the weights."""
+    """This names a model and how to load it. Adapters with equal specs share the weights."""
 
     name: str
     device: str
@@ -32,12 +32,12 @@ class ModelSpec:
 
 @dataclass(eq=False)
 class Loaded:
-    """A model in memory. Only the worker thread touches one."""
+    """This is a model in memory. Only the worker thread touches one."""
 
     name: str
     network: Any
     processor: Any
-    """The tokenizer itself, for a text-only model."""
+    """For a text-only model, this is the tokenizer itself."""
     sees: bool
     vocabulary: Vocabulary
     parameters: int
@@ -49,15 +49,15 @@ _LOADED: weakref.WeakValueDictionary[ModelSpec, Loaded] = weakref.WeakValueDicti
 
 
 def load(spec: ModelSpec) -> Loaded:
-    """The model, which stays in memory for as long as some adapter holds it."""
+    """Return the model, which stays in memory for as long as some adapter holds it."""
     if (model := _LOADED.get(spec)) is None:
         model = _LOADED[spec] = load_unshared(spec)
     return model
 
 
 def load_unshared(spec: ModelSpec) -> Loaded:
-    """A copy whose weights may be changed."""
-    folder = _folder_named(spec.name)  # before the imports, which take seconds
+    """Load a copy of the model that no adapter shares, so that its weights may be changed."""
+    folder = _folder_named(spec.name)  # a wrong path should not wait for the slow imports
     for module in ("torch", "transformers", "llguidance"):
         import_extra(module, "local")
     with quiet(), download_bars_only():
@@ -80,7 +80,7 @@ def download_bars_only() -> Iterator[None]:
 
 
 def _folder_named(name: str) -> Path | None:
-    """The folder that a model's name stands for, unless it is an id on the hub."""
+    """Return the folder that a model's name stands for, or `None` for an id on the hub."""
     folder = Path(name).expanduser()
     is_path = folder.is_dir() or folder.is_absolute() or name.startswith(".")
     if is_path and not (folder / "config.json").is_file():
@@ -113,8 +113,8 @@ def _read(spec: ModelSpec, where: str, offline: bool) -> Loaded:
     reader = _processor_class(transformers, config) if sees else transformers.AutoTokenizer
     processor = reader.from_pretrained(where, **options)
     if not getattr(processor, "chat_template", None):
-        advice = "Choose an instruction-tuned model."
-        raise ModelSetupError(f"{spec.name} has no chat template. {advice}", spec.name)
+        message = f"{spec.name} has no chat template. Choose an instruction-tuned model."
+        raise ModelSetupError(message, spec.name)
     if sees and not spec.split_images:
         _keep_whole(processor.image_processor)
 
@@ -132,7 +132,7 @@ def _read(spec: ModelSpec, where: str, offline: bool) -> Loaded:
 
 
 def _processor_class(transformers: Any, config: Any) -> Any:
-    """Qwen-VL's and others need torchvision only for video, so that part is left out without it."""
+    """Return the processor's class. Without torchvision, its part for video is left out."""
     mapping = transformers.PROCESSOR_MAPPING
     if find_spec("torchvision") or type(config) not in mapping:
         return transformers.AutoProcessor
@@ -144,7 +144,7 @@ def _processor_class(transformers: Any, config: Any) -> Any:
 
 
 def _keep_whole(images: Any) -> None:
-    """Show each picture as one tile. Split, it costs 17 times as much, and tools can zoom."""
+    """Show each picture as one tile. Splitting it costs 17 times as much, and tools can zoom."""
     if getattr(images, "do_image_splitting", False):
         images.do_image_splitting = False
         if tile := getattr(images, "max_image_size", None):

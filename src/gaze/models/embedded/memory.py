@@ -1,4 +1,4 @@
-"""What a model has already read: attention caches by prefix, and encoded pictures.
+"""This module keeps what a model has already read: attention caches and encoded pictures.
 
 Each position has a *mark*: its token or, within a picture, a digest of the pixels. Every
 picture is written with the same placeholder tokens, so tokens alone would mistake one for another.
@@ -6,15 +6,14 @@ picture is written with the same placeholder tokens, so tokens alone would mista
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-Mark: TypeAlias = int | bytes
+from cachetools import LRUCache
 
-_CONVERSATIONS = 4
-_TILES = 128
+Mark: TypeAlias = int | bytes
 
 
 @dataclass(eq=False)
@@ -25,14 +24,14 @@ class _Conversation:
 
 
 class Memory:
-    """The latest few conversations, so that episodes can take turns without evicting each other."""
+    """This keeps the latest few conversations, so that episodes can take turns with one model."""
 
     def __init__(self) -> None:
-        self._conversations: list[_Conversation] = []
-        self._tiles: OrderedDict[bytes, Any] = OrderedDict()
+        self._conversations: deque[_Conversation] = deque(maxlen=4)
+        self._tiles: LRUCache[bytes, Any] = LRUCache(maxsize=128)
 
     def recall(self, marks: Sequence[Mark], cache: Any) -> int:
-        """Fill an empty cache with the longest known prefix of `marks`, and give its length."""
+        """Fill an empty cache with the longest known prefix of `marks`, and return its length."""
         matches = [(_shared(marks, each.marks), each) for each in self._conversations]
         shared, best = max(matches, key=lambda match: match[0], default=(0, None))
         # The last position is always run, because its logits choose the first token.
@@ -41,23 +40,21 @@ class Memory:
             return 0
         for index, layer in enumerate(best.cache.layers):
             cache.update(layer.keys[..., :length, :], layer.values[..., :length, :], index)
-        if shared >= best.prompt_length:  # the same episode, whose new cache replaces this one
+        if shared >= best.prompt_length:  # it is the same episode, so its old cache can go
             self._conversations.remove(best)
         return length
 
     def keep(self, marks: list[Mark], prompt_length: int, cache: Any) -> None:
         self._conversations.append(_Conversation(marks, prompt_length, cache))
-        del self._conversations[:-_CONVERSATIONS]
 
     def forget_conversations(self) -> None:
-        """They are stale once the language model's weights change."""
+        """Drop the attention caches, which are stale once the language model's weights change."""
         self._conversations.clear()
 
     def tile(self, digest: bytes, encode: Callable[[], Any]) -> Any:
-        """A tile's features, encoded only if they are not already known."""
-        self._tiles[digest] = self._tiles.pop(digest) if digest in self._tiles else encode()
-        if len(self._tiles) > _TILES:
-            self._tiles.popitem(last=False)
+        """Return a tile's features, encoding it only if they are not already known."""
+        if digest not in self._tiles:
+            self._tiles[digest] = encode()
         return self._tiles[digest]
 
 

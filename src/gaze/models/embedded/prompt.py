@@ -1,10 +1,9 @@
-"""Turning a conversation into a model's input tensors."""
+"""This module turns a conversation into a model's input tensors."""
 
 from __future__ import annotations
 
 import base64
 import io
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,10 +16,10 @@ from gaze.models.embedded.loading import Loaded
 
 
 def encode(model: Loaded, messages: Sequence[Json]) -> Any:
-    """The inputs for messages that are in the system, user and assistant roles."""
+    """Return the inputs for messages that are in the system, user and assistant roles."""
     pictures = []
     turns: list[Json] = []
-    controls = _controls(model)
+    controls = model.vocabulary.control_text
     for message in messages:
         content: list[Json] = []
         for part in parts_of(message):
@@ -46,11 +45,6 @@ def encode(model: Loaded, messages: Sequence[Json]) -> Any:
     )
 
 
-def _controls(model: Loaded) -> re.Pattern[str]:
-    spellings = [each for each in model.vocabulary.controls.values() if len(each) > 1]
-    return re.compile("|".join(map(re.escape, spellings)) or r"(?!)")
-
-
 def _render(model: Loaded, turns: list[Json]) -> str:
     def apply(turns: list[Json]) -> str:
         if not model.sees:
@@ -69,9 +63,8 @@ def _render(model: Loaded, turns: list[Json]) -> str:
             raise
     # Some templates refuse the system role.
     system, user, *rest = turns
-    return apply(
-        [{**user, "content": [*system["content"], text_part("\n\n"), *user["content"]]}, *rest]
-    )
+    joined = [*system["content"], text_part("\n\n"), *user["content"]]
+    return apply([{**user, "content": joined}, *rest])
 
 
 def _picture(part: Json, model_name: str) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Choosing a reply's tokens one at a time, within its grammar and its budget."""
+"""This module chooses a reply's tokens one at a time, within its grammar and its budget."""
 
 from __future__ import annotations
 
@@ -19,17 +19,18 @@ _DECIMALS = re.compile(r"\d\.(\d+)\Z")
 
 
 class Vocabulary:
-    """A tokenizer, as the grammar engine sees it."""
+    """This holds what the grammar engine and the writer need to know of a tokenizer."""
 
     def __init__(self, tokenizer: Any, size: int, ends: list[int]) -> None:
         size = max(size, len(tokenizer))
         self.guide = import_extra("llguidance.hf", "local").from_tokenizer(tokenizer, size, ends)
         self.ends = frozenset(ends)
         added = tokenizer.added_tokens_decoder.items()
-        self.controls = {index: token.content for index, token in added if token.special}
+        controls = {index: token.content for index, token in added if token.special}
+        spellings = (re.escape(each) for each in controls.values() if len(each) > 1)
+        self.control_text = re.compile("|".join(spellings) or r"(?!)")
         self.pieces: list[bytes] = [
-            b"" if index in self.controls else self.guide.decode_bytes([index])
-            for index in range(size)
+            b"" if index in controls else self.guide.decode_bytes([index]) for index in range(size)
         ]
         self.digits = np.array([piece[:1].isdigit() for piece in self.pieces])
         self.zeros = np.array([not piece.strip(b"0") for piece in self.pieces])
@@ -43,7 +44,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Sampling:
-    """How one reply is drawn, with the callbacks that stream or cancel it."""
+    """This says how one reply is drawn, and holds the callbacks that stream or cancel it."""
 
     max_tokens: int
     temperature: float
@@ -51,11 +52,11 @@ class Sampling:
     stop: threading.Event
     on_text: Callable[[str], object] | None = None
     on_token: Callable[[int, Choice | None], object] | None = None
-    """Given each token, with the choice that it came from unless the grammar forced it."""
+    """This is called with each token, and with its choice unless the grammar forced it."""
 
 
 class Writer:
-    """Builds one reply from the logits that it is given. It never calls the network."""
+    """A writer builds one reply from the logits that it is given. It never calls the network."""
 
     def __init__(
         self, vocabulary: Vocabulary, grammar: str | None, sampling: Sampling, max_decimals: int

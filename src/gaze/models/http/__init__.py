@@ -1,4 +1,4 @@
-"""Models behind a server."""
+"""These adapters reach a model that runs behind a server."""
 
 from gaze.models.http.adapter import OpenAIAdapter
 from gaze.models.http.lmstudio import (

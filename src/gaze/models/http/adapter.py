@@ -1,4 +1,4 @@
-"""The adapter for every model behind a server, in whichever API it speaks."""
+"""One adapter serves every model behind a server, in whichever API that server speaks."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from gaze.messages import ChatRequest, ToolChoice
 from gaze.models.http.azure import deployment_in
 from gaze.models.http.client import ModelClient
 from gaze.models.http.dialects import DIALECTS
-from gaze.models.http.dialects.common import OVERFLOWED, Asked, given, objects_in
+from gaze.models.http.dialects.common import OVERFLOWED, Asked, given
 from gaze.models.http.endpoint import find_endpoint
+from gaze.models.http.faults import asks_for_responses, changes_for, lower_limit
 from gaze.models.http.prices import listed_cost, profile_cost
-from gaze.models.http.profile_changes import asks_for_responses, changes_for, lower_limit
-from gaze.models.http.replies import read_reply
+from gaze.models.http.replies import objects_in, read_reply
 from gaze.models.http.requests import request_body
 from gaze.models.profiles import Profile, ProfileLike, own_fields, profile_for
 from gaze.models.protocol import Generation
@@ -26,7 +26,7 @@ from gaze.types import GenerationLog, Usage
 
 
 class OpenAIAdapter:
-    """A model behind a server: the one at `base_url`, or else its maker's or OpenRouter."""
+    """Reaches a model at `base_url`, or else at its maker or through OpenRouter."""
 
     supports_multipart_tool_content = True
     profile: Profile
@@ -56,7 +56,7 @@ class OpenAIAdapter:
 
     @property
     def client(self) -> ModelClient:
-        """The connection, made at first use. Raises `ModelError` if a key is missing."""
+        """This is the connection, made at first use. It raises `ModelError` if a key is missing."""
         if self._client is None:
             if self._endpoint.missing:  # the key may have been set since
                 self._locate()
@@ -76,9 +76,8 @@ class OpenAIAdapter:
     ) -> Generation | AsyncIterator[str]:
         client, request = self.client, ChatRequest(messages, tools, tool_choice, response_format)
         effort = self.reasoning_effort if self.reasoning_enabled else None
-        name = deployment_in(self.base_url) or self.model_name.removeprefix(
-            self.profile.model_prefix
-        )
+        bare_name = self.model_name.removeprefix(self.profile.model_prefix)
+        name = deployment_in(self.base_url) or bare_name
         wanted = Asked(name, max_tokens, temperature, seed, effort, self.enable_caching, stream)
         if stream:
             return self._stream(client, request, wanted)
@@ -92,16 +91,16 @@ class OpenAIAdapter:
             except APIError as error:
                 asked = self._adjust(error, request, asked, profile, notes)
                 continue
-            if notes or retried:
-                log = replace(log, repairs=(*notes, *retried, *log.repairs))
-            log = self._priced(log, profile)
+            cost = self._cost(log, profile)
             if log.finish_reason == OVERFLOWED:
                 message = f"The context of {self.model_name} filled up during its reply."
                 overflow = ContextOverflowError(message, self.model_name)
-                overflow.usage = Usage() + log
+                overflow.usage = Usage() + replace(log, cost=cost)
                 raise overflow
             sent, warnings = self._account(wanted, body, profile)
-            return text, calls, replace(log, sent=sent, warnings=warnings)
+            repairs = (*notes, *retried, *log.repairs)
+            log = replace(log, cost=cost, repairs=repairs, sent=sent, warnings=warnings)
+            return text, calls, log
 
     async def list_models(self) -> list[Json]:
         data, _ = await self.client.call("models", None, replace(self.profile, attempts=2), dict)
@@ -138,7 +137,7 @@ class OpenAIAdapter:
     def _adjust(
         self, error: APIError, request: ChatRequest, asked: Asked, used: Profile, notes: list[str]
     ) -> Asked:
-        """Change the limit or the profile as a refusal asks, and note how. Raises any other error.
+        """Change the limit or the profile as a refusal asks and note how, or raise the error.
 
         A change is made only if it alters the request, so none that was refused is sent again.
         """
@@ -161,14 +160,12 @@ class OpenAIAdapter:
             raise FatalAPIError(message, self.model_name, error.status_code) from None
         raise error
 
-    def _priced(self, log: GenerationLog, profile: Profile) -> GenerationLog:
+    def _cost(self, log: GenerationLog, profile: Profile) -> float | None:
         cost = profile_cost(log, profile) if log.cost is None else log.cost
-        if cost is None:
-            cost = listed_cost(log, self.model_name, self.base_url, profile)
-        return log if cost is log.cost else replace(log, cost=cost)
+        return listed_cost(log, self.model_name, self.base_url, profile) if cost is None else cost
 
     def _account(self, wanted: Asked, body: Json, profile: Profile) -> tuple[Json, list[str]]:
-        """The settings that a request carries, and a warning for each that it does not."""
+        """Return the settings that a request carries, and warn of each that it does not."""
         sent = given(DIALECTS[profile.api].settings(body))
         settings = {n: getattr(wanted, n) for n in ("max_tokens", "temperature", "seed", "effort")}
         warnings = unsent(self.model_name, settings, sent)
@@ -187,10 +184,8 @@ def _encode(request: ChatRequest, asked: Asked, profile: Profile) -> tuple[str, 
     body = dialect.encode(request_body(request, profile), asked, profile)
     for name, value in thaw(profile.extra_body).items():
         # The makers' own APIs group their settings, and one extra must not displace its group.
-        both = (
-            profile.api != "chat" and isinstance(body.get(name), dict) and isinstance(value, dict)
-        )
-        body[name] = body[name] | value if both else value
+        is_group = isinstance(body.get(name), dict) and isinstance(value, dict)
+        body[name] = body[name] | value if is_group and profile.api != "chat" else value
     return dialect.path(asked.model, asked.stream), body
 
 

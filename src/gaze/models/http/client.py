@@ -1,4 +1,4 @@
-"""Requests to one server, with retries."""
+"""The client sends requests to one server, paces them and retries those that may yet succeed."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class ModelClient:
     async def call(
         self, path: str, body: Json | None, profile: Profile, read: Callable[[Json], T]
     ) -> tuple[T, list[str]]:
-        """What `read` makes of the reply, and the faults that were retried to get it."""
+        """Return what `read` makes of the reply, and a note of each fault that was retried."""
 
         async def attempt() -> T:
             async with await self._send(path, body, profile) as response:
@@ -55,7 +55,7 @@ class ModelClient:
         return await self._with_retries(attempt, profile)
 
     async def stream(self, path: str, body: Json, profile: Profile) -> AsyncGenerator[str, None]:
-        """The pieces of a reply's text. Once they have begun, a fault is not retried."""
+        """Yield the pieces of a reply's text. Once they have begun, a fault is not retried."""
         dialect = DIALECTS[profile.api]
 
         async def attempt() -> aiohttp.ClientResponse | Json:
@@ -126,15 +126,14 @@ class ModelClient:
             result: T = await retrying(paced)
         except FaultError as fault:
             raise self._error(fault, len(faults)) from None
-        return result, [
-            f"retried after {shorten(self._endpoint.redact(str(f)), 200)}" for f in faults
-        ]
+        return result, [f"retried after {self._quote(fault, 200)}" for fault in faults]
 
     def _as_fault(self, error: BaseException, profile: Profile) -> FaultError:
         if isinstance(error, FaultError):
             if (error.wait or 0) <= LONGEST_WAIT or not error.can_retry:
                 return error
-            return FaultError(Kind.FATAL, f"{error} It asks for {error.wait:.0f} s.", error.status)
+            message = f"{error} The server asks for a wait of {error.wait:.0f} s."
+            return FaultError(Kind.FATAL, message, error.status)
         if isinstance(error, TooLargeError):
             return FaultError(Kind.REFUSED, str(error))
         if isinstance(error, aiohttp.ClientHttpProxyError):
@@ -148,15 +147,18 @@ class ModelClient:
 
     def _error(self, fault: FaultError, attempts: int) -> APIError:
         tries = f" after {attempts} attempts" if attempts > 1 else ""
-        quoted = shorten(self._endpoint.redact(str(fault)), 700)
+        quoted = self._quote(fault, 700)
         if fault.status == 401 and not self._endpoint.key:
             quoted += " (No key was sent. Give this server's own as api_key= or GAZE_API_KEY.)"
         kind = _ERRORS.get(fault.kind, APIError)
         return kind(f"{self.base_url} failed{tries}: {quoted}", self._model_name, fault.status)
 
+    def _quote(self, fault: FaultError, limit: int) -> str:
+        return shorten(self._endpoint.redact(str(fault)), limit)
+
 
 def _unreachable(error: BaseException) -> bool:
-    """Whether no server is listening. One that resets the connection is listening."""
+    """Return whether no server is listening. One that resets the connection is listening."""
     if isinstance(error, aiohttp.ClientConnectorError):
         return not isinstance(error.__cause__, ConnectionResetError)
     return isinstance(error, aiohttp.ConnectionTimeoutError)
@@ -178,7 +180,7 @@ async def _texts_of(response: aiohttp.ClientResponse, dialect: Dialect) -> Async
 
 
 async def _lines_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    """aiohttp's own reader refuses a line as long as a large thought signature."""
+    """Yield a reply's lines. aiohttp's reader refuses one as long as a large thought signature."""
     rest = bytearray()
     async for chunk in response.content.iter_any():
         rest += chunk

@@ -22,6 +22,7 @@ from gaze.models.http import azure
 
 _DATA = read_data(__file__, "providers.toml")
 _PROVIDERS = _DATA["providers"]
+_MODEL_NAMES = {name: each["models"] for name, each in _PROVIDERS.items() if "models" in each}
 _OWN_APIS = [name for name, provider in _PROVIDERS.items() if "api_version" in provider]
 
 
@@ -69,7 +70,9 @@ def find_endpoint(
 
 def _default_url(model_name: str, api_key: str | None, api: str | None) -> tuple[str, str | None]:
     """Return the URL that a model's name stands for, and the API if that follows too."""
-    maker, keys = api if api and api in _OWN_APIS else _maker_of(model_name), _keys()
+    named = (name for name, start in _MODEL_NAMES.items() if re.match(start, model_name))
+    maker = api if api and api in _OWN_APIS else next(named, "openai")
+    keys = _keys()
     needs_router = keys["openrouter"] and not (keys["openai"] and keys[maker])
     routed = _is_openrouters(api_key) if api_key else needs_router
     if routed and api not in _OWN_APIS and not model_name.startswith(("gemini/", "azure/")):
@@ -83,18 +86,9 @@ def _default_url(model_name: str, api_key: str | None, api: str | None) -> tuple
     return url, api or (maker if maker in _OWN_APIS else None)
 
 
-def _maker_of(model_name: str) -> str:
-    for name, provider in _PROVIDERS.items():
-        if "models" in provider and re.match(provider["models"], model_name):
-            return str(name)
-    return "openai"
-
-
 def _provider_at(url: str) -> str | None:
-    for name, provider in _PROVIDERS.items():
-        if any(fnmatchcase(urlsplit(url).hostname or "", host) for host in provider["hosts"]):
-            return str(name)
-    return None
+    host = urlsplit(url).hostname or ""
+    return next((name for known, name in _DATA["hosts"].items() if fnmatchcase(host, known)), None)
 
 
 def _usual_api(server: str, url: str, model_name: str) -> str:

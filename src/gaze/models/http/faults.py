@@ -1,19 +1,25 @@
-"""This module sorts a server's errors by whether a retry can help."""
+"""This module reads a server's error: whether a retry can help, or how the request must change."""
 
 from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
 from gaze._util.data_files import read_data
 from gaze._util.values import Json, json_text, loads
+from gaze.exceptions import APIError
+from gaze.models.profiles import with_nulls
 from gaze.schema.coerce import as_number
 
-FAULTS = read_data(__file__, "faults.toml")
+_DATA = read_data(__file__, "faults.toml")
+_REFUSALS = (400, 404, 422)
+"""OpenRouter says 404 when none of a model's providers takes some part of the request."""
+_LEAST_ROOM = 256
+"""With room for fewer tokens than this, it is better to drop pictures than to shorten the reply."""
 
 
 class Kind(Enum):
@@ -38,11 +44,6 @@ class FaultError(Exception):
         # A 5xx that speaks of the context or an image is an overflow only if it keeps coming.
         doubtful = self.kind is Kind.OVERFLOW and (self.status or 0) >= 500
         return doubtful or self.kind in (Kind.PASSING, Kind.RATE)
-
-
-def says(text: str, wording: str) -> bool:
-    """Return whether an error's text holds one of the phrases that `faults.toml` lists."""
-    return bool(re.search("|".join(FAULTS["wordings"][wording]), text, re.IGNORECASE))
 
 
 def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
@@ -72,6 +73,36 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
     raise FaultError(_kind(meant, "" if is_page else whole), message, meant, _wait(headers, whole))
 
 
+def changes_for(error: APIError) -> Iterator[Json]:
+    """Yield the changes to the profile that this error may call for, the mildest first."""
+    for change in _DATA["changes"] if error.status_code in _REFUSALS else ():
+        applies = not change.get("if_unsupported") or _says(str(error), "unsupported")
+        if applies and re.search(change["says"], str(error), re.IGNORECASE | re.DOTALL):
+            yield with_nulls(change["set"])
+
+
+def asks_for_responses(error: APIError) -> bool:
+    """Return whether the server's words, which follow its address, name the Responses API."""
+    return error.status_code in _REFUSALS and "v1/responses" in str(error).partition("failed")[2]
+
+
+def lower_limit(error: APIError, max_tokens: int) -> int | None:
+    """Return the `max_tokens` that there is room for, if that is why the server refused."""
+    counts = {
+        name: int(found[found.lastindex or 0])
+        for name, pattern in _DATA["token_counts"].items()
+        if (found := re.search(pattern, str(error)))
+    }
+    left = counts["context"] - counts["prompt"] - 1 if {"context", "prompt"} <= {*counts} else 0
+    room = counts.get("longest_reply", left)
+    return room if error.status_code in _REFUSALS and _LEAST_ROOM <= room < max_tokens else None
+
+
+def _says(text: str, wording: str) -> bool:
+    """Return whether an error's text holds one of the phrases that `faults.toml` lists."""
+    return bool(re.search("|".join(_DATA["wordings"][wording]), text, re.IGNORECASE))
+
+
 def _error_in(data: Json) -> Any:
     choices = data.get("choices")
     first = choices[0] if isinstance(choices, list) and choices else None
@@ -92,15 +123,15 @@ def _quote(detail: Any) -> str:
 
 
 def _kind(status: int, text: str) -> Kind:
-    if status == 402 or says(text, "no_credit") or says(text, "started_wrongly"):
+    if status == 402 or _says(text, "no_credit") or _says(text, "started_wrongly"):
         return Kind.FATAL
     if status == 429:
-        return Kind.OVERFLOW if says(text, "over_allowance") else Kind.RATE
-    if status == 413 or says(text, "overflow"):
+        return Kind.OVERFLOW if _says(text, "over_allowance") else Kind.RATE
+    if status == 413 or _says(text, "overflow"):
         return Kind.OVERFLOW
-    if status == 403 and says(text, "moderated"):
+    if status == 403 and _says(text, "moderated"):
         return Kind.REFUSED
-    if status in (401, 403, 404, 405, 407) or (status < 500 and says(text, "wrong_setup")):
+    if status in (401, 403, 404, 405, 407) or (status < 500 and _says(text, "wrong_setup")):
         return Kind.FATAL
     return Kind.PASSING if status in (200, 408, 409) or status >= 500 else Kind.REFUSED
 

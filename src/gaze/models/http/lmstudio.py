@@ -1,11 +1,10 @@
-"""LM Studio: the same adapter, with its address and its profile."""
+"""LM Studio is reached through the usual adapter, with its own address and profile."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import replace
 from typing import Any
 
 from gaze.exceptions import ModelError
@@ -13,7 +12,7 @@ from gaze.models.http.adapter import OpenAIAdapter
 
 
 class LMStudioAdapter(OpenAIAdapter):
-    """A model served by LM Studio, at `LMSTUDIO_BASE_URL` or on this machine."""
+    """Reaches a model that LM Studio serves, at `LMSTUDIO_BASE_URL` or on this machine."""
 
     supports_multipart_tool_content = False
 
@@ -38,7 +37,7 @@ class LMStudioAdapter(OpenAIAdapter):
 async def list_lmstudio_model_ids(
     base_url: str | None = None, *, api_key: str | None = None, timeout: float = 10.0
 ) -> list[str]:
-    """The ids of the models that LM Studio offers."""
+    """Return the ids of the models that LM Studio offers."""
     async with aclosing(LMStudioAdapter("", base_url, api_key, timeout)) as adapter:
         return [model["id"] for model in await adapter.list_models()]
 
@@ -50,13 +49,13 @@ async def require_lmstudio_model(
     timeout: float = 10.0,
     health_check: bool = True,
 ) -> list[str]:
-    """The ids on offer. Raises `ModelError` unless this model is one, and answers."""
+    """Return the ids on offer, or raise `ModelError` if this model is absent or fails."""
     ids = await list_lmstudio_model_ids(base_url, timeout=timeout)
     if model_name not in ids:
         offered = ", ".join(ids) or "none"
         raise ModelError(f"LM Studio has no model {model_name!r}. It has: {offered}.", model_name)
     if health_check:
-        async with aclosing(LMStudioAdapter(model_name, base_url, timeout=timeout)) as adapter:
-            adapter.profile = replace(adapter.profile, attempts=1, empty_means_overflow=False)
+        once = {"attempts": 1, "empty_means_overflow": False, "timeout": timeout}
+        async with aclosing(LMStudioAdapter(model_name, base_url, profile=once)) as adapter:
             await adapter.generate_chat([{"role": "user", "content": "Say OK."}], 1, 0.0)
     return ids

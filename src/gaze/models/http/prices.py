@@ -1,9 +1,9 @@
-"""What a reply cost, where its server does not say."""
+"""This module works out what a reply cost when its server does not say."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from gaze._util.http import is_loopback
@@ -15,7 +15,7 @@ _MAKERS = {r"gpt-\d|o\d|chatgpt": "openai", "claude": "anthropic", "gemini": "go
 
 
 def profile_cost(log: GenerationLog, profile: Profile) -> float | None:
-    """With no counts, a price would give a false 0."""
+    """Return the cost at the profile's prices. With no token counts it is unknown, not zero."""
     if profile.input_price is None or profile.output_price is None or not log.tokens:
         return None
     fresh = max(0, log.prompt_tokens - log.cached_tokens - log.cache_write_tokens)
@@ -29,7 +29,7 @@ def profile_cost(log: GenerationLog, profile: Profile) -> float | None:
 
 
 def listed_cost(log: GenerationLog, named: str, url: str, profile: Profile) -> float | None:
-    """At the list price of the model that answered. Open models have one only at a known host."""
+    """Return the cost at list price. An open model has a list price only at a known host."""
     if not log.tokens or profile.name in OWN_SERVERS:
         return None
     names = [log.model] if log.model else []
@@ -38,25 +38,24 @@ def listed_cost(log: GenerationLog, named: str, url: str, profile: Profile) -> f
     for name in names:
         bare = name.rpartition("/")[2]
         maker = next((m for pattern, m in _MAKERS.items() if re.match(pattern, bare)), None)
-        at_host = _look_up(log, name, None, url) if remote else None
-        cost = _look_up(log, bare, maker, None) if at_host is None and maker else at_host
+        cost = _look_up(log, name, provider_api_url=url) if remote else None
+        if cost is None and maker:
+            cost = _look_up(log, bare, provider_id=maker)
         if cost is not None:
             return cost
     return None
 
 
-def _look_up(log: GenerationLog, model: str, maker: str | None, url: str | None) -> float | None:
-    """The table is the one in the installed package. It takes half a second to import."""
-    from genai_prices import Usage, calc_price
+def _look_up(log: GenerationLog, model: str, **provider: Any) -> float | None:
+    from genai_prices import Usage, calc_price  # this takes half a second, so it is left until now
 
-    with suppress(LookupError, ValueError):  # not listed, or counts that contradict each other
+    try:
         usage = Usage(
             input_tokens=log.prompt_tokens,
             cache_read_tokens=log.cached_tokens,
             cache_write_tokens=log.cache_write_tokens,
             output_tokens=log.completion_tokens,
         )
-        if maker:
-            return float(calc_price(usage, model, provider_id=maker).total_price)
-        return float(calc_price(usage, model, provider_api_url=url).total_price)
-    return None
+        return float(calc_price(usage, model, **provider).total_price)
+    except (LookupError, ValueError):  # the model is not listed, or the counts do not add up
+        return None

@@ -1,4 +1,4 @@
-"""Reading a Chat Completions reply, whichever server wrote it."""
+"""This module reads a Chat Completions reply, whichever server wrote it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gaze.schema.coerce import as_number
 from gaze.types import GenerationLog
 
 NATIVE_PARTS = "native_parts"
-"""The field of an assistant message that holds, by API, its parts as that API wrote them."""
+"""This field of an assistant message holds its parts as another API wrote them, by API."""
 
 _ECHOED = ("reasoning_details", "extra_content", "thought_signature")
 
@@ -42,15 +42,16 @@ def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation
     elif tools and not calls:
         finished = "" if finish == "length" else thoughts  # cut-off reasoning holds no final call
         if profile.native_tools:
-            text, calls = _leaked(text, finished, tools, repairs)
+            text, calls = _recover_calls(text, finished, tools, repairs)
         else:
             may_call = request.tool_choice != "none"
-            text, calls = _opened(text, finished, finish == "length", may_call, repairs)
+            text, calls = _from_envelope(text, finished, finish == "length", may_call, repairs)
     empty = not (text.strip() or calls or reasoning)
     if profile.empty_means_overflow and empty and finish != "content_filter":
-        message_text = "an empty reply, which is how this server reports a context overflow."
-        raise FaultError(Kind.OVERFLOW, message_text, 200)
-    if finish == "length" and calls and not _whole(calls[-1]["arguments"]):
+        cause = "its reply is empty, which is how this server reports a context overflow."
+        raise FaultError(Kind.OVERFLOW, cause, 200)
+    last = calls[-1]["arguments"] if calls else None
+    if finish == "length" and isinstance(last, str) and whole_object(last) is None:
         repairs.append(f"dropped the call to {calls.pop()['name']}, which was cut off")
     log, model = _log(object_in(data.get("usage")), finish), text_in(data.get("model")) or None
     log = replace(log, reasoning_content=thoughts or None, echo=echo, repairs=repairs, model=model)
@@ -63,7 +64,7 @@ def choice_in(event: Json) -> Json:
 
 
 def first_choice(data: Json) -> Json:
-    """The choice that holds the reply. Raises `FaultError` if there is none."""
+    """Return the choice that holds the reply, or raise `FaultError` if there is none."""
     choice = choice_in(data)
     if isinstance(choice.get("message"), dict) or _finish(choice) == "content_filter":
         return choice
@@ -83,7 +84,7 @@ def _echo(message: Json, has_calls: bool) -> Json:
 
 
 def _finish(choice: Json) -> str | None:
-    """Gemini adds its own reason after a colon."""
+    """Return the finish reason, without the reason of its own that Gemini adds after a colon."""
     reason = choice.get("finish_reason")
     return reason.partition(":")[0] if isinstance(reason, str) else None
 
@@ -94,21 +95,18 @@ def _call(written: Any, tools: dict[str, Json], repairs: list[str]) -> Json:
     given = str(function.get("name") or "")
     if (name := known_name(given, list(tools))) != given:
         repairs.append(f"read the tool name {shorten(given, 80)!r} as {name}")
-    call = {
-        "id": written.get("id") or "",
-        "name": name,
-        "arguments": function.get("arguments") or "",
-    }
+    arguments = function.get("arguments") or ""
+    call = {"id": written.get("id") or "", "name": name, "arguments": arguments}
     echo = {key: written[key] for key in _ECHOED if written.get(key)}
     return {**call, "echo": echo} if echo else call
 
 
-def _opened(
+def _from_envelope(
     text: str, reasoning: str, cut: bool, may_call: bool, repairs: list[str]
 ) -> tuple[str, list[Json]]:
-    """The envelope's content, even with prose around it or in the reasoning field.
+    """Return the envelope's text and calls, even from within prose or from the reasoning field.
 
-    Calls go before an answer that follows them, which can rest only on results the model imagined.
+    An answer that follows calls is ignored, because it rests on results that the model imagined.
     """
     spoken = split_thoughts(text)[1]
     if whole_object(spoken) is not None or cut:
@@ -125,9 +123,10 @@ def _opened(
     return "" if calls else opened[-1][0], calls
 
 
-def _leaked(
+def _recover_calls(
     text: str, reasoning: str, tools: dict[str, Json], repairs: list[str]
 ) -> tuple[str, list[Json]]:
+    """Return the text, and the calls that the server's parser left in it or in the reasoning."""
     thoughts, spoken = split_thoughts(text)
     if whole_object(spoken) is not None:  # an answer may quote the syntax
         return text, []
@@ -136,15 +135,14 @@ def _leaked(
         calls = calls_ending(reasoning, tools)
     if not calls:
         return text, []
-    repairs.append(
-        f"recovered {len(calls)} call(s) from the {'text' if spoken.strip() else 'reasoning'}"
-    )
+    place = "text" if spoken.strip() else "reasoning"
+    repairs.append(f"recovered {len(calls)} call(s) from the {place}")
     return (f"<think>{thoughts}</think>{rest}" if thoughts else rest), calls
 
 
 def _log(usage: Json, finish: str | None) -> GenerationLog:
     prompt, written = count_in(usage, "prompt_tokens"), count_in(usage, "completion_tokens")
-    unlisted = max(0, count_in(usage, "total_tokens") - prompt - written)  # Gemini's thinking
+    unlisted = max(0, count_in(usage, "total_tokens") - prompt - written)  # Gemini omits thinking
     details = usage.get("prompt_tokens_details") or usage
     thinking = count_in(usage.get("completion_tokens_details"), "reasoning_tokens") or unlisted
     return GenerationLog(
@@ -158,16 +156,16 @@ def _log(usage: Json, finish: str | None) -> GenerationLog:
     )
 
 
-def _whole(arguments: Any) -> bool:
-    return not isinstance(arguments, str) or whole_object(arguments) is not None
-
-
 def count_in(holder: Any, key: str) -> int:
     return max(0, int(as_number(object_in(holder).get(key)) or 0))
 
 
 def object_in(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def text_in(content: Any) -> str:

@@ -1,4 +1,4 @@
-"""Fitting a request to what a profile says that the server takes."""
+"""This module fits a request to what a profile says that the server takes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _OWN_FORMATS = ("box", "point", "view-box")
 
 
 def request_body(request: ChatRequest, profile: Profile) -> Json:
-    """The messages, tools and schema of a request, in Chat Completions form."""
+    """Return the messages, tools and schema of a request, in Chat Completions form."""
     if request.tools and not profile.native_tools:
         request = _enveloped(request)
     messages = request.messages if profile.user_after_tool else list(_bridged(request.messages))
@@ -59,7 +59,7 @@ def _response_format(wanted: Json | None, profile: Profile) -> Json | None:
 
 @lru_cache(maxsize=64)
 def _fitted_schema(wanted: bytes, rules: str) -> Json | None:
-    """A server holds a schema that is marked strict to OpenAI's rules, and refuses any other."""
+    """Fit a schema to the rules. A server refuses one marked strict that breaks OpenAI's rules."""
     wrapper = loads(wanted)
     wrapper["name"] = re.sub(r"[^\w-]", "_", str(wrapper.get("name") or "answer"), flags=re.A)[:64]
     wrapper["schema"] = map_schema(wrapper.get("schema", {}), _without_own_format)
@@ -76,20 +76,16 @@ def _fitted_schema(wanted: bytes, rules: str) -> Json | None:
 
 @lru_cache(maxsize=64)
 def _plain_tools(tools: bytes) -> list[Json]:
-    """Every turn lists the same tools, so they are rewritten once."""
-    return list(map(_plain_tool, loads(tools)))
-
-
-def _plain_tool(tool: Json) -> Json:
-    function = tool.get("function", {})
-    if "parameters" not in function:
-        return tool
-    parameters = map_schema(function["parameters"], _without_own_format)
-    return {**tool, "function": {**function, "parameters": parameters}}
+    """Return the tools without GAZE's own formats. Every turn lists the same, so it is cached."""
+    plain: list[Json] = loads(tools)
+    for function in (tool.get("function", {}) for tool in plain):
+        if "parameters" in function:
+            function["parameters"] = map_schema(function["parameters"], _without_own_format)
+    return plain
 
 
 def _without_own_format(node: Json) -> Json:
-    """Strict servers refuse a `format` that they do not know."""
+    """Remove a `format` of GAZE's own, because strict servers refuse one that they do not know."""
     if node.get("format") in _OWN_FORMATS:
         del node["format"]
     return node

@@ -1,4 +1,4 @@
-"""Recovering tool calls that a server left in the text, because its parser missed them."""
+"""This module recovers tool calls that a server's parser missed and left in the text."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PYTHON = {"True": "true", "False": "false", "None": "null"}
 
 
 def calls_in_text(text: str, tools: dict[str, Json]) -> tuple[str, list[Json]]:
-    """The text without its calls, and the calls."""
+    """Return the text without its calls, and the calls."""
     calls: list[Json] = []
 
     def take(block: re.Match[str]) -> str:
@@ -34,7 +34,7 @@ def calls_in_text(text: str, tools: dict[str, Json]) -> tuple[str, list[Json]]:
 
 
 def calls_ending(reasoning: str, tools: dict[str, Json]) -> list[Json]:
-    """Calls to known tools at the very end of the reasoning. Earlier ones are not run."""
+    """Return the calls to known tools that end the reasoning. Earlier ones were only considered."""
     calls: list[Json] = []
     end = len(reasoning)
     for block in reversed(list(_BLOCK.finditer(reasoning))):
@@ -48,7 +48,7 @@ def calls_ending(reasoning: str, tools: dict[str, Json]) -> list[Json]:
 
 
 def known_name(name: str, tools: Sequence[str]) -> str:
-    """A tool's name without the namespace or the special tokens that some models wrap it in."""
+    """Return a tool's name without the namespace or special tokens that some models add."""
     if name in tools:
         return name
     bare = re.sub(r"<\|.*", "", re.sub(r"^\s*(<\|.*?\|>|\[\w+\])+", "", name), flags=re.DOTALL)
@@ -58,7 +58,7 @@ def known_name(name: str, tools: Sequence[str]) -> str:
 
 def _calls(block: re.Match[str], tools: dict[str, Json]) -> list[Json]:
     body = block[1] or block[2] or ""
-    # Past the last closing tag, every opening tag would be followed to the end in vain.
+    # The end is checked first, because searching text with many unclosed tags is very slow.
     if body.rstrip().endswith("</function>") and not _FUNCTION.sub("", body).strip():
         return [_xml_call(name, inner, tools) for name, inner in _FUNCTION.findall(body)]
     if (written := whole_object(body)) and isinstance(written.get("name"), str):
@@ -80,7 +80,7 @@ def _call(name: str, arguments: Any) -> Json:
 
 
 def _typed(value: str, key: str, schema: Json) -> Any:
-    """Qwen writes every value as bare text, so only the tool's schema says what it is."""
+    """Give a value the type that the tool's schema names, because Qwen writes each as bare text."""
     kinds = types_of(list(expand(schema.get("properties", {}).get(key), schema)))
     literal = _PYTHON.get(value.strip(), value.strip())
     if "string" in kinds and not (literal == "null" and "null" in kinds):

@@ -1,4 +1,4 @@
-"""The wire forms of one history.
+"""A dialect writes a conversation in one API's own form, and reads that API's replies.
 
 The history is Chat Completions messages, and `requests.py` fits it to a profile. A dialect turns
 that body into its API's own, and turns the API's reply into a chat completion for `replies.py`.
@@ -20,16 +20,16 @@ class Dialect(Protocol):
     def headers(self, key: str | None, body: Json) -> dict[str, str]: ...
 
     def encode(self, fitted: Json, asked: Asked, profile: Profile) -> Json:
-        """The whole request, from the messages, tools and schema that the server is to get."""
+        """Return the whole request, given the messages, tools and schema to send."""
 
     def settings(self, body: Json) -> Json:
-        """The `max_tokens`, `temperature`, `seed` and `effort` in a request, each perhaps None."""
+        """Return a request's `max_tokens`, `temperature`, `seed` and `effort`, or `None`s."""
 
     def decode(self, data: Json) -> Json:
-        """A reply as a chat completion. Raises `FaultError` if it is no reply."""
+        """Return a reply as a chat completion, or raise `FaultError` if it is not a reply."""
 
     def streamed(self, event: Json) -> tuple[str, bool]:
-        """The text in an event of a stream, and whether the reply ends with it."""
+        """Return the text in an event of a stream, and whether the reply ends with it."""
 
 
 DIALECTS: dict[Api, Dialect] = {

@@ -1,38 +1,18 @@
-"""Anthropic's Messages API."""
+"""This is Anthropic's Messages API."""
 
 from __future__ import annotations
 
 from gaze._util.values import Json
 from gaze.messages import DROPPED, parts_of, text_part
-from gaze.models.http.dialects.common import (
-    OVERFLOWED,
-    SYSTEM_ROLES,
-    Asked,
-    arguments_of,
-    base64_in,
-    chat_call,
-    completion,
-    functions_in,
-    given,
-    no_reply,
-    objects_in,
-    parts_to_resend,
-    system_text,
-    url_of,
-    without,
-)
-from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, text_in
+from gaze.models.http.dialects import common
+from gaze.models.http.dialects.common import Asked, given, without
+from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, objects_in, text_in
 from gaze.models.profiles import Profile
 
 _VERSION = "2023-06-01"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _LEAST_BUDGET = 1024
 _THOUGHTS = ("thinking", "redacted_thinking")
-_FINISHES = {
-    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), "stop"),
-    "max_tokens": "length",
-    "model_context_window_exceeded": OVERFLOWED,
-}
 
 
 def path(model: str, stream: bool) -> str:
@@ -56,19 +36,18 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
         binding = {"prefix_mismatch_behavior": "drop_block"}
         thinking = {"type": "adaptive", "block_binding": binding}
     forced = None if thinking or not profile.forced_calls else {"type": "any"}
+    choices = {"none": {"type": "none"}, "required": forced}
     tools = [
         {"name": f["name"], "description": f["description"], "input_schema": f["parameters"]}
-        for f in functions_in(fitted)
+        for f in common.functions_in(fitted)
     ]
     body = {
         "model": asked.model,
         "max_tokens": asked.max_tokens,
-        "system": system_text(fitted["messages"]) or None,
+        "system": common.system_text(fitted["messages"]) or None,
         "messages": turns,
         "tools": tools or None,
-        "tool_choice": {"none": {"type": "none"}, "required": forced}.get(
-            fitted.get("tool_choice", "auto")
-        ),
+        "tool_choice": choices.get(fitted.get("tool_choice", "auto")),
         "thinking": thinking,
         "output_config": given(output) or None,
         "cache_control": {"type": "ephemeral"} if profile.cache_control and asked.caching else None,
@@ -88,13 +67,13 @@ def settings(body: Json) -> Json:
 
 def decode(data: Json) -> Json:
     if not isinstance(data.get("content"), list) or not data.get("stop_reason"):
-        raise no_reply(data)
+        raise common.no_reply(data)
     blocks, reason = objects_in(data["content"]), str(data["stop_reason"])
     message: Json = {
         "content": text_in(blocks),
         "reasoning_content": "\n".join(filter(None, (text_in(b.get("thinking")) for b in blocks))),
         "tool_calls": [
-            chat_call(block.get("id"), block.get("name"), block.get("input"))
+            common.chat_call(block.get("id"), block.get("name"), block.get("input"))
             for block in filter(_is_call, blocks)
         ],
         NATIVE_PARTS: {"anthropic": [without(b, "input") for b in blocks if _can_resend(b)]},
@@ -115,7 +94,8 @@ def decode(data: Json) -> Json:
         "completion_tokens_details": {"reasoning_tokens": thought},
         "cost": usage.get("cost"),
     }
-    return completion(data.get("model"), message, _FINISHES.get(reason, reason), counts)
+    finish = common.FINISH_REASONS["anthropic"].get(reason, reason)
+    return common.completion(data.get("model"), message, finish, counts)
 
 
 def streamed(event: Json) -> tuple[str, bool]:
@@ -138,9 +118,9 @@ def _thoughts_lost_their_prefix(messages: list[Json], turns: list[Json]) -> bool
 
 
 def _turns(messages: list[Json], profile: Profile) -> list[Json]:
-    """The results of one turn's calls, and whatever follows them, form one user turn."""
+    """Return the turns. The results of one turn's calls and what follows are one user turn."""
     turns: list[Json] = []
-    for message in (each for each in messages if each["role"] not in SYSTEM_ROLES):
+    for message in (each for each in messages if each["role"] not in common.SYSTEM_ROLES):
         role, blocks = "user", _blocks(message, profile)
         if message["role"] == "assistant":
             role, blocks = "assistant", _assistant_blocks(message, blocks)
@@ -154,7 +134,7 @@ def _turns(messages: list[Json], profile: Profile) -> list[Json]:
 
 
 def _assistant_blocks(message: Json, written: list[Json]) -> list[Json]:
-    blocks = parts_to_resend(message, "anthropic", _is_call, _call)
+    blocks = common.parts_to_resend(message, "anthropic", _is_call, _call)
     if any(block["type"] == "text" for block in blocks):
         return blocks
     first_call = next((at for at, block in enumerate(blocks) if _is_call(block)), len(blocks))
@@ -162,7 +142,7 @@ def _assistant_blocks(message: Json, written: list[Json]) -> list[Json]:
 
 
 def _blocks(message: Json, profile: Profile) -> list[Json]:
-    """The API refuses a text block with nothing in it."""
+    """Return a message's blocks, without blank text, which the API refuses."""
     return [
         text_part(part["text"]) if part.get("type") == "text" else _picture(part, profile)
         for part in parts_of(message)
@@ -171,8 +151,8 @@ def _blocks(message: Json, profile: Profile) -> list[Json]:
 
 
 def _picture(part: Json, profile: Profile) -> Json:
-    source = {"type": "url", "url": (url := url_of(part))}
-    if inline := base64_in(url):
+    source = {"type": "url", "url": (url := common.url_of(part))}
+    if inline := common.base64_in(url):
         source = {"type": "base64", "media_type": inline[0], "data": inline[1]}
     exact = {"oversized_image": "error"} if profile.forbids_resizing else None
     return given({"type": "image", "source": source, "transformations": exact})
@@ -184,7 +164,7 @@ def _is_call(block: Json) -> bool:
 
 def _call(block: Json, call: Json) -> Json:
     named = {"type": "tool_use", "id": call["id"], "name": call["function"]["name"]}
-    return {**block, **named, "input": arguments_of(call)}
+    return {**block, **named, "input": common.arguments_of(call)}
 
 
 def _can_resend(block: Json) -> bool:

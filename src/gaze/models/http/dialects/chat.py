@@ -1,19 +1,17 @@
-"""OpenAI's Chat Completions, which most other servers speak too."""
+"""This is OpenAI's Chat Completions API, which most other servers speak too."""
 
 from __future__ import annotations
 
 from gaze._util.values import Json
-from gaze.models.http.dialects.common import Asked, bearer
+from gaze.models.http.dialects.common import Asked, bearer_headers
 from gaze.models.http.replies import choice_in, first_choice, object_in, text_in
 from gaze.models.profiles import Profile
+
+headers = bearer_headers
 
 
 def path(model: str, stream: bool) -> str:
     return "chat/completions"
-
-
-def headers(key: str | None, body: Json) -> dict[str, str]:
-    return bearer(key)
 
 
 def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:

@@ -1,4 +1,4 @@
-"""What the dialects share."""
+"""This holds the pieces that several dialects share."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gaze._util.data_files import read_data
 from gaze._util.parsing import whole_object
 from gaze._util.values import Json, json_text
 from gaze.exceptions import InputError
@@ -14,15 +15,16 @@ from gaze.models.http.faults import FaultError, Kind
 from gaze.models.http.replies import NATIVE_PARTS, object_in
 
 SYSTEM_ROLES = ("system", "developer")
+FINISH_REASONS = read_data(__file__, "finish_reasons.toml")
 OVERFLOWED = "context_overflow"
-"""The finish reason of a reply that ended because the context was full."""
+"""A reply has this finish reason if it ended because the context was full."""
 
 _BUDGETS = {"low": 1024, "medium": 4096, "high": 16384}
 
 
 @dataclass(frozen=True)
 class Asked:
-    """The caller's settings. A dialect sends those that its profile allows."""
+    """This holds the caller's settings. A dialect sends those that its profile allows."""
 
     model: str
     max_tokens: int
@@ -33,15 +35,12 @@ class Asked:
     stream: bool
 
     def sampling(self, sends_temperature: bool, sends_seed: bool) -> Json:
-        values = {
-            "temperature": self.temperature if sends_temperature else None,
-            "seed": self.seed if sends_seed else None,
-        }
-        return given(values)
+        temperature = self.temperature if sends_temperature else None
+        return given({"temperature": temperature, "seed": self.seed if sends_seed else None})
 
     @property
     def thinking_budget(self) -> int:
-        """The effort in tokens, leaving half of the limit for the answer."""
+        """Return the effort in tokens, leaving half of the limit for the answer."""
         return min(_BUDGETS.get(self.effort or "", 0), self.max_tokens // 2)
 
 
@@ -49,11 +48,7 @@ def given(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def objects_in(value: Any) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def bearer(key: str | None) -> dict[str, str]:
+def bearer_headers(key: str | None, body: Json) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
@@ -62,7 +57,7 @@ def system_text(messages: Sequence[Json]) -> str:
 
 
 def functions_in(fitted: Json) -> list[Json]:
-    """Each tool's name, description and parameters."""
+    """Return each tool's name, description and parameters."""
     functions = (tool.get("function", tool) for tool in fitted.get("tools", ()))
     return [{"description": "", "parameters": {"type": "object"}} | each for each in functions]
 
@@ -75,7 +70,7 @@ def url_of(part: Json) -> str:
 
 
 def base64_in(url: str) -> tuple[str, str] | None:
-    """The media type and the data of a data URL."""
+    """Return the media type and the data of a data URL, or `None` for any other URL."""
     header, _, data = url.partition(",")
     return (header[5:].partition(";")[0], data) if header.startswith("data:") else None
 
@@ -88,7 +83,7 @@ def arguments_of(call: Json) -> Json:
 def parts_to_resend(
     message: Json, api: str, is_call: Callable[[Json], bool], fill: Callable[[Json, Json], Json]
 ) -> list[Json]:
-    """An assistant's turn as the API wrote it, with the calls that the history holds.
+    """Return an assistant's turn as the API wrote it, with the calls that the history holds.
 
     The loop may have left out some calls, or given them other ids. So each call's part is kept
     without its arguments, and `fill` completes it from the history's call at the same position.

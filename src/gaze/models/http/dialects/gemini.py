@@ -1,40 +1,20 @@
-"""Google's generateContent."""
+"""This is Google's generateContent API."""
 
 from __future__ import annotations
 
-import uuid
 from urllib.parse import quote
 
 from gaze._util.values import Json
 from gaze.messages import parts_of, text_of
-from gaze.models.http.dialects.common import (
-    SYSTEM_ROLES,
-    Asked,
-    arguments_of,
-    base64_in,
-    chat_call,
-    completion,
-    functions_in,
-    given,
-    no_reply,
-    objects_in,
-    parts_to_resend,
-    system_text,
-    url_of,
-    without,
-)
+from gaze.models.envelope import new_call_id
+from gaze.models.http.dialects import common
+from gaze.models.http.dialects.common import Asked, given, without
 from gaze.models.http.faults import FaultError, Kind
-from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, text_in
+from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, objects_in, text_in
 from gaze.models.profiles import Profile
 
 _MODES = {"none": "NONE", "required": "ANY"}
-_FILTERED = (
-    *("SAFETY", "IMAGE_SAFETY", "PROHIBITED_CONTENT", "IMAGE_PROHIBITED_CONTENT", "BLOCKLIST"),
-    *("RECITATION", "IMAGE_RECITATION", "SPII", "LANGUAGE", "MODEL_ARMOR", "ESCALATION"),
-)
-_FINISHES = {"STOP": "stop", "MAX_TOKENS": "length", **dict.fromkeys(_FILTERED, "content_filter")}
-"""Any other reason, such as a malformed call, is the model's mistake, and the loop asks again."""
-_OUR_FAULT = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
+_BAD_REQUEST = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
 
 
 def path(model: str, stream: bool) -> str:
@@ -50,9 +30,9 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
     config = {"maxOutputTokens": asked.max_tokens}
     config |= asked.sampling(profile.sends_temperature, profile.sends_seed)
     body: Json = {"contents": _contents(fitted["messages"]), "generationConfig": config}
-    if system := system_text(fitted["messages"]):
+    if system := common.system_text(fitted["messages"]):
         body["systemInstruction"] = {"parts": [{"text": system}]}
-    if functions := functions_in(fitted):
+    if functions := common.functions_in(fitted):
         body["tools"] = [{"functionDeclarations": list(map(_declaration, functions))}]
     if mode := _MODES.get(fitted.get("tool_choice", "auto")):
         body["toolConfig"] = {"functionCallingConfig": {"mode": mode}}
@@ -82,19 +62,19 @@ def settings(body: Json) -> Json:
 def decode(data: Json) -> Json:
     parts, reason = _reply_in(data)
     if not reason:
-        raise no_reply(data)
-    if reason in _OUR_FAULT:
+        raise common.no_reply(data)
+    if reason in _BAD_REQUEST:
         raise FaultError(Kind.REFUSED, f"the reply ended with {reason}.", 200)
-    finish = _FINISHES.get(reason, reason.lower())
+    finish = common.FINISH_REASONS["gemini"].get(reason, reason.lower())
     calls = [part["functionCall"] for part in filter(_is_call, parts)]
     message = {
         "content": _spoken(parts) or (reason if finish == "content_filter" else ""),
         "reasoning_content": "".join(text_in(p.get("text")) for p in parts if p.get("thought")),
         "tool_calls": [
-            chat_call(c.get("id") or f"call_{uuid.uuid4().hex[:12]}", c.get("name"), c.get("args"))
+            common.chat_call(c.get("id") or new_call_id(), c.get("name"), c.get("args"))
             for c in calls
         ],
-        NATIVE_PARTS: {"gemini": list(map(_kept, filter(_can_resend, parts)))},
+        NATIVE_PARTS: {"gemini": [_without_arguments(p) for p in parts if _can_resend(p)]},
     }
     usage = object_in(data.get("usageMetadata"))
     thought = count_in(usage, "thoughtsTokenCount")
@@ -104,7 +84,7 @@ def decode(data: Json) -> Json:
         "prompt_tokens_details": {"cached_tokens": usage.get("cachedContentTokenCount")},
         "completion_tokens_details": {"reasoning_tokens": thought},
     }
-    return completion(data.get("modelVersion"), message, finish, counts)
+    return common.completion(data.get("modelVersion"), message, finish, counts)
 
 
 def streamed(event: Json) -> tuple[str, bool]:
@@ -113,7 +93,7 @@ def streamed(event: Json) -> tuple[str, bool]:
 
 
 def _reply_in(data: Json) -> tuple[list[Json], str]:
-    """The parts of the reply, and why it ended. A prompt that was blocked has no candidate."""
+    """Return the reply's parts and why it ended. A prompt that was blocked has no candidate."""
     if object_in(data.get("promptFeedback")).get("blockReason"):
         return [], "SAFETY"
     candidate = next(iter(objects_in(data.get("candidates"))), {})
@@ -131,11 +111,11 @@ def _declaration(function: Json) -> Json:
 
 
 def _contents(messages: list[Json]) -> list[Json]:
-    """The results of one turn's calls form one content, with nothing else in it."""
+    """Return the contents. The results of one turn's calls form one, with nothing else in it."""
     contents: list[Json] = []
     called: dict[str, Json] = {}
     previous = None
-    for message in (each for each in messages if each["role"] not in SYSTEM_ROLES):
+    for message in (each for each in messages if each["role"] not in common.SYSTEM_ROLES):
         role = message["role"]
         if role == "assistant":
             parts = _model_parts(message)
@@ -154,7 +134,7 @@ def _contents(messages: list[Json]) -> list[Json]:
 
 
 def _model_parts(message: Json) -> list[Json]:
-    parts = parts_to_resend(message, "gemini", _is_call, _call)
+    parts = common.parts_to_resend(message, "gemini", _is_call, _call)
     return parts if _spoken(parts) else _parts(message) + parts
 
 
@@ -166,14 +146,14 @@ def _result(message: Json, call: Json) -> Json:
 
 def _parts(message: Json) -> list[Json]:
     return [
-        {"text": part["text"]} if part.get("type") == "text" else _picture(url_of(part))
+        {"text": part["text"]} if part.get("type") == "text" else _picture(common.url_of(part))
         for part in parts_of(message)
         if part.get("text") != ""
     ]
 
 
 def _picture(url: str) -> Json:
-    if inline := base64_in(url):
+    if inline := common.base64_in(url):
         return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
     return {"fileData": {"fileUri": url}}
 
@@ -183,16 +163,16 @@ def _is_call(part: Json) -> bool:
 
 
 def _call(part: Json, call: Json) -> Json:
-    """A call that came with no id goes back with none."""
+    """Complete a call's part from the history. A call that came with no id goes back with none."""
     call_id = call["id"] if not part or part["functionCall"].get("id") else None
-    function = {"id": call_id, "name": call["function"]["name"], "args": arguments_of(call)}
+    function = {"id": call_id, "name": call["function"]["name"], "args": common.arguments_of(call)}
     return {**part, "functionCall": given(function)}
 
 
-def _kept(part: Json) -> Json:
-    return (
-        part | {"functionCall": without(part["functionCall"], "args")} if _is_call(part) else part
-    )
+def _without_arguments(part: Json) -> Json:
+    if not _is_call(part):
+        return part
+    return part | {"functionCall": without(part["functionCall"], "args")}
 
 
 def _can_resend(part: Json) -> bool:

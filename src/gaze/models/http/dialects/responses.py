@@ -1,4 +1,4 @@
-"""OpenAI's Responses API. Nothing is stored there, so each request holds the whole history."""
+"""This is OpenAI's Responses API. Nothing is stored there, so a request holds all the history."""
 
 from __future__ import annotations
 
@@ -7,36 +7,22 @@ from collections.abc import Iterator
 
 from gaze._util.values import Json, dumps
 from gaze.messages import parts_of, text_of
-from gaze.models.http.dialects.common import (
-    Asked,
-    bearer,
-    chat_call,
-    completion,
-    functions_in,
-    no_reply,
-    objects_in,
-    parts_to_resend,
-    system_text,
-    url_of,
-    without,
-)
-from gaze.models.http.replies import NATIVE_PARTS, object_in, text_in
+from gaze.models.http.dialects import common
+from gaze.models.http.dialects.common import Asked, without
+from gaze.models.http.replies import NATIVE_PARTS, object_in, objects_in, text_in
 from gaze.models.profiles import Profile
 
-_FINISHES = {"max_output_tokens": "length", "content_filter": "content_filter"}
 _ENDS = ("response.completed", "response.incomplete")
+
+headers = common.bearer_headers
 
 
 def path(model: str, stream: bool) -> str:
     return "responses"
 
 
-def headers(key: str | None, body: Json) -> dict[str, str]:
-    return bearer(key)
-
-
 def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
-    """The system text goes in `input`, because some models never cache `instructions`."""
+    # The system text goes in `input`, because some models never cache `instructions`.
     detail = "original" if profile.forbids_resizing else "high"
     body: Json = {
         "model": asked.model,
@@ -45,7 +31,7 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
         "store": False,
         "truncation": "disabled",
     }
-    if tools := functions_in(fitted):
+    if tools := common.functions_in(fitted):
         body["tools"] = [{"type": "function", "strict": False} | tool for tool in tools]
     if "tool_choice" in fitted:
         body["tool_choice"] = fitted["tool_choice"]
@@ -55,7 +41,7 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
         body["include"] = ["reasoning.encrypted_content"]
         body |= {"reasoning": {"effort": asked.effort}} if asked.effort else {}
     if profile.cache_control and asked.caching:
-        shared_prefix = dumps(system_text(fitted["messages"]))
+        shared_prefix = dumps(common.system_text(fitted["messages"]))
         body["prompt_cache_key"] = hashlib.sha256(shared_prefix).hexdigest()[:32]
     body |= asked.sampling(profile.sends_temperature and "reasoning" not in body, False)
     return body | ({"stream": True} if asked.stream else {})
@@ -72,7 +58,7 @@ def settings(body: Json) -> Json:
 def decode(data: Json) -> Json:
     status = data.get("status") or "completed"
     if not isinstance(data.get("output"), list) or status not in ("completed", "incomplete"):
-        raise no_reply(data)
+        raise common.no_reply(data)
     items = objects_in(data["output"])
     said, calls, thoughts = (
         [item for item in items if item.get("type") == kind]
@@ -85,13 +71,13 @@ def decode(data: Json) -> Json:
         "reasoning_content": _joined(thoughts, "content", "text")
         or _joined(thoughts, "summary", "text"),
         "tool_calls": [
-            chat_call(each.get("call_id"), each.get("name"), each.get("arguments"))
-            for each in calls
+            common.chat_call(c.get("call_id"), c.get("name"), c.get("arguments")) for c in calls
         ],
         NATIVE_PARTS: {"responses": [without(i, "arguments") for i in items if _can_resend(i)]},
     }
     reason = str(object_in(data.get("incomplete_details")).get("reason"))
-    finish = _FINISHES.get(reason, "length") if status == "incomplete" else "stop"
+    cut_short = common.FINISH_REASONS["responses"].get(reason, "length")
+    finish = cut_short if status == "incomplete" else "stop"
     usage = object_in(data.get("usage"))
     counts = {
         "prompt_tokens": usage.get("input_tokens"),
@@ -100,7 +86,7 @@ def decode(data: Json) -> Json:
         "completion_tokens_details": usage.get("output_tokens_details"),
         "cost": usage.get("cost"),
     }
-    return completion(data.get("model"), message, finish, counts)
+    return common.completion(data.get("model"), message, finish, counts)
 
 
 def streamed(event: Json) -> tuple[str, bool]:
@@ -123,9 +109,9 @@ def _items(message: Json, detail: str) -> Iterator[Json]:
 
 
 def _assistant_items(message: Json) -> list[Json]:
-    items = parts_to_resend(message, "responses", _is_call, _call)
-    while items and items[-1]["type"] == "reasoning":  # refused without the item that it led to
-        items.pop()
+    items = common.parts_to_resend(message, "responses", _is_call, _call)
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()  # the API refuses reasoning without the item that it led to
     written = [{"role": "assistant", "content": text_of(message)}] if text_of(message) else []
     return items if any(item["type"] == "message" for item in items) else written + items
 
@@ -133,7 +119,7 @@ def _assistant_items(message: Json) -> list[Json]:
 def _part(part: Json, detail: str) -> Json:
     if part.get("type") == "text":
         return {"type": "input_text", "text": part["text"]}
-    return {"type": "input_image", "image_url": url_of(part), "detail": detail}
+    return {"type": "input_image", "image_url": common.url_of(part), "detail": detail}
 
 
 def _is_call(item: Json) -> bool:
@@ -145,7 +131,7 @@ def _call(item: Json, call: Json) -> Json:
 
 
 def _can_resend(item: Json) -> bool:
-    """A reasoning item that is only an id refers to something that was never stored."""
+    """Reasoning that is only an id cannot be sent back, because the server did not store it."""
     if item.get("type") == "reasoning":
         return bool(item.get("encrypted_content") or item.get("content"))
     return item.get("type") in ("message", "function_call")
