@@ -1,22 +1,30 @@
-"""Frozen settings. A processor reads them once, when it is made, and passes them down."""
+"""Settings are frozen. A processor reads them once, when it is made, and passes them down."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from datetime import date
 from math import inf
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from gaze._util.checked import check_fields
 from gaze.exceptions import InputError
 
 
+def check_url(name: str, url: object) -> None:
+    with suppress(ValueError):
+        if (parts := urlsplit(str(url))).scheme in ("http", "https") and parts.hostname:
+            return
+    raise InputError(f"{name} must be an http(s) URL, not {url!r}.")
+
+
 @dataclass(frozen=True)
 class ImageProcessingConfig:
-    """Limits on inputs, and the ranges that the visual tools accept."""
+    """This holds the limits on inputs, and the ranges that the visual tools accept."""
 
     min_image_size: int = 10
     max_image_dimension: int = 16384
@@ -61,13 +69,13 @@ class ImageProcessingConfig:
 
 @dataclass(frozen=True)
 class CacheConfig:
-    """What is kept in memory: search results, and decoded scans."""
+    """This limits the search results and the decoded scans that are kept in memory."""
 
     max_cache_size: int = 500
     cache_duration_seconds: float = 300
     evict_ratio: float = 0.5
     max_scan_bytes: int = 2**30
-    """For the two studies that a processor read last. Those in use are always shared."""
+    """This limits the two studies that a processor read last. Those in use are always shared."""
 
     def __post_init__(self) -> None:
         check_fields(self, strict=True, evict_ratio={"gt": 0, "le": 1}, max_scan_bytes={"ge": 0})
@@ -75,7 +83,7 @@ class CacheConfig:
 
 @dataclass(frozen=True)
 class SearchConfig:
-    """How literature is searched."""
+    """This says how literature is searched."""
 
     timeout_seconds: float = 30
     max_retries: int = 3
@@ -86,18 +94,17 @@ class SearchConfig:
     ncbi_base_url: str = "https://eutils.ncbi.nlm.nih.gov/entrez/eutils/"
     openi_base_url: str = "https://openi.nlm.nih.gov/api/search"
     index: Path | str | None = None
-    """A file made by `gaze index`, searched in place of PubMed."""
+    """This file, made by `gaze index`, is searched in place of PubMed."""
     cache_dir: Path | str | None = None
-    """Where replies are kept for good, and shared between processes. Else `GAZE_CACHE_DIR`."""
+    """Replies are kept here for good, for any process to use. The default is `GAZE_CACHE_DIR`."""
     offline: bool = False
-    """Answer from the index and the cache alone."""
+    """If true, searches are answered from the index and the cache alone."""
     published_before: date | str | None = None
-    """Withhold whatever is not known to be older than this day."""
+    """Whatever is not known to be older than this day is withheld."""
 
     def __post_init__(self) -> None:
-        for name in ("ncbi_base_url", "openi_base_url"):
-            if not str(getattr(self, name)).startswith(("https://", "http://")):
-                raise InputError(f"{name} must be an http(s) URL, not {getattr(self, name)!r}.")
+        check_url("ncbi_base_url", self.ncbi_base_url)
+        check_url("openi_base_url", self.openi_base_url)
         if (day := self.published_before) is not None:
             try:
                 text = day.isoformat()[:10] if isinstance(day, date) else day
@@ -109,7 +116,7 @@ class SearchConfig:
 
 @dataclass(frozen=True)
 class AgenticConfig:
-    """Budgets and defaults of the loop."""
+    """This holds the budgets and defaults of the loop."""
 
     max_turns_limit: int = 30
     default_max_turns: int = 10
@@ -126,7 +133,7 @@ class AgenticConfig:
 
 @dataclass(frozen=True)
 class GazeConfig:
-    """All settings."""
+    """This holds all the settings."""
 
     image: ImageProcessingConfig = field(default_factory=ImageProcessingConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)
@@ -142,7 +149,7 @@ _task_local: ContextVar[GazeConfig | None] = ContextVar("gaze_config", default=N
 
 
 def get_config() -> GazeConfig:
-    """The settings of the innermost `config_context`, else those of the process."""
+    """Return the settings of the innermost `config_context`, or else those of the process."""
     return _task_local.get() or _process_wide
 
 
@@ -169,5 +176,5 @@ def config_context(config: GazeConfig) -> Iterator[GazeConfig]:
 
 def _require_config(config: object) -> GazeConfig:
     if not isinstance(config, GazeConfig):
-        raise InputError(f"Expected a GazeConfig, not {type(config).__name__}.")
+        raise InputError(f"The settings must be a GazeConfig, not {type(config).__name__}.")
     return config

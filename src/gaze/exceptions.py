@@ -1,4 +1,4 @@
-"""Errors, split by whose fault they are: the caller's, the model's or the provider's."""
+"""Errors are split by whose fault they are: the caller's, the model's or the provider's."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import Any
 
 
 class GazeError(Exception):
-    """The base of every error that GAZE raises."""
+    """This is the base of every error that GAZE raises."""
 
     trace: Any = None
-    """The `Trace` of the episode that this error ended, if it ended one."""
+    """If this error ended an episode, this is that episode's `Trace`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default calls `__init__` with the message alone, which subclasses refuse.
@@ -21,7 +21,7 @@ class GazeError(Exception):
 
 
 class InputError(GazeError, ValueError):
-    """A file, schema or option that cannot be used as given."""
+    """A file, schema or option cannot be used as given."""
 
 
 class MissingExtraError(GazeError, ImportError):
@@ -92,7 +92,7 @@ class ModelError(GazeError):
 
 
 class ModelSetupError(ModelError):
-    """No request can be made as things stand: a key is missing, or a URL or model is wrong."""
+    """No request can be made, because a key is missing or a URL or a model's name is wrong."""
 
 
 class APIError(ModelError):
@@ -106,14 +106,14 @@ class APIError(ModelError):
 
 
 class FatalAPIError(APIError):
-    """No request to this server will work: a bad key, an unknown model or a spent quota."""
+    """No request to this server will work: the key is bad, the model unknown or the quota spent."""
 
 
 class ContextOverflowError(APIError):
     """The request holds more tokens or pictures than the model takes."""
 
     usage: Any = None
-    """The `Usage` of replies that the full context cut off, which are paid for all the same."""
+    """This is the `Usage` of replies that the full context cut off, which are still paid for."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""Prompts from Jinja templates."""
+"""These functions render prompts from Jinja templates."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gaze.exceptions import InputError, TemplateError
 
 
 class AnalysisMode(StrEnum):
-    """Whether the model works over several turns or answers at once."""
+    """This says whether the model works over several turns or answers at once."""
 
     AGENTIC = "agentic"
     SINGLE_TURN = "single_turn"
@@ -42,7 +42,7 @@ def load_prompt(
 
 
 def combine_prompts(system_prompt: str, task_prompt: str, mode: str) -> str:
-    """The system prompt, then the task within the mode's tags."""
+    """Return the system prompt, followed by the task within the mode's tags."""
     agentic = AnalysisMode(mode) is AnalysisMode.AGENTIC
     tag = "agentic_analysis_instructions" if agentic else "analysis_instructions"
     return f"{system_prompt}\n\n<{tag}>\n{task_prompt}\n</{tag}>"

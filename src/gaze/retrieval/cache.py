@@ -1,4 +1,4 @@
-"""The cache of replies: in memory, on disk, and those still being fetched.
+"""The cache keeps replies in memory and on disk, and shares those still being fetched.
 
 On disk the first reply stored for a request is never replaced. A process that fetched another
 at the same time uses the stored one, so every arm of an experiment sees the same literature.
@@ -41,7 +41,7 @@ class Cache:
             _FORMAT.check(self._path)
 
     async def get(self, request: str, fetch: Fetch) -> bytes:
-        """The reply to a request. `fetch` is called only if nobody has it or is fetching it."""
+        """Return the reply to a request, calling `fetch` unless it is stored or on its way."""
         with self._lock:
             if (known := self._memory.get(request)) is not None:
                 return known
@@ -51,7 +51,7 @@ class Cache:
             def forget(task: asyncio.Task[bytes]) -> None:
                 del self._pending[key]
                 if not task.cancelled():
-                    task.exception()  # else asyncio logs it if every caller was cancelled
+                    task.exception()  # asyncio logs an error that nobody has looked at
 
             task = self._pending[key] = asyncio.create_task(self._load(request, fetch))
             task.add_done_callback(forget)
@@ -80,7 +80,7 @@ class Cache:
         return reply
 
     def _on_disk(self) -> bool:
-        """Another process may have made the file and not yet set it up."""
+        """Return whether the file has content. Another process may have only just made it."""
         return self._path is not None and self._path.is_file() and self._path.stat().st_size > 0
 
     def _read(self, path: Path, request: str) -> bytes | None:

@@ -1,4 +1,4 @@
-"""Requests to one search service: paced, bounded in size and time, and retried.
+"""The client paces and retries requests to one search service, and limits their size and time.
 
 A request is paced twice. The first wait keeps idle connections from piling up. The second comes
 just before the bytes are sent, because a slow handshake or a busy event loop would otherwise
@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LONGEST_WAIT = 30.0
-# The service counts arrivals, and the network does not keep the gaps exact.
+# The gaps are widened, because the service counts arrivals and the network may bunch them.
 _QUEUE_MARGIN, _SEND_MARGIN = 1.12, 1.1
 
 
@@ -38,11 +37,11 @@ class _TransientError(Exception):
 
 class SearchClient:
     def __init__(
-        self, name: str, url: str, interval: float, config: SearchConfig, secret: str = ""
+        self, name: str, url: str, gap: float, config: SearchConfig, offline: bool, key: str = ""
     ) -> None:
-        self._name, self._config, self._secret = name, config, secret
-        self._host, self._interval = urlsplit(url).netloc, interval
-        self._sessions = Sessions(partial(_wait_to_send, self._host, interval))
+        self._name, self._config, self._offline, self._key = name, config, offline, key
+        self._host, self._gap = urlsplit(url).netloc, gap
+        self._sessions = Sessions(self._wait_to_send)
 
     async def get(
         self,
@@ -51,8 +50,11 @@ class SearchClient:
         parse: Callable[[bytes], T],
         max_bytes: int = MAX_REPLY_BYTES,
     ) -> T:
-        """The parsed reply. One that `parse` refuses with `ValueError` is asked for again."""
+        """Return the parsed reply, asking again if `parse` refuses it with a `ValueError`."""
         from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
+
+        if self._offline:
+            raise SearchError("This search is unavailable: it is offline, and not in the cache.")
 
         async def attempt() -> T:
             body = await self._download(url, query, max_bytes)
@@ -79,7 +81,7 @@ class SearchClient:
     async def _download(self, url: str, query: Mapping[str, str], max_bytes: int) -> bytes:
         from aiohttp import ClientError
 
-        await pace_of("queue", self._host).wait(self._interval * _QUEUE_MARGIN)
+        await pace_of("queue", self._host).wait(self._gap * _QUEUE_MARGIN)
         seconds = self._config.timeout_seconds
         try:
             async with await fetch(self._sessions, url, seconds, query=query) as reply:
@@ -95,8 +97,11 @@ class SearchClient:
         cause, after = f"it answered HTTP {reply.status}", reply.headers.get("Retry-After", "")
         if reply.status in (408, 429) or reply.status >= 500:
             raise _TransientError(cause, float(after) if after.isdecimal() else 0)
-        hint = "; check NCBI_API_KEY" if self._secret and reply.status == 400 else ""
+        hint = "; check NCBI_API_KEY" if self._key and reply.status == 400 else ""
         raise self._outage(cause + hint)
+
+    async def _wait_to_send(self, *_request: object) -> None:
+        await pace_of("send", self._host).wait(self._gap * _SEND_MARGIN)
 
     def _backoff(self, state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
@@ -105,9 +110,5 @@ class SearchClient:
         return min(max(asked, doubled), _LONGEST_WAIT)
 
     def _outage(self, cause: str) -> SearchError:
-        cause = cause.replace(self._secret, "[key]") if self._secret else cause
+        cause = cause.replace(self._key, "[key]") if self._key else cause
         return SearchError(f"{self._name} is unavailable: {shorten(plain(cause), 200)}.")
-
-
-async def _wait_to_send(host: str, interval: float, *_request: object) -> None:
-    await pace_of("send", host).wait(interval * _SEND_MARGIN)

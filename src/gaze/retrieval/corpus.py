@@ -1,4 +1,4 @@
-"""The files that can be indexed. A file's first bytes, not its name, give its format."""
+"""This module reads the files that can be indexed. A file's first bytes give its format."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ from gaze.exceptions import InputError
 from gaze.retrieval.dates import earliest, read_date
 from gaze.retrieval.hits import Hit, pubmed_url
 from gaze.retrieval.pubmed_xml import read_records
-from gaze.retrieval.text import plain
+from gaze.retrieval.text import VOCABULARY, plain
 
 _FIELD = re.compile(r"(?=.{4}-)([A-Z][A-Z0-9]{1,3}) *-(?: |$)")
-_ABOUT = ("CON", "EFR", "ROF", "RPF", "RPI", "UOF")
+_ABOUT = VOCABULARY["pubmed"]["links"].values()
 _NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 
 
 def read_corpus(path: Path) -> Iterator[tuple[Hit | str, Callable[[], int]]]:
-    """Each record or deleted id, with a way to ask how far into the file it is."""
+    """Yield each record or deleted id, with a function that says how many bytes have been read."""
     try:
         with path.open("rb") as file:
             zipped = file.peek(2).startswith(b"\x1f\x8b")
@@ -50,15 +50,12 @@ def _records(stream: IO[bytes]) -> Iterator[Hit | str]:
         return _medline(_lines(stream, encoding))
     if start.startswith("["):
         raise ValueError("it is a JSON array. Write one object a line, as `jq -c '.[]'` does")
-    raise ValueError(
-        "it is not PubMed XML, a MEDLINE export (PubMed's format 'PubMed') or JSON Lines"
-        if start
-        else "it is empty"
-    )
+    formats = "PubMed XML, a MEDLINE export (PubMed's format 'PubMed') or JSON Lines"
+    raise ValueError(f"it is not {formats}" if start else "it is empty")
 
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    """A line that is not UTF-8 is taken to be Windows-1252."""
+    """Yield a file's lines. One that is not UTF-8 is taken to be Windows-1252."""
     for line in io.TextIOWrapper(stream, encoding, "surrogateescape"):
         if not line.isascii() and _NOT_UTF8.search(line):
             line = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
@@ -99,7 +96,7 @@ def _string(value: Any, key: str) -> str:
     if isinstance(value, list) and key == "text":
         return " ".join(_string(paragraph, "a paragraph") for paragraph in value)
     if isinstance(value, float) and (value != value or value.is_integer()):
-        value = int(value) if value == value else None  # how pandas writes ids and empty cells
+        value = int(value) if value == value else None  # pandas writes ids and gaps as floats
     if isinstance(value, bool | dict | list):
         raise ValueError(f"{key!r} must be text")
     return "" if value is None else plain(str(value))

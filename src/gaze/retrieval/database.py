@@ -1,4 +1,4 @@
-"""The SQLite files that GAZE writes. The header of each says what it is and in which version."""
+"""GAZE writes SQLite files whose header says what each is, and in which version of its format."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Format:
 
     @contextmanager
     def open(self, path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """A connection. To write, it holds one transaction, and an empty file is set up first."""
+        """Open a file. To write, the connection holds one transaction and sets up an empty file."""
         if not write and not path.is_file():
             raise InputError(f"{path}: there is no such {self.name}.")
         # Unlike `ro`, `rw` can roll back a write that was killed, and it opens read-only files too.

@@ -1,4 +1,4 @@
-"""Publication dates, which may be as vague as "1998 Dec-1999 Jan" or "Spring 2004".
+"""A publication date may be as vague as "1998 Dec-1999 Jan" or "Spring 2004".
 
 A vague date stands for its last possible day, so that a cut-off never lets a later paper through.
 """
@@ -12,7 +12,7 @@ _NUMERIC = re.compile(r"(\d{4})(?:[-/ ](\d\d?)(?:[-/ ](\d\d?))?|(\d\d)(\d\d))(?:
 
 
 def read_date(text: str) -> str:
-    """`YYYY`, `YYYY-MM` or `YYYY-MM-DD`: as much as is certain. Empty if there is no year."""
+    """Return as much of `YYYY-MM-DD` as is certain, or an empty text if there is no year."""
     text = text.strip()
     if match := _NUMERIC.fullmatch(text):
         year, month, day = match[1], int(match[2] or match[4]), int(match[3] or match[5] or 0)
@@ -34,10 +34,10 @@ def read_date(text: str) -> str:
 
 
 def last_day(date: str) -> str:
-    """Text that sorts as the last day that a date from `read_date` may mean."""
+    """Return text that sorts as the last day that a date from `read_date` may mean."""
     return date + "9999-12-31"[len(date) :]
 
 
 def earliest(*texts: str) -> str:
-    """When a paper was first public: it is often online months before its issue."""
+    """Return the earliest of some dates, as a paper is often online months before its issue."""
     return min(map(read_date, texts), key=last_day)

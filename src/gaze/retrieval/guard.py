@@ -1,4 +1,4 @@
-"""The leak guard, which withholds hits that could give away a case's answer.
+"""The leak guard withholds hits that could give away a case's answer.
 
 One paper has many names, so exclusions and hits are both reduced to the same keys. A link to
 PubMed, PubMed Central or a DOI yields that id as well as the link.
@@ -13,14 +13,8 @@ from urllib.parse import unquote
 
 from gaze.retrieval.dates import last_day
 from gaze.retrieval.hits import Hit
+from gaze.retrieval.text import VOCABULARY
 
-_IDS = {
-    "pmid": r"(?:^(?:pmid|pubmed)?[:\s]*|pubmed(?:\.ncbi\.nlm\.nih)?\.gov/|/pubmed/|/med/)"
-    r"(?>0*(\d+))(?:\.0)?(?:[/?#]|$)",
-    "pmc": r"\bpmc(\d+)",
-    "book": r"\bnbk(\d+)",
-    "doi": r"\b(10\.\d{4,9}/[^\s?#]+?)(?:/(?:full|abstract|pdf)|\.pdf)?[./]?(?:[\s?#]|$)",
-}
 _LINK = re.compile(r"(?:https?://)?(?:www\.)?((?:[\w-]+\.)+[a-z]{2,})(?::\d+)?([/?][^#]*)?(?:#.*)?")
 
 
@@ -42,11 +36,11 @@ class Guard:
 
 
 def _keys(name: str, *, parents: bool) -> Iterator[str]:
-    """What a name refers to. The parents of a link are the folders and sites that hold it."""
+    """Yield the keys of a name. With `parents`, add the folders and sites that hold a link."""
     if not (name := unquote(name).strip().lower()):
         return
     yield name
-    for kind, pattern in _IDS.items():
+    for kind, pattern in VOCABULARY["ids"].items():
         if match := re.search(pattern, name):
             yield f"{kind}:{match[1]}"
     if link := _LINK.fullmatch(name):

@@ -1,4 +1,4 @@
-"""What a search finds, whichever source answered it."""
+"""These types hold what a search finds, whichever source answered it."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ class SearchError(GazeError):
 
 
 class BadReplyError(ValueError):
-    """A reply that is not an answer, whatever its status. Another try may do better."""
+    """A reply holds no usable answer, whatever its status. Another try may do better."""
 
 
 @dataclass(frozen=True)
 class Hit:
-    """An article, or a figure with its caption as `text`."""
+    """A hit is an article, or a figure whose caption is its `text`."""
 
     id: str
     title: str
@@ -28,11 +28,11 @@ class Hit:
     authors: tuple[str, ...] = ()
     journal: str = ""
     published: str = ""
-    """`YYYY`, `YYYY-MM` or `YYYY-MM-DD`, or empty if unknown."""
+    """This is `YYYY`, `YYYY-MM` or `YYYY-MM-DD`, or empty if the date is unknown."""
     types: tuple[str, ...] = ()
     doi: str = ""
     aliases: tuple[str, ...] = ()
-    """Its other ids and links, and those of the papers that it corrects, repeats or discusses."""
+    """These are its other ids and links, and those of papers it corrects, repeats or discusses."""
     licence: str = ""
     picture_url: str = ""
 
@@ -46,14 +46,14 @@ class Hit:
 
 @dataclass(frozen=True)
 class SearchResults:
-    """The hits that may be shown, best first."""
+    """This holds the hits that may be shown, best first."""
 
     query: str
     hits: tuple[Hit, ...]
     withheld: int = 0
-    """How many more hits were excluded."""
+    """This many more hits were excluded."""
     relaxed: str | None = None
-    """What was searched for instead, if the query as written found nothing."""
+    """If the query as written found nothing, this was searched for instead."""
 
 
 def pubmed_url(pmid: str) -> str:

@@ -1,9 +1,9 @@
-"""Searching the offline index.
+"""This module searches the offline index.
 
 FTS5's own ranking scores every record that holds any word of the query, which for a model's long
-queries is most of them. So ranking has two steps. The record lists of the rarest words, as many
-as a budget allows, select the records in which those words weigh most. BM25 then orders the
-candidates by all the words. The query is only ever split into words, so any text is a valid one.
+queries is most of them. So ranking has two steps. The first looks up the rarest words, as many
+as a budget allows, and picks the records in which they weigh most. The second orders those with
+BM25, by all the words. The query is only ever split into words, so any text is a valid one.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ FORMAT = Format(
 
 _MAX_WORDS = 64
 _BUDGET, _BUDGET_SHARE = 120_000, 0.12
-_NOMINEES, _ROUNDS = 100, 20
+_BATCH, _MAX_BATCHES = 100, 20
 _K1, _B, _TITLE_WEIGHT = 1.2, 0.75, 2
 
 
@@ -50,17 +50,17 @@ class _Word:
 
 
 def ranked(path: Path, query: str) -> Generator[Hit, None, None]:
-    """Matching records, best first. More are ranked only as they are asked for."""
+    """Yield matching records, best first. More are ranked only as they are asked for."""
     with FORMAT.open(path) as db:
         total, mean_length = db.execute("SELECT records, mean_length FROM totals").fetchone()
         if not (words := _words(db, query, total)):
             return
         candidates = _candidates(db, words, max(_BUDGET, int(total * _BUDGET_SHARE)))
-        for start in range(0, len(candidates), _NOMINEES):
+        for start in range(0, len(candidates), _BATCH):
             rows = db.execute(
                 "SELECT id, title, text, details FROM records "
                 "WHERE row IN (SELECT value FROM json_each(?)) ORDER BY row DESC",
-                (json_text(candidates[start : start + _NOMINEES]),),
+                (json_text(candidates[start : start + _BATCH]),),
             ).fetchall()
             scores = _bm25([row[1:3] for row in rows], words, mean_length)
             for at in sorted(range(len(rows)), key=lambda at: -scores[at]):
@@ -68,7 +68,7 @@ def ranked(path: Path, query: str) -> Generator[Hit, None, None]:
 
 
 def _tokenized(texts: Iterable[tuple[str, str]]) -> sqlite3.Connection:
-    """Titles and texts as the index stems them: a table `tokens` of term, doc and col."""
+    """Stem titles and texts as the index does, into a table `tokens` of term, doc and col."""
     db = sqlite3.connect(":memory:")
     db.execute(f"CREATE VIRTUAL TABLE texts USING fts5(title, text, content='', {_TOKENIZE})")
     db.execute("CREATE VIRTUAL TABLE tokens USING fts5vocab(texts, instance)")
@@ -79,7 +79,7 @@ def _tokenized(texts: Iterable[tuple[str, str]]) -> sqlite3.Connection:
 
 
 def _words(db: sqlite3.Connection, query: str, total: int) -> list[_Word]:
-    """The words of the query that some record holds, rarest first."""
+    """Return the words of the query that some record holds, rarest first."""
     texts = keywords(query)
     scratch = _tokenized(("", text) for text in texts)
     stems = scratch.execute("SELECT term, doc FROM tokens GROUP BY doc HAVING count(*) = 1")
@@ -114,7 +114,7 @@ def _candidates(db: sqlite3.Connection, words: list[_Word], budget: int) -> list
     order = np.argsort(merged := np.concatenate(lists), kind="stable")
     starts = np.flatnonzero(np.diff(merged[order], prepend=-1))
     totals = np.add.reduceat(np.concatenate(weights)[order], starts)
-    top = np.argsort(totals, kind="stable")[::-1][: _NOMINEES * _ROUNDS]
+    top = np.argsort(totals, kind="stable")[::-1][: _BATCH * _MAX_BATCHES]
     best: list[int] = merged[order[starts[top]]].tolist()
     return best
 

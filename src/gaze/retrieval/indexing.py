@@ -1,4 +1,4 @@
-"""Building the offline index, one record at a time. A build that fails changes nothing."""
+"""This module builds the offline index, one record at a time. A failed build changes nothing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Searching PubMed, Open-i and the offline index through one class.
+"""One class searches PubMed, Open-i and the offline index.
 
 Replies are cached before the leak guard sees them, so cases with different exclusions share them.
 """
@@ -8,19 +8,18 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self, get_args
-from urllib.parse import urlsplit
 
 from gaze._util.values import dumps, json_text, loads
-from gaze.config import CacheConfig, SearchConfig, get_config
+from gaze.config import CacheConfig, SearchConfig, check_url, get_config
 from gaze.exceptions import InputError
 from gaze.retrieval import index
 from gaze.retrieval.cache import Cache
 from gaze.retrieval.guard import Guard
-from gaze.retrieval.hits import Hit, SearchError, SearchResults
+from gaze.retrieval.hits import Hit, SearchResults
 from gaze.retrieval.openi import PAGE, BodyPart, Modality, OpenI
 from gaze.retrieval.pubmed import PubMed, SearchType, wordings
 from gaze.retrieval.text import plain
@@ -31,7 +30,7 @@ _FEWEST_FETCHED = 20
 
 
 class Literature:
-    """Searches for articles and figures. One is shared by all the episodes of a processor."""
+    """This searches for articles and figures. All the episodes of a processor share one."""
 
     def __init__(
         self, search: SearchConfig | None = None, cache: CacheConfig | None = None
@@ -46,14 +45,15 @@ class Literature:
             index.FORMAT.check(self._index)
         self._cache = Cache(self._cache_config, Path(folder).expanduser() if folder else None)
         self._guard = Guard(str(config.published_before) if config.published_before else None)
-        ncbi = _named(config, "ncbi_base_url", "GAZE_NCBI_URL")
-        openi = _named(config, "openi_base_url", "GAZE_OPENI_URL")
+        ncbi = _chosen_url(config, "ncbi_base_url", "GAZE_NCBI_URL")
+        openi = _chosen_url(config, "openi_base_url", "GAZE_OPENI_URL")
         self._pubmed = PubMed(ncbi or config.ncbi_base_url, config)
-        self._openi = OpenI(openi or config.openi_base_url, config)
-        self._openi_offline = config.offline or bool(self._index and not openi)
+        # An index keeps queries on this machine, so Open-i is then used only if it was named.
+        offline = config.offline or bool(self._index and not openi)
+        self._openi = OpenI(openi or config.openi_base_url, config, offline)
 
     def excluding(self, ids: Iterable[str]) -> Self:
-        """A copy that also withholds these PMIDs, DOIs, URLs and sites. It shares all else."""
+        """Return a copy that also withholds these PMIDs, DOIs, URLs and sites."""
         guarded = copy.copy(self)
         guarded._guard = self._guard.excluding([ids] if isinstance(ids, str | int) else ids)
         return guarded
@@ -71,7 +71,7 @@ class Literature:
         for step, term in enumerate(wordings(query, search_type)):
             count = max(_FEWEST_FETCHED, 2 * limit)
             request = PubMed.request(term, count, self._guard.published_before)
-            found = await self._search(self._pubmed, request, self.config.offline)
+            found = await self._search(self._pubmed, request)
             if hits := self._allowed(found, limit, withheld):
                 return SearchResults(query, hits, len(withheld), term if step else None)
         return SearchResults(query, (), len(withheld))
@@ -84,18 +84,18 @@ class Literature:
             raise InputError("The query is empty.")
         withheld: set[str] = set()
         found: list[Hit] = []
-        for page in range(limit // PAGE + 2):  # one more page, to replace withheld hits
+        for page in range(limit // PAGE + 2):  # a spare page replaces withheld hits
             request = OpenI.request(query, modality, body_part, page)
-            found += (more := await self._search(self._openi, request, self._openi_offline))
+            found += (more := await self._search(self._openi, request))
             hits = self._allowed(found, limit, withheld)
             if len(hits) == limit or len(more) < PAGE:
                 break
         return SearchResults(query, hits, len(withheld))
 
     async def fetch_picture(self, hit: Hit) -> bytes:
-        """A figure's picture file. Raises `SearchError` unless the Open-i host has it."""
+        """Return a figure's picture file, or raise `SearchError` if the Open-i host lacks it."""
         url = hit.picture_url
-        return await self._cached([url], lambda: self._openi.picture(url), self._openi_offline)
+        return await self._cache.get(json_text([url]), lambda: self._openi.picture(url))
 
     async def aclose(self) -> None:
         """Close this event loop's connections. A later search opens new ones."""
@@ -110,7 +110,7 @@ class Literature:
         await self.aclose()
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
+        twin = object.__new__(type(self))  # by way of `__reduce__`, a copy would lose the cache
         vars(twin).update(vars(self))
         return twin
 
@@ -134,34 +134,20 @@ class Literature:
                 break
         return tuple(hits.values())
 
-    async def _search(
-        self, source: PubMed | OpenI, request: dict[str, str], offline: bool
-    ) -> list[Hit]:
+    async def _search(self, source: PubMed | OpenI, request: dict[str, str]) -> list[Hit]:
         async def fetch() -> bytes:
             return dumps([hit.to_json() for hit in await source.search(request)])
 
-        reply = await self._cached([source.url, request], fetch, offline)
+        reply = await self._cache.get(json_text([source.url, request]), fetch)
         return [Hit(**each) for each in loads(reply)]
 
-    async def _cached(
-        self, request: object, fetch: Callable[[], Awaitable[bytes]], offline: bool
-    ) -> bytes:
-        async def refuse() -> bytes:
-            raise SearchError("This search is unavailable: it is offline, and not in the cache.")
 
-        return await self._cache.get(json_text(request), refuse if offline else fetch)
-
-
-def _named(config: SearchConfig, field: str, variable: str) -> str | None:
-    """The endpoint that the user chose, in the settings or else in the environment."""
-    url = str(getattr(config, field))
-    if url == getattr(SearchConfig, field):
-        url, field = os.environ.get(variable, "").strip(), variable
-    try:
-        if url and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
-            raise ValueError(url)
-    except ValueError:
-        raise InputError(f"{field} must be an http(s) URL, not {url!r}.") from None
+def _chosen_url(config: SearchConfig, field: str, variable: str) -> str | None:
+    """Return the endpoint that the user chose, in the settings or else in the environment."""
+    if (url := str(getattr(config, field))) != getattr(SearchConfig, field):
+        return url
+    if url := os.environ.get(variable, "").strip():
+        check_url(variable, url)
     return url or None
 
 

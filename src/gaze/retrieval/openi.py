@@ -1,4 +1,4 @@
-"""Open-i, the NLM's search engine for figures.
+"""Open-i is the US National Library of Medicine's search engine for figures.
 
 What is known of its replies is second-hand, so any field may be absent or of another type.
 """
@@ -15,24 +15,24 @@ from gaze.config import SearchConfig
 from gaze.retrieval.client import SearchClient
 from gaze.retrieval.dates import read_date
 from gaze.retrieval.hits import BadReplyError, Hit, SearchError
-from gaze.retrieval.text import from_html, plain
+from gaze.retrieval.text import VOCABULARY, from_html, plain
 
 Modality: TypeAlias = Literal["any", "MRI", "CT", "X-ray", "Ultrasound", "PET", "Mammography"]
 BodyPart: TypeAlias = Literal[
     "any", "brain", "head", "chest", "abdomen", "spine", "pelvis", "cardiac"
 ]
 
-_CODES = {"MRI": "m", "CT": "c", "X-ray": "x", "Ultrasound": "u", "PET": "p", "Mammography": "x"}
+_CODES = VOCABULARY["openi"]["modalities"]
 _PICTURE_BYTES = 5 * 2**20
 _PICTURE_PIXELS = 4096 * 4096
 PAGE = 30
-"""The most hits that one request is known to give."""
+"""One request is known to give at most this many hits."""
 
 
 class OpenI:
-    def __init__(self, url: str, config: SearchConfig) -> None:
+    def __init__(self, url: str, config: SearchConfig, offline: bool) -> None:
         self.url = url if urlsplit(url).path.strip("/") else urljoin(url, "/api/search")
-        self.client = SearchClient("Open-i", url, config.rate_limit_delay_seconds, config)
+        self.client = SearchClient("Open-i", url, config.rate_limit_delay_seconds, config, offline)
 
     @staticmethod
     def request(query: str, modality: str, body_part: str, page: int) -> dict[str, str]:
@@ -111,16 +111,14 @@ def _text(value: Any) -> str:
 
 
 def _picture(body: bytes) -> bytes:
-    """Decode it once here, so that an error page or half a file is never cached as a picture."""
+    """Decode a picture once, so that an error page or half a file is never cached as one."""
     from PIL import Image
 
     try:
         with Image.open(io.BytesIO(body), formats=("PNG", "JPEG", "WEBP")) as image:
-            fits = image.width * image.height <= _PICTURE_PIXELS
-            if fits:
-                image.load()
+            if image.width * image.height > _PICTURE_PIXELS:
+                raise SearchError("The picture has too many pixels.")
+            image.load()
     except (OSError, SyntaxError, Image.DecompressionBombError):
         raise BadReplyError("it is not a whole PNG, JPEG or WebP picture") from None
-    if not fits:
-        raise SearchError("The picture has too many pixels.")
     return body

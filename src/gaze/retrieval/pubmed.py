@@ -1,4 +1,4 @@
-"""PubMed, through NCBI's E-utilities: esearch for the ranking, then efetch for the records."""
+"""PubMed is searched through NCBI's E-utilities: esearch ranks records, and efetch gets them."""
 
 from __future__ import annotations
 
@@ -13,31 +13,20 @@ from gaze.config import SearchConfig
 from gaze.retrieval.client import SearchClient
 from gaze.retrieval.hits import BadReplyError, Hit
 from gaze.retrieval.pubmed_xml import elements, read_records
-from gaze.retrieval.text import keywords
+from gaze.retrieval.text import VOCABULARY, keywords
 
 SearchType: TypeAlias = Literal[
     "general", "diagnosis", "research", "guidelines", "anatomy", "treatment", "differential"
 ]
 
-_FILTERS = {
-    "diagnosis": "diagnosis[sh] OR diagnostic imaging[sh] OR diagnos*[tiab]",
-    "research": "clinical study[pt] OR meta-analysis[pt] OR systematic review[pt]",
-    "guidelines": "guideline[pt] OR practice guideline[pt] OR consensus[ti] OR guideline*[ti]",
-    "anatomy": '"anatomy and histology"[sh] OR anatom*[tiab]',
-    "treatment": "therapy[sh] OR treatment[tiab] OR management[tiab]",
-    "differential": '"diagnosis, differential"[mh] OR differential[tiab] OR mimic*[tiab]',
-}
-_VAGUE = re.compile(
-    r"\d+|\d+-year-old|years?|old|(?:fe)?male|(?:wo)?man|patients?|cases?|reports?|findings?"
-    r"|features?|imaging|images?|scans?|show(?:s|ing)|appearances?|left|right|axial|coronal"
-    r"|sagittal|diagnosis|differential|radiolog\w+|present\w+|typical|characteristics?|causes?"
-)
+_FILTERS = VOCABULARY["pubmed"]["filters"]
+_VAGUE = re.compile("|".join(VOCABULARY["pubmed"]["vague_words"]))
 _KEY_WORDS = 3
 _ANY_WORDS = 16
 
 
 def wordings(query: str, search_type: str) -> list[str]:
-    """The terms to try in turn, each looser than the last. PubMed requires every word."""
+    """Return the terms to try in turn, each looser than the last, as PubMed needs every word."""
     untagged = re.sub(r"\[[^\]]*(\]?)", lambda tag: " " if tag[1] else tag[0], query)
     words = keywords(untagged, r"[^\W_]+(?:-[^\W_]+)*")
     telling = [word for word in words if not _VAGUE.fullmatch(word)] or words
@@ -54,7 +43,8 @@ class PubMed:
     def __init__(self, url: str, config: SearchConfig) -> None:
         self.url = url.rstrip("/")
         key, email = (os.environ.get(name, "").strip() for name in ("NCBI_API_KEY", "NCBI_EMAIL"))
-        self.client = SearchClient("PubMed", url, 1 / 10 if key else 1 / 3, config, secret=key)
+        gap = 1 / 10 if key else 1 / 3  # NCBI allows ten requests a second with a key, else three
+        self.client = SearchClient("PubMed", url, gap, config, config.offline, key)
         identity = {"db": "pubmed", "tool": "gaze", "api_key": key, "email": email}
         self._always = {name: value for name, value in identity.items() if value}
 
@@ -85,7 +75,7 @@ def _ids(body: bytes) -> list[str]:
         result = reply.get("esearchresult", reply) if isinstance(reply, dict) else None
         if not isinstance(result, dict):
             raise BadReplyError("it is not a search result")
-        if "ERROR" in result:  # unlike `error`, whose reply names the caller
+        if "ERROR" in result:  # `error` is never quoted, because its reply names the caller
             raise BadReplyError(f"it reports an error: {result['ERROR']}")
         ids = result.get("idlist")
     if not isinstance(ids, list) or not all(str(each).isdecimal() for each in ids):

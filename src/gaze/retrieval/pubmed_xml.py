@@ -1,4 +1,4 @@
-"""PubMed's XML, as efetch and the baseline files both give it.
+"""This module reads PubMed's XML, which efetch and the baseline files both give.
 
 Paths are spelled out in full: references and translations nest elements of the same names.
 """
@@ -15,17 +15,15 @@ from defusedxml import ElementTree as SafeTree
 
 from gaze.retrieval.dates import earliest, read_date
 from gaze.retrieval.hits import BadReplyError, Hit, pubmed_url
-from gaze.retrieval.text import plain
+from gaze.retrieval.text import VOCABULARY, plain
 
-_RETRACTED = "D016441"
-_ABOUT = frozenset(
-    {"CommentOn", "ErratumFor", "RetractionOf", "RepublishedFrom", "RepublishedIn", "UpdateOf"}
-)
+_RETRACTED = "D016441"  # This is the MeSH id of the type "Retracted Publication".
+_ABOUT = VOCABULARY["pubmed"]["links"]
 _MATHML = "{http://www.w3.org/1998/Math/MathML}"
 
 
 def elements(stream: IO[bytes], *roots: str) -> Iterator[Element]:
-    """Each child of the root, freed as soon as the next is read."""
+    """Yield each child of the root, and free it as soon as the next is read."""
     try:
         # Entities are declared before the root, so the slow, safe parser need only get that far.
         next(SafeTree.iterparse(stream, events=("start",)))
@@ -50,7 +48,7 @@ def elements(stream: IO[bytes], *roots: str) -> Iterator[Element]:
 
 
 def read_records(stream: IO[bytes]) -> Iterator[Hit | str]:
-    """Each record, and the PMID of each deletion, in the order given."""
+    """Yield each record, and the PMID of each deletion, in the order given."""
     for element in elements(stream, "PubmedArticleSet", "PubmedBookArticleSet"):
         if element.tag in ("DeleteCitation", "DeleteDocument"):
             yield from map(_text, element.iterfind("PMID"))
