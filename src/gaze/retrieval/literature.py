@@ -61,7 +61,7 @@ class Literature:
     async def search_articles(
         self, query: str, search_type: SearchType = "general", limit: int = 5
     ) -> SearchResults:
-        """Search the index if there is one, else PubMed. Raises `SearchError` on an outage."""
+        """Search the index if there is one, or else PubMed. An outage raises `SearchError`."""
         query = _checked(query, limit, (search_type, SearchType))
         if self._index:
             return await asyncio.to_thread(self._search_index, self._index, query, limit)
@@ -79,7 +79,7 @@ class Literature:
     async def search_images(
         self, query: str, modality: Modality = "any", body_part: BodyPart = "any", limit: int = 5
     ) -> SearchResults:
-        """Search Open-i for figures. Raises `SearchError` on an outage."""
+        """Search Open-i for figures. An outage raises `SearchError`."""
         if not (query := _checked(query, limit, (modality, Modality), (body_part, BodyPart))):
             raise InputError("The query is empty.")
         withheld: set[str] = set()

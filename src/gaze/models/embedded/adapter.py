@@ -14,13 +14,7 @@ from typing import Any
 from gaze._util.parsing import whole_object
 from gaze._util.quiet import quiet
 from gaze._util.values import Json
-from gaze.exceptions import (
-    ContextOverflowError,
-    GazeError,
-    InputError,
-    ModelError,
-    ModelSetupError,
-)
+from gaze.exceptions import ContextOverflowError, GazeError, InputError, ModelError, ModelSetupError
 from gaze.geometry import BoxFormat, Size
 from gaze.messages import ChatRequest, ToolChoice, captioned_views, parts_of
 from gaze.models.embedded.bounds import Bounds
@@ -47,7 +41,7 @@ def _worker(_process_id: int) -> ThreadPoolExecutor:
 
 
 class EmbeddedAdapter:
-    """Runs a Hugging Face model, text-only or image-text, from a hub id or a folder.
+    """This adapter runs a Hugging Face model, text-only or image-text, from a hub id or a folder.
 
     The `max_string_length`, `max_array_length`, `max_digits` and `max_decimals` of a reply apply
     where its schema sets no limit, and by default grow with the size of the model.
@@ -171,7 +165,7 @@ class EmbeddedAdapter:
                 return self._reply(model, request, sampling)
         except GazeError:
             raise
-        except Exception as error:  # memory may run out, or a template refuse the conversation
+        except Exception as error:  # memory ran out, say, or the chat template refused
             raise ModelError(f"{self.model_name} failed: {error}", self.model_name) from error
 
     def _load_for(self, request: ChatRequest) -> Loaded:
@@ -216,13 +210,13 @@ class EmbeddedAdapter:
 
 
 class HuggingFaceAdapter(EmbeddedAdapter):
-    """Runs a text-only causal language model in this process."""
+    """This adapter runs a text-only causal language model in this process."""
 
     _sees = False
 
 
 class HuggingFaceVLMAdapter(EmbeddedAdapter):
-    """Runs an image-text model in this process."""
+    """This adapter runs an image-text model in this process."""
 
     _sees = True
 

@@ -108,8 +108,8 @@ class Writer:
     def _allowed(self, matcher: Any) -> NDArray[np.bool_]:
         allowed: NDArray[np.bool_] = np.frombuffer(matcher.compute_logit_bias(), np.uint8) > 0
         self._check(matcher)
-        # A schema cannot limit decimals, so they are limited here. Where the number may not end
-        # yet, as 0.00 may not when it must exceed 0, it is at least kept from adding zeros.
+        # A schema cannot limit decimals, so they are limited here. If the number cannot end yet,
+        # such as 0.00 when it must exceed 0, the model is at least kept from adding zeros.
         decimals = _DECIMALS.search(self.text[-400:])
         long = decimals is not None and len(decimals[1]) >= self._max_decimals
         if long and '"' not in _STRING.sub("", self.text):

@@ -13,7 +13,7 @@ from gaze.messages import ChatRequest, ToolChoice
 from gaze.models.http.azure import deployment_in
 from gaze.models.http.client import ModelClient
 from gaze.models.http.dialects import DIALECTS
-from gaze.models.http.dialects.common import OVERFLOWED, Asked, given
+from gaze.models.http.dialects.common import OVERFLOWED, Asked, settings_in
 from gaze.models.http.endpoint import find_endpoint
 from gaze.models.http.faults import asks_for_responses, changes_for, lower_limit
 from gaze.models.http.prices import listed_cost, profile_cost
@@ -26,7 +26,7 @@ from gaze.types import GenerationLog, Usage
 
 
 class OpenAIAdapter:
-    """Reaches a model at `base_url`, or else at its maker or through OpenRouter."""
+    """This adapter reaches a model at `base_url`, or else at its maker or through OpenRouter."""
 
     supports_multipart_tool_content = True
     profile: Profile
@@ -166,7 +166,7 @@ class OpenAIAdapter:
 
     def _account(self, wanted: Asked, body: Json, profile: Profile) -> tuple[Json, list[str]]:
         """Return the settings that a request carries, and warn of each that it does not."""
-        sent = given(DIALECTS[profile.api].settings(body))
+        sent = settings_in(body, profile.api)
         settings = {n: getattr(wanted, n) for n in ("max_tokens", "temperature", "seed", "effort")}
         warnings = unsent(self.model_name, settings, sent)
         for warning in warnings:
@@ -183,7 +183,7 @@ def _encode(request: ChatRequest, asked: Asked, profile: Profile) -> tuple[str, 
     dialect = DIALECTS[profile.api]
     body = dialect.encode(request_body(request, profile), asked, profile)
     for name, value in thaw(profile.extra_body).items():
-        # The makers' own APIs group their settings, and one extra must not displace its group.
+        # The makers' own APIs group their settings, so an extra setting is added to its group.
         is_group = isinstance(body.get(name), dict) and isinstance(value, dict)
         body[name] = body[name] | value if is_group and profile.api != "chat" else value
     return dialect.path(asked.model, asked.stream), body

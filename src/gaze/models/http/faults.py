@@ -61,7 +61,7 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
         message = "GAZE never follows a redirect. Use the final address as the base URL."
         raise FaultError(Kind.FATAL, f"HTTP {status}: {message}", status)
     detail = error or data or body[:20_000].decode(errors="replace") or "an empty body"
-    if status == 200 and not error:  # its words may be the model's, so they say nothing of the kind
+    if status == 200 and not error:  # the words may be the model's, so they are not searched
         raise FaultError(Kind.PASSING, f"HTTP 200 with a broken body: {_quote(detail)}", status)
     code = as_number(detail.get("code")) if isinstance(detail, dict) else None
     meant = int(code) if status == 200 and code and 400 <= code < 600 else status

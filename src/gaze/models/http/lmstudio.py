@@ -12,7 +12,7 @@ from gaze.models.http.adapter import OpenAIAdapter
 
 
 class LMStudioAdapter(OpenAIAdapter):
-    """Reaches a model that LM Studio serves, at `LMSTUDIO_BASE_URL` or on this machine."""
+    """This adapter reaches a model in LM Studio, at `LMSTUDIO_BASE_URL` or on this machine."""
 
     supports_multipart_tool_content = False
 

@@ -142,9 +142,10 @@ def _recover_calls(
 
 def _log(usage: Json, finish: str | None) -> GenerationLog:
     prompt, written = count_in(usage, "prompt_tokens"), count_in(usage, "completion_tokens")
-    unlisted = max(0, count_in(usage, "total_tokens") - prompt - written)  # Gemini omits thinking
+    # Gemini counts its thinking only in the total.
+    unlisted = max(0, count_in(usage, "total_tokens") - prompt - written)
     details = usage.get("prompt_tokens_details") or usage
-    thinking = count_in(usage.get("completion_tokens_details"), "reasoning_tokens") or unlisted
+    thinking = count_in(usage, "completion_tokens_details.reasoning_tokens") or unlisted
     return GenerationLog(
         prompt,
         written + unlisted,
@@ -156,8 +157,15 @@ def _log(usage: Json, finish: str | None) -> GenerationLog:
     )
 
 
-def count_in(holder: Any, key: str) -> int:
-    return max(0, int(as_number(object_in(holder).get(key)) or 0))
+def value_at(value: Any, path: str) -> Any:
+    """Return what lies at a path such as `usage.cost`, or `None` if a step is missing."""
+    for key in path.split("."):
+        value = object_in(value).get(key)
+    return value
+
+
+def count_in(holder: Any, *paths: str) -> int:
+    return sum(max(0, int(as_number(value_at(holder, path)) or 0)) for path in paths)
 
 
 def object_in(value: Any) -> Json:

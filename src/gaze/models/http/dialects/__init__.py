@@ -2,6 +2,7 @@
 
 The history is Chat Completions messages, and `requests.py` fits it to a profile. A dialect turns
 that body into its API's own, and turns the API's reply into a chat completion for `replies.py`.
+Where the APIs differ only in what they call a thing, `fields.toml` lists their names for it.
 """
 
 from __future__ import annotations
@@ -21,9 +22,6 @@ class Dialect(Protocol):
 
     def encode(self, fitted: Json, asked: Asked, profile: Profile) -> Json:
         """Return the whole request, given the messages, tools and schema to send."""
-
-    def settings(self, body: Json) -> Json:
-        """Return a request's `max_tokens`, `temperature`, `seed` and `effort`, or `None`s."""
 
     def decode(self, data: Json) -> Json:
         """Return a reply as a chat completion, or raise `FaultError` if it is not a reply."""

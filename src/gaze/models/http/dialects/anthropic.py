@@ -6,7 +6,7 @@ from gaze._util.values import Json
 from gaze.messages import DROPPED, parts_of, text_part
 from gaze.models.http.dialects import common
 from gaze.models.http.dialects.common import Asked, given, without
-from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, objects_in, text_in
+from gaze.models.http.replies import NATIVE_PARTS, object_in, objects_in, text_in, value_at
 from gaze.models.profiles import Profile
 
 _VERSION = "2023-06-01"
@@ -56,15 +56,6 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
     return given(body) | asked.sampling(profile.sends_temperature and not thinking, False)
 
 
-def settings(body: Json) -> Json:
-    budget = object_in(body.get("thinking")).get("budget_tokens")
-    return {
-        "max_tokens": body.get("max_tokens"),
-        "temperature": body.get("temperature"),
-        "effort": object_in(body.get("output_config")).get("effort") or budget,
-    }
-
-
 def decode(data: Json) -> Json:
     if not isinstance(data.get("content"), list) or not data.get("stop_reason"):
         raise common.no_reply(data)
@@ -82,24 +73,13 @@ def decode(data: Json) -> Json:
         # A cut-off call arrives as a whole object with fields missing, so it is marked as cut.
         message["tool_calls"][-1]["function"]["arguments"] = "{"
     if reason == "refusal":
-        message["refusal"] = object_in(data.get("stop_details")).get("explanation")
-    usage = object_in(data.get("usage"))
-    read = count_in(usage, "cache_read_input_tokens")
-    written = count_in(usage, "cache_creation_input_tokens")
-    thought = count_in(usage.get("output_tokens_details"), "thinking_tokens")
-    counts = {
-        "prompt_tokens": count_in(usage, "input_tokens") + read + written,
-        "completion_tokens": usage.get("output_tokens"),
-        "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
-        "completion_tokens_details": {"reasoning_tokens": thought},
-        "cost": usage.get("cost"),
-    }
-    finish = common.FINISH_REASONS["anthropic"].get(reason, reason)
-    return common.completion(data.get("model"), message, finish, counts)
+        message["refusal"] = value_at(data, "stop_details.explanation")
+    finish = common.FIELDS["anthropic"]["finish_reasons"].get(reason, reason)
+    return common.completion(data, "anthropic", message, finish)
 
 
 def streamed(event: Json) -> tuple[str, bool]:
-    return text_in(object_in(event.get("delta")).get("text")), event.get("type") == "message_stop"
+    return text_in(value_at(event, "delta.text")), event.get("type") == "message_stop"
 
 
 def _thinking(asked: Asked, profile: Profile) -> Json | None:

@@ -30,15 +30,6 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
     return body | ({"stream": True} if asked.stream else {})
 
 
-def settings(body: Json) -> Json:
-    return {
-        "max_tokens": body.get("max_completion_tokens") or body.get("max_tokens"),
-        "temperature": body.get("temperature"),
-        "seed": body.get("seed"),
-        "effort": body.get("reasoning_effort") or object_in(body.get("reasoning")).get("effort"),
-    }
-
-
 def decode(data: Json) -> Json:
     first_choice(data)
     return data

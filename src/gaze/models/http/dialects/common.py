@@ -12,10 +12,10 @@ from gaze._util.values import Json, json_text
 from gaze.exceptions import InputError
 from gaze.messages import text_of
 from gaze.models.http.faults import FaultError, Kind
-from gaze.models.http.replies import NATIVE_PARTS, object_in
+from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, value_at
 
 SYSTEM_ROLES = ("system", "developer")
-FINISH_REASONS = read_data(__file__, "finish_reasons.toml")
+FIELDS = read_data(__file__, "fields.toml")
 OVERFLOWED = "context_overflow"
 """A reply has this finish reason if it ended because the context was full."""
 
@@ -106,10 +106,26 @@ def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:
     return {"id": call_id, "function": {"name": name, "arguments": text}}
 
 
-def completion(model: Any, message: Json, finish: str | None, usage: Json) -> Json:
+def settings_in(body: Json, api: str) -> Json:
+    """Return the `max_tokens`, `temperature`, `seed` and `effort` that a request carries."""
+    settings = {}
+    for name, places in FIELDS[api]["settings"].items():
+        value = next((v for place in places if (v := value_at(body, place)) is not None), None)
+        # Gemini writes its effort in capitals.
+        settings[name] = value.lower() if isinstance(value, str) else value
+    return given(settings)
+
+
+def completion(data: Json, api: str, message: Json, finish: str | None) -> Json:
+    """Return an API's reply as a chat completion, given its message and its finish reason."""
+    fields = FIELDS[api]
+    reported = object_in(data.get(fields["usage"]))
+    tokens = {name: count_in(reported, *places) for name, places in fields["tokens"].items()}
+    usage = {**tokens, "cost": reported.get("cost")}
+    usage["completion_tokens_details"] = {"reasoning_tokens": usage.pop("reasoning_tokens")}
     finish = "tool_calls" if finish == "stop" and message.get("tool_calls") else finish
     choice = {"message": message, "finish_reason": finish}
-    return {"model": model, "choices": [choice], "usage": usage}
+    return {"model": data.get(fields["model"]), "choices": [choice], "usage": usage}
 
 
 def no_reply(data: Json) -> FaultError:

@@ -10,11 +10,11 @@ from gaze.models.envelope import new_call_id
 from gaze.models.http.dialects import common
 from gaze.models.http.dialects.common import Asked, given, without
 from gaze.models.http.faults import FaultError, Kind
-from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, objects_in, text_in
+from gaze.models.http.replies import NATIVE_PARTS, objects_in, text_in, value_at
 from gaze.models.profiles import Profile
 
 _MODES = {"none": "NONE", "required": "ANY"}
-_BAD_REQUEST = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
+_NOT_THE_MODELS_FAULT = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
 
 
 def path(model: str, stream: bool) -> str:
@@ -36,7 +36,7 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
         body["tools"] = [{"functionDeclarations": list(map(_declaration, functions))}]
     if mode := _MODES.get(fitted.get("tool_choice", "auto")):
         body["toolConfig"] = {"functionCallingConfig": {"mode": mode}}
-    # A forced call is no answer, and the API refuses to force one beside a JSON reply.
+    # The API refuses a request that both forces a call and asks for a JSON reply.
     if (wanted := fitted.get("response_format")) and mode != "ANY":
         schema = wanted.get("json_schema", {}).get("schema")
         form = {"responseMimeType": "application/json", "responseJsonSchema": schema}
@@ -48,24 +48,13 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
     return body
 
 
-def settings(body: Json) -> Json:
-    config = object_in(body.get("generationConfig"))
-    thinking = object_in(config.get("thinkingConfig"))
-    return {
-        "max_tokens": config.get("maxOutputTokens"),
-        "temperature": config.get("temperature"),
-        "seed": config.get("seed"),
-        "effort": text_in(thinking.get("thinkingLevel")).lower() or thinking.get("thinkingBudget"),
-    }
-
-
 def decode(data: Json) -> Json:
     parts, reason = _reply_in(data)
     if not reason:
         raise common.no_reply(data)
-    if reason in _BAD_REQUEST:
+    if reason in _NOT_THE_MODELS_FAULT:
         raise FaultError(Kind.REFUSED, f"the reply ended with {reason}.", 200)
-    finish = common.FINISH_REASONS["gemini"].get(reason, reason.lower())
+    finish = common.FIELDS["gemini"]["finish_reasons"].get(reason, reason.lower())
     calls = [part["functionCall"] for part in filter(_is_call, parts)]
     message = {
         "content": _spoken(parts) or (reason if finish == "content_filter" else ""),
@@ -76,15 +65,7 @@ def decode(data: Json) -> Json:
         ],
         NATIVE_PARTS: {"gemini": [_without_arguments(p) for p in parts if _can_resend(p)]},
     }
-    usage = object_in(data.get("usageMetadata"))
-    thought = count_in(usage, "thoughtsTokenCount")
-    counts = {
-        "prompt_tokens": usage.get("promptTokenCount"),
-        "completion_tokens": count_in(usage, "candidatesTokenCount") + thought,
-        "prompt_tokens_details": {"cached_tokens": usage.get("cachedContentTokenCount")},
-        "completion_tokens_details": {"reasoning_tokens": thought},
-    }
-    return common.completion(data.get("modelVersion"), message, finish, counts)
+    return common.completion(data, "gemini", message, finish)
 
 
 def streamed(event: Json) -> tuple[str, bool]:
@@ -94,10 +75,10 @@ def streamed(event: Json) -> tuple[str, bool]:
 
 def _reply_in(data: Json) -> tuple[list[Json], str]:
     """Return the reply's parts and why it ended. A prompt that was blocked has no candidate."""
-    if object_in(data.get("promptFeedback")).get("blockReason"):
+    if value_at(data, "promptFeedback.blockReason"):
         return [], "SAFETY"
     candidate = next(iter(objects_in(data.get("candidates"))), {})
-    parts = objects_in(object_in(candidate.get("content")).get("parts"))
+    parts = objects_in(value_at(candidate, "content.parts"))
     return parts, text_in(candidate.get("finishReason"))
 
 

@@ -9,7 +9,7 @@ from gaze._util.values import Json, dumps
 from gaze.messages import parts_of, text_of
 from gaze.models.http.dialects import common
 from gaze.models.http.dialects.common import Asked, without
-from gaze.models.http.replies import NATIVE_PARTS, object_in, objects_in, text_in
+from gaze.models.http.replies import NATIVE_PARTS, objects_in, text_in, value_at
 from gaze.models.profiles import Profile
 
 _ENDS = ("response.completed", "response.incomplete")
@@ -47,14 +47,6 @@ def encode(fitted: Json, asked: Asked, profile: Profile) -> Json:
     return body | ({"stream": True} if asked.stream else {})
 
 
-def settings(body: Json) -> Json:
-    return {
-        "max_tokens": body.get("max_output_tokens"),
-        "temperature": body.get("temperature"),
-        "effort": object_in(body.get("reasoning")).get("effort"),
-    }
-
-
 def decode(data: Json) -> Json:
     status = data.get("status") or "completed"
     if not isinstance(data.get("output"), list) or status not in ("completed", "incomplete"):
@@ -75,18 +67,10 @@ def decode(data: Json) -> Json:
         ],
         NATIVE_PARTS: {"responses": [without(i, "arguments") for i in items if _can_resend(i)]},
     }
-    reason = str(object_in(data.get("incomplete_details")).get("reason"))
-    cut_short = common.FINISH_REASONS["responses"].get(reason, "length")
+    reason = str(value_at(data, "incomplete_details.reason"))
+    cut_short = common.FIELDS["responses"]["finish_reasons"].get(reason, "length")
     finish = cut_short if status == "incomplete" else "stop"
-    usage = object_in(data.get("usage"))
-    counts = {
-        "prompt_tokens": usage.get("input_tokens"),
-        "completion_tokens": usage.get("output_tokens"),
-        "prompt_tokens_details": usage.get("input_tokens_details"),
-        "completion_tokens_details": usage.get("output_tokens_details"),
-        "cost": usage.get("cost"),
-    }
-    return common.completion(data.get("model"), message, finish, counts)
+    return common.completion(data, "responses", message, finish)
 
 
 def streamed(event: Json) -> tuple[str, bool]:
