@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from gaze._util.parsing import object_spans, split_thoughts, whole_object
@@ -53,9 +52,7 @@ def read_reply(data: Json, request: ChatRequest, profile: Profile) -> Generation
     last = calls[-1]["arguments"] if calls else None
     if finish == "length" and isinstance(last, str) and whole_object(last) is None:
         repairs.append(f"dropped the call to {calls.pop()['name']}, which was cut off")
-    log, model = _log(object_in(data.get("usage")), finish), text_in(data.get("model")) or None
-    log = replace(log, reasoning_content=thoughts or None, echo=echo, repairs=repairs, model=model)
-    return text, calls or None, log
+    return text, calls or None, _log(data, finish, thoughts, echo, repairs)
 
 
 def choice_in(event: Json) -> Json:
@@ -140,7 +137,10 @@ def _recover_calls(
     return (f"<think>{thoughts}</think>{rest}" if thoughts else rest), calls
 
 
-def _log(usage: Json, finish: str | None) -> GenerationLog:
+def _log(
+    data: Json, finish: str | None, thoughts: str, echo: Json, repairs: list[str]
+) -> GenerationLog:
+    usage = object_in(data.get("usage"))
     prompt, written = count_in(usage, "prompt_tokens"), count_in(usage, "completion_tokens")
     # Gemini counts its thinking only in the total.
     unlisted = max(0, count_in(usage, "total_tokens") - prompt - written)
@@ -150,22 +150,27 @@ def _log(usage: Json, finish: str | None) -> GenerationLog:
         prompt,
         written + unlisted,
         finish,
+        reasoning_content=thoughts or None,
         cached_tokens=count_in(details, "cached_tokens"),
         cache_write_tokens=count_in(details, "cache_write_tokens"),
         reasoning_tokens=thinking,
         cost=as_number(usage.get("cost")),
+        echo=echo,
+        repairs=repairs,
+        model=text_in(data.get("model")) or None,
     )
 
 
 def value_at(value: Any, path: str) -> Any:
     """Return what lies at a path such as `usage.cost`, or `None` if a step is missing."""
     for key in path.split("."):
-        value = object_in(value).get(key)
+        value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def count_in(holder: Any, *paths: str) -> int:
-    return sum(max(0, int(as_number(value_at(holder, path)) or 0)) for path in paths)
+def count_in(holder: Any, path: str) -> int:
+    count = value_at(holder, path)
+    return max(0, int(as_number(count) or 0)) if count else 0
 
 
 def object_in(value: Any) -> Json:

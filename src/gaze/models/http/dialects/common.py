@@ -108,20 +108,22 @@ def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:
 
 def settings_in(body: Json, api: str) -> Json:
     """Return the `max_tokens`, `temperature`, `seed` and `effort` that a request carries."""
-    settings = {}
+    settings: Json = {}
     for name, places in FIELDS[api]["settings"].items():
-        value = next((v for place in places if (v := value_at(body, place)) is not None), None)
-        # Gemini writes its effort in capitals.
-        settings[name] = value.lower() if isinstance(value, str) else value
-    return given(settings)
+        for place in places:
+            if (value := value_at(body, place)) is not None:
+                # Gemini writes its effort in capitals.
+                settings.setdefault(name, value.lower() if isinstance(value, str) else value)
+    return settings
 
 
 def completion(data: Json, api: str, message: Json, finish: str | None) -> Json:
     """Return an API's reply as a chat completion, given its message and its finish reason."""
     fields = FIELDS[api]
     reported = object_in(data.get(fields["usage"]))
-    tokens = {name: count_in(reported, *places) for name, places in fields["tokens"].items()}
-    usage = {**tokens, "cost": reported.get("cost")}
+    usage: Json = {"cost": reported.get("cost")}
+    for name, places in fields["tokens"].items():
+        usage[name] = sum([count_in(reported, place) for place in places])
     usage["completion_tokens_details"] = {"reasoning_tokens": usage.pop("reasoning_tokens")}
     finish = "tool_calls" if finish == "stop" and message.get("tool_calls") else finish
     choice = {"message": message, "finish_reason": finish}
