@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -97,11 +96,6 @@ def read_json_object(path: Path) -> Json:
     if not isinstance(value, dict):
         raise InputError(f"{path} must hold one JSON object.")
     return value
-
-
-def word_table(module_file: str, name: str) -> Json:
-    """Return a TOML file that ships in the same folder as the module with this `__file__`."""
-    return tomllib.loads(Path(module_file).with_name(name).read_text("utf-8"))
 
 
 def _json_mistake(error: ValueError) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from gaze._util.files import word_table
+from gaze._util.data_files import read_data
 from gaze._util.values import Json, shorten
 from gaze.benchmarks import cells
 from gaze.benchmarks.tables import Table, column_name
@@ -15,7 +15,7 @@ from gaze.exceptions import InputError
 MOST_CLASSES = 200
 UNCERTAIN = {"ignore": None, "positive": True, "negative": False}
 """This says what CheXpert's -1 counts as, for each choice of `--uncertain`."""
-_CHEXPERT = word_table(__file__, "chexpert.toml")["labels"]
+_CHEXPERT = read_data(__file__, "chexpert.toml")["labels"]
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 

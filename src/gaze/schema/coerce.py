@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from gaze._util.files import word_table
+from gaze._util.data_files import read_data
 from gaze._util.values import Json, json_text, shorten
 from gaze.schema.walk import Node, has_type, rewrite, types_of, unwrap
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_CONFIDENCE_WORDS: dict[str, float] = word_table(__file__, "confidence.toml")
+_CONFIDENCE_WORDS: dict[str, float] = read_data(__file__, "confidence.toml")
 
 
 def coerce_json_types(response: Json, schema: Node) -> Json:

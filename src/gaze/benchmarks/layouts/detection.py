@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from gaze._util.grouping import grouped
 from gaze._util.values import Json
 from gaze.benchmarks.layouts import bids, brats, coco, dicom, nnunet, pairs, yolo
-from gaze.benchmarks.layouts.listing import Listing, files_in, grouped, shared_depth
+from gaze.benchmarks.layouts.listing import Listing, files_in, shared_depth
 from gaze.exceptions import InputError
 
 _LAYOUTS = (

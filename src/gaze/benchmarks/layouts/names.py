@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from gaze._util.files import word_table
+from gaze._util.data_files import read_data
 
 _VOLUME = re.compile(r"\.(nii(\.gz)?|nrrd|nhdr|mha|mhd|hdr)$", re.IGNORECASE)
 _PICTURE = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp|dcm)$", re.IGNORECASE)
 
-FILE_WORDS = word_table(__file__, "file_words.toml")
+FILE_WORDS = read_data(__file__, "file_words.toml")
 SEQUENCES = {word: name for name, spelt in FILE_WORDS["sequences"].items() for word in spelt}
 MASK_WORDS = frozenset[str](FILE_WORDS["mask"])
 LESION_WORDS = frozenset[str](FILE_WORDS["lesion"])

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from gaze._util.files import word_table
+from gaze._util.data_files import read_data
 from gaze.evaluation.metrics.replies import spoken
 from gaze.evaluation.metrics.text import overlap_f1
 from gaze.exceptions import InputError
@@ -54,7 +54,7 @@ class ExactMatchReward(_TextReward):
 class TokenF1Reward(_TextReward):
     """This gives the F1 of the two texts' tokens. A negation is never a stop word."""
 
-    STOPWORDS = frozenset[str](word_table(__file__, "stop_words.toml")["words"])
+    STOPWORDS = frozenset[str](read_data(__file__, "stop_words.toml")["words"])
 
     def __init__(
         self,
