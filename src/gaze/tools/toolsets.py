@@ -130,7 +130,8 @@ def _target(viewer: Viewer, number: int | None, tool: Tool, arguments: Json) -> 
             raise ToolExecutionError(f"There is no view {number}: you have seen {seen}.")
         if not (picture := viewer.views[number]).panels:
             raise ToolExecutionError(f"View {number} is not a view of the scan.")
-    if picture is None or picture.panels == focus.view.panels:
+    current = focus.view.panels, focus.view.spec.slab is not None
+    if picture is None or (picture.panels, picture.is_projection) == current:
         return Target(focus, viewer.box_format)
     if tool.name == "correct_outline" and len(picture.panels) > 1:  # Each point has its own tile.
         return Target(focus, viewer.box_format, picture, all(max(each) < 2 for each in shapes))
