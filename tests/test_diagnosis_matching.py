@@ -11,10 +11,10 @@ import pytest
 
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics import diagnosis_matches, why_matched
-from gaze.evaluation.metrics.matching import ontology
-from gaze.evaluation.metrics.matching.anatomy import SITES
-from gaze.evaluation.metrics.matching.lexicon import standard_words
-from gaze.evaluation.metrics.matching.wordlists import OPTIONAL, is_specific
+from gaze.evaluation.text.anatomy import SITES
+from gaze.evaluation.text.lexicon import standard_words
+from gaze.evaluation.text.matching import ontology
+from gaze.evaluation.text.word_classes import OPTIONAL, is_specific
 
 TABLE = Path(ontology.__file__).with_name(ontology.TABLE)
 LENIENT = MatchOptions("lenient")
@@ -197,7 +197,7 @@ def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
     assert ontology.RELEASE in head
     program = (
         "from gaze.evaluation.case import *; from gaze.evaluation.metrics import case_scores\n"
-        "from gaze.evaluation.metrics.matching.ontology import mondo\n"
+        "from gaze.evaluation.text.matching.ontology import mondo\n"
         "case_scores(Case('a', answer='cyst'), Prediction('glioma'))\n"
         "assert not mondo.cache_info().currsize"
     )

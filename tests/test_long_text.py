@@ -4,7 +4,7 @@ import pytest
 
 from gaze.agent import prose
 from gaze.evaluation.metrics import normalise_diagnosis
-from gaze.evaluation.metrics.text import terms
+from gaze.evaluation.text.words import terms
 from gaze.models.http.text_calls import calls_in_text
 from gaze.retrieval.text import from_html
 from gaze.utils import extract_json_from_text

@@ -11,8 +11,8 @@ from gaze.evaluation.metrics import (
     normalise_diagnosis,
     token_f1,
 )
-from gaze.evaluation.metrics.caption_terms import is_abnormal
 from gaze.evaluation.prediction import Prediction
+from gaze.evaluation.text.caption_terms import is_abnormal
 
 OPTIONS = ("Pneumonia", "Pleural effusion", "Tension pneumothorax", "Pneumothorax")
 VERDICTS = ("yes", "no", "maybe")

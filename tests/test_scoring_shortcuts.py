@@ -14,9 +14,9 @@ from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import case_scores, metrics_of
 from gaze.evaluation.metrics.metric import mean_of
 from gaze.evaluation.metrics.shared_words import bleu_counts
-from gaze.evaluation.metrics.text import words
 from gaze.evaluation.prediction import Prediction, Row
 from gaze.evaluation.summary import summarise
+from gaze.evaluation.text.words import words
 
 PIECES = [
     "mass",

@@ -14,13 +14,13 @@ from gaze._util.values import Json
 from gaze.evaluation.case import Case
 from gaze.evaluation.metrics import metrics_of, spec_of
 from gaze.evaluation.metrics.classification import confusion
-from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.metrics.metric import Metric
 from gaze.evaluation.metrics.specs import label_in
 from gaze.evaluation.metrics.standard import RowValues
 from gaze.evaluation.prediction import Row
 from gaze.evaluation.statistics import contrast, estimate
 from gaze.evaluation.subgroups import by_columns, by_rarity
+from gaze.evaluation.text.matching import describe_matcher
 from gaze.exceptions import InputError
 from gaze.types import INFRASTRUCTURE, Usage
 

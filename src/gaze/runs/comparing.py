@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 from gaze._util.values import Json
 from gaze.evaluation.metrics import SPECS, metrics_of, spec_of
-from gaze.evaluation.metrics.matching import describe_matcher
 from gaze.evaluation.statistics import estimate, holm
 from gaze.evaluation.subgroups import checked_columns
 from gaze.evaluation.summary import compare_rows, tally, tool_use
+from gaze.evaluation.text.matching import describe_matcher
 from gaze.exceptions import InputError
 from gaze.runs.folder import differences
 from gaze.runs.judge import Judge

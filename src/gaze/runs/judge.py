@@ -12,8 +12,8 @@ from typing import TypeAlias
 from gaze._util.files import json_lines
 from gaze._util.values import Json, dumps, json_text, shorten
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
-from gaze.evaluation.metrics.replies import spoken
 from gaze.evaluation.prediction import Row
+from gaze.evaluation.text.replies import spoken
 from gaze.exceptions import (
     AgenticProcessingError,
     FatalAPIError,

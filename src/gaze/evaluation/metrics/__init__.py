@@ -1,11 +1,11 @@
 """The standard metrics. `docs/metrics.md` defines each one."""
 
 from gaze.evaluation.metrics.answers import answer_matches, is_closed, token_f1
-from gaze.evaluation.metrics.matching import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
-from gaze.evaluation.metrics.names import normalise_diagnosis
 from gaze.evaluation.metrics.specs import SPECS, spec_of
 from gaze.evaluation.metrics.standard import case_scores, metrics_of
+from gaze.evaluation.text.matching import diagnosis_matches, why_matched
+from gaze.evaluation.text.names import normalise_diagnosis
 
 __all__ = [
     "SPECS",

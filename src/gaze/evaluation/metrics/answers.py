@@ -12,8 +12,9 @@ import numpy as np
 
 from gaze.evaluation.case import Case
 from gaze.evaluation.metrics.metric import Metric, Weights
-from gaze.evaluation.metrics.negation import Term, signed_terms
-from gaze.evaluation.metrics.options import (
+from gaze.evaluation.prediction import Prediction, Row
+from gaze.evaluation.text.negation import Term, signed_terms
+from gaze.evaluation.text.options import (
     VERDICTS,
     chosen,
     letters,
@@ -21,9 +22,8 @@ from gaze.evaluation.metrics.options import (
     verdict,
     verdicts_in,
 )
-from gaze.evaluation.metrics.replies import spelled, spoken, stated, statement_of
-from gaze.evaluation.metrics.text import Synonyms, given, overlap_f1, terms, words
-from gaze.evaluation.prediction import Prediction, Row
+from gaze.evaluation.text.replies import spelled, spoken, stated, statement_of
+from gaze.evaluation.text.words import Synonyms, given, overlap_f1, terms, words
 
 _SYNONYMS = Synonyms(
     {

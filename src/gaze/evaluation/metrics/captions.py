@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 
-from gaze.evaluation.metrics.caption_terms import (
+from gaze.evaluation.metrics.metric import Metric, Weights, dot
+from gaze.evaluation.metrics.shared_words import bleu, bleu_counts, meteor, rouge_l
+from gaze.evaluation.prediction import Prediction
+from gaze.evaluation.text.caption_terms import (
     agreement,
     clinical_terms,
     is_abnormal,
     modality_terms,
 )
-from gaze.evaluation.metrics.metric import Metric, Weights, dot
-from gaze.evaluation.metrics.shared_words import bleu, bleu_counts, meteor, rouge_l
-from gaze.evaluation.metrics.text import given, overlap_f1, words
-from gaze.evaluation.prediction import Prediction
+from gaze.evaluation.text.words import given, overlap_f1, words
 
 COUNTS = 14
 """How many numbers `caption_counts` gives."""

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaze.evaluation.match_options import MatchOptions
-from gaze.evaluation.metrics.matching import diagnosis_matches, why_matched
 from gaze.evaluation.metrics.metric import Metric, Weights, dot
-from gaze.evaluation.metrics.names import normalise_diagnosis
-from gaze.evaluation.metrics.text import given
 from gaze.evaluation.prediction import Prediction, Row
+from gaze.evaluation.text.matching import diagnosis_matches, why_matched
+from gaze.evaluation.text.names import normalise_diagnosis
+from gaze.evaluation.text.words import given
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from gaze.evaluation.case import Case
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.metrics.answers import answer_matches, is_closed
 from gaze.evaluation.metrics.calibration import confidence_of
-from gaze.evaluation.metrics.matching import diagnosis_matches
 from gaze.evaluation.prediction import Prediction, Row
+from gaze.evaluation.text.matching import diagnosis_matches
 
 THRESHOLD = 0.5
 

@@ -27,8 +27,8 @@ from gaze.evaluation.metrics.labels import label_scores
 from gaze.evaluation.metrics.lesions import has_outlines, lesion_metrics, lesion_scores
 from gaze.evaluation.metrics.metric import Metric, Weights, mean_of
 from gaze.evaluation.metrics.specs import SPECS, label_in, spec_of
-from gaze.evaluation.metrics.text import given
 from gaze.evaluation.prediction import Prediction, Row
+from gaze.evaluation.text.words import given
 
 
 def case_scores(

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gaze._util.data_files import read_data
-from gaze.evaluation.metrics.replies import spoken
-from gaze.evaluation.metrics.text import overlap_f1
+from gaze.evaluation.text.replies import spoken
+from gaze.evaluation.text.words import overlap_f1
 from gaze.exceptions import InputError
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import as_text, first_of

@@ -10,11 +10,11 @@ from itertools import combinations, product
 
 from gaze._util.values import Json, dumps
 from gaze.evaluation.match_options import STRICT, MatchOptions
-from gaze.evaluation.metrics.matching.abbreviations import spelt_out
-from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES, around
-from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, standard_words
-from gaze.evaluation.metrics.matching.ontology import RELEASE, mondo
-from gaze.evaluation.metrics.matching.phrases import (
+from gaze.evaluation.text.anatomy import ORGANS, SITES, around
+from gaze.evaluation.text.lexicon import CONNECTIVES, MARKS, standard_words
+from gaze.evaluation.text.matching.abbreviations import spelt_out
+from gaze.evaluation.text.matching.ontology import RELEASE, mondo
+from gaze.evaluation.text.matching.phrases import (
     Phrase,
     Words,
     adds_to,
@@ -23,10 +23,12 @@ from gaze.evaluation.metrics.matching.phrases import (
     related,
     shares_a_word,
 )
-from gaze.evaluation.metrics.matching.spelling import respelt
-from gaze.evaluation.metrics.matching.statements import Statement, setting, statement
-from gaze.evaluation.metrics.matching.user_synonyms import renamed
-from gaze.evaluation.metrics.matching.wordlists import (
+from gaze.evaluation.text.matching.spelling import respelt
+from gaze.evaluation.text.matching.statements import Statement, setting, statement
+from gaze.evaluation.text.matching.user_synonyms import renamed
+from gaze.evaluation.text.names import normalise_diagnosis
+from gaze.evaluation.text.replies import spoken
+from gaze.evaluation.text.word_classes import (
     CLASSES,
     COMMON,
     DECISIVE,
@@ -36,8 +38,6 @@ from gaze.evaluation.metrics.matching.wordlists import (
     VAGUE,
     is_specific,
 )
-from gaze.evaluation.metrics.names import normalise_diagnosis
-from gaze.evaluation.metrics.replies import spoken
 
 REVISION = 2
 MOST_CHARACTERS = 1000

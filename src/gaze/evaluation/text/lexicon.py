@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from gaze.evaluation.metrics.matching.anatomy import SITE_NAMES
-from gaze.evaluation.metrics.matching.word_tables import CONNECTIVE_TABLE, LOOK_ALIKES, WORD_TABLE
-from gaze.evaluation.metrics.matching.wordlists import FILLERS, PREPOSITIONS
-from gaze.evaluation.metrics.text import Synonyms, fold, terms, vocabulary
+from gaze.evaluation.text.anatomy import SITE_NAMES
+from gaze.evaluation.text.word_classes import FILLERS, PREPOSITIONS
+from gaze.evaluation.text.word_tables import CONNECTIVE_TABLE, LOOK_ALIKES, WORD_TABLE
+from gaze.evaluation.text.words import Synonyms, fold, terms, vocabulary
 
 # Each line is "standard words: what else is written for them".
 CONNECTIVES = vocabulary("with dueto after and or unsure no likely but")

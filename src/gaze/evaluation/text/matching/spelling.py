@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from difflib import SequenceMatcher
 
-from gaze.evaluation.metrics.matching.anatomy import SITES
-from gaze.evaluation.metrics.matching.ontology import mondo
-from gaze.evaluation.metrics.text import stem
+from gaze.evaluation.text.anatomy import SITES
+from gaze.evaluation.text.matching.ontology import mondo
+from gaze.evaluation.text.words import stem
 
 _OPPOSED = re.compile(
     "hyper|hypo|micro|macro|intra|inter|extra|infra|supra|^pre|^post|blast|cyt|sarc"

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from string import ascii_lowercase
 
-from gaze.evaluation.metrics.negation import signed_terms
-from gaze.evaluation.metrics.replies import spelled, spoken, stated, statement_of
-from gaze.evaluation.metrics.text import fold, terms, words
+from gaze.evaluation.text.negation import signed_terms
+from gaze.evaluation.text.replies import spelled, spoken, stated, statement_of
+from gaze.evaluation.text.words import fold, terms, words
 
 VERDICTS = frozenset({"yes", "no", "maybe"})
 _NO_VERDICT = re.compile(

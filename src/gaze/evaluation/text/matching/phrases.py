@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
 
-from gaze.evaluation.metrics.matching.anatomy import (
+from gaze.evaluation.text.anatomy import (
     ANYWHERE,
     ORGANS,
     OUTSIDE_BRAIN,
@@ -21,9 +21,9 @@ from gaze.evaluation.metrics.matching.anatomy import (
     far_apart,
     overlap,
 )
-from gaze.evaluation.metrics.matching.ontology import mondo
-from gaze.evaluation.metrics.matching.spelling import has_form, misspelt
-from gaze.evaluation.metrics.matching.wordlists import (
+from gaze.evaluation.text.matching.ontology import mondo
+from gaze.evaluation.text.matching.spelling import has_form, misspelt
+from gaze.evaluation.text.word_classes import (
     CLASSES,
     COMMON,
     EFFECTS,

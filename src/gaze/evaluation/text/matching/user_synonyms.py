@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gaze.evaluation.match_options import MatchOptions
-from gaze.evaluation.metrics.matching.lexicon import key_of, standard_words
-from gaze.evaluation.metrics.matching.ontology import mondo
+from gaze.evaluation.text.lexicon import key_of, standard_words
+from gaze.evaluation.text.matching.ontology import mondo
 
 Name = tuple[str, ...]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from gaze.evaluation.metrics.text import base_form, vocabulary
+from gaze.evaluation.text.words import base_form, vocabulary
 
 FILLERS = vocabulary(
     "the a an of to is are was were be been being it its this that these there which who we i has "

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from gaze.evaluation.metrics.text import Synonyms, terms, vocabulary, words
+from gaze.evaluation.text.words import Synonyms, terms, vocabulary, words
 
 # Only abbreviations that are not also words, and that have one usual meaning in imaging.
 _SYNONYMS = Synonyms(

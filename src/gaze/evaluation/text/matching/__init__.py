@@ -5,7 +5,7 @@ names, its causes, what comes with it and what is denied. `phrases` compares one
 another, by their words and by `ontology`. `matcher` decides for the two texts as wholes.
 """
 
-from gaze.evaluation.metrics.matching.matcher import (
+from gaze.evaluation.text.matching.matcher import (
     describe_matcher,
     diagnosis_matches,
     why_matched,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from gaze.evaluation.metrics.text import terms, vocabulary
+from gaze.evaluation.text.words import terms, vocabulary
 
 # Each line is "name, other names < the places that it lies in or on".
 _TABLE = """

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from gaze.evaluation.metrics.matching.anatomy import SITES
-from gaze.evaluation.metrics.matching.lexicon import standard_words
-from gaze.evaluation.metrics.matching.ontology import mondo
-from gaze.evaluation.metrics.matching.wordlists import FILLERS
-from gaze.evaluation.metrics.text import terms
+from gaze.evaluation.text.anatomy import SITES
+from gaze.evaluation.text.lexicon import standard_words
+from gaze.evaluation.text.matching.ontology import mondo
+from gaze.evaluation.text.word_classes import FILLERS
+from gaze.evaluation.text.words import terms
 
 _CAPITALS = re.compile(r"\b[A-Z]{3,8}\b")
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gaze.evaluation.metrics.text import fold, terms, vocabulary
+from gaze.evaluation.text.words import fold, terms, vocabulary
 
 _CLAUSE = re.compile(r"[;:!?\n()]|\.(?!\d)|\s[-\u2013\u2014]\s")
 _NOT_DENIALS = re.compile(

@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import groupby, repeat
 from operator import attrgetter
 
-from gaze.evaluation.metrics.matching.lexicon import standard_words
-from gaze.evaluation.metrics.negation import Term, signed_terms
-from gaze.evaluation.metrics.text import Synonyms, overlap_f1, stem, terms, vocabulary
+from gaze.evaluation.text.lexicon import standard_words
+from gaze.evaluation.text.negation import Term, signed_terms
+from gaze.evaluation.text.words import Synonyms, overlap_f1, stem, terms, vocabulary
 
 _MODALITY_NAMES = Synonyms(
     {

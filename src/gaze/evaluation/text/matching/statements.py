@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 
-from gaze.evaluation.metrics.matching.anatomy import ORGANS, SITES
-from gaze.evaluation.metrics.matching.lexicon import CONNECTIVES, MARKS, key_of
-from gaze.evaluation.metrics.matching.ontology import mondo
-from gaze.evaluation.metrics.matching.phrases import Phrase
-from gaze.evaluation.metrics.matching.wordlists import (
+from gaze.evaluation.text.anatomy import ORGANS, SITES
+from gaze.evaluation.text.lexicon import CONNECTIVES, MARKS, key_of
+from gaze.evaluation.text.matching.ontology import mondo
+from gaze.evaluation.text.matching.phrases import Phrase
+from gaze.evaluation.text.word_classes import (
     COMMON,
     FILLERS,
     KINDS,

@@ -1,0 +1,4 @@
+"""Reading medical text: its words, what it denies, and the answer or the diagnosis that it gives.
+
+The metrics are built on this package, and it imports none of them.
+"""
