@@ -13,7 +13,7 @@ from support import Call, pictures_in, run_gaze, serve, text_in, tool_names, tur
 import gaze
 from gaze.evaluation.metrics.metric import mean_of
 from gaze.evaluation.prediction import Row
-from gaze.evaluation.statistics import contrast, estimate
+from gaze.evaluation.statistics import contrast, estimate, t_quantile
 
 
 def run_arm(folder, arm, script=better_with_tools, **options):
@@ -134,6 +134,11 @@ def test_intervals_cover_about_95_percent_when_images_of_a_patient_go_together()
 def test_a_perfect_score_on_few_cases_is_not_reported_as_certain():
     interval = estimate({"hit": mean_of([1.0] * 10)}, rows_in(range(10)))["hit"]
     assert interval["low"] == pytest.approx(stats.binomtest(10, 10).proportion_ci().low)
+
+
+@pytest.mark.parametrize(("freedom", "tabled"), [(1, 12.71), (2, 4.30), (10, 2.23), (10**6, 1.96)])
+def test_intervals_are_widened_by_the_exact_t_quantile(freedom, tabled):
+    assert round(t_quantile(freedom), 2) == tabled
 
 
 def test_intervals_cover_a_rare_success():

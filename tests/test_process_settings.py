@@ -10,7 +10,7 @@ from dicoms import write_dicom
 
 AS_A_LIBRARY = """
 import csv, os, warnings
-import aiohttp.web, cv2, nltk, pydicom  # these, and what they import, filter their own warnings
+import aiohttp.web, cv2, pydicom, scipy.special  # these filter their own warnings
 
 def settings():
     return cv2.getNumThreads(), list(warnings.filters), csv.field_size_limit(), dict(os.environ)

@@ -21,11 +21,11 @@ RESAMPLES = 2000
 _TAIL = 0.025
 _ROUNDING = 1e-12
 _MOST_WORK = 10**8
-"""Resamples times rows. Past it there are fewer resamples, down to 500."""
+"""If resamples times rows would exceed this, there are fewer resamples, down to 500."""
 
 
 def estimate(metrics: Mapping[str, Metric], rows: Sequence[Row]) -> dict[str, Json]:
-    """Each metric's `value`, with a 95% interval from `low` to `high`."""
+    """Returns each metric's `value`, with a 95% interval from `low` to `high`."""
     groups, everything = _groups(rows), np.ones(len(rows))
     draws = np.array([[m.compute(w) for m in metrics.values()] for w in _resamples(groups)])
     estimates = {}
@@ -38,7 +38,7 @@ def estimate(metrics: Mapping[str, Metric], rows: Sequence[Row]) -> dict[str, Js
             low, high = 0.0, 1.0
         elif metric.share:
             if math.isclose(low, high) or _mostly_alike(metric.per_case):
-                low, high = _with_unseen(value, low, high, count, least=0)
+                low, high = _widen_for_unseen(value, low, high, count, least=0)
             low, high = min(max(low, 0.0), value), max(min(high, 1.0), value)
         estimates[name] = {"value": value, "low": low, "high": high}
     return estimates
@@ -47,7 +47,7 @@ def estimate(metrics: Mapping[str, Metric], rows: Sequence[Row]) -> dict[str, Js
 def contrast(
     metrics: Mapping[str, Metric], pairs: Sequence[Row], chosen: Weights | None = None
 ) -> dict[str, Json]:
-    """A second run against a first. `metrics` are over the first's rows and then the second's."""
+    """Compares two runs. Each metric is over the first run's rows and then the second's."""
     chosen = np.ones(len(pairs)) if chosen is None else chosen
     groups = _groups(pairs)
     none = np.zeros(len(pairs))
@@ -66,9 +66,10 @@ def contrast(
         count = _count_groups(metric, groups, chosen)
         low, high = _interval(difference, drawn[:, at], count, metric.counts_kinds)
         changes = _changes(metric, chosen)
-        if metric.share and max(abs(low), abs(high)) > _ROUNDING:  # or the runs are the same
+        runs_differ = max(abs(low), abs(high)) > _ROUNDING
+        if metric.share and runs_differ:
             if math.isclose(low, high) or _mostly_alike(changes):
-                low, high = _with_unseen(difference, low, high, count, least=-1)
+                low, high = _widen_for_unseen(difference, low, high, count, least=-1)
             low, high = max(low, -1.0), min(high, 1.0)
         as_large = len(swapped) - int(np.sum(np.abs(swapped[:, at]) < abs(difference) - _ROUNDING))
         results[name] = {
@@ -84,14 +85,14 @@ def contrast(
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """Holm's step-down correction of a family of p values, in the order given."""
+    """Applies Holm's step-down correction to a family of p values, and keeps their order."""
     order = np.argsort(ps)
     stepped = np.maximum.accumulate(np.take(ps, order) * np.arange(len(ps), 0, -1))
     return list(map(float, np.minimum(stepped, 1)[np.argsort(order)]))
 
 
 def _groups(rows: Sequence[Row]) -> Weights:
-    """A number for each row's group, which does not depend on the order of the rows."""
+    """Numbers each row's group, in a way that does not depend on the order of the rows."""
     names = [f"group {r.case.group}" if r.case.group else f"case {r.case.id}" for r in rows]
     numbers = {name: number for number, name in enumerate(sorted(set(names)))}
     return np.array([numbers[name] for name in names])
@@ -129,16 +130,17 @@ def _interval(value: float, drawn: Weights, groups: int, recentre: bool) -> tupl
         return value, value
     tail = 0.0
     if groups > 1:
-        tail = NormalDist().cdf(-math.sqrt(groups / (groups - 1)) * _t_quantile(groups - 1))
+        tail = NormalDist().cdf(-math.sqrt(groups / (groups - 1)) * t_quantile(groups - 1))
     shift = value - float(np.median(drawn)) if recentre else 0.0
     low, high = np.quantile(drawn, [tail, 1 - tail]) + shift
     return min(float(low), value), max(float(high), value)
 
 
-def _t_quantile(freedom: int) -> float:
-    """Student's 97.5th percentile, by the Cornish-Fisher series."""
-    z = NormalDist().inv_cdf(1 - _TAIL)
-    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+def t_quantile(freedom: int) -> float:
+    """Returns the 97.5th percentile of Student's t distribution."""
+    from scipy.special import stdtrit  # SciPy is slow to import, and most commands never need it.
+
+    return float(stdtrit(freedom, 1 - _TAIL))
 
 
 def _mostly_alike(values: Weights | None) -> bool:
@@ -149,20 +151,20 @@ def _mostly_alike(values: Weights | None) -> bool:
     return bool(2 * np.unique(values, return_counts=True)[1].max(initial=0) >= len(values))
 
 
-def _with_unseen(
+def _widen_for_unseen(
     value: float, low: float, high: float, groups: int, least: float
 ) -> tuple[float, float]:
-    """Resampling knows only the patients that it has: ten out of ten resamples to ten out of ten.
+    """Widens an interval to allow for patients unlike any in the sample.
 
-    By the exact binomial bound, a share of patients could differ unseen, and score anything from
-    `least` to 1. Where few patients differ from the rest, that is the wider interval.
+    Ten right out of ten always resamples to ten out of ten. By the exact binomial bound, a share of
+    all patients could still differ, and score anything from `least` to 1.
     """
     unseen = 1 - _TAIL ** (1 / max(groups, 1))
     return min(low, value - unseen * (value - least)), max(high, value + unseen * (1 - value))
 
 
 def _changes(metric: Metric, chosen: Weights) -> Weights | None:
-    """Each pair's difference, if the metric is a mean."""
+    """Returns each pair's difference, if the metric is a mean."""
     if metric.per_case is None:
         return None
     first, second = metric.per_case.reshape(2, -1)
@@ -171,7 +173,7 @@ def _changes(metric: Metric, chosen: Weights) -> Weights | None:
 
 
 def _cohens_d(differences: Weights) -> float | None:
-    """The mean of the paired differences over their standard deviation."""
+    """Returns the mean of the paired differences over their standard deviation."""
     if not differences.any():
         return 0.0
     spread = float(differences.std(ddof=1)) if len(differences) > 1 else 0.0
