@@ -248,6 +248,16 @@ def test_caption_libraries_load_only_for_captions():
     script = (
         "import sys; from gaze.evaluation.case import *; from gaze.evaluation.metrics import *;"
         "metrics_of([Row(Case('a', answer='no', diagnosis='cyst', boxes=[]), Prediction())]);"
-        "print({'nltk', 'sacrebleu'} & set(sys.modules))"
+        "print({'sacrebleu'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_captions_are_scored_without_nltk():
+    script = (
+        "import sys; from gaze.evaluation.case import *; from gaze.evaluation.metrics import *;"
+        "sys.modules['nltk'] = None;"
+        "rows = [Row(Case('a', caption='enhancing masses'), Prediction(caption='enhanced mass'))];"
+        "print(metrics_of(rows)['meteor'].per_case[0])"
+    )
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == 1 - 0.5 / 2**3

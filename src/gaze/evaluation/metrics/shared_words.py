@@ -1,7 +1,7 @@
 """BLEU, METEOR and ROUGE-L, equal to the last digit to sacreBLEU's, NLTK's and rouge-score's.
 
 The counting is done here because theirs takes several times as long, and ROUGE-L's fills a table
-of one text's length by the other's. The libraries are slow to import, so they load at first use.
+of one text's length by the other's. sacreBLEU is slow to import, so it loads at first use.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 
+from gaze.evaluation.text.porter import porter_stem
+
 _ORDERS = 4
 _ALPHA, _BETA, _GAMMA = 0.9, 3.0, 0.5
 
 
 def bleu_counts(caption: str, truth: str) -> list[int]:
-    """The n-grams that match and those there are, for n from 1 to 4, then the two lengths."""
+    """Counts the matching n-grams for n from 1 to 4, then all n-grams, then the two lengths."""
     said, true = _tokens(caption), _tokens(truth)
     matched = [0] * _ORDERS
     for n in range(_ORDERS):
@@ -32,7 +34,7 @@ def bleu_counts(caption: str, truth: str) -> list[int]:
 
 
 def bleu(counts: list[int]) -> float:
-    """From the sums of `bleu_counts`."""
+    """Computes corpus BLEU from the sums of `bleu_counts`."""
     from sacrebleu.metrics.bleu import BLEU
 
     if not counts[9]:
@@ -42,9 +44,9 @@ def bleu(counts: list[int]) -> float:
 
 
 def meteor(said: Sequence[str], true: Sequence[str]) -> float:
-    """Words are paired from the end: equal ones, then those of the rest with equal stems."""
+    """Computes METEOR, pairing equal words from the end and then words with equal stems."""
     partners: dict[int, int] = {}
-    for form in (str.lower, _stemmer()):
+    for form in (str.lower, porter_stem):
         free: dict[str, list[int]] = {}
         taken = set(partners.values())
         for at, word in enumerate(true):
@@ -62,7 +64,7 @@ def meteor(said: Sequence[str], true: Sequence[str]) -> float:
 
 
 def rouge_l(said: Sequence[str], true: Sequence[str]) -> float:
-    """F1 of the longest common subsequence. A row of its table is the bits of one integer."""
+    """Computes the F1 of the longest common subsequence, holding each row of its table as bits."""
     places: dict[str, int] = {}
     for at, word in enumerate(true):
         places[word] = places.get(word, 0) | 1 << at
@@ -77,7 +79,7 @@ def rouge_l(said: Sequence[str], true: Sequence[str]) -> float:
 
 
 def _tokens(text: str) -> list[str]:
-    """No rule of the 13a tokens reaches across a space, so each word is split once and kept."""
+    """Splits a text as sacreBLEU does. No rule reaches across a space, so words can be cached."""
     return list(chain.from_iterable(map(_splitter(), text.rstrip().split(" "))))
 
 
@@ -87,11 +89,3 @@ def _splitter() -> Callable[[str], list[str]]:
 
     tokenise = BLEU().tokenizer
     return lru_cache(maxsize=65536)(lambda word: tokenise(word).split())
-
-
-@cache
-def _stemmer() -> Callable[[str], str]:
-    from nltk.stem.porter import PorterStemmer
-
-    stem = PorterStemmer().stem
-    return lru_cache(maxsize=65536)(lambda word: stem(word.lower()))
