@@ -13,7 +13,7 @@ class MatchOptions:
     rule: str = "strict"
     """`lenient` also accepts a vaguer answer of two or more words that the truth contains."""
     synonyms: Sequence[Sequence[str]] = ()
-    """Groups of names that each mean one thing."""
+    """The names in each of these groups mean the same thing."""
 
     def __post_init__(self) -> None:
         if self.rule not in ("strict", "lenient"):

@@ -15,7 +15,7 @@ from gaze.evaluation.metrics.metric import Metric, Weights, dot
 from gaze.evaluation.prediction import Prediction, Row
 
 OUTCOMES = ("top1", "accuracy")
-"""The scores that a confidence can be about. The first that a case has counts."""
+"""A case's confidence is about the first of these scores that it has."""
 _BINS = 10
 
 
@@ -38,7 +38,7 @@ def brier(confidence: float | None, right: float) -> float:
 
 
 def calibration_error(rows: Sequence[Row], outcomes: Sequence[float | None]) -> Metric | None:
-    """Expected calibration error, or nothing for a system that answers but never says how sure."""
+    """Returns the expected calibration error, or `None` if no answer states a confidence."""
     applies, gaps = np.zeros(len(rows)), np.zeros(len(rows))
     bins = np.full(len(rows), _BINS, np.intp)
     answered = False

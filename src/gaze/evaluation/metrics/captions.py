@@ -1,4 +1,4 @@
-"""Captions: the words that they share with the truth, and whether they say the same."""
+"""Scores for captions: the words that they share with the truth, and whether they say the same."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from gaze.evaluation.text.caption_terms import (
 from gaze.evaluation.text.words import given, overlap_f1, words
 
 COUNTS = 14
-"""How many numbers `caption_counts` gives."""
+"""`caption_counts` returns this many numbers."""
 
 
 def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float]:
-    """A true caption that says nothing of a kind is no truth for that kind's metric."""
+    """Scores one caption. A metric is left out if the true caption has no term of its kind."""
     caption = _caption(prediction)
     said, true = words(caption), words(truth)
     scores = {"meteor": meteor(said, true), "rouge_l": rouge_l(said, true)}
@@ -36,7 +36,7 @@ def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float
 
 
 def caption_counts(truth: str, prediction: Prediction | None) -> list[int]:
-    """What a row adds to the metrics that pool captions: BLEU's counts, then `abnormal_f1`'s."""
+    """Returns what a row adds to the pooled metrics: BLEU's counts, then `abnormal_f1`'s."""
     caption = _caption(prediction)
     # A missing caption counts as the truth's length of wrong words. As an empty one it would
     # cost only the brevity penalty, which long captions elsewhere cancel.
@@ -51,7 +51,7 @@ def caption_counts(truth: str, prediction: Prediction | None) -> list[int]:
 
 
 def caption_metrics(counts: Weights) -> dict[str, Metric]:
-    """`counts` has a row of `caption_counts` for each row, or zeros if it has no true caption."""
+    """Pools the `caption_counts` of all rows. A row with no true caption has zeros."""
     if not counts.any():
         return {}
     *of_bleu, found, errors, applies, _ = counts.T.copy()

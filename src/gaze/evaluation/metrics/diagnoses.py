@@ -1,4 +1,4 @@
-"""Diagnosis: whether the truth is named, and how varied the names are."""
+"""Scores for diagnoses: whether the truth is named, and how varied the names are."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gaze.evaluation.text.words import given
 @dataclass(frozen=True)
 class DiagnosisMatch:
     rank: int
-    """From 1."""
+    """The first diagnosis has rank 1."""
     why: str
 
 
@@ -31,7 +31,7 @@ def diagnosis_scores(
 
 
 def match_of(row: Row) -> DiagnosisMatch | None:
-    """The first of a row's first five diagnoses that matches."""
+    """Returns the first of a row's first five diagnoses that matches."""
     truth = row.case.diagnosis
     for rank, name in enumerate(_first_five(row.prediction), 1):
         if given(truth) and (why := why_matched(name, truth, row.matching)):
@@ -41,7 +41,8 @@ def match_of(row: Row) -> DiagnosisMatch | None:
 
 def diagnosis_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
     kinds: dict[str, int] = {}
-    truths: list[int] = []  # a row, its kind, the next row, ...
+    # Each list alternates a row and a diagnosis's number, which takes less memory than pairs.
+    truths: list[int] = []
     named: list[int] = []
     for index, row in enumerate(rows):
         if not given(truth := row.case.diagnosis):

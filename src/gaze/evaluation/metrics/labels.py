@@ -19,27 +19,27 @@ THRESHOLD = 0.5
 
 
 class Call(NamedTuple):
-    """One label of one case."""
+    """The truth and the prediction for one label of one case."""
 
     true: bool
     said: bool | None
-    """`None` where the system failed or said nothing, which is wrong whatever the truth."""
+    """This is `None` if the system failed or said nothing, which is wrong whatever the truth."""
     probability: float | None
 
 
 def calls_of(rows: Sequence[Row]) -> list[dict[str, Call]]:
-    """Where no case has labels, questions answered yes or no have the one label `yes`."""
+    """Returns each row's calls. If no case has labels, a yes/no question has the label `yes`."""
     if any(row.case.classes for row in rows):
         return [_label_calls(row.case, row.prediction, row.matching) for row in rows]
-    # Where a diagnosis is asked for too, the confidence is in that.
-    rated = not any(row.case.diagnosis for row in rows)
-    return [_yes_call(row.case, row.prediction, rated) for row in rows]
+    # If a diagnosis is asked for too, the confidence is about the diagnosis and not the answer.
+    use_confidence = not any(row.case.diagnosis for row in rows)
+    return [_yes_call(row.case, row.prediction, use_confidence) for row in rows]
 
 
 def label_scores(
     case: Case, prediction: Prediction | None, matching: MatchOptions
 ) -> dict[str, float]:
-    """The scores of one case that may have several true labels."""
+    """Scores one case that may have several true labels."""
     if not (calls := _label_calls(case, prediction, matching)):
         return {}
     hits = sum(call.true and call.said is True for call in calls.values())
@@ -59,25 +59,25 @@ def _label_calls(
     case: Case, prediction: Prediction | None, matching: MatchOptions
 ) -> dict[str, Call]:
     if case.present is not None:
-        truths, depth = dict(case.present), None
+        truths, most_named = dict(case.present), None
     elif case.classes and case.diagnosis:
         true = _label(case.diagnosis, case, matching)
-        truths, depth = {name: name == true for name in case.classes}, 1
+        truths, most_named = {name: name == true for name in case.classes}, 1
     else:
         return {}
     if prediction is None:
         return {name: Call(true, None, None) for name, true in truths.items()}
     stated = {_fold(name): each for name, each in (prediction.probabilities or {}).items()}
     said: dict[str, bool]
-    if depth is None and prediction.probabilities is not None:
+    if most_named is None and prediction.probabilities is not None:
         said = {n: stated[_fold(n)] >= THRESHOLD for n in truths if _fold(n) in stated}
     else:
-        named = {_label(name, case, matching) for name in prediction.diagnoses[:depth]}
-        said = {name: name in named for name in truths if named or depth is None}
+        named = {_label(name, case, matching) for name in prediction.diagnoses[:most_named]}
+        said = {name: name in named for name in truths if named or most_named is None}
     return {n: Call(true, said.get(n), stated.get(_fold(n))) for n, true in truths.items()}
 
 
-def _yes_call(case: Case, prediction: Prediction | None, rated: bool) -> dict[str, Call]:
+def _yes_call(case: Case, prediction: Prediction | None, use_confidence: bool) -> dict[str, Call]:
     if not case.answer or len(case.choices) > 2 or (true := _is_yes(case.answer)) is None:
         return {}
     reply, said = (prediction and prediction.answer) or "", None
@@ -85,8 +85,8 @@ def _yes_call(case: Case, prediction: Prediction | None, rated: bool) -> dict[st
         said = true
     elif answer_matches(replace(case, answer="no" if true else "yes"), reply):
         said = not true
-    sure = confidence_of(prediction) if rated and said is not None else None
-    # Rounded, so that no at 0.7 ties with yes at 0.3.
+    sure = confidence_of(prediction) if use_confidence and said is not None else None
+    # Rounding makes "no" at 0.7 tie with "yes" at 0.3.
     return {"yes": Call(true, said, sure if said or sure is None else round(1 - sure, 12))}
 
 
@@ -103,7 +103,7 @@ def _label(name: str, case: Case, matching: MatchOptions) -> str | None:
 
 @lru_cache(maxsize=65536)
 def _label_among(name: str, classes: tuple[str, ...], matching: MatchOptions) -> str | None:
-    """The label that is spelt so, or else the narrowest that the name matches as a diagnosis."""
+    """Returns the label with this spelling, or else the narrowest one that the name matches."""
     found = [each for each in classes if _fold(each) == _fold(name)]
     found = found or [each for each in classes if diagnosis_matches(name, each, matching)]
     narrowest = [a for a in found if all(diagnosis_matches(a, b, matching) for b in found)]
