@@ -26,7 +26,7 @@ CREDIT = f"""\
 # links are left out.
 # Columns: id, label, the parents' rows (from 0), and a key for each name.
 """
-# Mondo files these under a disease that a reader must tell them from.
+# Mondo files each key under its value, but a reader must tell the two apart, so the link is cut.
 NO_KIND_OF = {
     "CARASIL syndrome": "cerebral arteriopathy with subcortical infarcts and leukoencephalopathy",
     "congenital absence of septum pellucidum": "septooptic dysplasia",
@@ -61,7 +61,7 @@ def read_terms(source):
 
 
 def owners(terms, above):
-    """The term that each key names: the one that it labels, else the broadest that has it.
+    """Yields each key with the term that it labels, or else the broadest term that has it.
 
     A name in full counts before its abbreviation, and before "... and related disorders".
     """
@@ -113,4 +113,4 @@ if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     packed = lzma.compress(table(read_terms(Path(sys.argv[1]))).encode())
-    Path(ontology.__file__).with_name(ontology.TABLE).write_bytes(packed)
+    ontology.TABLE.write_bytes(packed)

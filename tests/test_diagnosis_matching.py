@@ -16,7 +16,6 @@ from gaze.evaluation.text.lexicon import standard_words
 from gaze.evaluation.text.matching import ontology
 from gaze.evaluation.text.word_classes import OPTIONAL, is_specific
 
-TABLE = Path(ontology.__file__).with_name(ontology.TABLE)
 LENIENT = MatchOptions("lenient")
 
 # The truth, then right answers, then wrong ones.
@@ -191,8 +190,8 @@ def test_runaway_text_is_wrong(piece):
 
 
 def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
-    assert TABLE.stat().st_size < 1_000_000
-    head = lzma.decompress(TABLE.read_bytes())[:400].decode()
+    assert ontology.TABLE.stat().st_size < 1_000_000
+    head = lzma.decompress(ontology.TABLE.read_bytes())[:400].decode()
     assert "CC BY 4.0" in head
     assert ontology.RELEASE in head
     program = (
@@ -207,7 +206,7 @@ def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
 def test_the_shipped_table_is_what_the_script_builds(data):
     script = runpy.run_path(str(Path(__file__).parents[1] / "scripts/write_mondo.py"))
     built = script["table"](script["read_terms"](data / "terms/mondo.jsonl.gz"))
-    is_current = built == lzma.decompress(TABLE.read_bytes()).decode()
+    is_current = built == lzma.decompress(ontology.TABLE.read_bytes()).decode()
     assert is_current, "Run scripts/write_mondo.py."
 
 

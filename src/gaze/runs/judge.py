@@ -13,7 +13,7 @@ from gaze._util.files import json_lines
 from gaze._util.values import Json, dumps, json_text, shorten
 from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
 from gaze.evaluation.prediction import Row
-from gaze.evaluation.text.replies import spoken
+from gaze.evaluation.text.replies import without_thinking
 from gaze.exceptions import (
     AgenticProcessingError,
     FatalAPIError,
@@ -148,6 +148,6 @@ def _claims(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
 def _pairs(question: str, truth: str, replies: Sequence[str]) -> list[Pair]:
     return [
         (shorten(question, 4000), truth, shorten(each, 2000))
-        for each in map(spoken, replies)
+        for each in map(without_thinking, replies)
         if each.strip()
     ]

@@ -1,4 +1,4 @@
-"""Questions. The truth and the reply are each read as a label, and equal labels match."""
+"""Scores for questions. The truth and the reply are each read as a label, and must be equal."""
 
 from __future__ import annotations
 
@@ -22,24 +22,15 @@ from gaze.evaluation.text.options import (
     verdict,
     verdicts_in,
 )
-from gaze.evaluation.text.replies import spelled, spoken, stated, statement_of
-from gaze.evaluation.text.words import Synonyms, given, overlap_f1, terms, words
-
-_SYNONYMS = Synonyms(
-    {
-        "ap": "anteroposterior",
-        "cm": "centimeter, centimetre",
-        "csf": "cerebrospinal fluid",
-        "ct": "computed tomography, ct scan",
-        "left": "left side, left sided",
-        "mm": "millimeter, millimetre",
-        "mri": "magnetic resonance imaging, mri scan, mr",
-        "pa": "posteroanterior",
-        "right": "right side, right sided",
-        "x-ray": "xray, radiograph",
-    }
+from gaze.evaluation.text.replies import (
+    find_answer,
+    free_text_label,
+    plain_text,
+    stated_answer,
+    without_thinking,
 )
-_LEAD_IN = re.compile(r"^(?:(?:it|this) is )?(?:(?:in|on) (?=the ))?(?:an? )?")
+from gaze.evaluation.text.words import given, overlap_f1, words
+
 _ARTICLES = {"a", "an", "the"}
 _BOOLEANS: dict[tuple[str, ...], str] = {("true",): "yes", ("false",): "no"}
 
@@ -57,16 +48,16 @@ def answer_matches(case: Case, reply: str) -> bool:
 
 
 def token_f1(reply: str, truth: str) -> float:
-    """F1 of the two texts' words, less articles. A denied word differs from the same affirmed."""
-    return overlap_f1(_tokens(spelled(spoken(reply))), _tokens(spelled(truth)))
+    """Returns the F1 of the texts' words, without articles. A denied word is a different word."""
+    return overlap_f1(_tokens(plain_text(without_thinking(reply))), _tokens(plain_text(truth)))
 
 
 def answer_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
     reply = _reply(prediction)
     truth, said, free_text = _read(case, reply)
     right = float(said == truth)
-    # Words shared with "yes" or with an option are no part of being right: "yes or no" has one.
-    f1 = token_f1(stated(reply), case.answer or "") if free_text and not right else right
+    # A closed question gives no partial credit, because "yes or no" would earn some.
+    f1 = token_f1(stated_answer(reply), case.answer or "") if free_text and not right else right
     scores = {"accuracy": right, "token_f1": f1}
     if is_closed(case):
         return scores | {"closed_accuracy": right}
@@ -74,7 +65,7 @@ def answer_scores(case: Case, prediction: Prediction | None) -> dict[str, float]
 
 
 def macro_f1(rows: Sequence[Row]) -> Metric:
-    """The mean F1 of the true answers, each as a class."""
+    """Returns the mean F1 over classes, of which there is one for each distinct true answer."""
     asked = [index for index, row in enumerate(rows) if given(row.case.answer)]
     labels = [_read(rows[index].case, _reply(rows[index].prediction)) for index in asked]
     classes = {name: n for n, name in enumerate(dict.fromkeys(truth for truth, _, _ in labels))}
@@ -107,52 +98,55 @@ def _read(case: Case, reply: str) -> tuple[str, str | None, bool]:
 
 @lru_cache(maxsize=65536)
 def _labels(answer: str, choices: tuple[str, ...], reply: str) -> tuple[str, str | None, bool]:
-    """The truth's label, the reply's if it has one, and whether they are free text."""
+    """Returns the truth's label, the reply's if it has one, and whether they are free text."""
     if (choices or _is_lettered(answer)) and (truth := _option_label(answer, choices)):
-        both = truth in VERDICTS and len(verdicts_in(stated(reply))) > 1
+        both = truth in VERDICTS and len(verdicts_in(stated_answer(reply))) > 1
         return truth, None if both else _option_label(reply, choices), False
     if truth := _verdict_of(answer):
-        return truth, _BOOLEANS.get(words(stated(reply))) or verdict(reply), False
-    truth, (text, marked) = _text_label(stated(answer)), statement_of(reply)
+        return truth, _BOOLEANS.get(words(stated_answer(reply))) or verdict(reply), False
+    truth, (text, marked) = free_text_label(stated_answer(answer)), find_answer(reply)
     # Reasons may follow a stated answer in a paragraph of their own.
-    said = [_text_label(text), *([_text_label(text.partition("\n\n")[0])] if marked else [])]
+    said = [
+        free_text_label(text),
+        *([free_text_label(text.partition("\n\n")[0])] if marked else []),
+    ]
     return truth, truth if truth in said and truth else said[0] or None, True
 
 
 def _verdict_of(answer: str) -> str | None:
-    """Yes, no or maybe, if that is all it says. Spreadsheets write TRUE and FALSE."""
-    found = words(spelled(answer))
+    """Returns yes, no or maybe if an answer says only that. Spreadsheets write TRUE and FALSE."""
+    found = words(plain_text(answer))
     return found[0] if len(found) == 1 and found[0] in VERDICTS else _BOOLEANS.get(found)
 
 
 def _is_lettered(answer: str) -> bool:
     """Whether the answer is option letters, for a question that lists its options itself."""
-    picked = letters(stated(answer))
+    picked = letters(stated_answer(answer))
     return picked is not None and max(picked) < 10
 
 
 def _option_label(text: str, choices: tuple[str, ...]) -> str | None:
-    """Choices that differ only in case, plural or a mark are told apart by exact text or letter."""
+    """Returns the names of the options that a text picks, joined into one label."""
     options = option_texts(choices)
     names = [
         " ".join(option) if options.count(option) == 1 else choice.strip()
         for option, choice in zip(options, choices, strict=True)
     ]
     bare = [choice.strip() for choice in choices]
-    if (exact := spoken(text).strip()) in bare:
+    if (exact := without_thinking(text).strip()) in bare:
         return names[bare.index(exact)]
     picked = chosen(text, options) or frozenset()
+    # Choices that differ only in case, plural or a mark are told apart by exact text or letter.
     twins = {names[n] for n, each in enumerate(options) if any(each == options[p] for p in picked)}
     if len(twins) > len({options[n] for n in picked if options}):
-        written = frozenset(n for n, each in enumerate(bare) if spelled(each) == stated(text))
-        lettered = letters(stated(text)) or letters(re.split("[.:)]", stated(text))[0])
+        written = frozenset(
+            n for n, each in enumerate(bare) if plain_text(each) == stated_answer(text)
+        )
+        lettered = letters(stated_answer(text)) or letters(
+            re.split("[.:)]", stated_answer(text))[0]
+        )
         picked = written if len(written) == 1 else picked & (lettered or frozenset())
     return " | ".join(sorted({names[n] if names else ascii_uppercase[n] for n in picked})) or None
-
-
-def _text_label(text: str) -> str:
-    found = _LEAD_IN.sub("", " ".join(words(text)))
-    return " ".join(word for word in _SYNONYMS(terms(found)) if word != "the") or found
 
 
 def _tokens(text: str) -> Sequence[Term]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gaze._util.data_files import read_data
-from gaze.evaluation.text.replies import spoken
+from gaze.evaluation.text.replies import without_thinking
 from gaze.evaluation.text.words import overlap_f1
 from gaze.exceptions import InputError
 from gaze.training.rewards.base import BaseRewardFunction
@@ -26,7 +26,7 @@ class _TextReward(BaseRewardFunction):
         """Return what was said and the truth, with their accents in one Unicode form."""
         if (truth := first_of(info, "gold", "reference", "answer")) is None:
             self._warn("a case has no gold, reference or answer, so only an empty reply matches.")
-        said = spoken(self._extract_prediction(completion))
+        said = without_thinking(self._extract_prediction(completion))
         return unicodedata.normalize("NFC", said), unicodedata.normalize("NFC", as_text(truth))
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import lzma
 from functools import cache, cached_property
-from importlib.resources import files
+
+from gaze.evaluation.text.tables import DATA
 
 RELEASE = "v2026-05-05"
-TABLE = "mondo.tsv.xz"
+TABLE = DATA / "mondo.tsv.xz"
 
 
 class Ontology:
-    """A term is its line's number. A line holds its id, label, parents' lines and names' keys."""
+    """A term is the number of its row, which holds its id, label, parents and names' keys."""
 
     def __init__(self, table: str) -> None:
         self._rows = [line.split("\t") for line in table.splitlines() if line[0] != "#"]
@@ -23,7 +24,7 @@ class Ontology:
         return f"{label} (MONDO:{number:0>7})"
 
     def above(self, term: int) -> frozenset[int]:
-        """A term, and all that it is a kind of."""
+        """Returns a term together with every term that it is a kind of."""
         if term not in self._above:
             parents = map(int, self._rows[term][2].split())
             self._above[term] = frozenset({term}).union(*map(self.above, parents))
@@ -40,4 +41,4 @@ class Ontology:
 
 @cache
 def mondo() -> Ontology:
-    return Ontology(lzma.decompress((files(__package__) / TABLE).read_bytes()).decode())
+    return Ontology(lzma.decompress(TABLE.read_bytes()).decode())

@@ -1,4 +1,4 @@
-"""Applying a user's synonyms: all names of a group become one of them."""
+"""Applying a user's synonyms, by giving all the names of a group the same words."""
 
 from __future__ import annotations
 
@@ -7,25 +7,14 @@ from functools import lru_cache
 from gaze.evaluation.match_options import MatchOptions
 from gaze.evaluation.text.lexicon import key_of, standard_words
 from gaze.evaluation.text.matching.ontology import mondo
+from gaze.evaluation.text.words import Synonyms
 
 Name = tuple[str, ...]
 
 
-def renamed(words: Name, options: MatchOptions) -> Name:
-    """The longest name is replaced first."""
-    first_names = _first_names(options)
-    result: list[str] = []
-    while words:
-        starts = (words[:size] for size in range(len(words), 0, -1))
-        start = next((each for each in starts if each in first_names), words[:1])
-        result += first_names.get(start, start)
-        words = words[len(start) :]
-    return tuple(result)
-
-
 @lru_cache(maxsize=8)
-def _first_names(options: MatchOptions) -> dict[Name, Name]:
-    """Groups that share a name are one."""
+def user_synonyms(options: MatchOptions) -> Synonyms:
+    """Picks one name to stand for each group. Groups that share a name are merged."""
     earlier: dict[Name, Name] = {}
 
     def first(name: Name) -> Name:
@@ -41,9 +30,9 @@ def _first_names(options: MatchOptions) -> dict[Name, Name]:
     groups: dict[Name, list[Name]] = {}
     for name in earlier:
         groups.setdefault(first(name), []).append(name)
-    # A name that the ontology knows brings its kinds with it.
+    # A name that the ontology knows is preferred, because its subtypes then match too.
     chosen = {
         root: next((name for name in names if key_of(name) in mondo().terms), root)
         for root, names in groups.items()
     }
-    return {name: chosen[first(name)] for name in earlier}
+    return Synonyms({name: chosen[first(name)] for name in earlier})
