@@ -11,4 +11,4 @@ from typing import Any
 @cache
 def read_data(module_file: str, name: str) -> dict[str, Any]:
     """Return the TOML file `name` that lies beside a module, given that module's `__file__`."""
-    return tomllib.loads(Path(module_file).with_name(name).read_text("utf-8"))
+    return tomllib.loads((Path(module_file).parent / name).read_text("utf-8"))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import tomllib
 from dataclasses import dataclass, replace
-from importlib.resources import files
+
+from gaze._util.data_files import read_data
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class MetricSpec:
     """A correction increases this. Replay checks a stored value only if its revision is today's."""
 
 
-_TABLE = tomllib.loads((files(__package__) / "specs.toml").read_text(encoding="utf-8"))
+_TABLE = read_data(__file__, "specs.toml")
 SPECS = {name: MetricSpec(name, **fields) for name, fields in _TABLE.items()}
 PER_LABEL = ("auroc", "auprc", "sensitivity", "specificity", "f1")
 UNITS = ("_mm", "_mm2", "_mm3", "_cm", "_ml", "_px", "_hu", "_deg")

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-DATA = files(__package__) / "data"
+from gaze._util.data_files import read_data
+
+DATA = Path(__file__).with_name("data")
 
 
 def read_table(name: str) -> dict[str, Any]:
-    return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
+    return read_data(__file__, f"data/{name}.toml")
 
 
 def phrases_in(listed: str) -> list[str]:
