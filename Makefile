@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 # verifiers 0.3 cannot be installed beside 0.4, so its tests have an environment of their own.
 OLDER := .venv-verifiers-0.3
 PIP := -m pip install --quiet --no-compile --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 TEST_MODELS := HuggingFaceTB/SmolVLM-256M-Instruct HuggingFaceTB/SmolLM2-135M-Instruct \
 	facebook/sam2.1-hiera-tiny
 
@@ -11,13 +12,13 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # pip compiles nothing, so with this set each process of the tests would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check lint test test-verifiers-0.3 check-install check-llama bench models docs
+.PHONY: demo check lint test test-all test-verifiers-0.3 check-install check-llama bench models docs
 
 demo: $(VENV)/.run
 	$(BIN)/gaze demo
 
 check: lint
-	$(MAKE) --jobs 2 test test-verifiers-0.3 check-install
+	$(MAKE) --jobs 2 test-all test-verifiers-0.3 check-install
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -25,8 +26,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: models
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+test: $(VENV)/.dev
+	$(PYTEST) -m 'not slow'
+
+test-all: models
+	$(PYTEST)
 
 test-verifiers-0.3: $(OLDER)/.dev
 	$(OLDER)/bin/pytest tests/verifiers_0_3

@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import runpy
 import signal
 from pathlib import Path
 
@@ -7,15 +8,32 @@ import pytest
 from hypothesis import settings
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+OFFLINE = Path(__file__).with_name("offline")
+SLOW_MARKS = {"model", "llama"}
+SLOW_FIXTURES = {"small_vlm", "small_lm", "browser"}
 
+os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
-os.environ["PYTHONPATH"] = str(Path(__file__).with_name("offline"))
+# Commands run in this process, so it gets the thread settings that they would make for themselves.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+# This guard refuses name look-ups as well as connections, both here and in every child process.
+os.environ["PYTHONPATH"] = str(OFFLINE)
+runpy.run_path(str(OFFLINE / "sitecustomize.py"))
 # A background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark every test that needs a real model or a browser as slow, before `-m` selects."""
+    for item in items:
+        marks = {mark.name for mark in item.iter_markers()}
+        if marks & SLOW_MARKS or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 def unavailable(reason):

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from oracles import better_with_tools, write_cases
-from support import run_gaze, serve
+from support import serve, spawn_gaze
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
@@ -23,7 +23,7 @@ def bring_up_loopback_alone():
 
 def evaluate(server, out, *more):
     model = ("--model", "m", "--base-url", server.url)
-    return run_gaze("eval", "cases.jsonl", "--out", out, *model, "--json", *more)
+    return spawn_gaze("eval", "cases.jsonl", "--out", out, *model, "--json", *more)
 
 
 def lose_a_node_midway(cluster, node):

@@ -14,9 +14,11 @@ from contextlib import contextmanager
 
 import numpy as np
 from aiohttp import web
+from in_process import run_in_process
 from PIL import Image
 
 import gaze
+from gaze.cli import main
 from gaze.messages import parts_of
 
 BOX = {"type": "array", "items": {"type": "number"}, "minItems": 4, "maxItems": 4, "format": "box"}
@@ -189,14 +191,19 @@ def rechained(trace, edit):
     return gaze.Trace(lines)
 
 
-def run_gaze(*arguments, cwd=None, env=None, timeout=300):
-    """Run the real command in a process of its own."""
+def run_gaze(*arguments, cwd=None, env=None):
+    """Run the command in this process, and return its exit status and what it printed."""
+    return run_in_process(main, ["gaze", *arguments], cwd, env)
+
+
+def spawn_gaze(*arguments, cwd=None, env=None):
+    """Run the command in a new process. That costs a second, so use it only where it matters."""
     return subprocess.run(
         [sys.executable, "-m", "gaze", *map(str, arguments)],
         capture_output=True,
         text=True,
         cwd=cwd,
-        env={**os.environ, "HF_HUB_OFFLINE": "1", **(env or {})},
-        timeout=timeout,
+        env={**os.environ, **(env or {})},
+        timeout=300,
         check=False,
     )

@@ -9,7 +9,17 @@ import numpy as np
 import pydicom
 import pytest
 from PIL import Image
-from support import DONE, FINDING_SCHEMA, Call, blob, pictures_in, run_gaze, serve, text_in
+from support import (
+    DONE,
+    FINDING_SCHEMA,
+    Call,
+    blob,
+    pictures_in,
+    run_gaze,
+    serve,
+    spawn_gaze,
+    text_in,
+)
 
 import gaze
 
@@ -28,15 +38,14 @@ def folder(tmp_path):
     return tmp_path
 
 
-def analyze(server, folder, *more):
-    return run_gaze(
-        "analyze", "scan.png", "--model", "m", "--base-url", server.url, *more, cwd=folder
-    )
+def analyze(server, folder, *more, run=run_gaze):
+    return run("analyze", "scan.png", "--model", "m", "--base-url", server.url, *more, cwd=folder)
 
 
 def test_analyze_prints_one_json_value_and_leaves_a_trace_and_a_picture(folder):
     with serve(Call("zoom", factor=2), REPORT) as server:
-        done = analyze(server, folder, "--json", "--history", "seizures", "--seed", "3")
+        flags = "--json", "--history", "seizures", "--seed", "3"
+        done = analyze(server, folder, *flags, run=spawn_gaze)
     summary = json.loads(done.stdout)
     assert (done.returncode, summary["status"], summary["error"], summary["tool_calls"]) == (
         0,

@@ -9,12 +9,11 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
+from in_process import run_in_process
 from PIL import Image
 from search_support import serving
 from support import Call, blob, run_gaze, serve, text_in, tool_names, turn_of
@@ -72,21 +71,7 @@ def model_and_files(clean_environment, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, model_and_files):
-    for language, code in BLOCK.findall(page.read_text()):
-        for done in run_block(language, code):
-            assert done.returncode == 0, f"{code}\n{done.stderr}"
-
-
-IN_ONE_PROCESS = """
-import shlex, sys
-from gaze.cli import main
-for line in sys.argv[1:]:
-    sys.argv = shlex.split(line)
-    try:
-        main()
-    except SystemExit as stop:
-        assert not stop.code, line
-"""
+    run_examples(page.read_text())
 
 
 def test_the_tutorial_goes_from_scans_to_a_table_and_a_figure(model_and_files):
@@ -96,9 +81,7 @@ def test_the_tutorial_goes_from_scans_to_a_table_and_a_figure(model_and_files):
         shutil.copy("scan.png", f"scans/p{number}.png")
     for name, text in re.findall(r"`([\w.]+)`:\n\n```text\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(text)
-    lines = "".join(code for _, code in BLOCK.findall(page)).replace("\\\n", " ").splitlines()
-    done = subprocess.run([sys.executable, "-c", IN_ONE_PROCESS, *lines], capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
+    run_examples(page)
     assert "\nresident & 0.750 & 0.750 & 0.750 & 0.750" in Path("table.tex").read_text()
     assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
 
@@ -107,13 +90,27 @@ def test_the_tutorial_goes_from_scans_to_a_table_and_a_figure(model_and_files):
 def test_an_example_runs_as_its_docstring_says(script, model_and_files):
     usage = re.search(rf"python examples/{script.name} (.+)", script.read_text())[1].split()
     given = {"SCAN": "scan.dcm", "CASES": "cases.csv", "MODEL": "scripted"}
-    done = subprocess.run([sys.executable, script, *map(given.get, usage)], capture_output=True)
-    assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr.decode()
+    done = run_python(script, *map(given.get, usage))
+    assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr
+
+
+def run_python(script, *arguments):
+    return run_in_process(
+        lambda: runpy.run_path(str(script), run_name="__main__"), [script, *arguments]
+    )
+
+
+def run_examples(page):
+    for language, code in BLOCK.findall(page):
+        for done in run_block(language, code):
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
 def run_block(language, code):
+    """Yield the result of a Python block, or of each command in a shell block."""
     if language == "python":
-        yield subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+        Path("block.py").write_text(code)
+        yield run_python("block.py")
         return
     for line in code.replace("\\\n", " ").splitlines():
         program, *arguments = shlex.split(line, comments=True)

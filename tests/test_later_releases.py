@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from oracles import better_with_tools, write_cases
 from PIL import Image
-from support import BOX_SCHEMA, Call, Scripted, blob, rechained, run_gaze, serve
+from support import BOX_SCHEMA, Call, Scripted, blob, rechained, run_gaze, serve, spawn_gaze
 
 import gaze
 
@@ -48,7 +48,7 @@ def later(tmp_path_factory):
     revisions = package / "tools/revisions.py"
     revisions.write_text(revisions.read_text().replace("READERS: 2", "READERS: 99"))
     path = os.pathsep.join([str(source), os.environ["PYTHONPATH"]])
-    return lambda *arguments: run_gaze(*arguments, env={"PYTHONPATH": path})
+    return lambda *arguments: spawn_gaze(*arguments, env={"PYTHONPATH": path})
 
 
 def record(scan):

@@ -9,7 +9,7 @@ from datetime import date
 
 import pytest
 from search_support import call, ids, made_up_articles, made_up_figures, made_up_ids, serving
-from support import DONE, FINDING_SCHEMA, Call, Scripted, last_text, run_gaze
+from support import DONE, FINDING_SCHEMA, Call, Scripted, last_text, spawn_gaze
 
 import gaze
 from gaze.config import CacheConfig, GazeConfig, SearchConfig, config_context
@@ -83,7 +83,7 @@ async def test_another_process_sees_the_same_literature(services, tmp_path, monk
     monkeypatch.setenv("GAZE_CACHE_DIR", str(tmp_path / "cache"))
     services.replies["esearch"] = [made_up_ids(1), made_up_ids(2)]
     await services.literature().search_articles("word")
-    assert json.loads(run_gaze("search", "pubmed", "word", "--json").stdout)[0]["id"] == "1"
+    assert json.loads(spawn_gaze("search", "pubmed", "word", "--json").stdout)[0]["id"] == "1"
     assert len(services.requests) == 2
 
 

@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import sys
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,7 +13,6 @@ from support import BOX_SCHEMA, Call, Scripted, blob, run_gaze
 from tiny_models import write_tiny_lm, write_tiny_vlm
 
 import gaze
-from gaze.cli import main
 from gaze.exceptions import GazeError, InputError, ModelSetupError
 from gaze.tools.catalogue import built_in_tools
 from gaze.trace.events import Reply
@@ -48,15 +46,6 @@ def weights_of(folder):
     from safetensors.numpy import load_file
 
     return load_file(f"{folder}/model.safetensors")
-
-
-def command(monkeypatch, *arguments):
-    """In this process, which has already paid for the imports."""
-    monkeypatch.setattr("gaze.cli.configure_process", lambda: None)
-    monkeypatch.setattr(sys, "argv", ["gaze", *map(str, arguments)])
-    with pytest.raises(SystemExit) as ended:
-        main()
-    return ended.value.code
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +188,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(cases, tiny, teache
 
 
 def test_the_command_fine_tunes_on_the_good_turns_of_good_episodes(
-    cases, tiny, teacher, tmp_path, monkeypatch, capsys
+    cases, tiny, teacher, tmp_path, monkeypatch
 ):
     from gaze.training.trainer import fine_tuning
 
@@ -214,10 +203,10 @@ def test_the_command_fine_tunes_on_the_good_turns_of_good_episodes(
     monkeypatch.setattr(fine_tuning, "log_probabilities", watch)
     flags = "--from", teacher, "--steps", 0, "--fine-tuning-steps", 3, "--fine-tuning-rate", 0.01
     flags += "--model", tiny, "--out", tmp_path / "out", "--box-format", "xyxy-1000"
-    assert command(monkeypatch, "train", cases, *flags, "--json") == 0
-    printed = capsys.readouterr()
-    tuned = json.loads(printed.out)["fine_tuning"]
-    assert "3/3: fine-tuning, loss" in printed.err
+    done = run_gaze("train", cases, *flags, "--json")
+    assert done.returncode == 0, done.stderr
+    tuned = json.loads(done.stdout)["fine_tuning"]
+    assert "3/3: fine-tuning, loss" in done.stderr
     assert tuned["episodes"] == 1
     assert gaze.HuggingFaceVLMAdapter(tmp_path / "out").profile.box_format == "xyxy-1000"
     assert tuned["losses"] == sorted(set(tuned["losses"]), reverse=True)

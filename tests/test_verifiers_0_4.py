@@ -23,6 +23,7 @@ def installed():
         unavailable("the 'verifiers-v1' extra is not installed")
 
 
+@pytest.mark.slow
 def test_vf_eval_rewards_the_policy_that_looks(tmp_path):
     options = {"log_dir": "traces", "metrics": ["map50_95"]}
 
