@@ -22,6 +22,7 @@ from support import (
 )
 
 import gaze
+from gaze.cli import COMMANDS
 
 FINDING = {"label": "mass", "box": {"view": 1, "box": [120, 80, 240, 180]}, "confidence": 0.9}
 REPORT = {
@@ -116,6 +117,41 @@ def test_a_missing_extra_says_how_to_install_it(folder):
     )
     assert done.returncode == 2
     assert "gaze-agent[local]" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_each_command_has_help(command):
+    done = run_gaze(*command.split(), "--help")
+    assert (done.returncode, done.stdout.startswith(f"Usage: gaze {command}")) == (0, True)
+
+
+IMPORTED_BY_HELP = """
+import contextlib, json, sys
+import typer
+before = set(sys.modules)
+from gaze.cli import COMMANDS, main
+
+def imported_after(*commands):
+    for command in commands:
+        sys.argv[1:] = [*command.split(), "--help"]
+        with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
+            main()
+    ignored = {"typer", "click", *sys.stdlib_module_names}
+    return sorted(name for name in set(sys.modules) - before if name.split(".")[0] not in ignored)
+
+print(json.dumps([imported_after(""), imported_after(*COMMANDS)]))
+"""
+
+
+def test_help_starts_quickly_because_it_imports_almost_nothing():
+    done = subprocess.run([sys.executable, "-c", IMPORTED_BY_HELP], capture_output=True, check=True)
+    by_the_list, by_every_command = json.loads(done.stdout)
+    assert all(name.split(".")[0] == "gaze" for name in by_every_command), by_every_command
+    assert [name for name in by_the_list if name.startswith("gaze.cli.")] == ["gaze.cli.output"]
+    assert len(by_the_list) <= 10, by_the_list
+    assert [name for name in by_every_command if not name.startswith("gaze.cli.")] == [
+        name for name in by_the_list if name != "gaze.cli.output"
+    ]
 
 
 def test_version_info_and_tools():

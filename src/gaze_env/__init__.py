@@ -1,6 +1,6 @@
-"""GAZE's environments, under a name that `vf-eval gaze-env` finds in either verifiers.
+"""This is where `vf-eval gaze-env` finds GAZE's environments, in either version of verifiers.
 
-It is a package apart because verifiers 0.4 takes no dots in a taskset's name.
+It is a separate package because verifiers 0.4 allows no dots in a taskset's name.
 """
 
 from importlib import import_module

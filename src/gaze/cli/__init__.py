@@ -1,4 +1,8 @@
-"""The `gaze` command. Each command has a file, which imports what it needs only when it runs."""
+"""The `gaze` command.
+
+Each command is the function `command` in the file of its name. It imports the rest of GAZE only
+when it runs, so that help and mistakes of usage are answered at once.
+"""
 
 from __future__ import annotations
 
@@ -9,28 +13,29 @@ from typing import Annotated
 import typer
 
 from gaze._util.process import configure_process
+from gaze.cli.output import say
 from gaze.exceptions import GazeError, InputError, MissingExtraError, ModelSetupError
 from gaze.version import __version__
 
-COMMANDS = (
-    "demo",
-    "analyze",
-    "batch",
-    "inspect",
-    "search",
-    "index",
-    "cases",
-    "eval",
-    "score",
-    "compare",
-    "replay",
-    "report",
-    "export",
-    "train",
-    "mcp",
-    "tools",
-    "info",
-)
+COMMANDS = {
+    "demo": "Read a real head CT, which ships with pydicom.",
+    "analyze": "Have a model read one patient's scans.",
+    "batch": "Read each scan or study of a cohort on its own.",
+    "inspect": "Check what a model will be shown, before paying for a run.",
+    "search": "Search the literature as a model would.",
+    "index": "Build an offline literature index.",
+    "cases": "Show the cases that a data set's folder holds.",
+    "eval": "Run a model over a benchmark, and score it.",
+    "score": "Score a run again, or score another system's predictions.",
+    "compare": "Compare runs case by case.",
+    "replay": "Check a recorded episode by running it again, offline.",
+    "report": "Write an HTML page about an episode or about runs.",
+    "export": "Write a trace or a run in another format.",
+    "train": "Train a model to use the tools.",
+    "mcp": "Serve the viewer and the searches to an MCP client.",
+    "tools": "List the built-in tools and their parameters.",
+    "info": "Show the version, the installed extras and which keys are set.",
+}
 
 _BAD_INPUT = (
     InputError,
@@ -67,13 +72,16 @@ def main() -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in COMMANDS:
-        app.command(name)(import_module(f"gaze.cli.{name}").command)
+    for name, summary in COMMANDS.items():
+        # Typer builds the flags of every command that it is given, so it gets only the one named.
+        command = import_module(f"gaze.cli.{name}").command if name in sys.argv else lambda: None
+        app.command(name, short_help=summary)(command)
     configure_process()
     try:
         app(prog_name="gaze")
     except (GazeError, OSError) as error:
-        from gaze.cli.output import describe, say
-
-        say(f"gaze: {describe(error)}")
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            say(f"gaze: {error.filename}: {error.strerror.lower()}.")
+        else:
+            say(f"gaze: {error}")
         sys.exit(2 if isinstance(error, _BAD_INPUT) else 1)

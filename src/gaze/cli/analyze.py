@@ -1,11 +1,11 @@
-"""`gaze analyze`."""
-
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from gaze.cli.options import AsJson, ModelOptions, with_option_groups
+from gaze.cli.options import AsJson, EpisodeOut, ModelOptions, Schema, with_option_groups
+from gaze.cli.output import say
+from gaze.exceptions import InputError
 
 
 @with_option_groups
@@ -16,27 +16,23 @@ def command(
     ] = None,
     prompt: Annotated[str | None, Option(help="What to ask, in place of a full report.")] = None,
     history: Annotated[str | None, Option(help="The clinical history.")] = None,
-    schema: Annotated[
-        str | None, Option(help="The answer's form: a JSON Schema file, or FILE.py:CLASS.")
-    ] = None,
+    schema: Schema = None,
     label: Annotated[list[str] | None, Option(help="A name for each image, in order.")] = None,
-    out: Annotated[Path, Option(help="The folder for the trace and pictures.")] = Path("gaze-out"),
+    out: EpisodeOut = Path("gaze-out"),
     as_json: AsJson = False,
 ) -> None:
-    """Have a model read scans: a caption, ranked diagnoses and boxes."""
+    """Have a model read one patient's scans, and report a caption, ranked diagnoses and boxes."""
     from gaze._util.files import input_path
     from gaze.benchmarks.layouts.scans import look_like_a_cohort
-    from gaze.cli.output import say
     from gaze.cli.reading import run_and_report
-    from gaze.exceptions import InputError
     from gaze.processor import default_task
     from gaze.runs.custom_task import load_schema
 
     if not images and not prompt:
         raise InputError("Name an image, or ask something with --prompt.")
-    user = "\n\n".join(
-        filter(None, (history and f"History: {history}", prompt or default_task.PROMPT))
-    )
+    user = prompt or default_task.PROMPT
+    if history:
+        user = f"History: {history}\n\n{user}"
     wanted = load_schema(schema) if schema else default_task.SCHEMA if images else None
     paths = [input_path(each) for each in images or ()]
     if not label and look_like_a_cohort(paths):

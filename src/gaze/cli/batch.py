@@ -1,5 +1,3 @@
-"""`gaze batch`."""
-
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -19,9 +17,7 @@ def command(
     out: RunOut,
     run: RunOptions,
     options: ModelOptions,
-    image_dir: Annotated[
-        Path | None, Option(help="Where a cases file's images are, if apart.")
-    ] = None,
+    image_dir: Annotated[Path | None, Option(help="The folder of a cases file's images.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Read each scan or study of a cohort on its own. No truth is needed."""

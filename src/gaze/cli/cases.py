@@ -1,5 +1,3 @@
-"""`gaze cases`."""
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any

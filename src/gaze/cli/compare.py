@@ -1,5 +1,3 @@
-"""`gaze compare`."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -12,14 +10,12 @@ from gaze.cli.output import emit_json, say
 def command(
     runs: Annotated[list[Path], Argument(help="Two or more runs. The first is the baseline.")],
     by: By = None,
-    metric: Annotated[
-        list[str] | None, Option(help="A metric for the table, in place of the headline ones.")
-    ] = None,
+    metric: Annotated[list[str] | None, Option(help="Show this metric, not the main ones.")] = None,
     table: Annotated[Path | None, Option(help="Write the table: .tex, .md or .csv.")] = None,
     figure: Annotated[Path | None, Option(help="Draw a figure: .pdf, .svg or .png.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare runs case by case: differences, intervals, p values and tool use."""
+    """Compare runs case by case, with differences, intervals, p values and tool use."""
     from gaze.cli.tables import print_comparison
     from gaze.report.paper import compare
 

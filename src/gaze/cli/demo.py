@@ -1,23 +1,15 @@
-"""`gaze demo`."""
-
 from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
-
-from gaze.cli.options import AsJson, ModelOptions, with_option_groups
+from gaze.cli.options import AsJson, EpisodeOut, ModelOptions, with_option_groups
 
 
 @with_option_groups
 def command(
-    options: ModelOptions,
-    out: Annotated[Path, Option(help="The folder for the trace and pictures.")] = Path("gaze-out"),
-    as_json: AsJson = False,
+    options: ModelOptions, out: EpisodeOut = Path("gaze-out"), as_json: AsJson = False
 ) -> None:
     """Read a real head CT, which ships with pydicom."""
-    from importlib.resources import files
-
     from gaze.cli.reading import run_and_report
     from gaze.processor import default_task
 

@@ -1,21 +1,9 @@
-"""`gaze eval`."""
-
 from functools import partial
 from typing import Annotated
 
 from typer import Argument
 
-from gaze.cli.options import (
-    AsJson,
-    By,
-    DataOptions,
-    JudgeModel,
-    JudgeUrl,
-    MatchRule,
-    ModelOptions,
-    SynonymsFile,
-    with_option_groups,
-)
+from gaze.cli.options import AsJson, DataOptions, ModelOptions, ScoringOptions, with_option_groups
 from gaze.cli.running import RunOptions, RunOut, run_and_finish
 
 
@@ -32,26 +20,11 @@ def command(
     run: RunOptions,
     source: DataOptions,
     options: ModelOptions,
-    judge_model: JudgeModel = None,
-    judge_base_url: JudgeUrl = None,
-    by: By = None,
-    match_rule: MatchRule = None,
-    synonyms: SynonymsFile = None,
+    scoring: ScoringOptions,
     as_json: AsJson = False,
 ) -> None:
     """Run a model over a benchmark, and score it."""
     from gaze.api import evaluate_sync
 
-    start = partial(
-        evaluate_sync,
-        benchmark,
-        out,
-        data=source.data,
-        benchmark_options=source.benchmark_options(),
-        judge_model=judge_model,
-        judge_base_url=judge_base_url,
-        by=by or (),
-        match_rule=match_rule,
-        synonyms=synonyms,
-    )
+    start = partial(evaluate_sync, benchmark, out, **source.keywords(), **scoring.keywords())
     run_and_finish(start, run, options, out, as_json)

@@ -1,5 +1,3 @@
-"""`gaze export`."""
-
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gaze.cli.options import AsJson
-from gaze.cli.output import emit, emit_json, say
+from gaze.cli.output import emit_result, say
 
 
 def command(
@@ -17,14 +15,14 @@ def command(
         str | None,
         Option(
             help="coco, csv, chat, sr, nifti or seg. "
-            "By default .json, .csv, .jsonl, .dcm (sr) or .nii.gz says which."
+            "By default the suffix decides: .json, .csv, .jsonl, .dcm (sr) or .nii.gz."
         ),
     ] = None,
     min_score: Annotated[
         float | None, Option(help="Keep the episodes that score at least this, from 0 to 1.")
     ] = None,
     metric: Annotated[
-        str | None, Option(help="The score for --min-score; by default the run's first headline.")
+        str | None, Option(help="The metric for --min-score; by default the run's first main one.")
     ] = None,
     images: Annotated[
         Path | None, Option(help="For sr and masks: a folder of the scans, if they have moved.")
@@ -42,8 +40,5 @@ def command(
         say(f"Left out {done['filtered']} episode(s) short of {done['metric']} {min_score:g}.")
     for reason, count in Counter(each["reason"] for each in done["skipped"]).items():
         say(f"Skipped {count} episode(s): {reason}.")
-    if as_json:
-        emit_json(done)
-    else:
-        where = out if out.is_dir() else " and ".join(done["files"])
-        emit(f"Exported {done['exported']} episode(s) to {where}")
+    where = out if out.is_dir() else " and ".join(done["files"])
+    emit_result(done, f"Exported {done['exported']} episode(s) to {where}", as_json)

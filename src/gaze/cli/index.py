@@ -1,5 +1,3 @@
-"""`gaze index`"""
-
 from __future__ import annotations
 
 from pathlib import Path
@@ -8,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gaze.cli.options import AsJson
-from gaze.cli.output import emit, emit_json
+from gaze.cli.output import emit_result
 
 
 def command(
@@ -17,10 +15,10 @@ def command(
         Argument(help="PubMed XML, MEDLINE exports or JSON Lines, plain or gzipped; oldest first."),
     ],
     out: Annotated[Path, Option(help="The index to write.")],
-    append: Annotated[bool, Option("--append", help="Update the index, not replace it.")] = False,
+    append: Annotated[bool, Option("--append", help="Add to an existing index.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Build an offline literature index, for --index."""
+    """Build an offline literature index, which other commands search with --index."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -34,7 +32,4 @@ def command(
             bar.update(task, completed=done, description="Indexing" if done < size else "Merging")
 
         records = build_index(files, out, append=append, progress=show)
-    if as_json:
-        emit_json({"records": records})
-    else:
-        emit(f"Records in {out}: {records:,}.")
+    emit_result({"records": records}, f"Records in {out}: {records:,}.", as_json)

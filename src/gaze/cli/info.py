@@ -1,8 +1,7 @@
-"""`gaze info`."""
-
 import os
 import platform
 import re
+from importlib.metadata import distributions
 from importlib.util import find_spec
 
 from gaze.cli.options import AsJson
@@ -25,9 +24,7 @@ _KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "GOOGLE", "ANTHROPIC", "AZURE_OPENAI"
 
 
 def _is_installed(extra: str, needs: tuple[str, ...]) -> bool:
-    """The two generations of verifiers have one name, and an extra each."""
-    from importlib.metadata import distributions
-
+    """The two extras for verifiers install the same package, so its version tells them apart."""
     if not all(map(find_spec, needs)):
         return False
     if "verifiers" not in needs:
@@ -56,5 +53,5 @@ def command(as_json: AsJson = False) -> None:
         emit_json(facts)
         return
     for name, value in facts.items():
-        shown = ", ".join(value) or "none" if isinstance(value, list) else value
+        shown = (", ".join(value) or "none") if isinstance(value, list) else value
         emit(f"{name.replace('_', ' '):14}{shown}")

@@ -1,5 +1,3 @@
-"""`gaze inspect`."""
-
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,29 +6,31 @@ from typer import Argument, Option
 
 from gaze.cli.options import AsJson
 from gaze.cli.output import emit, emit_json, say, warn_of
+from gaze.exceptions import InputError
 
 
 def command(
     given: Annotated[str, Argument(metavar="PATH", help="A file, or a DICOM folder or zip.")],
     png: Annotated[Path | None, Option(help="Save what a model would see.")] = None,
     plane: Annotated[str | None, Option(help="axial, coronal or sagittal.")] = None,
-    index: Annotated[int | None, Option("--slice", help="From 0; by default the middle.")] = None,
+    index: Annotated[
+        int | None, Option("--slice", help="Counted from 0. The default is the middle.")
+    ] = None,
     frame: Annotated[int, Option(help="The time point of a 4D volume.")] = 0,
-    image: Annotated[int, Option(help="Which series, where there are several.")] = 0,
+    image: Annotated[int, Option(help="The series to show, if there are several.")] = 0,
     mask_path: Annotated[
         str | None,
         Option("--mask", metavar="PATH", help="Outline a mask, on the slice where it is largest."),
     ] = None,
     mask_labels: Annotated[
         list[str] | None,
-        Option(help="Labels or structures, by number or name, as in 1,4. By default all."),
+        Option(help="Outline only these labels or structures, by number or name, as in 1,4."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check what a model will be shown, before paying for a run."""
     from gaze._util.files import input_path
     from gaze.config import get_config
-    from gaze.exceptions import InputError
     from gaze.geometry import Place
     from gaze.imaging.encoding import compress, label_of
     from gaze.imaging.inputs import load_images, patient_of

@@ -1,32 +1,30 @@
-"""`gaze mcp`."""
-
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from gaze.cli.options import SegmenterName, Toolset
+from gaze.cli.options import CacheDir, IndexFile, Offline, SegmenterName, Toolset
 from gaze.cli.output import say
+from gaze.exceptions import import_extra
 
 
 def command(
     root: Annotated[Path, Option(help="The folder of scans. Nothing outside it can be opened.")],
     out: Annotated[Path, Option(help="The folder for traces.")] = Path("~/gaze-traces"),
     no_search: Annotated[bool, Option("--no-search", help="Withhold the search tools.")] = False,
-    index: Annotated[Path | None, Option(help="Search this offline index, not PubMed.")] = None,
-    cache_dir: Annotated[Path | None, Option(help="Keep and reuse search results here.")] = None,
-    offline: Annotated[bool, Option("--offline", help="Search only the cache or index.")] = False,
-    box_format: Annotated[
-        str, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000.")
-    ] = "xyxy-px",
+    index: IndexFile = None,
+    cache_dir: CacheDir = None,
+    offline: Offline = False,
+    box_format: Annotated[str, Option(help="xyxy-px, xywh-px, xyxy-1000, yxyx-1000.")] = "xyxy-px",
     max_image_dim: Annotated[int, Option(min=64, help="The longest side of a picture.")] = 1024,
     toolset: Toolset = None,
     segmenter: SegmenterName = None,
 ) -> None:
     """Give an MCP client the viewer and the searches, over standard input and output."""
+    import asyncio
+
     from gaze.agent.setup import Arm
     from gaze.config import GazeConfig, SearchConfig
-    from gaze.exceptions import import_extra
     from gaze.geometry import BoxFormat
 
     import_extra("mcp", "mcp")
@@ -39,4 +37,4 @@ def command(
     arm = Arm(tools=True, search=not no_search, toolset=toolset or "tools")
     session = Session(scans, traces, config, BoxFormat(box_format), max_image_dim, arm, segmenter)
     say(f"Serving {scans.path} over MCP. Traces: {traces}")
-    serve(session)
+    asyncio.run(serve(session))

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""These are the flags that several commands share."""
 
 from __future__ import annotations
 
@@ -11,68 +11,71 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+from gaze.cli.output import say
+from gaze.exceptions import InputError
+
 if TYPE_CHECKING:
     from gaze.config import GazeConfig
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value.")]
+EpisodeOut = Annotated[Path, Option(help="The folder for the trace and pictures.")]
+IndexFile = Annotated[Path | None, Option(help="Search this offline index instead of PubMed.")]
+CacheDir = Annotated[Path | None, Option(help="Keep search results here; or set GAZE_CACHE_DIR.")]
+Offline = Annotated[bool, Option("--offline", help="Search only the cache or the index.")]
+PublishedBefore = Annotated[
+    str | None, Option(metavar="YYYY-MM-DD", help="Withhold literature from this date on.")
+]
+Schema = Annotated[str | None, Option(help="The answer's JSON Schema file, or FILE.py:CLASS.")]
 By = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Also score each value of this column. May be repeated."),
 ]
 Toolset = Annotated[
     Literal["tools", "viewer"] | None,
-    Option(help="tools (the paper's, and the default) or viewer (a few that do more)."),
+    Option(help="Offer the paper's tools (the default), or the viewer's few that each do more."),
 ]
 SegmenterName = Annotated[
-    str | None,
-    Option(help="What outlines lesions: weightless (the default), sam2 or file.py:Class."),
+    str | None, Option(help="What outlines lesions: weightless (the default), sam2, FILE.py:CLASS.")
 ]
-MatchRule = Annotated[
-    str | None,
-    Option(metavar="strict|lenient", help="lenient also accepts some vaguer diagnoses."),
-]
-SynonymsFile = Annotated[Path | None, Option(help="Your own synonyms for diagnoses: CSV or JSON.")]
-JudgeModel = Annotated[str | None, Option(help="A model to judge what the text match rejects.")]
-JudgeUrl = Annotated[str | None, Option(help="The judge's server, if not the default one.")]
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelOptions:
+    """These flags choose the model and what it may do in an episode."""
+
     model: Annotated[
         str | None,
         Option(
             envvar="GAZE_MODEL",
-            help="A server's model, or hf:ORG/NAME or hf:FOLDER to run one here. "
-            "The default is a tiny one that proves only the plumbing.",
+            help="A model on a server, or hf:ORG/NAME or hf:FOLDER to run one here. "
+            "The default is a tiny model that only shows that GAZE works.",
         ),
     ] = None
-    base_url: Annotated[str | None, Option(help="A server or gateway of your own.")] = None
+    base_url: Annotated[str | None, Option(help="The URL of your own server or gateway.")] = None
     api: Annotated[
-        str | None, Option(help="What the server speaks: chat, responses, anthropic or gemini.")
+        str | None, Option(help="The server's API: chat, responses, anthropic or gemini.")
     ] = None
     profile: Annotated[
         str | None, Option(help="The kind of server (see `gaze info`), or a JSON file of fields.")
     ] = None
     max_turns: Annotated[int | None, Option(min=1, help="The most requests in an episode.")] = None
     max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in a reply.")] = None
-    temperature: Annotated[float | None, Option(min=0, help="By default 0.")] = None
+    temperature: Annotated[float | None, Option(min=0, help="The default is 0.")] = None
     seed: Annotated[int | None, Option(help="The seed for sampling.")] = None
     reasoning: Annotated[bool, Option("--reasoning", help="Ask the model to reason.")] = False
     reasoning_effort: Annotated[str | None, Option(help="low, medium or high.")] = None
     no_tools: Annotated[bool, Option("--no-tools", help="Withhold the viewer.")] = False
     toolset: Toolset = None
-    min_tool_calls: Annotated[int, Option(min=0, help="Calls owed before an answer.")] = 0
+    min_tool_calls: Annotated[int, Option(min=0, help="Require this many tool calls.")] = 0
     search: Annotated[
         bool, Option("--search", "--use-web-search", help="Offer PubMed and Open-i.")
     ] = False
-    index: Annotated[Path | None, Option(help="Search this offline index instead.")] = None
-    cache_dir: Annotated[Path | None, Option(help="Keep and reuse search results here.")] = None
-    offline: Annotated[bool, Option("--offline", help="Search only the cache or index.")] = False
-    published_before: Annotated[
-        str | None, Option(metavar="DATE", help="Withhold literature from this date on.")
-    ] = None
+    index: IndexFile = None
+    cache_dir: CacheDir = None
+    offline: Offline = False
+    published_before: PublishedBefore = None
     box_format: Annotated[
-        str | None, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000; else the profile's.")
+        str | None, Option(help="xyxy-px, xywh-px, xyxy-1000 or yxyx-1000, if not the profile's.")
     ] = None
     max_image_dim: Annotated[
         int | None, Option(help="The longest side of a picture; by default 1024.")
@@ -80,9 +83,8 @@ class ModelOptions:
     segmenter: SegmenterName = None
 
     def processor_options(self) -> dict[str, Any]:
+        """Return the flags as keywords of `AgenticProcessorBase`."""
         from gaze._util.files import read_json_object
-        from gaze.cli.output import say
-        from gaze.exceptions import InputError
         from gaze.models.choice import EMBEDDED, TOY_WARNING, is_toy
 
         if self.base_url and not self.model:
@@ -124,8 +126,10 @@ class ModelOptions:
 
 @dataclasses.dataclass(frozen=True)
 class DataOptions:
+    """These flags say where a benchmark's data is, and how to read it."""
+
     data: Annotated[
-        Path | None, Option("--data", "--data-dir", help="The data set's folder, if not the hub.")
+        Path | None, Option("--data", "--data-dir", help="Read this folder instead of the hub.")
     ] = None
     task: Annotated[
         str | None,
@@ -134,19 +138,19 @@ class DataOptions:
     with_history: Annotated[
         bool, Option("--with-history", help="Show the clinical history (NOVA).")
     ] = False
-    split: Annotated[str | None, Option(help="Which split of the data set.")] = None
-    image_dir: Annotated[Path | None, Option(help="Where the images are, if apart.")] = None
+    split: Annotated[str | None, Option(help="The split of the data set.")] = None
+    image_dir: Annotated[Path | None, Option(help="The folder that holds the images.")] = None
     box_frame: Annotated[
-        int | None, Option(min=0, help="The square that GEMeX's boxes are on; 0 for the image.")
+        int | None, Option(min=0, help="The size that GEMeX's boxes assume; 0 means the image's.")
     ] = None
     label_columns: Annotated[
         str | None, Option(metavar="A,B", help="Columns of your cases that each hold a label.")
     ] = None
     uncertain: Annotated[
-        str | None, Option(help="What a label of -1 is: ignore (the default), positive, negative.")
+        str | None, Option(help="How to read a label of -1: ignore (default), positive, negative.")
     ] = None
     mask_labels: Annotated[
-        str | None, Option(metavar="A,B", help="The masks' labels or structures that count.")
+        str | None, Option(metavar="A,B", help="Count only these labels or structures of a mask.")
     ] = None
     min_lesion_ml: Annotated[
         float | None, Option(min=0, help="Smaller parts of a mask are specks; by default 0.05.")
@@ -155,35 +159,57 @@ class DataOptions:
         str | None, Option(help='What the model is to box, such as "each enhancing tumour".')
     ] = None
 
-    def benchmark_options(self) -> dict[str, Any]:
-        given = {name: value for name, value in vars(self).items() if name != "data"}
-        return {name: v for name, v in given.items() if v is not None and v is not False}
+    def keywords(self) -> dict[str, Any]:
+        given = _given(self)
+        return {"data": given.pop("data", None), "benchmark_options": given}
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoringOptions:
+    """These flags say how answers are scored."""
+
+    judge_model: Annotated[
+        str | None, Option(help="Have this model judge the answers that the text match rejects.")
+    ] = None
+    judge_base_url: Annotated[str | None, Option(help="The URL of the judge's server.")] = None
+    by: By = None
+    match_rule: Annotated[
+        str | None, Option(metavar="strict|lenient", help="lenient accepts some vaguer diagnoses.")
+    ] = None
+    synonyms: Annotated[Path | None, Option(help="Synonyms of diagnoses, as CSV or JSON.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return _given(self)
+
+
+def _given(group: object) -> dict[str, Any]:
+    """Return the flags that were given, so that the others keep the defaults of the API."""
+    return {name: v for name, v in vars(group).items() if v is not None and v is not False}
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer each field of a dataclass parameter as a flag, and pass them on together.
+    """Let a command take dataclasses, whose fields Typer then offers as flags.
 
-    Where two groups have a field of one name, the flag is the earlier group's.
+    If two of them have a field of the same name, the flag belongs to the earlier one.
     """
-    own = dict(inspect.signature(command, eval_str=True).parameters)
-    groups = {n: each.annotation for n, each in own.items() if isinstance(each.annotation, type)}
-    flags: dict[str, dict[str, inspect.Parameter]] = {}
-    for name, kind in groups.items():
-        fields = inspect.signature(kind, eval_str=True).parameters
-        flags[name] = {
-            n: each for n, each in fields.items() if not any(n in g for g in flags.values())
-        }
-    parameters = [each for name, each in own.items() if name not in groups]
-    parameters += [each for group in flags.values() for each in group.values()]
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)
+    }
+    flags = {p.name: p for p in own if p.name not in groups}
+    fields_of = {}
+    for name, group in groups.items():
+        fields = inspect.signature(group, eval_str=True).parameters
+        fields_of[name] = {field: p for field, p in fields.items() if field not in flags}
+        flags |= fields_of[name]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        made = {
-            n: kind(**{flag: given.pop(flag) for flag in flags[n]}) for n, kind in groups.items()
-        }
-        command(**made, **given)
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields_of[name]})
+        command(**given)
 
-    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    keywords = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags.values()]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    run.__annotations__ = {name: flag.annotation for name, flag in flags.items()}
     return run

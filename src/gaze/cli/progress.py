@@ -1,4 +1,4 @@
-"""The progress of a run or a training, on standard error."""
+"""This shows the progress of a run or a training on standard error."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
     runs: list[Progress] = []
 
     def update(progress: Progress) -> None:
-        if not runs or progress is not runs[-1]:  # a grid has several
+        if not runs or progress is not runs[-1]:  # several models or arms make several runs
             runs.append(progress)
         usage = progress.usage
         cost = "" if usage.cost is None else f", ${usage.cost:.2f}"
@@ -48,7 +48,10 @@ def training_bar() -> Iterator[Callable[[TrainingProgress], None]]:
 
 @contextmanager
 def _bars(kept: str) -> Iterator[Callable[[str, int, int, str], None]]:
-    """A bar for each name at a terminal, and a line now and then in a log."""
+    """Yield a function that shows progress, as a bar at a terminal or as lines in a log.
+
+    `kept` names what survives an interruption, for the message that says how to resume.
+    """
     console = Console(stderr=True)
     columns = bars.BarColumn(), bars.MofNCompleteColumn(), "{task.description}"
     bar = bars.Progress(

@@ -1,4 +1,4 @@
-"""One episode at the terminal: its turns as they happen, then its answer and its files."""
+"""This runs one episode for `analyze` and `demo`, and prints its turns, answer and files."""
 
 from __future__ import annotations
 
@@ -17,19 +17,7 @@ from gaze.processor import analyze_sync, default_task
 from gaze.report.marked import save_marked_scans
 from gaze.report.pages.episode import episode_page
 from gaze.report.pages.rendering import save
-from gaze.trace import Trace
-from gaze.trace.events import (
-    Answered,
-    Failed,
-    Nudge,
-    Outcome,
-    Repair,
-    Request,
-    Start,
-    ToolRan,
-    parse_event,
-)
-from gaze.types import Display
+from gaze.trace import Trace, events
 
 
 def run_and_report(
@@ -56,7 +44,7 @@ def run_and_report(
                 on_event=_print_event,
                 **options.processor_options(),
             ).trace
-    except ModelSetupError:
+    except ModelSetupError:  # this is bad input, whereas other failures leave a trace to report
         raise
     except (AgenticProcessingError, ModelError) as error:
         trace = error.trace
@@ -70,21 +58,21 @@ def run_and_report(
     if as_json:
         files = {"trace": trace.path, "pictures": pictures, "report": report}
         emit_json(_summary(outcome) | files)
-    elif isinstance(outcome, Answered):
+    elif isinstance(outcome, events.Answered):
         emit_json(outcome.answer, for_people=True)
-    if isinstance(outcome, Failed):
+    if isinstance(outcome, events.Failed):
         say(f"gaze: {outcome.error}")
     say("\n".join([f"Trace: {trace.path}", *(f"Picture: {path}" for path in pictures)]))
     say(f"Report: {report}")
-    raise typer.Exit(0 if isinstance(outcome, Answered) else 1)
+    raise typer.Exit(0 if isinstance(outcome, events.Answered) else 1)
 
 
-def _summary(outcome: Outcome) -> Json:
-    answered = outcome if isinstance(outcome, Answered) else None
+def _summary(outcome: events.Outcome) -> Json:
+    answered = outcome if isinstance(outcome, events.Answered) else None
     return {
         "status": outcome.status,
         "answer": answered.answer if answered else None,
-        "error": outcome.error if isinstance(outcome, Failed) else None,
+        "error": outcome.error if isinstance(outcome, events.Failed) else None,
         "regions": answered.regions if answered else [],
         "tool_calls": len(outcome.tools),
         "usage": vars(outcome.usage) | {"total_tokens": outcome.usage.total_tokens},
@@ -92,16 +80,16 @@ def _summary(outcome: Outcome) -> Json:
 
 
 def _print_event(line: Json) -> None:
-    match parse_event(line):
-        case Start(images=images):
+    match events.parse_event(line):
+        case events.Start(images=images):
             warn_of([image.warnings for image in images])
-        case Request(turn=turn):
+        case events.Request(turn=turn):
             say(f"Turn {turn}")
-        case ToolRan(call=call, description=description, error=error):
+        case events.ToolRan(call=call, description=description, error=error):
             arguments, result = call.arguments, error or description or ""
             written = arguments if isinstance(arguments, str) else json_text(arguments)
             say(f"  {call.name} {shorten(written, 120)}\n    {shorten(result, 200)}")
-        case Nudge(kind=kind, problems=problems):
+        case events.Nudge(kind=kind, problems=problems):
             say(f"  {kind}: {shorten('; '.join(problems), 200)}".rstrip(": "))
-        case Repair(text=text):
+        case events.Repair(text=text):
             say(f"  repaired {text}")

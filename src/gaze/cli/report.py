@@ -1,20 +1,16 @@
-"""`gaze report`."""
-
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from gaze.cli.options import AsJson
-from gaze.cli.output import emit, emit_json
+from gaze.cli.output import emit_result
 
 
 def command(
     targets: Annotated[
         list[Path],
-        Argument(
-            metavar="{TRACE,RUN...}", help="A trace, a run, or runs to compare with the first."
-        ),
+        Argument(metavar="{TRACE,RUN...}", help="A trace, a run, or several runs to compare."),
     ],
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
     max_episodes: Annotated[
@@ -22,11 +18,8 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a page that opens from disk: an episode, a run, or several runs side by side."""
+    """Write an HTML page about an episode, a run, or several runs compared with the first."""
     from gaze.report.pages.writing import write_report
 
     page = write_report(*targets, out=out, max_episodes=max_episodes)
-    if as_json:
-        emit_json({"report": page})
-    else:
-        emit(str(page))
+    emit_result({"report": page}, str(page), as_json)

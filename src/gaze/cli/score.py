@@ -1,23 +1,12 @@
-"""`gaze score`."""
-
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gaze.cli.options import (
-    AsJson,
-    By,
-    DataOptions,
-    JudgeModel,
-    JudgeUrl,
-    MatchRule,
-    SynonymsFile,
-    with_option_groups,
-)
+from gaze.cli.options import AsJson, DataOptions, ScoringOptions, with_option_groups
 from gaze.cli.output import emit
 
-_LISTED = 50
+_MOST_LISTED = 50
 
 
 @with_option_groups
@@ -30,6 +19,7 @@ def command(
         ),
     ],
     source: DataOptions,
+    scoring: ScoringOptions,
     predictions: Annotated[
         Path | None, Option(help="Another system's predictions: a file, or a folder of masks.")
     ] = None,
@@ -43,14 +33,9 @@ def command(
         Path | None, Option(help="The new run that --predictions, --vote or --truth makes.")
     ] = None,
     benchmark: Annotated[str | None, Option(help="The plug-in that made the run.")] = None,
-    judge_model: JudgeModel = None,
-    judge_base_url: JudgeUrl = None,
-    by: By = None,
-    match_rule: MatchRule = None,
-    synonyms: SynonymsFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a run again, or its vote, or against new truth; or score a file of predictions."""
+    """Score a run again, as it is, by vote or against new truth, or score others' predictions."""
     from gaze.api import score
     from gaze.cli.tables import finish_with
 
@@ -60,14 +45,9 @@ def command(
         vote=vote,
         truth=truth,
         out=out,
-        data=source.data,
         benchmark=benchmark,
-        benchmark_options=source.benchmark_options(),
-        judge_model=judge_model,
-        judge_base_url=judge_base_url,
-        by=by or (),
-        match_rule=match_rule,
-        synonyms=synonyms,
+        **source.keywords(),
+        **scoring.keywords(),
     )
     if truth is not None and not as_json:
         _print_changes(summary["truth_changes"])
@@ -75,22 +55,20 @@ def command(
 
 
 def _print_changes(changes: dict[str, Any]) -> None:
+    """Print what the new truth changed: each case's truth and main scores, then the metrics."""
+    from gaze.evaluation.metrics import spec_of
+
     cases = changes["cases"]
     emit(f"The truth of {len(cases):,} case(s) changed.")
-    for case in cases[:_LISTED]:
+    for case in cases[:_MOST_LISTED]:
         scores: dict[str, Any] = next(filter(None, case["scores"]), {})
-        emit(f"  {case['id']}: {'; '.join(_in_words(case['truth'] | _headlines(scores)))}")
-    if cases[_LISTED:]:
-        emit(f"  and {len(cases) - _LISTED:,} more, in truth_changes.json")
+        headlines = {name: each for name, each in scores.items() if spec_of(name).headline}
+        emit(f"  {case['id']}: {'; '.join(_in_words(case['truth'] | headlines))}")
+    if len(cases) > _MOST_LISTED:
+        emit(f"  and {len(cases) - _MOST_LISTED:,} more, in truth_changes.json")
     if moved := _in_words(changes["metrics"]):
         emit("\n  ".join(["Metrics that changed:", *moved]))
     emit("")
-
-
-def _headlines(scores: dict[str, Any]) -> dict[str, Any]:
-    from gaze.evaluation.metrics import spec_of
-
-    return {name: each for name, each in scores.items() if spec_of(name).headline}
 
 
 def _in_words(changes: dict[str, Any]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Summaries and comparisons, for people."""
+"""This prints summaries, comparisons and dry runs for people to read."""
 
 from __future__ import annotations
 
@@ -14,13 +14,44 @@ from gaze.evaluation.metrics.specs import PER_LABEL, label_in, of_label
 from gaze.messages import parts_of
 from gaze.report.paper.tables import cautions, one_line, p_values
 
-_LIMITS = ("profile", "image", "loop", "search", "tool_definitions", "pictures_in_tool_messages")
-"""Settings that are long and seldom changed. They are in the JSON."""
+_UNPRINTED = ("profile", "image", "loop", "search", "tool_definitions", "pictures_in_tool_messages")
+"""A dry run gives these settings only with --json, because they are long and seldom changed."""
 
 
 def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
-    """Print a summary, and name the report of `run`. One that is not whole has exit status 1."""
+    """Print a summary and the path of its report, then exit with status 1 if it is incomplete."""
     (emit_json if as_json else _print_summary)(summary)
+    incomplete = _say_troubles(summary, "gaze:")
+    if run is not None and (report := run.absolute() / "report.html").is_file():
+        if summary["cases"] > REPORTED_EPISODES:
+            say(
+                f"The report lists the first {REPORTED_EPISODES:,} of {summary['cases']:,} "
+                f"episodes. To list them all: gaze report {run} --out all.html"
+            )
+        say(f"Report: {report}")
+    raise typer.Exit(1 if incomplete else 0)
+
+
+def finish_grid(grid: Json, as_json: bool, out: Path) -> None:
+    """Do as `finish_with` does, for the runs of several models or arms."""
+    summaries = grid["summaries"].items()
+    if as_json:
+        emit_json(grid)
+    elif "baseline" in grid:
+        print_comparison(grid)
+    else:  # with no truth there is nothing to compare
+        for name, summary in summaries:
+            emit(f"{out / name}: {summary['answered']} of {summary['cases']} cases answered")
+    incomplete = [name for name, summary in summaries if _say_troubles(summary, f"gaze: {name}:")]
+    if incomplete:
+        say("gaze: Run the same command again before you trust these differences.")
+    if (report := out.absolute() / "report.html").is_file():
+        say(f"Report: {report}")
+    raise typer.Exit(1 if incomplete else 0)
+
+
+def _say_troubles(summary: Json, prefix: str) -> bool:
+    """Print a run's warnings and failures, and return whether its scores are incomplete."""
     judge, troubles = summary.get("judge") or {}, []
     if summary.get("stopped"):
         troubles.append(f"The run stopped early: {summary['stopped']}")
@@ -29,70 +60,87 @@ def finish_with(summary: Json, as_json: bool, run: Path | None = None) -> None:
             f"{count} case(s) failed because of the server or the input, and score zero. "
             "The command that made the run retries them; results.jsonl has each one's error."
         )
-    if judge.get("undecided"):
+    if count := judge.get("undecided"):
         reason = judge["error"] or "score again with --judge-model"
-        troubles.append(
-            f"{judge['undecided']} replies have no verdict and count as wrong: {reason}"
-        )
+        troubles.append(f"{count} replies have no verdict and count as wrong: {reason}")
     if (searches := summary.get("searches")) and searches["failed"]:
         say(
-            f"gaze: {searches['failed']} of {searches['calls']} searches failed, and their cases "
-            f"went on without them. The first: {searches['error']}"
+            f"{prefix} {searches['failed']} of {searches['calls']} searches failed, and their "
+            f"cases went on without them. The first error was: {searches['error']}"
         )
     for trouble in (*summary.get("warnings", ()), *troubles):
-        say(f"gaze: {trouble}")
-    if run is not None and (report := run.absolute() / "report.html").is_file():
-        if summary["cases"] > REPORTED_EPISODES:
-            say(
-                f"The report lists the first {REPORTED_EPISODES:,} of {summary['cases']:,} "
-                f"episodes. For all: gaze report {run} --out all.html"
-            )
-        say(f"Report: {report}")
-    raise typer.Exit(1 if troubles else 0)
+        say(f"{prefix} {trouble}")
+    return bool(troubles)
 
 
-def print_dry_run(plan: Json) -> None:
-    emit(f"A dry run: {plan['cases']} episode(s) are ready, and nothing was sent.\n")
-    for name, value in plan["settings"].items():
-        if value not in (None, [], {}) and not name.endswith("_sha256") and name not in _LIMITS:
+def finish_dry_run(plan: Json, as_json: bool) -> None:
+    (emit_json if as_json else _print_dry_run)(plan)
+    for warning in plan["warnings"]:
+        say(f"gaze: {warning}")
+
+
+def _print_dry_run(plan: Json) -> None:
+    runs = plan.get("runs", {})
+    first = next(iter(runs.values()), plan)
+    emit(f"A dry run: {first['cases']} episode(s) are ready, and nothing was sent.\n")
+    for name, value in first["settings"].items():
+        if value not in (None, [], {}) and not name.endswith("_sha256") and name not in _UNPRINTED:
             emit(f"{name}: {value if isinstance(value, str) else json_text(value)}")
-    for message in plan["first_messages"]:
+    for message in first["first_messages"]:
         texts = (part.get("text", "[the picture]") for part in parts_of(message))
         emit("\n".join((f"\n--- {message['role']} ---", *texts)))
+    if first["note"]:
+        emit(f"\n{first['note']}")
+    if runs:
+        emit(f"\nThat is the first of {len(runs)} runs, with {plan['cases']:,} episodes in all:")
+    for name, run in runs.items():
+        emit(f"  {name}: {_amounts(run['estimate'])}")
+    emit(f"\nEstimate: {_amounts(plan['estimate'])}")
+    for line in plan["estimate"]["assumptions"]:
+        emit(f"  {line}")
+
+
+def _amounts(estimate: Json) -> str:
+    tokens, cost = "{low:,} to {high:,} tokens".format(**estimate["tokens"]), estimate["cost"]
+    if cost is None:
+        return tokens
+    low, high = (f"${each:,.{2 if each >= 0.1 else 4}f}" for each in cost.values())
+    return f"{tokens}, {low} to {high}"
 
 
 def print_comparison(comparison: Json) -> None:
-    """Two runs on every metric, or more in one table."""
+    """Print two runs on every metric, or more runs in one table of the main metrics."""
     if len(comparison["runs"]) > 1:
         _print_runs(comparison)
         return
-    baseline = comparison["baseline"]
+    baseline, run = comparison["baseline"], comparison["runs"][0]
     emit(f"Baseline {_title(baseline)}\n{_tool_use(baseline['tool_use'])}")
-    for run in comparison["runs"]:
-        left_out = f"; {run['unpaired']} unpaired episodes are left out" if run["unpaired"] else ""
-        changes = "; ".join(run["changes"]) or "none"
-        emit(f"\n{_title(run)}{left_out}\n{_tool_use(run['tool_use'])}\nChanges: {changes}\n")
-        rows = [("metric", "baseline", "this run", "difference", "95% interval", "p", "Cohen's d")]
-        for name, each in _with_subgroups(run):
-            if name.startswith("blind_"):  # no run can change it
-                continue
-            effect = "" if each["cohens_d"] is None else f"{each['cohens_d']:+.2f}"
-            values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+.3f}")
-            chance = "< 0.001" if each["p"] < 0.001 else f"{each['p']:.3f}"
-            rows.append((name, *values, _interval(each), chance, effect))
-        _print_table(rows)
-        if run["not_compared"]:
-            emit(f"\nOnly one of the two runs has {', '.join(run['not_compared'])}.")
+    left_out = f"; {run['unpaired']} unpaired episodes are left out" if run["unpaired"] else ""
+    changes = "; ".join(run["changes"]) or "none"
+    emit(f"\n{_title(run)}{left_out}\n{_tool_use(run['tool_use'])}\nChanges: {changes}\n")
+    rows = [("metric", "baseline", "this run", "difference", "95% interval", "p", "Cohen's d")]
+    for name, each in _with_subgroups(run):
+        if name.startswith("blind_"):  # a blind guess scores the same in every run
+            continue
+        effect = "" if each["cohens_d"] is None else f"{each['cohens_d']:+.2f}"
+        values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+.3f}")
+        chance = "< 0.001" if each["p"] < 0.001 else f"{each['p']:.3f}"
+        rows.append((name, *values, _interval(each), chance, effect))
+    _print_table(rows)
+    if run["not_compared"]:
+        emit(f"\nOnly one of the two runs has {', '.join(run['not_compared'])}.")
 
 
 def _print_runs(comparison: Json) -> None:
     baseline, names = comparison["baseline"], comparison["table_metrics"]
 
     def lines(run: Json, scores: Json, tests: Json) -> list[list[str]]:
+        """Return a run's row of scores, and below it a row of p values if it was tested."""
         values = [f"{scores[n]['value']:.3f}" if n in scores else "-" for n in names]
         changes = (f" {tests[n]['difference']:+.3f}" if n in tests else " " * 7 for n in names)
         first = [one_line(run["name"]), *map(str.__add__, values, changes)]
-        return [first, ["  p (Holm)", *(p_values(tests.get(n)) for n in names)]][: 1 + bool(tests)]
+        second = ["  p (Holm)", *(p_values(tests.get(n)) for n in names)]
+        return [first, second] if tests else [first]
 
     rows = [["run", *names], *lines(baseline, baseline["scores"], {})]
     for run in comparison["runs"]:
@@ -184,9 +232,8 @@ def _tool_use(use: Json) -> str:
     tools = ", ".join(
         f"{name} {each['calls_per_case']:.2f}" for name, each in use["by_tool"].items()
     )
-    text = (
-        f"Tools in {use['share_of_cases']:.0%} of cases, {use['calls_per_case']:.2f} calls a case"
-    )
+    share, calls = use["share_of_cases"], use["calls_per_case"]
+    text = f"Tools in {share:.0%} of cases, {calls:.2f} calls a case"
     return f"{text} ({tools})" if tools else text
 
 
@@ -197,6 +244,5 @@ def _interval(estimate: Json) -> str:
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
-        emit(
-            name.ljust(first) + "".join(c.rjust(w + 3) for c, w in zip(cells, widths, strict=True))
-        )
+        padded = (cell.rjust(width + 3) for cell, width in zip(cells, widths, strict=True))
+        emit(name.ljust(first) + "".join(padded))

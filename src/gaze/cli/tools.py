@@ -1,7 +1,5 @@
-"""`gaze tools`."""
-
 from gaze.cli.options import AsJson, Toolset
-from gaze.cli.output import emit, emit_json
+from gaze.cli.output import emit_result
 
 
 def command(as_json: AsJson = False, toolset: Toolset = None) -> None:
@@ -10,17 +8,13 @@ def command(as_json: AsJson = False, toolset: Toolset = None) -> None:
     from gaze.tools.catalogue import built_in_tools
 
     tools = built_in_tools(get_config().image, toolset=toolset or "tools")
-    if as_json:
-        emit_json(
-            [
-                {
-                    "name": t.name,
-                    "category": t.category,
-                    "description": t.description,
-                    "parameters": t.schema,
-                }
-                for t in tools
-            ]
-        )
-    else:
-        emit("\n\n".join(tool.get_prompt_documentation() for tool in tools))
+    listed = [
+        {
+            "name": t.name,
+            "category": t.category,
+            "description": t.description,
+            "parameters": t.schema,
+        }
+        for t in tools
+    ]
+    emit_result(listed, "\n\n".join(tool.get_prompt_documentation() for tool in tools), as_json)

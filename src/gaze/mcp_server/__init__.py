@@ -1,1 +1,1 @@
-"""The viewer and the searches, served to any Model Context Protocol client."""
+"""This serves the viewer and the searches to any Model Context Protocol client."""

@@ -1,4 +1,4 @@
-"""The one folder that a client may read."""
+"""This keeps a client inside the one folder that it may read."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Root:
             raise InputError(f"--root must be a folder, and {path} is not one.")
 
     def find(self, name: str) -> Path:
-        """What a client's path leads to. A refusal does not say whether anything is there."""
+        """Resolve a client's path, without revealing whether anything exists outside the root."""
         if "\0" in name or ".." in PurePath(name).parts or not self.holds(self.path / name):
             raise InputError(f"{name} is outside the root folder, or has '..' in it.")
         if not (path := _real(self.path / name)).exists():
@@ -29,7 +29,7 @@ class Root:
         return path
 
     def find_study(self, name: str) -> Path:
-        """As `find`. A folder is read whole, so no link anywhere in it may lead outside either."""
+        """Resolve a study's path. A folder is read whole, so no link in it may lead outside."""
         path = self.find(name)
         members = list(islice(path.rglob("*"), _MOST_ENTRIES + 1)) if path.is_dir() else []
         if len(members) > _MOST_ENTRIES:
@@ -41,22 +41,22 @@ class Root:
         return path
 
     def relative(self, text: str) -> str:
-        """A message whose paths are given from the root. A client is not told where that is."""
+        """Make a message's paths relative, so that a client never learns where the root is."""
         if self.path == self.path.parent:
             return text
         return text.replace(f"{self.path}{os.sep}", "").replace(str(self.path), ".")
 
     @contextmanager
-    def unnamed(self) -> Iterator[None]:
-        """Whatever goes wrong within is raised again without the root's own path."""
+    def hidden_in_errors(self) -> Iterator[None]:
+        """Raise any error again as an `InputError` that leaves out the root's own path."""
         try:
             yield
         except Exception as error:  # a reader's library may raise anything, with the path in it
             raise InputError(self.relative(str(error))) from None
 
     def holds(self, path: Path) -> bool:
-        """Resolving stops short at a loop of links, so its result must resolve to itself."""
         real = _real(path)
+        # Resolving stops early at a loop of links, so the result must also resolve to itself.
         return real.is_relative_to(self.path) and _real(real) == real
 
 

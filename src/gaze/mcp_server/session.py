@@ -1,8 +1,8 @@
-"""One client's connection to the viewer.
+"""This connects one client to the viewer.
 
 The client's model takes the place of an adapter: each call steps a `Rollout` as a reply would.
 So the client gets just what a model gets, and leaves a trace that replays like any other. Each
-study that is opened begins a new episode, and what comes before the first is an episode too.
+study that is opened begins a new episode. The calls before the first study are an episode too.
 """
 
 from __future__ import annotations
@@ -41,12 +41,12 @@ _ONE_BOX: Json = {"properties": {"box": {"format": "box"}}}
 @dataclass(frozen=True)
 class Response:
     parts: list[Json]
-    """Text and pictures, as in a Chat Completions message."""
-    failed: bool = False
+    """These are text and pictures, in the form of a Chat Completions message."""
+    failed: bool
 
 
 class _ClosedError(GazeError, asyncio.CancelledError):
-    """How every episode here ends. The trace gives its cause as `cancelled`."""
+    """This ends every episode, since a server sees no answer. The trace's cause is `cancelled`."""
 
 
 class Session:
@@ -87,10 +87,10 @@ class Session:
         self.instructions = wording.instructions(box_format, arm.toolset)
         self._turn = asyncio.Lock()
         self._rollout: Rollout | None = None
-        self._opened: list[ImageInput] | None = None
+        self._opened: list[ImageInput] | None = None  # these wait for their episode to begin
 
     async def call(self, name: str, arguments: Json) -> Response:
-        """Calls run in turn. A cancelled one still ends, or the trace would lack its effect."""
+        """Run one call at a time. A cancelled call still finishes, so that the trace records it."""
         return await asyncio.shield(self._call(name, arguments))
 
     def close(self) -> None:
@@ -129,7 +129,7 @@ class Session:
         self._rollout = await self._harness.begin(assignment, next(self._trace_paths))
         return self._rollout
 
-    # What follows are the tools that only a client needs.
+    # The methods below are tools that only a client has. Its model reads their docstrings.
 
     def list_studies(
         self,
@@ -137,7 +137,7 @@ class Session:
         offset: Annotated[int, Range(0), "How many names to pass over."] = 0,
     ) -> str:
         """List the files and folders that open_study may be given. A folder's name ends in /."""
-        with self._root.unnamed():
+        with self._root.hidden_in_errors():
             entries = self._root.find(folder).iterdir()
             shown = sorted(e for e in entries if not e.name.startswith(".") and self._root.holds(e))
             names = [each.name + "/" * each.is_dir() for each in shown]
@@ -148,7 +148,7 @@ class Session:
         path: Annotated[str, "A DICOM file, folder or zip, a volume or a picture, in the root."],
     ) -> str:
         """Open a scan in the viewer, in place of any other. Views are numbered from 0 again."""
-        with self._root.unnamed():
+        with self._root.hidden_in_errors():
             study, display = self._root.find_study(path), self._harness.setup.display
             self._opened = load_images(study, None, self._config.image, display)
         return f"Opened {path}."
@@ -160,7 +160,7 @@ class Session:
         if not (self._rollout and (views := self._rollout.views)):
             raise ToolExecutionError(wording.NO_STUDY)
         mapper = BoxMapper(views, self._box_format, last_turn=False)
-        if max(box) < 2 and view < len(views):
+        if max(box) < 2 and view < len(views):  # the box is in fractions of the view
             width, height = views[view].size
             box = list(Affine(a=width, e=height).rect(box))
             mapper.box_format = BoxFormat.XYXY_PX

@@ -1,4 +1,4 @@
-"""A session, spoken through the official SDK on standard input and output."""
+"""This serves a session over standard input and output, through the official SDK."""
 
 from __future__ import annotations
 
@@ -16,12 +16,9 @@ from gaze.tools.tool import Tool
 from gaze.version import __version__
 
 
-def serve(session: Session) -> None:
+async def serve(session: Session) -> None:
     """Answer one client until it hangs up."""
-    asyncio.run(_serve(session))
 
-
-async def _serve(session: Session) -> None:
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(_listed, session.tools)))
 
@@ -29,9 +26,8 @@ async def _serve(session: Session) -> None:
         _context: object, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         response = await session.call(params.name, params.arguments or {})
-        return types.CallToolResult(
-            content=list(map(_content, response.parts)), is_error=response.failed
-        )
+        content = list(map(_content, response.parts))
+        return types.CallToolResult(content=content, is_error=response.failed)
 
     server = Server(
         "gaze",
@@ -46,7 +42,7 @@ async def _serve(session: Session) -> None:
 
 
 def _seal_on_signals(session: Session) -> None:
-    """The thread that reads standard input cannot be cancelled, so the signal must end it."""
+    """Seal the trace, then raise the signal again, since a read of stdin cannot be cancelled."""
     loop = asyncio.get_running_loop()
 
     def stop(number: int) -> None:
@@ -61,7 +57,7 @@ def _seal_on_signals(session: Session) -> None:
 
 
 def _listed(tool: Tool) -> types.Tool:
-    """None is read-only, since every call is written to a trace. None changes a scan."""
+    """Describe a tool. It is never marked read-only, because each call is written to a trace."""
     hints = types.ToolAnnotations(
         read_only_hint=False, destructive_hint=False, open_world_hint=tool.category == "search"
     )

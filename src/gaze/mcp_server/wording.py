@@ -1,4 +1,4 @@
-"""What the server says to a client, and of it in a trace."""
+"""This holds what the server says to a client, and what a trace says about the client."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ def instructions(box_format: BoxFormat, toolset: str) -> str:
 
 
 def study(images: Sequence[ImageInput]) -> str:
-    """A line for each image. Like a view's label, it holds no identity tag."""
+    """Describe each image in a line that holds nothing of the patient's identity."""
     sources = filter(None, (image.source for image in images))
     return "\n".join(f"image {at}: {_facts(source)}" for at, source in enumerate(sources))
 
 
 def listing(names: Sequence[str], offset: int, limit: int) -> str:
-    """As many names as fit in `limit` characters, and how to get the rest."""
+    """List as many names as fit in `limit` characters, and say how to get the rest."""
     lengths = accumulate(len(name) + 1 for name in names[offset:])
     end = offset + sum(length < limit - 100 for length in lengths)
     more = [f"({len(names) - end} more, from offset {end})"] if end < len(names) else []

@@ -1,4 +1,4 @@
-"""Rewards, and environments in which a policy uses the real viewer. Most need no extra."""
+"""This offers rewards, and environments in which a policy uses the viewer. Most need no extra."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""NOVA as the MedMarks environment poses it: with the history, no tools, and a reward of its own.
+"""This poses NOVA as MedMarks does: with the history, without tools, and with its own reward.
 
 That reward is not one of NOVA's metrics, so its figures compare only with each other.
 """
@@ -61,7 +61,7 @@ class MedMarksNova(Benchmark):
         return {"split": self.split, "task": task, "iou_threshold": self.iou_threshold}
 
     def load(self, data: Path | None) -> list[Case]:
-        """From prepared rows if the folder has them, else from NOVA's own files."""
+        """Read the folder's prepared rows if it has them, and otherwise NOVA's own files."""
         named = (f"{self.split}.jsonl", f"nova_{self.split}.jsonl")
         places = [*(data / name for name in named), data] if data else []
         if path := next((p for p in places if p.suffix == ".jsonl" and p.is_file()), None):
@@ -100,7 +100,7 @@ def load_environment(
     data_dir: Path | str | None = None,
     **options: Any,
 ) -> Any:
-    """The environment for verifiers 0.3. Other options go to `Environment.of_benchmark`."""
+    """Return the environment for verifiers 0.3. Other options go to `Environment.of_benchmark`."""
     from gaze.verifiers.v0 import bound
 
     benchmark = MedMarksNova(split, task, iou_threshold)

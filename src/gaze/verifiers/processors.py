@@ -1,4 +1,4 @@
-"""From a processor to a verifiers 0.3 environment."""
+"""This turns a processor into an environment for verifiers 0.3."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from gaze.training.rows import TRUTH_FIELDS, exclusions_of, images_of, without_t
 
 
 class VerifiableProcessorMixin(ABC):
-    """Give a processor a reward, and it can be trained on."""
+    """This gives a processor a reward, so that a policy can be trained on its task."""
 
     truth_fields: ClassVar[Sequence[str]] = TRUTH_FIELDS
-    """The fields of a case that the reward is given and the prompts are not."""
+    """These fields of a case are given to the reward and kept out of the prompts."""
 
     @abstractmethod
     def get_reward_function(self) -> BaseRewardFunction: ...
@@ -36,7 +36,7 @@ class VerifiableProcessorMixin(ABC):
         image_base_path: Path | str | None = None,
         **processor_kwargs: Any,
     ) -> type[Any]:
-        """A class of environments in which the policy takes the place of the model."""
+        """Return an environment class in which the policy takes the place of the model."""
         make: Callable[..., Any] = partial(cls, **processor_kwargs)
 
         def processor(turns: int) -> AgenticProcessorBase:
@@ -48,7 +48,7 @@ class VerifiableProcessorMixin(ABC):
 
 
 class GazeAdapter:
-    """Lets a verifiers program use a processor."""
+    """This lets a verifiers program use a processor."""
 
     def __init__(self, processor: AgenticProcessorBase) -> None:
         self.processor = processor
@@ -61,7 +61,7 @@ class GazeAdapter:
         metadata = without_truth(info, self.processor)
         metadata["user_prompt"] = content_text(next(asked, None))
         images, excluded = images_of(info, Path.cwd()), exclusions_of(info)
-        guard: Json = {"exclude": excluded} if excluded else {}  # an override may not take it
+        guard: Json = {"exclude": excluded} if excluded else {}  # an override may lack this keyword
         result = await self.processor.analyze(images, metadata, **guard)
         calls = [call for turn in result.turns for call in turn.tool_calls]
         return {
@@ -75,7 +75,7 @@ class GazeAdapter:
     def create_environment_class(
         self, base_class: type[Any] | None = None, **env_kwargs: Any
     ) -> type[Any]:
-        """As `as_verifiers_env`. A processor with no reward of its own gets an exact match."""
+        """Return an environment class for this processor. The default reward is an exact match."""
         name, defaults = type(self.processor).__name__, {"max_turns": self.processor.max_turns}
         made = _environment_class(
             name, partial(with_max_turns, self.processor), **defaults | env_kwargs

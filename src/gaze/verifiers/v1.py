@@ -1,4 +1,4 @@
-"""Bindings for verifiers 0.4 and later: a taskset, and the harness that steps its attempts."""
+"""These are the bindings for verifiers 0.4 and later: a taskset, and a harness that runs it."""
 
 from __future__ import annotations
 
@@ -29,18 +29,18 @@ __all__ = ["GazeHarness", "GazeTaskset"]
 
 class GazeTasksetConfig(vf.TasksetConfig):
     benchmark: str = "nova"
-    """A benchmark's name, a file of cases or FILE.py:CLASS."""
+    """This is a benchmark's name, a file of cases or FILE.py:CLASS."""
     data: Path | None = None
-    """The data set's folder, if not the hub."""
+    """The data set is read from this folder instead of the hub."""
     options: dict[str, Any] = Field(default_factory=dict)
-    """Further keywords of `Environment.of_benchmark`."""
+    """These are further keywords of `Environment.of_benchmark`."""
 
 
 class GazeData(vf.TaskData):
-    """It has no `prompt`, because the real one needs the case's pixels."""
+    """This describes one task. Its `prompt` is empty, as the real one needs the case's pixels."""
 
     environment: str
-    """The keywords that make the environment, as JSON, for a harness in another process."""
+    """This holds the environment's keywords as JSON, so that another process can make it."""
     case: dict[str, Any]
 
 
@@ -65,7 +65,7 @@ class GazeTaskset(vf.Taskset[GazeTask, GazeTasksetConfig]):
 
 
 class GazeHarness(vf.Harness[vf.HarnessConfig]):
-    """Runs in process, and asks the policy through the rollout's own endpoint."""
+    """This steps attempts in process, and asks the policy through the rollout's own endpoint."""
 
     APPENDS_SYSTEM_PROMPT = True
     EXECUTES_CODE = False
@@ -104,7 +104,7 @@ class GazeHarness(vf.Harness[vf.HarnessConfig]):
 
 
 async def _ask(policy: OpenAIAdapter, attempt: Attempt) -> Json:
-    """Sampling is the trainer's business, so the request holds only messages and tools."""
+    """Ask for the next reply. The trainer sets the sampling, so send only messages and tools."""
     profile = Profile(attempts=3)
     body = request_body(ChatRequest(attempt.messages, attempt.tools, "auto", None), profile)
     body["model"] = policy.model_name

@@ -1,4 +1,4 @@
-"""Bindings for verifiers 0.3, whose environments are `MultiTurnEnv`s."""
+"""These are the bindings for verifiers 0.3, whose environments are `MultiTurnEnv`s."""
 
 from gaze.exceptions import MissingExtraError, import_extra
 

@@ -1,4 +1,4 @@
-"""The base for environments that users write turn by turn."""
+"""This holds the base class for environments that users write turn by turn."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from gaze.benchmarks.tables import read_rows
 from gaze.exceptions import InputError
 
 RENAMED_TASK = "case_task"
-"""Where `info` keeps a case's `task`, a name that verifiers reserves."""
+"""`info` keeps a case's `task` under this key, because verifiers reserves the name `task`."""
 
 
 class BaseMultiTurnEnv(vf.MultiTurnEnv):
-    """A `MultiTurnEnv` with cases, a turn count and a log. Rewards come from a `rubric`."""
+    """This adds cases, a turn count and a log to `MultiTurnEnv`. Rewards come from a `rubric`."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class BaseMultiTurnEnv(vf.MultiTurnEnv):
 
 
 def _table(prompts: Sequence[list[Json]], infos: Sequence[Json]) -> Any:
-    """Cells are JSON, because Arrow would force one shape and one type on every row's fields."""
+    """Return a data set of JSON cells, since Arrow would force one shape and type on every row."""
     renamed = ({RENAMED_TASK if k == "task" else k: v for k, v in i.items()} for i in infos)
     columns = {
         "id": list(range(len(infos))),

@@ -1,4 +1,4 @@
-"""An `Environment`, as verifiers 0.3 drives one."""
+"""This lets verifiers 0.3 drive an `Environment`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _ATTEMPT = "gaze_attempt"
 
 
 class BoundEnv(BaseMultiTurnEnv):
-    """The data set's `prompt` is only the question: the real one needs the case's pixels."""
+    """This makes each prompt as its rollout starts, because a prompt needs the case's pixels."""
 
     def __init__(self, environment: Environment, name: str = "GazeEnv", **kwargs: Any) -> None:
         self.environment = environment
@@ -65,7 +65,7 @@ class BoundEnv(BaseMultiTurnEnv):
         return normalize_messages(feedback.messages)
 
     async def max_turns_reached(self, state: Any) -> bool:
-        """No stop here, or the last reply would never be read. The attempt counts its turns."""
+        """Never stop here, or the last reply would go unread. The attempt counts its own turns."""
         return False
 
     @vf.cleanup
@@ -81,7 +81,7 @@ class BoundEnv(BaseMultiTurnEnv):
 
 
 def load_environment(benchmark: str | Path | Benchmark = "nova", **options: Any) -> BoundEnv:
-    """A benchmark or a file of cases. The options are those of `Environment.of_benchmark`."""
+    """Load a benchmark or a file of cases. The options are those of `Environment.of_benchmark`."""
     return BoundEnv(Environment.of_benchmark(benchmark, **options))
 
 
@@ -99,7 +99,7 @@ def tool_calls(state: Any) -> float:
 
 @contextmanager
 def _failing_one_rollout() -> Iterator[None]:
-    """Any other kind of error ends a training, which one bad image or odd answer must not."""
+    """Turn errors into `InfraError`, which fails one rollout. Any other kind ends the training."""
     try:
         yield
     except Exception as error:
@@ -112,7 +112,7 @@ def _outcome(state: Any, name: str) -> float:
 
 
 def _ending(state: Any) -> Json:
-    """Why the last reply stopped and what it used, which its message does not say."""
+    """Return why the last reply stopped and the tokens it used, which its message does not say."""
     if not state.get("trajectory"):
         return {}
     response = state["trajectory"][-1]["response"]
