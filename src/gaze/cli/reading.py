@@ -18,6 +18,7 @@ from gaze.report.marked import save_marked_scans
 from gaze.report.pages.episode import episode_page
 from gaze.report.pages.rendering import save
 from gaze.trace import Trace, events
+from gaze.types import Display
 
 
 def run_and_report(
