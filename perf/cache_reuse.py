@@ -4,8 +4,8 @@ import time
 from importlib.resources import files
 
 import gaze
-from gaze._util.process import configure_process
-from gaze.processor import default_task
+from gaze.agent.processor import default_task
+from gaze.core.util.process import configure_process
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SCAN = str(files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm")

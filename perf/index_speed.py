@@ -19,11 +19,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gaze.config import SearchConfig
-from gaze.retrieval import Literature
+from gaze.core.config import SearchConfig
+from gaze.literature import Literature
 
 FORMS, TOPICS, WORDS, TITLE, QUERIES, BATCH = 500_000, 5_000, 200, 12, 300, 1000
-BUILD = "import sys; from gaze.retrieval.indexing import build_index as b; b(sys.argv[1:2], sys.argv[2])"  # noqa: E501
+BUILD = "import sys; from gaze.literature.indexing import build_index as b; b(sys.argv[1:2], sys.argv[2])"  # noqa: E501
 
 
 def form(rank):

@@ -8,19 +8,19 @@ import time
 from contextlib import suppress
 from itertools import count
 
-from gaze._util.parsing import extract_json_from_text, object_spans, split_thoughts
 from gaze.agent import prose
-from gaze.benchmarks import cells
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import case_scores, normalise_diagnosis
-from gaze.evaluation.prediction import Prediction, prediction_of
+from gaze.core.util.parsing import extract_json_from_text, object_spans, split_thoughts
+from gaze.datasets import cells
+from gaze.exports.spreadsheet import csv_line
+from gaze.literature.dates import read_date
+from gaze.literature.guard import Guard
+from gaze.literature.pubmed import wordings
+from gaze.literature.text import from_html
 from gaze.models.http.text_calls import calls_ending, calls_in_text, known_name
-from gaze.report.exports.spreadsheet import csv_line
-from gaze.report.pages.steps import text_of
-from gaze.retrieval.dates import read_date
-from gaze.retrieval.guard import Guard
-from gaze.retrieval.pubmed import wordings
-from gaze.retrieval.text import from_html
+from gaze.pages.steps import text_of
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import case_scores, normalise_diagnosis
+from gaze.scoring.prediction import Prediction, prediction_of
 from gaze.training.rewards.overlap import IoUReward
 from gaze.training.rewards.text import ExactMatchReward, TokenF1Reward
 

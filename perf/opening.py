@@ -11,14 +11,14 @@ import sys
 import cv2
 import numpy as np
 
-from gaze._util.values import json_text
-from gaze.config import ImageProcessingConfig
-from gaze.imaging.inputs import load_images, patient_of
-from gaze.tools.opening import opening_pictures
-from gaze.tools.registry import ToolRegistry
-from gaze.tools.toolsets import ImageKinds, tools_for
-from gaze.tools.viewer import Viewer
-from gaze.types import Display
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.types import Display
+from gaze.core.util.values import json_text
+from gaze.viewer.inputs import load_images, patient_of
+from gaze.viewer.tools.opening import opening_pictures
+from gaze.viewer.tools.registry import ToolRegistry
+from gaze.viewer.tools.toolsets import ImageKinds, tools_for
+from gaze.viewer.tools.viewer import Viewer
 
 
 def anatomy_pixels(patient, picture) -> float:

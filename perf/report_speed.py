@@ -15,7 +15,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import gaze
-from gaze._util.process import configure_process
+from gaze.core.util.process import configure_process
 
 CASES = 906
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -19,12 +19,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gaze.config import get_config
-from gaze.geometry import clip, compute_iou
-from gaze.imaging.segmentation.choice import load_segmenter
-from gaze.tools.registry import ToolRegistry
-from gaze.tools.typed import tool_from_function
-from gaze.tools.visual.segmenting import segment_region
+from gaze.core.config import get_config
+from gaze.core.geometry import clip, compute_iou
+from gaze.specialists.choice import load_segmenter
+from gaze.viewer.tools.registry import ToolRegistry
+from gaze.viewer.tools.typed import tool_from_function
+from gaze.viewer.tools.visual.segmenting import segment_region
 
 BOXES, POINTS, RESAMPLES = 10, 3, 2000
 

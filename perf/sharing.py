@@ -140,10 +140,10 @@ def trace(turns):
 
 async def mcp(pictures):
     from gaze.agent.setup import Arm
-    from gaze.config import get_config
-    from gaze.geometry import BoxFormat
-    from gaze.mcp_server.root import Root
-    from gaze.mcp_server.session import Session
+    from gaze.cli.mcp_server.root import Root
+    from gaze.cli.mcp_server.session import Session
+    from gaze.core.config import get_config
+    from gaze.core.geometry import BoxFormat
 
     session = Session(
         Root(Path.cwd()), Path("traces"), get_config(), BoxFormat.XYXY_PX, 1024, Arm()

@@ -14,7 +14,7 @@ import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
-from gaze.benchmarks.layouts import find_layout
+from gaze.datasets.layouts import find_layout
 
 STUDIES = Path(__file__).resolve().parents[2] / "shared/data/studies"
 COUNTS = (4, 40)

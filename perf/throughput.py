@@ -10,7 +10,7 @@ from episode.script import CALLS, copies_of
 from episode.slices import SIZES, at_size, parser_with_image
 from episode.with_gaze import make_processor
 
-from gaze._util.process import configure_process
+from gaze.core.util.process import configure_process
 
 LATENCY, TICK, EPISODES_EACH = 1.0, 0.01, 3
 

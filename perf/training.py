@@ -19,8 +19,8 @@ from huggingface_hub import snapshot_download
 from PIL import Image, ImageDraw, ImageFont
 
 import gaze
-from gaze._util.process import configure_process
-from gaze.tools.catalogue import built_in_tools
+from gaze.core.util.process import configure_process
+from gaze.viewer.tools.catalogue import built_in_tools
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 DIGITS = ["2", "4", "5", "7"]

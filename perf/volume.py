@@ -14,9 +14,9 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 
 import gaze
-from gaze._util.process import configure_process
-from gaze.config import ImageProcessingConfig
-from gaze.tools.catalogue import built_in_tools
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.util.process import configure_process
+from gaze.viewer.tools.catalogue import built_in_tools
 
 SHAPE = (600, 512, 512)
 

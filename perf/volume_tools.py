@@ -18,11 +18,11 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from gaze.config import get_config
-from gaze.imaging.masks import read_mask
-from gaze.imaging.segmentation.choice import load_segmenter
-from gaze.tools.catalogue import built_in_tools
-from gaze.tools.registry import ToolRegistry
+from gaze.core.config import get_config
+from gaze.scans.masks import read_mask
+from gaze.specialists.choice import load_segmenter
+from gaze.viewer.tools.catalogue import built_in_tools
+from gaze.viewer.tools.registry import ToolRegistry
 
 LARGE_ML, SMALL_ML, LEAST_SMALL_LESIONS = 5, 0.02, 5
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import gaze
-from gaze.processor import default_task
+from gaze.agent.processor import default_task
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs/images/episode.png"
 SCAN = Path(str(files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm"))

@@ -9,9 +9,9 @@ from typing import Protocol, get_origin
 import gaze
 import gaze.utils
 import gaze.verifiers
-from gaze.config import ImageProcessingConfig
-from gaze.tools.catalogue import built_in_tools
-from gaze.tools.visual.windowing import PRESETS
+from gaze.core.config import ImageProcessingConfig
+from gaze.viewer.tools.catalogue import built_in_tools
+from gaze.viewer.tools.visual.windowing import PRESETS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"

@@ -7,7 +7,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
 import gaze
-from gaze.imaging.readers import read_path
+from gaze.scans.readers import read_path
 
 IDENTITY = {"PatientName": "Testpatient^Zed", "PatientID": "ZX81QQ", "PatientBirthDate": "19570314"}
 

@@ -4,9 +4,9 @@ import nibabel
 import numpy as np
 
 import gaze
-from gaze._util.values import thaw
-from gaze.config import get_config
-from gaze.tools.catalogue import built_in_tools
+from gaze.core.config import get_config
+from gaze.core.util.values import thaw
+from gaze.viewer.tools.catalogue import built_in_tools
 
 SHAPE, SPACING = (30, 64, 80), (2.0, 1.0, 1.0)
 """Slices, rows and columns. A voxel's place in the patient is its index times the spacing."""
@@ -56,4 +56,4 @@ class Reader:
     def voxels(self, facts):
         """An outline's voxels, found through its place in the patient alone."""
         places = np.moveaxis(np.indices(SHAPE), 0, -1) * SPACING
-        return gaze.mask.Mask(**facts["mask"]).contains(places[..., ::-1])
+        return gaze.core.mask.Mask(**facts["mask"]).contains(places[..., ::-1])

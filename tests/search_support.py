@@ -11,10 +11,10 @@ from aiohttp import web
 from PIL import Image
 from support import blob, serve
 
-from gaze.config import SearchConfig
-from gaze.retrieval import Literature
-from gaze.tools.registry import ToolRegistry
-from gaze.tools.search import create_search_tools
+from gaze.core.config import SearchConfig
+from gaze.literature import Literature
+from gaze.viewer.tools.registry import ToolRegistry
+from gaze.viewer.tools.search import create_search_tools
 
 KEY = "made-up-key"
 HTML = b"<!DOCTYPE html><html><body><p>Down for maintenance<br></body></html>"

@@ -7,7 +7,7 @@ from aiohttp import web
 from support import FINDING_SCHEMA, blob, completion
 
 import gaze
-from gaze.tools.catalogue import built_in_tools
+from gaze.viewer.tools.catalogue import built_in_tools
 
 HELLO = [{"role": "user", "content": "Hello."}]
 ALL_BUT_INVERT = {tool.name for tool in built_in_tools(gaze.ImageProcessingConfig())} - {"invert"}

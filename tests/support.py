@@ -19,7 +19,7 @@ from PIL import Image
 
 import gaze
 from gaze.cli import main
-from gaze.messages import parts_of
+from gaze.models.messages import parts_of
 
 BOX = {"type": "array", "items": {"type": "number"}, "minItems": 4, "maxItems": 4, "format": "box"}
 BOX_SCHEMA = {"type": "object", "properties": {"box": BOX}, "required": ["box"]}

@@ -13,7 +13,7 @@ from studies import save_volume, write_rows
 from support import FINDING_SCHEMA, Scripted, blob, pictures_in, run_gaze, serve, text_in
 
 import gaze
-from gaze.benchmarks.layouts.scans import look_like_a_cohort
+from gaze.datasets.layouts.scans import look_like_a_cohort
 from gaze.runs.run import Run
 
 FINDING = {"label": "mass", "box": {"view": 0, "box": [60, 40, 120, 90]}, "confidence": 0.9}

@@ -16,10 +16,10 @@ from benchmark_folders import picture, write
 from support import serve
 
 from gaze import InputError, score
-from gaze.benchmarks import BENCHMARKS, agentclinic, find_benchmark, restore_benchmark, sources
-from gaze.evaluation.metrics import answer_matches
-from gaze.evaluation.prediction import Prediction
+from gaze.datasets import BENCHMARKS, agentclinic, find_benchmark, restore_benchmark, sources
 from gaze.exceptions import MissingExtraError
+from gaze.scoring.metrics import answer_matches
+from gaze.scoring.prediction import Prediction
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ from support import Call, last_text, run_gaze, serve, text_in, tool_names, turn_
 
 import gaze
 from gaze import evaluate_sync, score
-from gaze.benchmarks import BENCHMARKS, find_benchmark
-from gaze.retrieval.indexing import build_index
+from gaze.datasets import BENCHMARKS, find_benchmark
+from gaze.literature.indexing import build_index
 
 HEADLINES = {
     "nova": ("map50", "map50_95", "coco_ap50", "hit50", "top1", "top5", "rouge_l"),

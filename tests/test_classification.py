@@ -9,10 +9,10 @@ from sklearn import metrics as sk
 from support import serve
 
 import gaze
-from gaze.benchmarks import find_benchmark
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import metrics_of
-from gaze.evaluation.prediction import Prediction, Row
+from gaze.datasets import find_benchmark
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import metrics_of
+from gaze.scoring.prediction import Prediction, Row
 
 LABELS = ("Edema", "Effusion", "Mass")
 KINDS = ("auroc", "auprc", "sensitivity", "specificity", "f1")

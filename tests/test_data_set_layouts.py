@@ -10,11 +10,11 @@ from mask_files import item as dicom_item
 from PIL import Image
 from support import Call, run_gaze, serve
 
-from gaze.benchmarks.layouts import find_layout
-from gaze.config import get_config
+from gaze.core.config import get_config
+from gaze.core.types import Display
+from gaze.datasets.layouts import find_layout
 from gaze.exceptions import InputError
-from gaze.imaging.inputs import load_images
-from gaze.types import Display
+from gaze.viewer.inputs import load_images
 
 FOUR = ["FLAIR", "T1", "T1ce", "T2"]
 

@@ -185,7 +185,10 @@ def test_corrected_labels_make_a_new_run_and_list_what_changed(tmp_path):
 
 def test_a_batch_is_scored_once_it_has_masks_and_again_with_new_ones(study, tmp_path):
     cases = write_rows(tmp_path / "c.jsonl", study)
-    schema = {"type": "object", "properties": {"findings": gaze.processor.default_task.FINDINGS}}
+    schema = {
+        "type": "object",
+        "properties": {"findings": gaze.agent.processor.default_task.FINDINGS},
+    }
     gaze.batch_sync(cases, tmp_path / "run", adapter=Scripted(*boxing()), schema=schema)
     first = gaze.score(tmp_path / "run", truth=cases, out=tmp_path / "first")
     mask = save_volume(tmp_path / "new.nii.gz", block(*OTHER_LESION))

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from gaze.evaluation.match_options import MatchOptions
-from gaze.evaluation.metrics import diagnosis_matches, why_matched
-from gaze.evaluation.text.anatomy import SITES
-from gaze.evaluation.text.lexicon import standard_words
-from gaze.evaluation.text.matching import ontology
-from gaze.evaluation.text.word_classes import OPTIONAL, is_specific
+from gaze.scoring.match_options import MatchOptions
+from gaze.scoring.metrics import diagnosis_matches, why_matched
+from gaze.scoring.text.anatomy import SITES
+from gaze.scoring.text.lexicon import standard_words
+from gaze.scoring.text.matching import ontology
+from gaze.scoring.text.word_classes import OPTIONAL, is_specific
 
 LENIENT = MatchOptions("lenient")
 
@@ -195,8 +195,8 @@ def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
     assert "CC BY 4.0" in head
     assert ontology.RELEASE in head
     program = (
-        "from gaze.evaluation.case import *; from gaze.evaluation.metrics import case_scores\n"
-        "from gaze.evaluation.text.matching.ontology import mondo\n"
+        "from gaze.scoring.case import *; from gaze.scoring.metrics import case_scores\n"
+        "from gaze.scoring.text.matching.ontology import mondo\n"
         "case_scores(Case('a', answer='cyst'), Prediction('glioma'))\n"
         "assert not mondo.cache_info().currsize"
     )

@@ -18,7 +18,7 @@ from PIL import Image
 from search_support import serving
 from support import Call, blob, run_gaze, serve, text_in, tool_names, turn_of
 
-from gaze.schema.walk import resolve
+from gaze.core.schema.walk import resolve
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]

@@ -17,7 +17,7 @@ from PIL import Image
 from support import blob, completion, run_gaze, serve, text_in, turn_of
 
 import gaze
-from gaze.benchmarks.own import OwnCases
+from gaze.datasets.own import OwnCases
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from scipy import stats
 from support import Call, pictures_in, run_gaze, serve, text_in, tool_names, turn_of
 
 import gaze
-from gaze.evaluation.metrics.metric import mean_of
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.statistics import contrast, estimate, t_quantile
+from gaze.scoring.metrics.metric import mean_of
+from gaze.scoring.prediction import Row
+from gaze.scoring.statistics import contrast, estimate, t_quantile
 
 
 def run_arm(folder, arm, script=better_with_tools, **options):

@@ -17,9 +17,9 @@ from pydicom.dataset import Dataset
 from support import BOX_SCHEMA, Call, Scripted, blob, bright_box, pictures_in, run_gaze, serve
 
 import gaze
+from gaze.agent.processor import default_task
 from gaze.exceptions import InputError
-from gaze.processor import default_task
-from gaze.report.exports import export
+from gaze.exports import export
 
 WINDOW = {"WindowCenter": 500, "WindowWidth": 1000}
 SPACE = "1.2.3.9"

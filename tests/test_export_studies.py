@@ -15,9 +15,9 @@ from studies import LESION, block, boxing, head, last_view, save_volume, write_r
 from support import Call, Scripted, blob, bright_box
 
 import gaze
+from gaze.agent.processor.default_task import FINDINGS, record
 from gaze.cli import cases
-from gaze.imaging.masks import read_mask
-from gaze.processor.default_task import FINDINGS, record
+from gaze.scans.masks import read_mask
 
 SCHEMA = record(findings=FINDINGS)
 NAME = "../p 1"

@@ -25,7 +25,7 @@ from support import (
 
 import gaze
 from gaze.exceptions import InputError
-from gaze.report.exports import export
+from gaze.exports import export
 
 TRUE, ELSEWHERE = [60, 40, 120, 90], [200, 100, 260, 150]
 CASES = {

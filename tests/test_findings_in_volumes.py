@@ -10,7 +10,7 @@ from studies import LESION, block, boxing, head, last_view, save_volume, write_s
 from support import Call, Scripted, blob, bright_box
 
 import gaze
-from gaze.processor.default_task import FINDINGS, SCHEMA, record
+from gaze.agent.processor.default_task import FINDINGS, SCHEMA, record
 
 ONLY_FINDINGS = record(findings=FINDINGS)
 

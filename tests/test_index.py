@@ -10,10 +10,10 @@ from search_support import call, ids, made_up_articles, made_up_figures, serving
 from support import FINDING_SCHEMA, run_gaze
 
 import gaze
-from gaze.config import GazeConfig, SearchConfig, config_context
+from gaze.core.config import GazeConfig, SearchConfig, config_context
 from gaze.exceptions import InputError
-from gaze.retrieval import Literature
-from gaze.retrieval.indexing import build_index
+from gaze.literature import Literature
+from gaze.literature.indexing import build_index
 
 RECORDS = [
     {"id": "1", "title": "Sjögren syndrome", "text": "Parotid cysts.", "published": "2001-02"},
@@ -132,7 +132,7 @@ async def test_an_old_record_is_found_behind_many_that_are_withheld(tmp_path):
 async def test_common_words_still_rank_when_there_are_too_many_records_to_read(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("gaze.retrieval.index._BUDGET", 50)
+    monkeypatch.setattr("gaze.literature.index._BUDGET", 50)
     crowd = [{"id": n, "text": "Brain lesion."} for n in range(300)]
     rare = [{"id": "a", "text": "Pontine brain lesion."}, {"id": "b", "text": "Pontine."}]
     literature = index_of(tmp_path, json_lines(rare + crowd))

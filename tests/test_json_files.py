@@ -3,7 +3,7 @@
 import pytest
 
 from gaze import InputError, Profile
-from gaze._util.files import json_lines, read_json_object
+from gaze.core.util.files import json_lines, read_json_object
 
 TEXT = '{\n  "title": "naïve ```",\n  "enum": [1, 2]\n}\n'
 

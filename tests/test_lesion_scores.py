@@ -13,7 +13,7 @@ from studies import LESION, block, boxing, last_view, save_volume, write_rows, w
 from support import Scripted, blob, run_gaze
 
 import gaze
-from gaze.benchmarks.own import OwnCases
+from gaze.datasets.own import OwnCases
 from gaze.verifiers import Environment
 
 SECOND = (-40, -32), (20, 28), (-20, -12)

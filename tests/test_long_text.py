@@ -3,10 +3,10 @@
 import pytest
 
 from gaze.agent import prose
-from gaze.evaluation.metrics import normalise_diagnosis
-from gaze.evaluation.text.words import terms
+from gaze.literature.text import from_html
 from gaze.models.http.text_calls import calls_in_text
-from gaze.retrieval.text import from_html
+from gaze.scoring.metrics import normalise_diagnosis
+from gaze.scoring.text.words import terms
 from gaze.utils import extract_json_from_text
 
 MANY = 200_000

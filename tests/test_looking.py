@@ -152,7 +152,7 @@ def test_tools_take_their_boxes_and_points_on_a_tile(box_format, study):
     x1, y1, x2, y2 = opening.lesion_on(1, tile)
 
     def written(*box):
-        return gaze.geometry.BoxFormat(box_format).write(box, opening.views[1].size)
+        return gaze.core.geometry.BoxFormat(box_format).write(box, opening.views[1].size)
 
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
     middle, left, right = (written(at, y, at, y)[:2] for at in (x, x1, x2))

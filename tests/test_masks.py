@@ -9,12 +9,12 @@ from mask_files import block, nifti, rtstruct, seg, series, square
 from PIL import Image
 from support import run_gaze
 
-from gaze.config import ImageProcessingConfig
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.mask import largest_slice
 from gaze.exceptions import InputError
-from gaze.imaging.masks import read_mask
-from gaze.imaging.masks.outline import count_components
-from gaze.imaging.readers import read_path
-from gaze.mask import largest_slice
+from gaze.scans.masks import read_mask
+from gaze.scans.readers import read_path
+from gaze.viewer.mask_outline import count_components
 
 CONFIG = ImageProcessingConfig()
 GRID = np.diag([2.0, 2.0, 3.0, 1.0])

@@ -16,8 +16,8 @@ from dicoms import IDENTITY, write_dicom, write_series
 from support import bright_box, decode, run_gaze
 
 import gaze
-from gaze.config import get_config
-from gaze.tools.catalogue import built_in_tools
+from gaze.core.config import get_config
+from gaze.viewer.tools.catalogue import built_in_tools
 
 if importlib.util.find_spec("mcp"):
     from mcp import Client, StdioServerParameters, stdio_client

@@ -7,11 +7,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import case_scores, metrics_of
-from gaze.evaluation.prediction import Prediction, Row
+from gaze.core.geometry import clip
 from gaze.exceptions import InputError
-from gaze.geometry import clip
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import case_scores, metrics_of
+from gaze.scoring.prediction import Prediction, Row
 
 HERE, THERE, NOWHERE = (0, 0, 10, 10), (20, 20, 30, 30), (50, 50, 60, 60)
 

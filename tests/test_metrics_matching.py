@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import (
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import (
     answer_matches,
     case_scores,
     diagnosis_matches,
@@ -11,8 +11,8 @@ from gaze.evaluation.metrics import (
     normalise_diagnosis,
     token_f1,
 )
-from gaze.evaluation.prediction import Prediction
-from gaze.evaluation.text.caption_terms import is_abnormal
+from gaze.scoring.prediction import Prediction
+from gaze.scoring.text.caption_terms import is_abnormal
 
 OPTIONS = ("Pneumonia", "Pleural effusion", "Tension pneumothorax", "Pneumothorax")
 VERDICTS = ("yes", "no", "maybe")

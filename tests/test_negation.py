@@ -2,10 +2,10 @@
 
 import pytest
 
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import answer_matches, diagnosis_matches
-from gaze.evaluation.text.caption_terms import is_abnormal
-from gaze.evaluation.text.tables import phrases_in, read_table
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import answer_matches, diagnosis_matches
+from gaze.scoring.text.caption_terms import is_abnormal
+from gaze.scoring.text.tables import phrases_in, read_table
 
 TABLE = read_table("negation")
 QUESTION = Case("1", answer="glioma", choices=["glioma", "abscess"])

@@ -6,7 +6,7 @@ import pytest
 from benchmark_folders import picture, work_of, write, write_csv, write_lines, write_parquet
 
 from gaze import InputError
-from gaze.benchmarks import find_benchmark, restore_benchmark
+from gaze.datasets import find_benchmark, restore_benchmark
 
 ROWS = [
     {"id": "007", "image": "é 1.png", "diagnosis": "Cyst, naïve", "boxes": [[1.5, 2, 30, 40]]},

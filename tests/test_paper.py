@@ -13,10 +13,10 @@ from support import Scripted, blob, text_in
 
 import gaze
 from gaze.cli import compare
-from gaze.evaluation import curves
-from gaze.evaluation.lesions.result import Claim, Match
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.statistics import holm
+from gaze.scoring import curves
+from gaze.scoring.lesions.result import Claim, Match
+from gaze.scoring.prediction import Row
+from gaze.scoring.statistics import holm
 
 ODD = r"_a$\bad{$ & 5% | <b>#"
 BOX = [60, 40, 120, 90]
@@ -36,7 +36,7 @@ def reader(right):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gaze.evaluation.statistics._draws", lambda _: range(100))
+        patch.setattr("gaze.scoring.statistics._draws", lambda _: range(100))
         yield make_runs(tmp_path_factory.mktemp("paper"))
 
 

@@ -7,9 +7,9 @@ import pytest
 from benchmark_folders import write, write_csv, write_lines
 
 from gaze import InputError, score
-from gaze.benchmarks import find_benchmark, read_predictions
-from gaze.evaluation.case import Case
-from gaze.evaluation.prediction import Prediction
+from gaze.datasets import find_benchmark, read_predictions
+from gaze.scoring.case import Case
+from gaze.scoring.prediction import Prediction
 
 CASES = [Case("1"), Case("b", ["/scans/b.png"]), Case("c", question="Which?", diagnosis="x")]
 ROW = {

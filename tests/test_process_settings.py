@@ -19,7 +19,7 @@ cv2.setNumThreads(3)
 before = settings()
 
 import gaze
-from gaze.benchmarks import find_benchmark
+from gaze.datasets import find_benchmark
 from gaze.cli import main
 from support import DONE, Call, Scripted
 

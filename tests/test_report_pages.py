@@ -13,8 +13,8 @@ from studies import LESION, block, boxing, head, last_view, save_volume, write_r
 from support import BOX_SCHEMA, DONE, FINDING_SCHEMA, Call, Scripted, blob, bright_box, pictures_in
 
 import gaze
-from gaze.processor.default_task import FINDINGS, record
-from gaze.retrieval import Hit
+from gaze.agent.processor.default_task import FINDINGS, record
+from gaze.literature import Hit
 
 QUIET = [
     "--disable-background-networking",
@@ -28,7 +28,7 @@ QUIET = [
 @pytest.fixture(scope="module", autouse=True)
 def few_resamples():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gaze.evaluation.statistics._draws", lambda _: range(100))
+        patch.setattr("gaze.scoring.statistics._draws", lambda _: range(100))
         yield
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaze.benchmarks.gemex import Gemex
+from gaze.datasets.benchmarks.gemex import Gemex
 from gaze.verifiers import (
     BaseRewardFunction,
     BenchmarkReward,

@@ -10,13 +10,13 @@ from nltk.translate.meteor_score import single_meteor_score
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics.bleu import BLEU
 
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import case_scores, metrics_of
-from gaze.evaluation.metrics.metric import mean_of
-from gaze.evaluation.metrics.shared_words import bleu_counts
-from gaze.evaluation.prediction import Prediction, Row
-from gaze.evaluation.summary import summarise
-from gaze.evaluation.text.words import words
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import case_scores, metrics_of
+from gaze.scoring.metrics.metric import mean_of
+from gaze.scoring.metrics.shared_words import bleu_counts
+from gaze.scoring.prediction import Prediction, Row
+from gaze.scoring.summary import summarise
+from gaze.scoring.text.words import words
 
 PIECES = [
     "mass",

@@ -9,7 +9,7 @@ from search_support import HTML, call, ids, made_up_figures, png, serving
 from support import BOX_SCHEMA, Call, Scripted, blob, pictures_in, run_gaze
 
 import gaze
-from gaze.config import GazeConfig, config_context
+from gaze.core.config import GazeConfig, config_context
 
 
 @pytest.fixture

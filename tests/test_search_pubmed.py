@@ -9,7 +9,7 @@ from aiohttp import web
 from search_support import HTML, KEY, call, ids, made_up_articles, made_up_ids, serving
 from support import run_gaze
 
-from gaze.retrieval import SearchError
+from gaze.literature import SearchError
 
 
 @pytest.fixture

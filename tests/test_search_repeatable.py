@@ -12,11 +12,11 @@ from search_support import call, ids, made_up_articles, made_up_figures, made_up
 from support import DONE, FINDING_SCHEMA, Call, Scripted, last_text, spawn_gaze
 
 import gaze
-from gaze.config import CacheConfig, GazeConfig, SearchConfig, config_context
+from gaze.core.config import CacheConfig, GazeConfig, SearchConfig, config_context
 from gaze.exceptions import InputError
-from gaze.retrieval import Literature, SearchError
-from gaze.tools.registry import ToolRegistry
-from gaze.tools.search import create_search_tools
+from gaze.literature import Literature, SearchError
+from gaze.viewer.tools.registry import ToolRegistry
+from gaze.viewer.tools.search import create_search_tools
 
 
 @pytest.fixture

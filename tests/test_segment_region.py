@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from support import blob, decode
 
-from gaze._util.values import thaw
-from gaze.config import get_config
+from gaze.core.config import get_config
+from gaze.core.geometry import BoxFormat, compute_iou
+from gaze.core.util.values import thaw
 from gaze.exceptions import ToolExecutionError
-from gaze.geometry import BoxFormat, compute_iou
-from gaze.tools.registry import ToolRegistry
-from gaze.tools.toolsets import create_visual_tools
-from gaze.tools.typed import tool_from_function
-from gaze.tools.visual.segmenting import segment_region
+from gaze.viewer.tools.registry import ToolRegistry
+from gaze.viewer.tools.toolsets import create_visual_tools
+from gaze.viewer.tools.typed import tool_from_function
+from gaze.viewer.tools.visual.segmenting import segment_region
 
 TIGHT, LOOSE = [110, 70, 170, 110], [95, 72, 160, 130]
 """An ellipse with half-axes of 30 and 20 pixels, and a box that overlaps its own by 0.44."""

@@ -10,7 +10,7 @@ from scipy import ndimage
 from support import blob, decode
 
 import gaze
-from gaze.mask import Mask
+from gaze.core.mask import Mask
 
 LESION, BOX = ellipsoid(), [26, 20, 55, 41]
 COLUMNS = np.arange(SHAPE[2])

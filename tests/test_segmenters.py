@@ -10,7 +10,7 @@ from phantoms import SHAPE, Reader, dice, ellipsoid, saved, scan
 from support import DONE, Call, Scripted, run_gaze, serve
 
 import gaze
-from gaze.imaging.segmentation.choice import load_segmenter
+from gaze.specialists.choice import load_segmenter
 
 BOX = [166, 128, 352, 262]
 """Around the phantom's lesion, on the view that tools start with."""

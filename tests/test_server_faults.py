@@ -25,7 +25,7 @@ from servers import (
 from support import BOX_SCHEMA, Call, blob, bright_box, completion, pictures_in, serve, turn_of
 
 import gaze
-from gaze._util import pace
+from gaze.core.util import pace
 from gaze.exceptions import FatalAPIError
 from gaze.models.http import client
 

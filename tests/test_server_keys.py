@@ -10,7 +10,7 @@ from servers import ask, episode, in_order, made_up_body, made_up_error
 from support import DONE, serve
 
 import gaze
-from gaze._util.http import proxy_for
+from gaze.core.util.http import proxy_for
 
 OPENAI, ROUTER, OWN = "sk-proj-made-up-openai", "sk-or-v1-made-up-router", "own-key-made-up-123456"
 OPENAI_URL, ROUTER_URL = "https://api.openai.com/v1", "https://openrouter.ai/api/v1"

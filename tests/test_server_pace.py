@@ -13,7 +13,7 @@ from servers import HELLO
 from support import completion
 
 import gaze
-from gaze._util import pace
+from gaze.core.util import pace
 
 LATENCY = 0.1
 

@@ -10,7 +10,7 @@ from servers import ask, episode, made_up_body
 from support import DONE, Call, completion, last_text, serve
 
 import gaze
-from gaze._util.data_files import read_data
+from gaze.core.util.data_files import read_data
 from gaze.models import profiles
 from gaze.models.http import faults
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import answer_matches, case_scores
-from gaze.evaluation.prediction import Prediction
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import answer_matches, case_scores
+from gaze.scoring.prediction import Prediction
 from gaze.training.rewards.benchmark import BenchmarkReward
 from gaze.training.rewards.text import ExactMatchReward, TokenF1Reward
 

@@ -6,10 +6,10 @@ import random
 
 from nltk.stem.porter import PorterStemmer
 
-from gaze.evaluation.text.matching.ontology import mondo
-from gaze.evaluation.text.porter import porter_stem
-from gaze.evaluation.text.tables import read_table
-from gaze.evaluation.text.words import words
+from gaze.scoring.text.matching.ontology import mondo
+from gaze.scoring.text.porter import porter_stem
+from gaze.scoring.text.tables import read_table
+from gaze.scoring.text.words import words
 
 
 def disagreements(vocabulary):

@@ -9,7 +9,7 @@ from PIL import Image
 from support import rechained
 
 import gaze
-from gaze.retrieval import Literature
+from gaze.literature import Literature
 
 
 @pytest.fixture

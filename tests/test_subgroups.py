@@ -18,7 +18,7 @@ ROWS = [
 
 @pytest.fixture(autouse=True)
 def fewer_resamples(monkeypatch):
-    monkeypatch.setattr("gaze.evaluation.statistics.RESAMPLES", 500)
+    monkeypatch.setattr("gaze.scoring.statistics.RESAMPLES", 500)
 
 
 def evaluate(folder, name, reply, rows=ROWS, **options):

@@ -7,7 +7,7 @@ from benchmark_folders import agentclinic, nova, write_lines
 from support import serve
 
 import gaze
-from gaze.benchmarks import find_benchmark
+from gaze.datasets import find_benchmark
 
 
 class Misnamed(gaze.Benchmark):

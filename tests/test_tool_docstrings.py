@@ -1,7 +1,7 @@
 """What a model is told about a tool that is a plain function."""
 
 import gaze
-from gaze.tools.typed import tool_from_function
+from gaze.viewer.tools.typed import tool_from_function
 
 
 def described(docstring):

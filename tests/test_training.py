@@ -13,10 +13,10 @@ from support import BOX_SCHEMA, Call, Scripted, blob, run_gaze
 from tiny_models import write_tiny_lm, write_tiny_vlm
 
 import gaze
+from gaze.agent.trace.events import Reply
 from gaze.exceptions import GazeError, InputError, ModelSetupError
-from gaze.tools.catalogue import built_in_tools
-from gaze.trace.events import Reply
 from gaze.verifiers import Environment
+from gaze.viewer.tools.catalogue import built_in_tools
 
 TOOLS = built_in_tools(gaze.ImageProcessingConfig(), search=False)
 VIEWER = {

@@ -9,7 +9,7 @@ from mask_files import block, nifti, seg, series
 from support import Call, Scripted, run_gaze
 
 import gaze
-from gaze.processor.default_task import FINDINGS, record
+from gaze.agent.processor.default_task import FINDINGS, record
 
 VOLUME = np.full((12, 48, 48), 100, np.int16)
 VOLUME[5:9, 20:30, 20:30] = 900

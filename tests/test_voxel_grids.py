@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 from support import Call, Scripted
 
 import gaze
-from gaze.imaging.masks import read_mask
-from gaze.imaging.series import Series
-from gaze.mask import Mask
-from gaze.space import VoxelGrid
+from gaze.core.mask import Mask
+from gaze.core.space import VoxelGrid
+from gaze.scans.masks import read_mask
+from gaze.scans.series import Series
 
 SLOPE = np.array([0.7, -1.3, 2.1])
 

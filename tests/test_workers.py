@@ -18,7 +18,7 @@ from search_support import made_up_ids, serving
 from support import Call, Scripted, run_gaze, serve, turn_of
 
 import gaze
-from gaze.benchmarks.own import OwnCases
+from gaze.datasets.own import OwnCases
 from gaze.runs.arms import ARMS
 from gaze.runs.plan import make_plan
 from gaze.runs.workers.messages import Configure, Done, RunCase, WorkerLostError

@@ -9,7 +9,7 @@ import gaze
 from episode.script import SCHEMA, SYSTEM, TURNS, USER, time_rounds
 
 try:
-    from gaze._util.process import configure_process
+    from gaze.core.util.process import configure_process
 except ModuleNotFoundError:  # gaze-vlm has no such settings, and 0.1.0 makes them on import
 
     def configure_process():

@@ -15,7 +15,7 @@ from test_documentation import BLOCK, ROOT
 
 import gaze
 from gaze import AgenticProcessorBase
-from gaze.benchmarks import BENCHMARKS, find_benchmark
+from gaze.datasets import BENCHMARKS, find_benchmark
 from gaze.verifiers import (
     BaseMultiTurnEnv,
     ExactMatchReward,

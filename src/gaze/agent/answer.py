@@ -10,23 +10,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gaze._util.parsing import object_spans, parse_json, split_thoughts, whole_object
-from gaze._util.values import Json, dumps, json_text, loads, shorten, thaw
 from gaze.agent import prose
 from gaze.agent.boxes import BoxMapper
 from gaze.agent.episode import Episode, Move
 from gaze.agent.hooks import Referee
 from gaze.agent.lesions import LesionReader
-from gaze.geometry import Region
-from gaze.messages import ChatReply
-from gaze.schema.check import violations
-from gaze.schema.coerce import as_bool, coerce
-from gaze.schema.strict import drop_optional_nulls
-from gaze.schema.walk import expand, rewrite
-from gaze.task import Task
-from gaze.trace import Recorder
-from gaze.trace.events import Decision
-from gaze.types import Picture, ToolResult
+from gaze.agent.task import Task
+from gaze.agent.trace import Recorder
+from gaze.agent.trace.events import Decision
+from gaze.core.geometry import Region
+from gaze.core.schema.check import violations
+from gaze.core.schema.coerce import as_bool, coerce
+from gaze.core.schema.strict import drop_optional_nulls
+from gaze.core.schema.walk import expand, rewrite
+from gaze.core.types import Picture, ToolResult
+from gaze.core.util.parsing import object_spans, parse_json, split_thoughts, whole_object
+from gaze.core.util.values import Json, dumps, json_text, loads, shorten, thaw
+from gaze.models.messages import ChatReply
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gaze._util.values import Json, json_text, shorten
-from gaze.geometry import (
+from gaze.core.geometry import (
     Affine,
     BoxFormat,
     Panel,
@@ -18,9 +17,10 @@ from gaze.geometry import (
     numbers_schema,
     ordered,
 )
-from gaze.schema.coerce import as_number
-from gaze.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
-from gaze.types import Picture
+from gaze.core.schema.coerce import as_number
+from gaze.core.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
+from gaze.core.types import Picture
+from gaze.core.util.values import Json, json_text, shorten
 
 BOX_ON_VIEW = '{"view": N, "box": [...]}'
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from gaze._util.parsing import whole_object
-from gaze._util.values import MAX_DEPTH, Json, json_text, loads, thaw, too_deep
-from gaze.types import ToolCall
+from gaze.core.types import ToolCall
+from gaze.core.util.parsing import whole_object
+from gaze.core.util.values import MAX_DEPTH, Json, json_text, loads, thaw, too_deep
 
 
 def without_deep_values(call: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from gaze._util.values import Json, thaw
-from gaze.geometry import Size
-from gaze.imaging.encoding import black
-from gaze.messages import DROPPED, WITHHELD, picture_parts, text_part
-from gaze.task import Withheld
-from gaze.trace import Recorder
-from gaze.trace.events import Dropped, Message
-from gaze.types import EncodedImage, Picture
+from gaze.agent.task import Withheld
+from gaze.agent.trace import Recorder
+from gaze.agent.trace.events import Dropped, Message
+from gaze.core.geometry import Size
+from gaze.core.types import EncodedImage, Picture
+from gaze.core.util.values import Json, thaw
+from gaze.models.messages import DROPPED, WITHHELD, picture_parts, text_part
+from gaze.viewer.encoding import black
 
 _FORGOTTEN = EncodedImage("", "")
 

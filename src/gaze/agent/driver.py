@@ -8,12 +8,12 @@ from typing import Any
 
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
-from gaze.exceptions import ContextOverflowError, ModelError
-from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
+from gaze.core.errors import ContextOverflowError, ModelError
+from gaze.core.types import GenerationLog, RunConfig, Usage
+from gaze.models.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.models.profiles import Profile
 from gaze.models.protocol import AdapterProtocol
 from gaze.models.unsent import unsent, warn_once
-from gaze.types import GenerationLog, RunConfig, Usage
 
 _OVERFLOW_ADVICE = (
     "Every picture but the scan has been dropped. Give the model a longer context, or lower "

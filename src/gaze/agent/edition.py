@@ -12,20 +12,21 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from gaze._util.values import dumps
+from gaze.core.util.values import dumps
 
 _SPEAKING = (
-    *("agent/*.py", "tools/**/*.py", "schema/c*.py", "schema/strict.py", "messages.py"),
-    *("imaging/encoding.py", "imaging/series.py", "_util/parsing.py"),
-    *(
-        "imaging/montages.py",
-        "imaging/subtraction.py",
-        "imaging/rendering.py",
-        "imaging/view*.py",
-        "imaging/patient.py",
-    ),
+    "agent/*.py",
+    "core/schema/c*.py",
+    "core/schema/strict.py",
+    "core/util/parsing.py",
+    "models/messages.py",
+    "scans/patient.py",
+    "scans/series.py",
+    *(f"viewer/{name}.py" for name in ("encoding", "montages", "rendering", "subtraction")),
+    "viewer/view*.py",
+    "viewer/tools/**/*.py",
 )
-_SILENT = ("edition.py", "harness.py", "replay.py", "setup.py")
+_SILENT = ("edition.py", "harness.py", "prompts.py", "replay.py", "setup.py")
 
 
 @cache

@@ -17,8 +17,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
-from gaze.messages import ToolChoice
-from gaze.task import Rules
+from gaze.agent.task import Rules
+from gaze.models.messages import ToolChoice
 
 
 class Move(StrEnum):

@@ -13,26 +13,26 @@ from gaze.agent.hooks import Referee, SchemaReferee
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Setup
-from gaze.exceptions import InputError
-from gaze.imaging.inputs import ImageInput, Images
-from gaze.imaging.patient import Patient
-from gaze.imaging.scan_cache import ScanCache, SharedScans
-from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
-from gaze.imaging.segmentation.protocol import Segmenter
+from gaze.agent.task import Task
+from gaze.agent.trace import Listener, Recorder, Sink
+from gaze.agent.trace.events import CaseName, EpisodeSettings, Start
+from gaze.core.errors import InputError
+from gaze.core.schema.answer_format import answer_format
+from gaze.core.types import Picture
+from gaze.literature import Literature
 from gaze.models.choice import ModelHandle
 from gaze.models.profiles import Profile
-from gaze.retrieval import Literature
-from gaze.schema.answer_format import answer_format
-from gaze.task import Task
-from gaze.tools.catalogue import SEGMENTING, Catalogue, Offer, ToolLike
-from gaze.tools.opening import opening_pictures, with_starting_slice
-from gaze.tools.registry import ToolRegistry
-from gaze.tools.revisions import revisions_of
-from gaze.tools.toolsets import ImageKinds
-from gaze.tools.viewer import Viewer
-from gaze.trace import Listener, Recorder, Sink
-from gaze.trace.events import CaseName, EpisodeSettings, Start
-from gaze.types import Picture
+from gaze.scans.patient import Patient
+from gaze.specialists.choice import DEFAULT_SEGMENTER
+from gaze.specialists.protocol import Segmenter
+from gaze.viewer.inputs import ImageInput, Images
+from gaze.viewer.scan_cache import ScanCache, SharedScans
+from gaze.viewer.tools.catalogue import SEGMENTING, Catalogue, Offer, ToolLike
+from gaze.viewer.tools.opening import opening_pictures, with_starting_slice
+from gaze.viewer.tools.registry import ToolRegistry
+from gaze.viewer.tools.revisions import revisions_of
+from gaze.viewer.tools.toolsets import ImageKinds
+from gaze.viewer.tools.viewer import Viewer
 
 _NO_PROFILE = Profile()
 

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
 
-from gaze._util.values import Json, dumps, shorten
-from gaze.exceptions import InputError
-from gaze.schema.coerce import clamp_confidence
-from gaze.types import ToolCall, ToolResult, Turn
+from gaze.core.errors import InputError
+from gaze.core.schema.coerce import clamp_confidence
+from gaze.core.types import ToolCall, ToolResult, Turn
+from gaze.core.util.values import Json, dumps, shorten
 
 
 class Toolbox(Protocol):

@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gaze._util.values import Json, json_text, shorten
-from gaze.description import ImageDescription
-from gaze.geometry import Region
-from gaze.mask import Mask
-from gaze.schema.coerce import as_number
-from gaze.schema.walk import Node, map_schema, rewrite
-from gaze.task import Task
-from gaze.types import ToolResult
+from gaze.agent.task import Task
+from gaze.core.description import ImageDescription
+from gaze.core.geometry import Region
+from gaze.core.mask import Mask
+from gaze.core.schema.coerce import as_number
+from gaze.core.schema.walk import Node, map_schema, rewrite
+from gaze.core.types import ToolResult
+from gaze.core.util.values import Json, json_text, shorten
 
 _SLICES = ("first_slice", "last_slice")
 _OUTLINE = "outline"

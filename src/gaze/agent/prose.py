@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from gaze._util.values import Json, json_text
-from gaze.geometry import numbers_schema
-from gaze.schema.walk import expand, types_of
+from gaze.core.geometry import numbers_schema
+from gaze.core.schema.walk import expand, types_of
+from gaze.core.util.values import Json, json_text
 
 BOXES: Json = {"properties": {"boxes": {"items": {**numbers_schema(4), "format": "box"}}}}
 

@@ -13,25 +13,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from gaze._util.values import Json, thaw
 from gaze.agent.edition import edition
 from gaze.agent.rollout import Rollout
-from gaze.exceptions import InputError
-from gaze.imaging.inputs import ImageInput, recorded_patient, reopen_images
-from gaze.imaging.patient import Patient
-from gaze.messages import ChatReply
-from gaze.schema.answer_format import answer_format
-from gaze.tools.catalogue import built_in_tools
-from gaze.tools.opening import opening_pictures, with_starting_slice
-from gaze.tools.registry import CHANGED_VIEWER, ToolRegistry
-from gaze.tools.revisions import MARKS, OPENING, READERS, RESAMPLING, revisions_of
-from gaze.tools.tool import Tool
-from gaze.tools.toolsets import tool_taking
-from gaze.tools.viewer import Viewer
-from gaze.trace import Record, Recorder, Trace
-from gaze.trace.differences import Difference, compare, holds
-from gaze.trace.events import Answered, Decision, Dropped, Reply, Start, ToolRan
-from gaze.types import Picture, ToolCall, ToolResult, Turn
+from gaze.agent.trace import Record, Recorder, Trace
+from gaze.agent.trace.differences import Difference, compare, holds
+from gaze.agent.trace.events import Answered, Decision, Dropped, Reply, Start, ToolRan
+from gaze.core.errors import InputError
+from gaze.core.schema.answer_format import answer_format
+from gaze.core.types import Picture, ToolCall, ToolResult, Turn
+from gaze.core.util.values import Json, thaw
+from gaze.models.messages import ChatReply
+from gaze.scans.patient import Patient
+from gaze.viewer.inputs import ImageInput, recorded_patient, reopen_images
+from gaze.viewer.tools.catalogue import built_in_tools
+from gaze.viewer.tools.opening import opening_pictures, with_starting_slice
+from gaze.viewer.tools.registry import CHANGED_VIEWER, ToolRegistry
+from gaze.viewer.tools.revisions import MARKS, OPENING, READERS, RESAMPLING, revisions_of
+from gaze.viewer.tools.tool import Tool
+from gaze.viewer.tools.toolsets import tool_taking
+from gaze.viewer.tools.viewer import Viewer
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gaze._util.values import freeze
-from gaze.geometry import Region
-from gaze.trace import Trace
-from gaze.types import RunConfig, Turn, Usage
+from gaze.agent.trace import Trace
+from gaze.core.geometry import Region
+from gaze.core.types import RunConfig, Turn, Usage
+from gaze.core.util.values import freeze
 
 
 @dataclass(frozen=True)

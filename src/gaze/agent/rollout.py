@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from gaze._util.values import shorten, thaw
 from gaze.agent import wording
 from gaze.agent.answer import Reading, read_answer
 from gaze.agent.boxes import wire_schema
@@ -18,19 +17,29 @@ from gaze.agent.episode import Episode, Move, Step
 from gaze.agent.hooks import Referee, Toolbox
 from gaze.agent.lesions import asked_of
 from gaze.agent.result import AgenticResult
-from gaze.exceptions import (
+from gaze.agent.task import Task
+from gaze.agent.trace import Recorder
+from gaze.agent.trace.events import (
+    Answered,
+    Failed,
+    Nudge,
+    Outcome,
+    Repair,
+    Reply,
+    Request,
+    ToolRan,
+)
+from gaze.core.errors import (
     AgenticProcessingError,
     ContextOverflowError,
     GazeError,
     ModelError,
     SchemaValidationError,
 )
-from gaze.messages import ANY_OBJECT, ChatReply, ChatRequest
-from gaze.task import Task
-from gaze.tools.arguments import repairs_of
-from gaze.trace import Recorder
-from gaze.trace.events import Answered, Failed, Nudge, Outcome, Repair, Reply, Request, ToolRan
-from gaze.types import Cause, GenerationLog, Picture, ToolCall, ToolResult, Turn, Usage
+from gaze.core.types import Cause, GenerationLog, Picture, ToolCall, ToolResult, Turn, Usage
+from gaze.core.util.values import shorten, thaw
+from gaze.models.messages import ANY_OBJECT, ChatReply, ChatRequest
+from gaze.viewer.tools.arguments import repairs_of
 
 Ending: TypeAlias = AgenticResult | AgenticProcessingError
 """A valid answer, or why there is none. The error is returned here, and raised by `analyze`."""

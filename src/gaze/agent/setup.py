@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
-from gaze._util.values import Json, dumps, loads
 from gaze.agent.edition import edition
-from gaze.config import AgenticConfig, ImageProcessingConfig, SearchConfig
-from gaze.geometry import BoxFormat
-from gaze.imaging.segmentation.choice import DEFAULT_SEGMENTER
+from gaze.agent.task import Rules, Withheld
+from gaze.core.config import AgenticConfig, ImageProcessingConfig, SearchConfig
+from gaze.core.geometry import BoxFormat
+from gaze.core.types import Display, RunConfig
+from gaze.core.util.values import Json, dumps, loads
 from gaze.models.profiles import PRICES, Profile
-from gaze.task import Rules, Withheld
-from gaze.tools.tool import ToolSpec
-from gaze.types import Display, RunConfig
+from gaze.specialists.choice import DEFAULT_SEGMENTER
+from gaze.viewer.tools.tool import ToolSpec
 
 _NO_EFFECT_ON_REPLIES = ("attempts", "first_delay", "timeout", *PRICES)
 """Fields of a profile that may change when a run resumes."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 
-from gaze._util.values import Json, json_text, shorten
 from gaze.agent import prose
 from gaze.agent.answer import declared_fields
 from gaze.agent.boxes import BOX_ON_VIEW
 from gaze.agent.episode import Episode, Step
-from gaze.geometry import BoxFormat
-from gaze.task import Task
-from gaze.types import ToolResult
+from gaze.agent.task import Task
+from gaze.core.geometry import BoxFormat
+from gaze.core.types import ToolResult
+from gaze.core.util.values import Json, json_text, shorten
 
 LAST_TURN = "This is your last turn, and tools are closed. Give your final answer now."
 PAPER_TOOLS = (

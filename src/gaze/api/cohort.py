@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gaze._util.blocking import run_blocking
-from gaze._util.files import input_path
-from gaze._util.values import Json
 from gaze.api.evaluating import evaluate
-from gaze.benchmarks.batch import Batch
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.util.blocking import run_blocking
+from gaze.core.util.files import input_path
+from gaze.core.util.values import Json
+from gaze.datasets.batch import Batch
 
 
 async def batch(

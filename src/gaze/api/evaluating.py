@@ -11,21 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gaze._util.blocking import run_blocking
-from gaze._util.values import Json
+from gaze.agent.processor import AgenticProcessorBase
+from gaze.agent.processor.base import config_of
 from gaze.api.reporting import leave_report
-from gaze.benchmarks import find_benchmark
-from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.own import OwnCases
-from gaze.benchmarks.synonyms import GivenSynonyms, match_options
-from gaze.config import GazeConfig, config_context, get_config
-from gaze.evaluation.case import Case
-from gaze.evaluation.subgroups import checked_columns
-from gaze.exceptions import InputError
+from gaze.core.config import GazeConfig, config_context, get_config
+from gaze.core.errors import InputError
+from gaze.core.util.blocking import run_blocking
+from gaze.core.util.values import Json
+from gaze.datasets import find_benchmark
+from gaze.datasets.base import Benchmark
+from gaze.datasets.own import OwnCases
+from gaze.datasets.synonyms import GivenSynonyms, match_options
 from gaze.models.choice import DEFAULT_MODEL
-from gaze.processor import AgenticProcessorBase
-from gaze.processor.base import config_of
-from gaze.report.paper import compare
+from gaze.pages.paper import compare
 from gaze.runs.custom_task import CustomTask
 from gaze.runs.dry_run import describe_grid, describe_run
 from gaze.runs.evaluating import check_keys, run_plan
@@ -35,6 +33,8 @@ from gaze.runs.plan import Plan, make_plan
 from gaze.runs.runner import Caps, Progress
 from gaze.runs.selection import check_images, select
 from gaze.runs.workers.placement import Placement
+from gaze.scoring.case import Case
+from gaze.scoring.subgroups import checked_columns
 
 
 async def evaluate(

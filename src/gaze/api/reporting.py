@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
-from gaze.exceptions import InputError
-from gaze.report.pages.writing import write_report
+from gaze.core.errors import InputError
+from gaze.pages.writing import write_report
 
 REPORTED_EPISODES = 1000
 """A page is about as large as its trace, so the report that nobody asked for stops at this many."""

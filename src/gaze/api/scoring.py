@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gaze._util.blocking import run_blocking
-from gaze._util.values import Json
 from gaze.api.reporting import leave_report
-from gaze.benchmarks import find_benchmark
-from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.synonyms import GivenSynonyms, match_options
-from gaze.evaluation.match_options import MatchOptions
-from gaze.evaluation.subgroups import checked_columns
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.util.blocking import run_blocking
+from gaze.core.util.values import Json
+from gaze.datasets import find_benchmark
+from gaze.datasets.base import Benchmark
+from gaze.datasets.synonyms import GivenSynonyms, match_options
 from gaze.runs import derived
-from gaze.runs.corrections import CHANGES, changes_between, corrected_run
+from gaze.runs.corrected_truth import CHANGES, changes_between, corrected_run
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
 from gaze.runs.run import Run
 from gaze.runs.scoring import score_predictions, score_run
+from gaze.scoring.match_options import MatchOptions
+from gaze.scoring.subgroups import checked_columns
 
 
 def score(

@@ -12,9 +12,9 @@ from typing import Annotated
 
 import typer
 
-from gaze._util.process import configure_process
 from gaze.cli.output import say
-from gaze.exceptions import GazeError, InputError, MissingExtraError, ModelSetupError
+from gaze.core.errors import GazeError, InputError, MissingExtraError, ModelSetupError
+from gaze.core.util.process import configure_process
 from gaze.version import __version__
 
 COMMANDS = {

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from gaze.cli.options import AsJson, EpisodeOut, ModelOptions, Schema, with_option_groups
 from gaze.cli.output import say
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 
 
 @with_option_groups
@@ -22,10 +22,10 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Have a model read one patient's scans, and report a caption, ranked diagnoses and boxes."""
-    from gaze._util.files import input_path
-    from gaze.benchmarks.layouts.scans import look_like_a_cohort
+    from gaze.agent.processor import default_task
     from gaze.cli.reading import run_and_report
-    from gaze.processor import default_task
+    from gaze.core.util.files import input_path
+    from gaze.datasets.layouts.scans import look_like_a_cohort
     from gaze.runs.custom_task import load_schema
 
     if not images and not prompt:

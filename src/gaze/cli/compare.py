@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """Compare runs case by case, with differences, intervals, p values and tool use."""
     from gaze.cli.tables import print_comparison
-    from gaze.report.paper import compare
+    from gaze.pages.paper import compare
 
     comparison = compare(*runs, by=by or (), metrics=metric or (), table=table, figure=figure)
     (emit_json if as_json else print_comparison)(comparison)

@@ -10,8 +10,8 @@ def command(
     options: ModelOptions, out: EpisodeOut = Path("gaze-out"), as_json: AsJson = False
 ) -> None:
     """Read a real head CT, which ships with pydicom."""
+    from gaze.agent.processor import default_task
     from gaze.cli.reading import run_and_report
-    from gaze.processor import default_task
 
     scan = Path(str(files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm")).resolve()
     options = replace(

@@ -31,7 +31,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a trace or a run as COCO, CSV, chat data for fine-tuning, DICOM SR, or masks."""
-    from gaze.report.exports import export
+    from gaze.exports import export
 
     done = export(
         target, out, format=format, min_score=min_score, metric=metric, images=images, rows=rows

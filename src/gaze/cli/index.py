@@ -22,7 +22,7 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from gaze.retrieval.indexing import build_index
+    from gaze.literature.indexing import build_index
 
     console, size = Console(stderr=True), sum(path.stat().st_size for path in files)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -36,9 +36,9 @@ def _is_installed(extra: str, needs: tuple[str, ...]) -> bool:
 
 def command(as_json: AsJson = False) -> None:
     """Show the version, the installed extras and which keys are set."""
+    from gaze.agent.trace.events import VERSION
     from gaze.models.choice import EMBEDDED
     from gaze.models.profiles import SERVERS
-    from gaze.trace.events import VERSION
 
     facts = {
         "version": __version__,

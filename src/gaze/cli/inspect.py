@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from gaze.cli.options import AsJson
 from gaze.cli.output import emit, emit_json, say, warn_of
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 
 
 def command(
@@ -29,17 +29,17 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check what a model will be shown, before paying for a run."""
-    from gaze._util.files import input_path
-    from gaze.config import get_config
-    from gaze.geometry import Place
-    from gaze.imaging.encoding import compress, label_of
-    from gaze.imaging.inputs import load_images, patient_of
-    from gaze.imaging.masks import read_mask
-    from gaze.imaging.masks.outline import count_components, outlined
-    from gaze.imaging.rendering import render
-    from gaze.imaging.view_spec import ViewSpec
-    from gaze.mask import largest_slice
-    from gaze.types import Display
+    from gaze.core.config import get_config
+    from gaze.core.geometry import Place
+    from gaze.core.mask import largest_slice
+    from gaze.core.types import Display
+    from gaze.core.util.files import input_path
+    from gaze.scans.masks import read_mask
+    from gaze.viewer.encoding import compress, label_of
+    from gaze.viewer.inputs import load_images, patient_of
+    from gaze.viewer.mask_outline import count_components, outlined
+    from gaze.viewer.rendering import render
+    from gaze.viewer.view_spec import ViewSpec
 
     path, config = input_path(given), get_config().image
     patient = patient_of(load_images(path, None, config, Display()))

@@ -5,7 +5,7 @@ from typer import Option
 
 from gaze.cli.options import CacheDir, IndexFile, Offline, SegmenterName, Toolset
 from gaze.cli.output import say
-from gaze.exceptions import import_extra
+from gaze.core.errors import import_extra
 
 
 def command(
@@ -24,13 +24,13 @@ def command(
     import asyncio
 
     from gaze.agent.setup import Arm
-    from gaze.config import GazeConfig, SearchConfig
-    from gaze.geometry import BoxFormat
+    from gaze.core.config import GazeConfig, SearchConfig
+    from gaze.core.geometry import BoxFormat
 
     import_extra("mcp", "mcp")
-    from gaze.mcp_server.root import Root
-    from gaze.mcp_server.session import Session
-    from gaze.mcp_server.stdio import serve
+    from gaze.cli.mcp_server.root import Root
+    from gaze.cli.mcp_server.session import Session
+    from gaze.cli.mcp_server.stdio import serve
 
     config = GazeConfig(search=SearchConfig(index=index, cache_dir=cache_dir, offline=offline))
     scans, traces = Root(root), out.expanduser().absolute()

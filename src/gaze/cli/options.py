@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from gaze.cli.output import say
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gaze.config import GazeConfig
+    from gaze.core.config import GazeConfig
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value.")]
 EpisodeOut = Annotated[Path, Option(help="The folder for the trace and pictures.")]
@@ -84,7 +84,7 @@ class ModelOptions:
 
     def processor_options(self) -> dict[str, Any]:
         """Return the flags as keywords of `AgenticProcessorBase`."""
-        from gaze._util.files import read_json_object
+        from gaze.core.util.files import read_json_object
         from gaze.models.choice import EMBEDDED, TOY_WARNING, is_toy
 
         if self.base_url and not self.model:
@@ -113,7 +113,7 @@ class ModelOptions:
         }
 
     def config(self) -> GazeConfig:
-        from gaze.config import GazeConfig, SearchConfig
+        from gaze.core.config import GazeConfig, SearchConfig
 
         search = SearchConfig(
             index=self.index,

@@ -36,7 +36,7 @@ def emit(text: str) -> None:
 
 
 def emit_json(value: Any, *, for_people: bool = False) -> None:
-    from gaze._util.values import dumps, loads
+    from gaze.core.util.values import dumps, loads
 
     plain = loads(dumps(value))
     emit(json.dumps(plain, indent=2 if for_people else None, ensure_ascii=not for_people))

@@ -7,18 +7,18 @@ from typing import Any
 
 import typer
 
-from gaze._util.values import Json, json_text, shorten
+from gaze.agent.processor import analyze_sync, default_task
+from gaze.agent.trace import Trace, events
 from gaze.cli.options import ModelOptions
 from gaze.cli.output import emit_json, say, warn_of
-from gaze.config import config_context
-from gaze.exceptions import AgenticProcessingError, InputError, ModelError, ModelSetupError
-from gaze.imaging.inputs import load_images
-from gaze.processor import analyze_sync, default_task
-from gaze.report.marked import save_marked_scans
-from gaze.report.pages.episode import episode_page
-from gaze.report.pages.rendering import save
-from gaze.trace import Trace, events
-from gaze.types import Display
+from gaze.core.config import config_context
+from gaze.core.errors import AgenticProcessingError, InputError, ModelError, ModelSetupError
+from gaze.core.types import Display
+from gaze.core.util.values import Json, json_text, shorten
+from gaze.pages.episode import episode_page
+from gaze.pages.marked import save_marked_scans
+from gaze.pages.rendering import save
+from gaze.viewer.inputs import load_images
 
 
 def run_and_report(

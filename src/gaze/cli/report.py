@@ -19,7 +19,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write an HTML page about an episode, a run, or several runs compared with the first."""
-    from gaze.report.pages.writing import write_report
+    from gaze.pages.writing import write_report
 
     page = write_report(*targets, out=out, max_episodes=max_episodes)
     emit_result({"report": page}, str(page), as_json)

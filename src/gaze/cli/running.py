@@ -75,7 +75,7 @@ def run_and_finish(
     """Call `start` with the flags as keywords of `gaze.evaluate`, and print what it returns."""
     from gaze.cli.progress import progress_bar
     from gaze.cli.tables import finish_dry_run, finish_grid, finish_with
-    from gaze.config import config_context
+    from gaze.core.config import config_context
 
     names = run.model or [os.environ.get("GAZE_MODEL", "")]
     each = [dataclasses.replace(options, model=name).processor_options() for name in names]

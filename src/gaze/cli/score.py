@@ -56,7 +56,7 @@ def command(
 
 def _print_changes(changes: dict[str, Any]) -> None:
     """Print what the new truth changed: each case's truth and main scores, then the metrics."""
-    from gaze.evaluation.metrics import spec_of
+    from gaze.scoring.metrics import spec_of
 
     cases = changes["cases"]
     emit(f"The truth of {len(cases):,} case(s) changed.")
@@ -72,7 +72,7 @@ def _print_changes(changes: dict[str, Any]) -> None:
 
 
 def _in_words(changes: dict[str, Any]) -> list[str]:
-    from gaze._util.values import json_text, shorten
+    from gaze.core.util.values import json_text, shorten
 
     def shown(value: object) -> str:
         return f"{value:.3f}" if isinstance(value, float) else shorten(json_text(value), 60)

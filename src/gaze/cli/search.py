@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from gaze.cli.options import AsJson, CacheDir, IndexFile, Offline, PublishedBefore
 from gaze.cli.output import emit_result, say
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 
 
 def command(
@@ -33,10 +33,10 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Search the literature as a model would."""
-    from gaze._util.blocking import run_blocking
-    from gaze._util.values import shorten
-    from gaze.config import SearchConfig
-    from gaze.retrieval import Literature, SearchResults
+    from gaze.core.config import SearchConfig
+    from gaze.core.util.blocking import run_blocking
+    from gaze.core.util.values import shorten
+    from gaze.literature import Literature, SearchResults
 
     if service == "openi" and (index or search_type != "general"):
         raise InputError("--index and --type are for pubmed, not openi.")

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import typer
 
-from gaze._util.values import Json, json_text
 from gaze.api.reporting import REPORTED_EPISODES
 from gaze.cli.output import emit, emit_json, say
-from gaze.evaluation.metrics.specs import PER_LABEL, label_in, of_label
-from gaze.messages import parts_of
-from gaze.report.paper.tables import cautions, one_line, p_values
+from gaze.core.util.values import Json, json_text
+from gaze.models.messages import parts_of
+from gaze.pages.paper.tables import cautions, one_line, p_values
+from gaze.scoring.metrics.specs import PER_LABEL, label_in, of_label
 
 _UNPRINTED = ("profile", "image", "loop", "search", "tool_definitions", "pictures_in_tool_messages")
 """A dry run gives these settings only with --json, because they are long and seldom changed."""

@@ -4,8 +4,8 @@ from gaze.cli.output import emit_result
 
 def command(as_json: AsJson = False, toolset: Toolset = None) -> None:
     """List the built-in tools and their parameters."""
-    from gaze.config import get_config
-    from gaze.tools.catalogue import built_in_tools
+    from gaze.core.config import get_config
+    from gaze.viewer.tools.catalogue import built_in_tools
 
     tools = built_in_tools(get_config().image, toolset=toolset or "tools")
     listed = [

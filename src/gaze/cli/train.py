@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from gaze.cli.options import AsJson, DataOptions, ModelOptions, with_option_groups
 from gaze.cli.output import emit_result
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def command(
 ) -> None:
     """Train an hf: model to use the tools. It samples at --temperature 1 by default."""
     from gaze.cli.progress import training_bar
-    from gaze.config import config_context
+    from gaze.core.config import config_context
     from gaze.training.trainer.job import is_first_process, train
 
     if not options.model:

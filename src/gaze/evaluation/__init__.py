@@ -1,1 +1,1 @@
-"""Cases, metrics and statistics. Nothing here reads or writes a file."""
+"""The import paths that the manual shows for scoring. The code is in `gaze.scoring`."""

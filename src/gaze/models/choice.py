@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 from gaze.models.names import CURRENT
 from gaze.models.names import DEFAULT_MODEL as DEFAULT_MODEL
 from gaze.models.protocol import AdapterProtocol

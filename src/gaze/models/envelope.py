@@ -13,10 +13,10 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gaze._util.parsing import parse_json, split_thoughts, whole_object
-from gaze._util.values import Json, thaw
-from gaze.messages import parts_of, text_of, text_part
-from gaze.schema.walk import Node, expand, map_schema, types_of
+from gaze.core.schema.walk import Node, expand, map_schema, types_of
+from gaze.core.util.parsing import parse_json, split_thoughts, whole_object
+from gaze.core.util.values import Json, thaw
+from gaze.models.messages import parts_of, text_of, text_part
 
 _RULE = (
     'Reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}} to use a '

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from gaze._util.checked import check_fields
-from gaze._util.data_files import read_data
-from gaze._util.values import Json, freeze, thaw
-from gaze.exceptions import InputError
-from gaze.geometry import BoxFormat
+from gaze.core.errors import InputError
+from gaze.core.geometry import BoxFormat
+from gaze.core.util.checked import check_fields
+from gaze.core.util.data_files import read_data
+from gaze.core.util.values import Json, freeze, thaw
 from gaze.models.names import DefaultName
 
 Api: TypeAlias = Literal["chat", "responses", "anthropic", "gemini"]

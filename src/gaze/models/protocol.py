@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from typing import Protocol, TypeAlias, runtime_checkable
 
-from gaze._util.values import Json
-from gaze.types import GenerationLog
+from gaze.core.types import GenerationLog
+from gaze.core.util.values import Json
 
 Generation: TypeAlias = tuple[str, list[Json] | None, GenerationLog]
 """This is a reply's text, its calls (each with `id`, `name` and `arguments`) and its log."""

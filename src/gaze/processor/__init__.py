@@ -1,14 +1,1 @@
-"""The way in from Python: a task, a model and settings, put together."""
-
-from gaze.processor.base import AgenticProcessorBase, assignment_of, harness_of, with_max_turns
-from gaze.processor.simple import SimpleProcessor, analyze, analyze_sync
-
-__all__ = [
-    "AgenticProcessorBase",
-    "SimpleProcessor",
-    "analyze",
-    "analyze_sync",
-    "assignment_of",
-    "harness_of",
-    "with_max_turns",
-]
+"""The import path that the manual shows for the default task. The code is in `gaze.agent`."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gaze._util.values import Json
 from gaze.agent.setup import Arm
-from gaze.exceptions import InputError
-from gaze.tools.toolsets import checked_toolset
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json
+from gaze.viewer.tools.toolsets import checked_toolset
 
 _ALL = (
     Arm("plain", free_text=True),

@@ -9,10 +9,10 @@ from __future__ import annotations
 from itertools import count, takewhile
 from pathlib import Path
 
-from gaze.exceptions import InputError
-from gaze.trace import Trace
-from gaze.trace.chain import read_ends
-from gaze.types import Usage
+from gaze.agent.trace import Trace
+from gaze.agent.trace.chain import read_ends
+from gaze.core.errors import InputError
+from gaze.core.types import Usage
 
 RETRIED = "retried"
 

@@ -10,19 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from gaze._util.blocking import run_blocking
-from gaze._util.typed import parse_as
-from gaze._util.values import Json, dumps, json_text, loads
 from gaze.agent import replay as loop
-from gaze.evaluation.metrics import metrics_of, spec_of
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.summary import tally
-from gaze.exceptions import InputError
+from gaze.agent.trace import Trace
+from gaze.agent.trace.differences import Difference, holds
+from gaze.core.errors import InputError
+from gaze.core.types import Cause
+from gaze.core.util.blocking import run_blocking
+from gaze.core.util.typed import parse_as
+from gaze.core.util.values import Json, dumps, json_text, loads
 from gaze.runs.rows import NOT_RUN, ResultLine, row_of
 from gaze.runs.run import Run, open_target
-from gaze.trace import Trace
-from gaze.trace.differences import Difference, holds
-from gaze.types import Cause
+from gaze.scoring.metrics import metrics_of, spec_of
+from gaze.scoring.prediction import Row
+from gaze.scoring.summary import tally
 
 
 @dataclass(frozen=True)

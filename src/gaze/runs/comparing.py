@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from gaze._util.values import Json
-from gaze.evaluation.metrics import SPECS, metrics_of, spec_of
-from gaze.evaluation.statistics import estimate, holm
-from gaze.evaluation.subgroups import checked_columns
-from gaze.evaluation.summary import compare_rows, tally, tool_use
-from gaze.evaluation.text.matching import describe_matcher
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.types import Usage
+from gaze.core.util.values import Json
 from gaze.runs.folder import differences
 from gaze.runs.judge import Judge
 from gaze.runs.run import Run
 from gaze.runs.scoring import VERDICTS
-from gaze.types import Usage
+from gaze.scoring.metrics import SPECS, metrics_of, spec_of
+from gaze.scoring.statistics import estimate, holm
+from gaze.scoring.subgroups import checked_columns
+from gaze.scoring.summary import compare_rows, tally, tool_use
+from gaze.scoring.text.matching import describe_matcher
 
 
 def compare_runs(

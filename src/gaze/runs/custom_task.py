@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gaze._util.files import read_json_object
-from gaze._util.importing import import_named
-from gaze._util.values import Json, shorten
-from gaze.benchmarks.base import CaseTask
-from gaze.benchmarks.tables import column_name
-from gaze.benchmarks.tasks import reading_task
-from gaze.evaluation.case import JSON_KEYS, VISIBLE, Case
-from gaze.exceptions import InputError
-from gaze.processor import AgenticProcessorBase
-from gaze.schema.answer_format import answer_format
+from gaze.agent.processor import AgenticProcessorBase
+from gaze.core.errors import InputError
+from gaze.core.schema.answer_format import answer_format
+from gaze.core.util.files import read_json_object
+from gaze.core.util.importing import import_named
+from gaze.core.util.values import Json, shorten
+from gaze.datasets.base import CaseTask
+from gaze.datasets.tables import column_name
+from gaze.datasets.tasks import reading_task
+from gaze.scoring.case import JSON_KEYS, VISIBLE, Case
 
 _PLACEHOLDER = re.compile(r"(\\)?(\{\{ *(\w[\w -]*?) *\}\}|\{([^\W\d][\w -]*)\})")
 _FIELDS = ("id", "question", "history", "choices", "classes", "labels", "group")

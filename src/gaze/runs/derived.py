@@ -11,19 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaze._util.values import Json
-from gaze.benchmarks.base import Benchmark
-from gaze.evaluation.match_options import MatchOptions
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.voting import vote
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.types import INFRASTRUCTURE, Usage
+from gaze.core.util.values import Json
+from gaze.datasets.base import Benchmark
 from gaze.runs.evaluating import is_plug_in
 from gaze.runs.folder import RunFolder
 from gaze.runs.observations import sampling_warnings
 from gaze.runs.predicted import predicted_rows, run_of_results, without_scores
 from gaze.runs.rows import ResultLine
 from gaze.runs.run import FORMAT, PREDICTIONS, VERSION, Origin, Run, SettingsFile
-from gaze.types import INFRASTRUCTURE, Usage
+from gaze.scoring.match_options import MatchOptions
+from gaze.scoring.prediction import Row
+from gaze.scoring.voting import vote
 from gaze.version import __version__
 
 

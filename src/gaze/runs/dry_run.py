@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaze._util.values import Json
-from gaze.benchmarks.tables import listing
-from gaze.evaluation.case import Case
-from gaze.exceptions import InputError
+from gaze.agent.trace.events import Message
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json
+from gaze.datasets.tables import listing
 from gaze.runs.estimate import FirstRequest, estimate
 from gaze.runs.evaluating import identify
 from gaze.runs.folder import RunFolder
 from gaze.runs.observations import sampling_warnings
 from gaze.runs.plan import Plan
-from gaze.trace.events import Message
+from gaze.scoring.case import Case
 
 
 async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunFolder) -> Json:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import case_scores
-from gaze.evaluation.prediction import Row
-from gaze.exceptions import InputError
+from gaze.agent.trace import Trace
+from gaze.agent.trace.events import CaseName, Failed
+from gaze.core.errors import InputError
+from gaze.core.types import Cause
 from gaze.runs.rows import row_of
-from gaze.trace import Trace
-from gaze.trace.events import CaseName, Failed
-from gaze.types import Cause
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import case_scores
+from gaze.scoring.prediction import Row
 
 _CUT_OFF = Failed(cause=Cause.CUT_OFF, error="The trace stops early.")
 

@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gaze._util.values import Json, json_text
 from gaze.agent.harness import Harness
-from gaze.geometry import Size
-from gaze.messages import parts_of
+from gaze.agent.trace import Record
+from gaze.agent.trace.events import Message, Shown
+from gaze.core.geometry import Size
+from gaze.core.types import GenerationLog
+from gaze.core.util.values import Json, json_text
 from gaze.models.http.prices import listed_cost, profile_cost
-from gaze.trace import Record
-from gaze.trace.events import Message, Shown
-from gaze.types import GenerationLog
+from gaze.models.messages import parts_of
 
 _CHARACTERS = (5.0, 3.0)
 """For each token. Each pair gives the low estimate and then the high one."""

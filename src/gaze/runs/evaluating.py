@@ -9,11 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaze._util.values import Json
-from gaze.benchmarks.base import Benchmark
-from gaze.evaluation.case import Case
-from gaze.evaluation.match_options import STRICT, MatchOptions
-from gaze.processor import harness_of
+from gaze.agent.processor import harness_of
+from gaze.core.util.values import Json
+from gaze.datasets.base import Benchmark
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
 from gaze.runs.observations import sampling_warnings
@@ -24,6 +22,8 @@ from gaze.runs.scoring import score_run
 from gaze.runs.selection import fingerprint, image_hashes
 from gaze.runs.studies import store_truths
 from gaze.runs.workers.placement import Placement
+from gaze.scoring.case import Case
+from gaze.scoring.match_options import STRICT, MatchOptions
 from gaze.version import __version__
 
 _MADE_FROM_TRACES = ("summary.json", "results.jsonl", "report.html")
@@ -69,7 +69,7 @@ async def run_plan(
 
 
 def is_plug_in(benchmark: Benchmark) -> bool:
-    return not type(benchmark).__module__.startswith("gaze.benchmarks.")
+    return not type(benchmark).__module__.startswith("gaze.datasets.")
 
 
 def identify(

@@ -16,13 +16,13 @@ from pathlib import Path
 
 import filelock
 
-from gaze._util.atomic_write import DRAFT_NAME, replacing
-from gaze._util.values import Json, dumps, json_text, loads, shorten
-from gaze.evaluation.case import Case
-from gaze.evaluation.match_options import STRICT, MatchOptions
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.util.atomic_write import DRAFT_NAME, replacing
+from gaze.core.util.values import Json, dumps, json_text, loads, shorten
 from gaze.runs.attempts import RETRIED
 from gaze.runs.run import MASKS, MATCHING, Origin, Run, SettingsFile
+from gaze.scoring.case import Case
+from gaze.scoring.match_options import STRICT, MatchOptions
 
 _OWN_FILES = (".lock", "cases.jsonl", "truth", DRAFT_NAME)
 

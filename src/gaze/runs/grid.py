@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze._util.values import Json, dumps
+from gaze.agent.processor import AgenticProcessorBase
+from gaze.agent.processor.base import options_of
 from gaze.agent.setup import Arm
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.types import Usage
+from gaze.core.util.values import Json, dumps
 from gaze.models.names import DefaultName
-from gaze.processor import AgenticProcessorBase
-from gaze.processor.base import options_of
 from gaze.runs.arms import choose_arm
 from gaze.runs.attempts import retried_usage, usage_in
 from gaze.runs.folder import RunFolder
-from gaze.types import Usage
 
 MOST_RUNS = 200
 

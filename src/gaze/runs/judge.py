@@ -9,20 +9,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from gaze._util.files import json_lines
-from gaze._util.values import Json, dumps, json_text, shorten
-from gaze.evaluation.metrics import answer_matches, diagnosis_matches, is_closed
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.text.replies import without_thinking
-from gaze.exceptions import (
+from gaze.agent.processor import SimpleProcessor
+from gaze.agent.processor.default_task import record
+from gaze.core.errors import (
     AgenticProcessingError,
     FatalAPIError,
     InputError,
     ModelError,
     ModelSetupError,
 )
-from gaze.processor import SimpleProcessor
-from gaze.processor.default_task import record
+from gaze.core.util.files import json_lines
+from gaze.core.util.values import Json, dumps, json_text, shorten
+from gaze.scoring.metrics import answer_matches, diagnosis_matches, is_closed
+from gaze.scoring.prediction import Row
+from gaze.scoring.text.replies import without_thinking
 
 Pair: TypeAlias = tuple[str, str, str]
 """A question, its reference answer and a reply."""

@@ -12,11 +12,11 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
-from gaze._util.values import Json, dumps, loads
-from gaze.description import ImageDescription
-from gaze.evaluation.written_boxes import read_location
-from gaze.exceptions import InputError
-from gaze.findings import Finding
+from gaze.core.description import ImageDescription
+from gaze.core.errors import InputError
+from gaze.core.findings import Finding
+from gaze.core.util.values import Json, dumps, loads
+from gaze.scoring.written_boxes import read_location
 
 
 def upgraded_result(

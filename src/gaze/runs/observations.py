@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from gaze._util.values import Json
-from gaze.evaluation.prediction import Row
+from gaze.core.types import Usage
+from gaze.core.util.values import Json
 from gaze.models.names import is_same_model
 from gaze.runs.attempts import retried_usage, usage_in
 from gaze.runs.run import Run
-from gaze.types import Usage
+from gaze.scoring.prediction import Row
 
 _NO_CALLS = (
     "Tools were offered, but no tool was ever called. If the server does not show this model its "

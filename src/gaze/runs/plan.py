@@ -10,25 +10,25 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from gaze._util.values import Json, dumps
 from gaze.agent.harness import Assignment, Harness
 from gaze.agent.hooks import SchemaReferee
+from gaze.agent.processor import AgenticProcessorBase, SimpleProcessor, harness_of
+from gaze.agent.processor.base import assignment_of, with_options
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Arm
-from gaze.benchmarks.base import Benchmark, CaseTask
-from gaze.benchmarks.truth import images_of
-from gaze.evaluation.case import Case
-from gaze.exceptions import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
-from gaze.imaging.inputs import ImageInput, load_images
-from gaze.processor import AgenticProcessorBase, SimpleProcessor, harness_of
-from gaze.processor.base import assignment_of, with_options
+from gaze.agent.trace import Recorder, Sink
+from gaze.agent.trace.events import CaseName, Failed, Outcome, Start
+from gaze.core.errors import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
+from gaze.core.schema.answer_format import answer_format
+from gaze.core.types import Cause
+from gaze.core.util.values import Json, dumps
+from gaze.datasets.base import Benchmark, CaseTask
+from gaze.datasets.truth import images_of
 from gaze.runs.custom_task import CustomTask, variables_of
 from gaze.runs.scored_fields import missing_fields, truths_of
-from gaze.schema.answer_format import answer_format
-from gaze.tools.catalogue import as_names
-from gaze.trace import Recorder, Sink
-from gaze.trace.events import CaseName, Failed, Outcome, Start
-from gaze.types import Cause
+from gaze.scoring.case import Case
+from gaze.viewer.inputs import ImageInput, load_images
+from gaze.viewer.tools.catalogue import as_names
 
 logger = logging.getLogger(__name__)
 

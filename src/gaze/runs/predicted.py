@@ -8,21 +8,21 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gaze._util.files import json_lines, read_text
-from gaze._util.values import loads
-from gaze.benchmarks import read_predictions
-from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.labels import with_classes
-from gaze.config import get_config
-from gaze.evaluation.case import Case
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.subgroups import checked_columns
-from gaze.exceptions import InputError
+from gaze.core.config import get_config
+from gaze.core.errors import InputError
+from gaze.core.types import Cause
+from gaze.core.util.files import json_lines, read_text
+from gaze.core.util.values import loads
+from gaze.datasets import read_predictions
+from gaze.datasets.base import Benchmark
+from gaze.datasets.labels import with_classes
 from gaze.runs.rows import ResultLine, scored
 from gaze.runs.run import Run
 from gaze.runs.selection import select
 from gaze.runs.studies import match_predictions
-from gaze.types import Cause
+from gaze.scoring.case import Case
+from gaze.scoring.prediction import Row
+from gaze.scoring.subgroups import checked_columns
 
 _log = logging.getLogger(__name__)
 

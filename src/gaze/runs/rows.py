@@ -7,21 +7,21 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 
-from gaze._util.typed import parse_as
-from gaze._util.values import Json, freeze
-from gaze.benchmarks.base import Benchmark, checked_scores
-from gaze.config import get_config
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import spec_of
-from gaze.evaluation.metrics.diagnoses import DiagnosisMatch, match_of
-from gaze.evaluation.prediction import Prediction, Row, prediction_of
-from gaze.exceptions import InputError
-from gaze.findings import findings_in
-from gaze.geometry import Rect, Size
-from gaze.imaging.readers import read_path
+from gaze.agent.trace.events import Answered, Failed, Outcome, Start
+from gaze.core.config import get_config
+from gaze.core.errors import InputError
+from gaze.core.findings import findings_in
+from gaze.core.geometry import Rect, Size
+from gaze.core.types import Cause, Usage
+from gaze.core.util.typed import parse_as
+from gaze.core.util.values import Json, freeze
+from gaze.datasets.base import Benchmark, checked_scores
 from gaze.runs.migration import has_several_slices, upgraded_result
-from gaze.trace.events import Answered, Failed, Outcome, Start
-from gaze.types import Cause, Usage
+from gaze.scans.readers import read_path
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import spec_of
+from gaze.scoring.metrics.diagnoses import DiagnosisMatch, match_of
+from gaze.scoring.prediction import Prediction, Row, prediction_of
 
 NOT_RUN = Failed(cause=Cause.NOT_RUN, error="The case has not been run.")
 

@@ -24,26 +24,26 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from gaze._util.files import json_lines, read_json_object
-from gaze._util.typed import parse_as
-from gaze._util.values import Json, dumps
-from gaze.benchmarks import restore_benchmark
-from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.truth import StudyTruth
-from gaze.evaluation.case import Case
-from gaze.evaluation.match_options import STRICT, MatchOptions
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.summary import summarise
-from gaze.exceptions import InputError
-from gaze.findings import Finding, findings_in
-from gaze.mask import Mask
+from gaze.agent.trace import Trace
+from gaze.agent.trace.chain import read_ends
+from gaze.agent.trace.events import Answered, Outcome, Start
+from gaze.core.errors import InputError
+from gaze.core.findings import Finding, findings_in
+from gaze.core.mask import Mask
+from gaze.core.types import INFRASTRUCTURE
+from gaze.core.util.files import json_lines, read_json_object
+from gaze.core.util.typed import parse_as
+from gaze.core.util.values import Json, dumps
+from gaze.datasets import restore_benchmark
+from gaze.datasets.base import Benchmark
+from gaze.datasets.truth import StudyTruth
 from gaze.runs.episodes import StoredEpisode
 from gaze.runs.migration import upgraded_result
 from gaze.runs.rows import NOT_RUN, ResultLine, row_of, scored
-from gaze.trace import Trace
-from gaze.trace.chain import read_ends
-from gaze.trace.events import Answered, Outcome, Start
-from gaze.types import INFRASTRUCTURE
+from gaze.scoring.case import Case
+from gaze.scoring.match_options import STRICT, MatchOptions
+from gaze.scoring.prediction import Row
+from gaze.scoring.summary import summarise
 
 FORMAT = "gaze-run"
 VERSION = 3

@@ -9,12 +9,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
-from gaze.evaluation.case import Case
-from gaze.exceptions import FatalAPIError
+from gaze.agent.trace.events import Failed, Outcome
+from gaze.core.errors import FatalAPIError
+from gaze.core.types import Cause, Usage
 from gaze.runs.attempts import earlier_attempts, keep_attempt, retried_usage, usage_in
 from gaze.runs.run import Run
-from gaze.trace.events import Failed, Outcome
-from gaze.types import Cause, Usage
+from gaze.scoring.case import Case
 
 FAILURES_IN_A_ROW = 5
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from gaze._util.values import Json, json_text, shorten
-from gaze.evaluation.case import Case
-from gaze.schema.walk import expand
+from gaze.core.schema.walk import expand
+from gaze.core.util.values import Json, json_text, shorten
+from gaze.scoring.case import Case
 
 _READ_FROM = {
     "diagnosis": ("diagnoses", "diagnosis", "probabilities", "text"),

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gaze._util.values import Json
-from gaze.benchmarks.base import Benchmark
-from gaze.evaluation.match_options import STRICT, MatchOptions
-from gaze.evaluation.prediction import Row
-from gaze.evaluation.subgroups import checked_columns
-from gaze.evaluation.summary import summarise
+from gaze.agent.trace import Trace
+from gaze.agent.trace.events import ToolRan
+from gaze.core.util.values import Json
+from gaze.datasets.base import Benchmark
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
 from gaze.runs.observations import observations
 from gaze.runs.predicted import predicted_rows
 from gaze.runs.rows import ResultLine
 from gaze.runs.run import Run
-from gaze.tools.search import create_search_tools, outage_in
-from gaze.trace import Trace
-from gaze.trace.events import ToolRan
+from gaze.scoring.match_options import STRICT, MatchOptions
+from gaze.scoring.prediction import Row
+from gaze.scoring.subgroups import checked_columns
+from gaze.scoring.summary import summarise
+from gaze.viewer.tools.search import create_search_tools, outage_in
 
 VERDICTS = "judgements.jsonl"
 

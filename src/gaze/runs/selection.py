@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gaze._util.values import dumps
-from gaze.config import ImageProcessingConfig
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import normalise_diagnosis
-from gaze.exceptions import InputError
-from gaze.imaging.readers import read_path
-from gaze.imaging.readers.checks import format_of
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.errors import InputError
+from gaze.core.util.values import dumps
+from gaze.scans.readers import read_path
+from gaze.scans.readers.checks import format_of
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import normalise_diagnosis
 
 _MOST_LISTED = 20
 

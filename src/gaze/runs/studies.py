@@ -8,17 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from gaze._util.grouping import grouped
-from gaze._util.values import dumps
-from gaze.benchmarks.tables import listing
-from gaze.benchmarks.truth import needs_reading, open_study
-from gaze.config import ImageProcessingConfig, get_config
-from gaze.evaluation.case import Case
-from gaze.evaluation.prediction import Row
-from gaze.exceptions import InputError
-from gaze.imaging.scan_cache import ScanCache
-from gaze.mask import Mask
+from gaze.core.config import ImageProcessingConfig, get_config
+from gaze.core.errors import InputError
+from gaze.core.mask import Mask
+from gaze.core.util.grouping import grouped
+from gaze.core.util.values import dumps
+from gaze.datasets.tables import listing
+from gaze.datasets.truth import needs_reading, open_study
 from gaze.runs.run import mask_name
+from gaze.scoring.case import Case
+from gaze.scoring.prediction import Row
+from gaze.viewer.scan_cache import ScanCache
 
 T = TypeVar("T")
 _THREADS = 2

@@ -10,19 +10,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gaze._util.values import Json, json_text, shorten, thaw
 from gaze.agent.result import AgenticResult
 from gaze.agent.rollout import Rollout
-from gaze.exceptions import InputError
-from gaze.geometry import Size
-from gaze.messages import ChatReply, ChatRequest, text_of
+from gaze.agent.trace import Trace
+from gaze.agent.trace.events import Failed
+from gaze.core.errors import InputError
+from gaze.core.geometry import Size
+from gaze.core.util.values import Json, json_text, shorten, thaw
 from gaze.models.http.faults import FaultError
 from gaze.models.http.replies import choice_in, read_reply
+from gaze.models.messages import ChatReply, ChatRequest, text_of
 from gaze.models.profiles import Profile
-from gaze.tools.registry import ToolRegistry
-from gaze.trace import Trace
-from gaze.trace.events import Failed
 from gaze.training.rewards.completions import EpisodeCompletion
+from gaze.viewer.tools.registry import ToolRegistry
 
 Reward = Callable[[Any, Any, Any], float | Awaitable[float]]
 """A reward is called with the prompt, the completion and the case."""

@@ -9,19 +9,19 @@ from operator import index
 from pathlib import Path
 from typing import Any, Self, SupportsIndex
 
-from gaze._util.values import Json, thaw
+from gaze.agent.processor import AgenticProcessorBase, assignment_of, harness_of, with_max_turns
 from gaze.agent.rollout import Rollout
-from gaze.benchmarks import find_benchmark
-from gaze.benchmarks.base import Benchmark
-from gaze.benchmarks.synonyms import GivenSynonyms
-from gaze.benchmarks.tables import read_rows
-from gaze.evaluation.case import Case
-from gaze.exceptions import InputError
-from gaze.processor import AgenticProcessorBase, assignment_of, harness_of, with_max_turns
+from gaze.agent.trace.recorder import new_path_in
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json, thaw
+from gaze.datasets import find_benchmark
+from gaze.datasets.base import Benchmark
+from gaze.datasets.synonyms import GivenSynonyms
+from gaze.datasets.tables import read_rows
 from gaze.runs.arms import choose_arm
 from gaze.runs.plan import make_plan
 from gaze.runs.selection import select
-from gaze.trace.recorder import new_path_in
+from gaze.scoring.case import Case
 from gaze.training.attempt import Attempt, Reward
 from gaze.training.rewards.benchmark import BenchmarkReward
 from gaze.training.rows import exclusions_of, images_of, without_truth

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gaze._util.values import Json, shorten, thaw
-from gaze.evaluation.case import JSON_KEYS, VISIBLE
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json, shorten, thaw
+from gaze.scoring.case import JSON_KEYS, VISIBLE
 
 TRUTH_FIELDS = (
     *("answer", "gold", "reference", "caption", "diagnosis"),

@@ -12,11 +12,11 @@ from gaze.training.rewards.benchmark import BenchmarkReward
 from gaze.training.rewards.completions import extract_completion_text
 from gaze.training.rewards.overlap import IoUReward
 from gaze.training.rewards.text import ExactMatchReward, TokenF1Reward
-from gaze.verifiers.processors import GazeAdapter, VerifiableProcessorMixin
+from gaze.training.verifiers.processors import GazeAdapter, VerifiableProcessorMixin
 
 if TYPE_CHECKING:
-    from gaze.verifiers.v0.base import BaseMultiTurnEnv as BaseMultiTurnEnv
-    from gaze.verifiers.v0.bound import load_environment as load_environment
+    from gaze.training.verifiers.v0.base import BaseMultiTurnEnv as BaseMultiTurnEnv
+    from gaze.training.verifiers.v0.bound import load_environment as load_environment
 
 _NEED_VERIFIERS = {"BaseMultiTurnEnv": "base", "load_environment": "bound"}
 
@@ -39,4 +39,4 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in _NEED_VERIFIERS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.v0.{_NEED_VERIFIERS[name]}"), name)
+    return getattr(import_module(f"gaze.training.verifiers.v0.{_NEED_VERIFIERS[name]}"), name)

@@ -11,12 +11,18 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from gaze._util.parsing import whole_object
-from gaze._util.quiet import quiet
-from gaze._util.values import Json
-from gaze.exceptions import ContextOverflowError, GazeError, InputError, ModelError, ModelSetupError
-from gaze.geometry import BoxFormat, Size
-from gaze.messages import ChatRequest, ToolChoice, captioned_views, parts_of
+from gaze.core.errors import (
+    ContextOverflowError,
+    GazeError,
+    InputError,
+    ModelError,
+    ModelSetupError,
+)
+from gaze.core.geometry import BoxFormat, Size
+from gaze.core.types import GenerationLog, Picture
+from gaze.core.util.parsing import whole_object
+from gaze.core.util.quiet import quiet
+from gaze.core.util.values import Json
 from gaze.models.embedded.bounds import Bounds
 from gaze.models.embedded.decoding import decode
 from gaze.models.embedded.family import FAMILIES, embedded_profile
@@ -25,9 +31,9 @@ from gaze.models.embedded.loading import Loaded, ModelSpec, load
 from gaze.models.embedded.prompt import encode
 from gaze.models.embedded.writer import Sampling, Writer
 from gaze.models.envelope import envelope_messages, open_envelope
+from gaze.models.messages import ChatRequest, ToolChoice, captioned_views, parts_of
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
-from gaze.types import GenerationLog, Picture
 
 
 @cache

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gaze._util.values import Json
-from gaze.geometry import BoxFormat, Rect, Size
+from gaze.core.geometry import BoxFormat, Rect, Size
+from gaze.core.schema.walk import Node, map_schema, resolve, types_of
+from gaze.core.types import Picture
+from gaze.core.util.values import Json
 from gaze.models.embedded.family import FAMILIES
 from gaze.models.envelope import object_schema
-from gaze.schema.walk import Node, map_schema, resolve, types_of
-from gaze.types import Picture
 
 _MIN_TOOL_BOX = 10
 """A tool's box is at least this many view pixels a side, which is the least that `crop` takes."""

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from gaze.exceptions import import_extra
+from gaze.core.errors import import_extra
 from gaze.models.embedded.family import FAMILIES
 from gaze.models.embedded.loading import Loaded
 from gaze.models.embedded.memory import Mark, Memory

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gaze._util.data_files import read_data
-from gaze._util.files import read_json_object
-from gaze.exceptions import InputError
-from gaze.geometry import BoxFormat
+from gaze.core.errors import InputError
+from gaze.core.geometry import BoxFormat
+from gaze.core.util.data_files import read_data
+from gaze.core.util.files import read_json_object
 from gaze.models.profiles import Profile, profile_for
 
 FAMILIES = read_data(__file__, "families.toml")

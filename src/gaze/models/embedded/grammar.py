@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gaze._util.values import Json, json_text, thaw
-from gaze.exceptions import import_extra
-from gaze.geometry import BoxFormat
-from gaze.messages import ChatRequest
+from gaze.core.errors import import_extra
+from gaze.core.geometry import BoxFormat
+from gaze.core.schema.walk import Node, map_schema, unwrap
+from gaze.core.util.values import Json, json_text, thaw
 from gaze.models.embedded.bounds import Bounds, bound, place_boxes
 from gaze.models.envelope import envelope_schema
-from gaze.schema.walk import Node, map_schema, unwrap
+from gaze.models.messages import ChatRequest
 
 # If whitespace were allowed, a model could write it without end.
 _OPTIONS = {

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gaze._util.quiet import quiet
-from gaze._util.values import shorten
-from gaze.exceptions import GazeError, ModelSetupError, import_extra
+from gaze.core.errors import GazeError, ModelSetupError, import_extra
+from gaze.core.util.quiet import quiet
+from gaze.core.util.values import shorten
 from gaze.models.embedded.memory import Memory
 from gaze.models.embedded.writer import Vocabulary
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from PIL import Image
 
-from gaze._util.values import Json
-from gaze.exceptions import ModelError, import_extra
-from gaze.messages import parts_of, text_part
+from gaze.core.errors import ModelError, import_extra
+from gaze.core.util.values import Json
 from gaze.models.embedded.loading import Loaded
+from gaze.models.messages import parts_of, text_part
 
 
 def encode(model: Loaded, messages: Sequence[Json]) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gaze.exceptions import ModelError, import_extra
+from gaze.core.errors import ModelError, import_extra
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _DECIMALS = re.compile(r"\d\.(\d+)\Z")

@@ -7,9 +7,9 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
-from gaze._util.values import Json, thaw
-from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError
-from gaze.messages import ChatRequest, ToolChoice
+from gaze.core.errors import APIError, ContextOverflowError, FatalAPIError
+from gaze.core.types import GenerationLog, Usage
+from gaze.core.util.values import Json, thaw
 from gaze.models.http.azure import deployment_in
 from gaze.models.http.client import ModelClient
 from gaze.models.http.dialects import DIALECTS
@@ -19,10 +19,10 @@ from gaze.models.http.faults import asks_for_responses, changes_for, lower_limit
 from gaze.models.http.prices import listed_cost, profile_cost
 from gaze.models.http.replies import objects_in, read_reply
 from gaze.models.http.requests import request_body
+from gaze.models.messages import ChatRequest, ToolChoice
 from gaze.models.profiles import Profile, ProfileLike, own_fields, profile_for
 from gaze.models.protocol import Generation
 from gaze.models.unsent import unsent, warn_once
-from gaze.types import GenerationLog, Usage
 
 
 class OpenAIAdapter:

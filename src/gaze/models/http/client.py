@@ -8,10 +8,10 @@ from typing import TypeVar
 import aiohttp
 import tenacity
 
-from gaze._util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, fetch, proxy_for
-from gaze._util.pace import pace_of
-from gaze._util.values import Json, dumps, shorten
-from gaze.exceptions import APIError, ContextOverflowError, FatalAPIError, ModelSetupError
+from gaze.core.errors import APIError, ContextOverflowError, FatalAPIError, ModelSetupError
+from gaze.core.util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, fetch, proxy_for
+from gaze.core.util.pace import pace_of
+from gaze.core.util.values import Json, dumps, shorten
 from gaze.models.http import azure
 from gaze.models.http.dialects import DIALECTS, Dialect, chat
 from gaze.models.http.endpoint import Endpoint

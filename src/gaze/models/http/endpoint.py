@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from gaze._util.data_files import read_data
-from gaze._util.http import is_loopback
-from gaze.exceptions import ModelSetupError
+from gaze.core.errors import ModelSetupError
+from gaze.core.util.data_files import read_data
+from gaze.core.util.http import is_loopback
 from gaze.models.http import azure
 
 _DATA = read_data(__file__, "providers.toml")

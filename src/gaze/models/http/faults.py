@@ -9,11 +9,11 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-from gaze._util.data_files import read_data
-from gaze._util.values import Json, json_text, loads
-from gaze.exceptions import APIError
+from gaze.core.errors import APIError
+from gaze.core.schema.coerce import as_number
+from gaze.core.util.data_files import read_data
+from gaze.core.util.values import Json, json_text, loads
 from gaze.models.profiles import with_nulls
-from gaze.schema.coerce import as_number
 
 _DATA = read_data(__file__, "faults.toml")
 _REFUSALS = (400, 404, 422)

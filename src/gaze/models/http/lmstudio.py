@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from typing import Any
 
-from gaze.exceptions import ModelError
+from gaze.core.errors import ModelError
 from gaze.models.http.adapter import OpenAIAdapter
 
 

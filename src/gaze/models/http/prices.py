@@ -6,10 +6,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from gaze._util.http import is_loopback
+from gaze.core.types import GenerationLog
+from gaze.core.util.http import is_loopback
 from gaze.models.names import is_same_model
 from gaze.models.profiles import OWN_SERVERS, Profile
-from gaze.types import GenerationLog
 
 _MAKERS = {r"gpt-\d|o\d|chatgpt": "openai", "claude": "anthropic", "gemini": "google"}
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from gaze._util.parsing import object_spans, split_thoughts, whole_object
-from gaze._util.values import Json, json_text, shorten
-from gaze.messages import ChatRequest
+from gaze.core.schema.coerce import as_number
+from gaze.core.types import GenerationLog
+from gaze.core.util.parsing import object_spans, split_thoughts, whole_object
+from gaze.core.util.values import Json, json_text, shorten
 from gaze.models.envelope import open_envelope
 from gaze.models.http.faults import FaultError, Kind
 from gaze.models.http.text_calls import calls_ending, calls_in_text, known_name
+from gaze.models.messages import ChatRequest
 from gaze.models.profiles import Profile
 from gaze.models.protocol import Generation
-from gaze.schema.coerce import as_number
-from gaze.types import GenerationLog
 
 NATIVE_PARTS = "native_parts"
 """This field of an assistant message holds its parts as another API wrote them, by API."""

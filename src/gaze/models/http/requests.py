@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gaze._util.values import Json, dumps, loads
-from gaze.messages import ChatRequest
+from gaze.core.schema.strict import closed_schema, strict_schema
+from gaze.core.schema.walk import map_schema, unwrap
+from gaze.core.util.values import Json, dumps, loads
 from gaze.models.envelope import envelope_messages, envelope_schema
+from gaze.models.messages import ChatRequest
 from gaze.models.profiles import Profile
-from gaze.schema.strict import closed_schema, strict_schema
-from gaze.schema.walk import map_schema, unwrap
 
 _OWN_FORMATS = ("box", "point", "view-box")
 

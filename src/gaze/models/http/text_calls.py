@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from gaze._util.parsing import parse_json, whole_object
-from gaze._util.values import Json, json_text
-from gaze.schema.walk import expand, types_of
+from gaze.core.schema.walk import expand, types_of
+from gaze.core.util.parsing import parse_json, whole_object
+from gaze.core.util.values import Json, json_text
 
 _BLOCK = re.compile(
     # A server that stops at the closing tag leaves it out.

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from gaze._util.values import shorten
-from gaze.exceptions import InputError, import_extra
+from gaze.core.errors import InputError, import_extra
+from gaze.core.util.values import shorten
 from gaze.runs.workers.messages import WorkerLostError, WorkerMessage
 from gaze.runs.workers.worker import Worker
 

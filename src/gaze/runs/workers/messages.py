@@ -6,8 +6,8 @@ import pickle
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from gaze.evaluation.case import Case
-from gaze.exceptions import GazeError
+from gaze.core.errors import GazeError
+from gaze.scoring.case import Case
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 from gaze.runs.plan import Plan
 from gaze.runs.runner import Executor
 from gaze.runs.workers.cluster import Cluster

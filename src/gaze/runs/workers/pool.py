@@ -14,16 +14,16 @@ from typing import Any
 
 import cloudpickle
 
-from gaze._util.values import loads
-from gaze.evaluation.case import Case
-from gaze.exceptions import InputError
+from gaze.agent.trace.events import Outcome
+from gaze.agent.trace.recorder import FileSink, Sink
+from gaze.core.errors import InputError
+from gaze.core.types import Cause
+from gaze.core.util.values import loads
 from gaze.runs.attempts import keep_attempt
 from gaze.runs.plan import Plan, record_failure
 from gaze.runs.workers.messages import Configure, Done, Line, Link, RunCase, Search, WorkerLostError
 from gaze.runs.workers.worker import RemoteLiterature
-from gaze.trace.events import Outcome
-from gaze.trace.recorder import FileSink, Sink
-from gaze.types import Cause
+from gaze.scoring.case import Case
 
 _TRIES = 3
 """A case's last try has a worker to itself, so it never fails for what a neighbour does."""

@@ -12,10 +12,10 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, Self
 
-from gaze._util.process import configure_process
-from gaze.config import SearchConfig
-from gaze.exceptions import GazeError
-from gaze.retrieval import Literature
+from gaze.core.config import SearchConfig
+from gaze.core.errors import GazeError
+from gaze.core.util.process import configure_process
+from gaze.literature import Literature
 from gaze.runs.plan import Plan
 from gaze.runs.workers.messages import Configure, Done, Line, RunCase, Search, WorkerMessage
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
 from gaze.training.rewards.completions import EpisodeCompletion, as_text, extract_completion_text
 
 _log = logging.getLogger(__name__)

@@ -7,21 +7,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from gaze._util.parsing import object_spans, split_thoughts, whole_object
-from gaze._util.values import Json, dumps, loads
-from gaze.benchmarks.base import Benchmark, checked_scores
-from gaze.benchmarks.synonyms import GivenSynonyms, match_options
-from gaze.benchmarks.truth import StudyTruth, needs_reading, open_study
-from gaze.config import get_config
-from gaze.evaluation.case import Case
-from gaze.evaluation.metrics import SPECS, case_scores, spec_of
-from gaze.evaluation.prediction import Prediction, prediction_of
-from gaze.exceptions import InputError
-from gaze.findings import Finding, Location, finding_of, holder_of
-from gaze.imaging.scan_cache import ScanCache
+from gaze.core.config import get_config
+from gaze.core.errors import InputError
+from gaze.core.findings import Finding, Location, finding_of, holder_of
+from gaze.core.util.parsing import object_spans, split_thoughts, whole_object
+from gaze.core.util.values import Json, dumps, loads
+from gaze.datasets.base import Benchmark, checked_scores
+from gaze.datasets.synonyms import GivenSynonyms, match_options
+from gaze.datasets.truth import StudyTruth, needs_reading, open_study
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import SPECS, case_scores, spec_of
+from gaze.scoring.prediction import Prediction, prediction_of
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import EpisodeCompletion, extract_completion_text, first_of
 from gaze.training.rewards.overlap import as_box
+from gaze.viewer.scan_cache import ScanCache
 
 _DEFAULTS = [name for name, spec in SPECS.items() if spec.default_reward]
 

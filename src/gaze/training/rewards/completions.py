@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from gaze._util.values import Json, json_text
 from gaze.agent.result import AgenticResult
-from gaze.geometry import Size
+from gaze.core.geometry import Size
+from gaze.core.util.values import Json, json_text
 
 
 class EpisodeCompletion(list[Json]):

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from gaze._util.parsing import object_spans, split_thoughts, whole_object
-from gaze.exceptions import InputError
-from gaze.geometry import Affine, Rect, area, compute_iou, ordered
-from gaze.schema.coerce import as_number
+from gaze.core.errors import InputError
+from gaze.core.geometry import Affine, Rect, area, compute_iou, ordered
+from gaze.core.schema.coerce import as_number
+from gaze.core.util.parsing import object_spans, split_thoughts, whole_object
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import EpisodeCompletion, extract_completion_text, first_of
 

@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from gaze._util.data_files import read_data
-from gaze.evaluation.text.replies import without_thinking
-from gaze.evaluation.text.words import overlap_f1
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.util.data_files import read_data
+from gaze.scoring.text.replies import without_thinking
+from gaze.scoring.text.words import overlap_f1
 from gaze.training.rewards.base import BaseRewardFunction
 from gaze.training.rewards.completions import as_text, first_of
 

@@ -12,13 +12,13 @@ import torch
 from accelerate import PartialState
 from transformers import Trainer, TrainingArguments
 
-from gaze._util.parsing import object_spans, split_thoughts
-from gaze._util.values import Json, loads
-from gaze.exceptions import InputError
-from gaze.messages import text_of
+from gaze.core.errors import InputError
+from gaze.core.util.parsing import object_spans, split_thoughts
+from gaze.core.util.values import Json, loads
 from gaze.models.embedded.adapter import prompt_of
 from gaze.models.embedded.loading import Loaded
 from gaze.models.envelope import envelope_messages
+from gaze.models.messages import text_of
 from gaze.training.trainer.likelihood import log_probabilities
 from gaze.training.trainer.policy import Exchange, Target
 from gaze.training.trainer.stage import Stage

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from gaze._util.atomic_write import DRAFT_NAME
-from gaze._util.files import read_json_object
-from gaze._util.values import Json, dumps, loads
-from gaze.exceptions import InputError
+from gaze.core.errors import InputError
+from gaze.core.util.atomic_write import DRAFT_NAME
+from gaze.core.util.files import read_json_object
+from gaze.core.util.values import Json, dumps, loads
 from gaze.runs.folder import differences
 from gaze.training.trainer.recipe import StageName
 

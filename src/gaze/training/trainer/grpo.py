@@ -22,9 +22,9 @@ from matplotlib.ticker import MaxNLocator
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from gaze._util.atomic_write import replacing
-from gaze._util.blocking import run_blocking
-from gaze._util.values import Json
+from gaze.core.util.atomic_write import replacing
+from gaze.core.util.blocking import run_blocking
+from gaze.core.util.values import Json
 from gaze.training.environment import Environment
 from gaze.training.trainer.likelihood import log_probabilities
 from gaze.training.trainer.policy import Exchange, Policy

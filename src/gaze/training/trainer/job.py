@@ -9,19 +9,19 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from gaze._util.blocking import run_blocking
-from gaze._util.values import Json, dumps
-from gaze.benchmarks.base import Benchmark
-from gaze.config import get_config
-from gaze.evaluation.case import Case
-from gaze.exceptions import GazeError, InputError, import_extra
+from gaze.core.config import get_config
+from gaze.core.errors import GazeError, InputError, import_extra
+from gaze.core.util.blocking import run_blocking
+from gaze.core.util.values import Json, dumps
+from gaze.datasets.base import Benchmark
+from gaze.exports import export
+from gaze.exports.selection import scoring_at_least
 from gaze.models.choice import IN_PROCESS
-from gaze.report.exports import export
-from gaze.report.exports.selection import scoring_at_least
 from gaze.runs.episodes import StoredEpisode
 from gaze.runs.folder import RunFolder
 from gaze.runs.run import Run
 from gaze.runs.selection import check_images, fingerprint
+from gaze.scoring.case import Case
 from gaze.training.attempt import Attempt, Reward
 from gaze.training.environment import Environment
 from gaze.training.rewards.benchmark import BenchmarkReward

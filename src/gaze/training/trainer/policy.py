@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gaze._util.quiet import quiet
-from gaze.exceptions import ContextOverflowError
-from gaze.messages import ChatReply, ChatRequest
+from gaze.core.errors import ContextOverflowError
+from gaze.core.util.quiet import quiet
 from gaze.models.embedded.adapter import EmbeddedAdapter, prompt_of
 from gaze.models.embedded.loading import Loaded, load_unshared
 from gaze.models.embedded.writer import Choice, Sampling
+from gaze.models.messages import ChatReply, ChatRequest
 from gaze.training.attempt import Attempt
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gaze._util.checked import check_fields
+from gaze.core.util.checked import check_fields
 
 StageName: TypeAlias = Literal["fine-tuning", "grpo"]
 

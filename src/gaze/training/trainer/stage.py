@@ -10,7 +10,7 @@ import torch
 from peft import LoraConfig, get_peft_model, load_peft_weights, set_peft_model_state_dict
 from transformers import PrinterCallback, TrainerCallback, TrainerState, set_seed
 
-from gaze._util.values import Json
+from gaze.core.util.values import Json
 from gaze.models.embedded.loading import Loaded
 from gaze.training.trainer.folder import TrainingFolder
 from gaze.training.trainer.recipe import Recipe, StageName, TrainingProgress

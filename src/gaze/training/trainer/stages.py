@@ -11,11 +11,11 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
-from gaze._util.quiet import quiet
-from gaze._util.values import Json
-from gaze.messages import ChatRequest
+from gaze.core.util.quiet import quiet
+from gaze.core.util.values import Json
 from gaze.models.embedded.family import PICTURE_FIELDS, TRAINED_WITH
 from gaze.models.embedded.loading import download_bars_only
+from gaze.models.messages import ChatRequest
 from gaze.training.environment import Environment
 from gaze.training.trainer.fine_tuning import fine_tune
 from gaze.training.trainer.folder import TrainingFolder

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from gaze._util.values import Json
+from gaze.core.util.values import Json
 from gaze.models.http.dialects import anthropic, chat, gemini, responses
 from gaze.models.http.dialects.common import Asked
 from gaze.models.profiles import Api, Profile

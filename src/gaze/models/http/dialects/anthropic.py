@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from gaze._util.values import Json
-from gaze.messages import DROPPED, parts_of, text_part
+from gaze.core.util.values import Json
 from gaze.models.http.dialects import common
 from gaze.models.http.dialects.common import Asked, given, without
 from gaze.models.http.replies import NATIVE_PARTS, object_in, objects_in, text_in, value_at
+from gaze.models.messages import DROPPED, parts_of, text_part
 from gaze.models.profiles import Profile
 
 _VERSION = "2023-06-01"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gaze._util.values import Json
+from gaze.core.util.values import Json
 from gaze.models.http.dialects.common import Asked, bearer_headers
 from gaze.models.http.replies import choice_in, first_choice, object_in, text_in
 from gaze.models.profiles import Profile

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gaze._util.data_files import read_data
-from gaze._util.parsing import whole_object
-from gaze._util.values import Json, json_text
-from gaze.exceptions import InputError
-from gaze.messages import text_of
+from gaze.core.errors import InputError
+from gaze.core.util.data_files import read_data
+from gaze.core.util.parsing import whole_object
+from gaze.core.util.values import Json, json_text
 from gaze.models.http.faults import FaultError, Kind
 from gaze.models.http.replies import NATIVE_PARTS, count_in, object_in, value_at
+from gaze.models.messages import text_of
 
 SYSTEM_ROLES = ("system", "developer")
 FIELDS = read_data(__file__, "fields.toml")

@@ -1,0 +1,19 @@
+"""The way in from Python: a task, a model and settings, put together."""
+
+from gaze.agent.processor.base import (
+    AgenticProcessorBase,
+    assignment_of,
+    harness_of,
+    with_max_turns,
+)
+from gaze.agent.processor.simple import SimpleProcessor, analyze, analyze_sync
+
+__all__ = [
+    "AgenticProcessorBase",
+    "SimpleProcessor",
+    "analyze",
+    "analyze_sync",
+    "assignment_of",
+    "harness_of",
+    "with_max_turns",
+]

@@ -1,0 +1,21 @@
+"""The marked type by which a Pydantic schema asks for a lesion."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gaze.agent.processor.default_task import LESION_FIELDS
+from gaze.core.geometry import Box
+
+
+def _optional(name: str) -> int | None:
+    return Field(None, description=LESION_FIELDS[name]["description"])
+
+
+class Lesion(BaseModel):
+    """A finding's box, with the slices that it spans in a volume. Subclass it to add fields."""
+
+    model_config = ConfigDict(json_schema_extra={"format": "lesion"})
+
+    box: Box
+    first_slice: int | None = _optional("first_slice")
+    last_slice: int | None = _optional("last_slice")
+    outline: int | None = _optional("outline")

@@ -1,0 +1,7 @@
+"""The record of an episode: JSON Lines, each holding the hash of the line before."""
+
+from gaze.agent.trace.chain import Trace
+from gaze.agent.trace.record import Record
+from gaze.agent.trace.recorder import Listener, Recorder, Sink
+
+__all__ = ["Listener", "Record", "Recorder", "Sink", "Trace"]

@@ -1,0 +1,1 @@
+"""The values that every other package shares: space, findings, settings and errors."""

@@ -1,0 +1,50 @@
+"""Taking the values of one grid at the voxels of another. All resampling in space happens here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gaze.core.space import Block, VoxelGrid
+
+
+def resample(
+    values: NDArray[Any], source: VoxelGrid, target: VoxelGrid, block: Block | None = None
+) -> NDArray[Any]:
+    """Return the `values` of the source grid at the centres of the target's voxels.
+
+    Booleans come from the nearest voxel, and are false outside the source. Numbers are interpolated
+    linearly, and are NaN outside it. A `block` takes just that part of the target and, unless the
+    target states its slices one by one, may reach beyond it.
+    """
+    from scipy import ndimage  # It would slow the start of every command.
+
+    block = block or (
+        slice(0, target.shape[0]),
+        slice(0, target.shape[1]),
+        slice(0, target.shape[2]),
+    )
+    start, shape = [span.start for span in block], [span.stop - span.start for span in block]
+    is_mask = values.dtype == np.bool_
+    if is_mask and source.stated_origins is None and target.stated_origins is None:
+        back = np.linalg.inv(np.linalg.inv(_square(target)) @ _square(source))[:3]
+        offset, taken = back @ (*start, 1), np.zeros(shape, np.bool_)
+        ndimage.affine_transform(values, back[:, :3], offset, None, taken, 0, "grid-constant")
+        return taken
+    taken = np.zeros(shape, np.bool_ if is_mask else np.float32)
+    rows, columns = np.mgrid[block[1:]][..., None]
+    in_plane = rows * target.down + columns * target.across
+    for plane, origin in zip(taken, target.origins[block[0]], strict=True):
+        # After rounding, a centre on the border of two voxels always takes the same one.
+        at = source.to_voxels(origin + in_plane).round(3)
+        order = 0 if is_mask else 1
+        ndimage.map_coordinates(values, np.moveaxis(at, -1, 0), plane, order, "nearest")
+        inside = np.all((at >= -0.5) & (at < np.subtract(source.shape, 0.5)), axis=-1)
+        plane[~inside] = False if is_mask else np.nan
+    return taken
+
+
+def _square(grid: VoxelGrid) -> NDArray[np.float64]:
+    return np.vstack([grid.affine, (0, 0, 0, 1)])

@@ -1,0 +1,47 @@
+"""A batch is a cohort that is read but not scored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gaze.agent.processor import default_task
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json
+from gaze.datasets.base import CaseTask
+from gaze.datasets.layouts.scans import find_scans
+from gaze.datasets.lookup import BATCH
+from gaze.datasets.own import OwnCases
+from gaze.datasets.tasks import reading_task
+from gaze.scoring.case import Case
+
+_TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+
+
+class Batch(OwnCases):
+    name = BATCH
+    reads_truth = False
+
+    def __init__(self, inputs: Sequence[Path] = (), image_dir: Path | None = None) -> None:
+        super().__init__(image_dir=image_dir)
+        self.inputs = inputs
+
+    def options(self) -> Json:
+        return {}
+
+    def load(self, data: Path | None) -> list[Case]:
+        tables = [each for each in self.inputs if each.suffix.lower() in _TABLES]
+        if self.image_dir and not tables:
+            raise InputError("--image-dir is for a cases file. Name the folder of scans itself.")
+        cases = [case for table in tables for case in OwnCases.load(self, table)]
+        found = find_scans([each for each in self.inputs if each not in tables])
+        self.note = " ".join(filter(None, (self.note, found.note))) or None
+        return cases + [Case.from_json(row) for row in found.rows]
+
+    def task(self, case: Case) -> CaseTask:
+        task = reading_task(case)
+        if case.question:
+            return task
+        user = "\n\n".join(filter(None, (task.user, default_task.PROMPT)))
+        return replace(task, user=user, schema=default_task.SCHEMA)

@@ -1,0 +1,1 @@
+"""The built-in benchmarks, with one module for each."""

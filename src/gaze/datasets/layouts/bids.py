@@ -1,0 +1,146 @@
+"""In BIDS, a mask's images are those of its subject and session that lie in its space."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gaze.core.util.grouping import grouped
+from gaze.datasets.layouts.listing import Listing, files_in, natural
+from gaze.datasets.layouts.names import (
+    DERIVED_WORDS,
+    FILE_WORDS,
+    LESION_WORDS,
+    MASK_WORDS,
+    is_volume,
+    labels_for,
+    sequence_in,
+    stem,
+    words,
+)
+
+_RAW = ("rawdata", "raw_data", "raw")
+_NOT_ANATOMY = ("func", "fmap", "sourcedata")
+_HEALTHY = frozenset[str](FILE_WORDS["bids"]["healthy"])
+_TEMPLATE = re.compile("|".join(FILE_WORDS["bids"]["templates"]), re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _BidsFile:
+    path: Path
+    entities: dict[str, str]
+    suffix: str
+    said: frozenset[str]
+    """These are the words of its name and its pipeline's, without subject, session and space."""
+    derived: bool
+
+    @property
+    def space(self) -> str | None:
+        return None if (space := self.entities.get("space")) in ("orig", "native") else space
+
+    @property
+    def is_mask(self) -> bool:
+        return "label" in self.entities or bool({*words(self.suffix)} & (MASK_WORDS | LESION_WORDS))
+
+    @property
+    def is_of_a_lesion(self) -> bool:
+        names_one = any(lesion in word for word in self.said for lesion in LESION_WORDS)
+        return names_one or self.entities.get("label") == "L"
+
+    @property
+    def sequence(self) -> str | None:
+        if self.is_mask or self.said & DERIVED_WORDS:
+            return None
+        return sequence_in(self.suffix + (" ce" if "ce" in self.entities else ""))
+
+
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
+    for root, within in grouped(filter(_is_bids, files), _root_of).items():
+        paths = within if root.is_relative_to(top) else _whole_subjects(root, within)
+        usable = [path for path in paths if not {*path.relative_to(root).parts} & {*_NOT_ANATOMY}]
+        subjects = grouped((_parse(path, root) for path in usable), lambda f: f.entities["sub"])
+        wanted = set(within)
+        for subject in sorted(subjects, key=natural):
+            _add_subject(subjects[subject], wanted, listing)
+        if listing.rows:
+            listing.taken.update(path for path in files if path.is_relative_to(root))
+    return listing
+
+
+def _whole_subjects(root: Path, some: list[Path]) -> list[Path]:
+    """Return all files of these subjects, as the folder given may hold only scans or only masks."""
+    subjects = {path.name.partition("_")[0] for path in some}
+    holders = [root, *(root / name for name in _RAW), root / "derivatives"]
+    holders += (each for each in root.glob("derivatives/*") if not each.name.startswith("sub-"))
+    folders = (holder / subject for subject in sorted(subjects) for holder in holders)
+    found = (path for folder in folders if folder.is_dir() for path in files_in(folder))
+    return list(dict.fromkeys([*filter(_is_bids, found), *some]))
+
+
+def _add_subject(members: list[_BidsFile], wanted: set[Path], listing: Listing) -> None:
+    sessions = grouped(members, lambda file: file.entities.get("ses"))
+    subject = f"sub-{members[0].entities['sub']}"
+    several = len(sessions.keys() - {None}) > 1
+    for session, own in sessions.items() if several else [(None, members)]:
+        if wanted.isdisjoint(file.path for file in own):
+            continue
+        name = f"{subject}_ses-{session}" if session else subject
+        masks = [file for file in own if file.is_mask and not file.said & DERIVED_WORDS]
+        lesions = [file for file in masks if file.is_of_a_lesion]
+        masks = lesions or [file for file in masks if not file.said & _HEALTHY]
+        usable = [(mask, images) for mask in masks if (images := _images_for(mask, own))]
+        if not usable:
+            reason = "with no scan in the mask's space" if masks else "with no lesion mask"
+            listing.left_out[reason].append(name)
+            continue
+        mask, images = min(usable, key=lambda each: _rank(each[0]))
+        for other in (each for each in masks if each is not mask):
+            listing.left_out["as their case has another mask"].append(other.path.name)
+        labels = labels_for([file.sequence for file in images])
+        group = subject if several else None
+        listing.add(name, [file.path for file in images], labels, mask.path, group=group)
+
+
+def _rank(mask: _BidsFile) -> tuple[bool, bool]:
+    return mask.space is not None, "consensus" not in mask.said
+
+
+def _images_for(mask: _BidsFile, files: list[_BidsFile]) -> list[_BidsFile]:
+    scans = [file for file in files if file.sequence]
+    alike = [file for file in scans if file.space == mask.space]
+    if not alike and not _TEMPLATE.search(mask.space or ""):
+        # Any other space, such as space-T1w, is that of the patient's own scans.
+        alike = [file for file in scans if file.space is None]
+    raw = [file for file in alike if not file.derived]
+    return raw or [file for file in alike if file.path.parent == mask.path.parent] or alike
+
+
+def _is_bids(path: Path) -> bool:
+    return bool(re.match(r"sub-[^_]+_", path.name)) and is_volume(path)
+
+
+def _root_of(path: Path) -> Path:
+    """Return the folder that holds both the scans and `derivatives`."""
+    subject = next((each for each in path.parents[:3] if each.name.startswith("sub-")), path)
+    derivatives = next((e for e in subject.parents[:3] if e.name == "derivatives"), None)
+    if derivatives:
+        return derivatives.parent
+    holder = subject.parent
+    holds_only_scans = holder.name in _RAW and not (holder / "derivatives").exists()
+    return holder.parent if holds_only_scans else holder
+
+
+def _parse(path: Path, root: Path) -> _BidsFile:
+    *pairs, last = stem(path).split("_")
+    entities = {key: value for key, _, value in (pair.partition("-") for pair in pairs) if value}
+    suffix = " ".join([*(pair for pair in pairs if "-" not in pair), last])
+    folders = path.relative_to(root).parts[:-1]
+    told = [value for key, value in entities.items() if key not in ("sub", "ses", "space")]
+    pipeline = [name for name in folders if not name.startswith(("sub-", "ses-"))]
+    # A pipeline called "lesions" may hold a brain mask too, so its name can only rule a file out.
+    against = {*words(" ".join(pipeline))} & (_HEALTHY | DERIVED_WORDS) - {"brain", "head"}
+    said = frozenset(words(" ".join([suffix, *told]))) | against
+    return _BidsFile(path, entities, suffix, said, "derivatives" in folders)

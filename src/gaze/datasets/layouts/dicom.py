@@ -1,0 +1,154 @@
+"""DICOM series with a SEG or an RTSTRUCT, in any nesting of folders.
+
+A mask belongs to the series that it cites. Where anonymisation has broken that link, it belongs to
+the nearest series in its frame of reference or, failing that, in its study.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaze.core.util.grouping import grouped
+from gaze.datasets.layouts.listing import Listing, examples, shared_depth
+from gaze.datasets.layouts.names import is_scan, labels_for, sequence_in, stem
+from gaze.scans.readers.checks import reading
+from gaze.scans.readers.dicom_index import DicomEntry, read_entry, series_keys, studies_in
+
+_MASKS = ("SEG", "RTSTRUCT")
+_MODALITIES = {"CT": "CT", "MR": "MR", "PT": "PET", "US": "US", "MG": "mammogram", "NM": "NM"}
+_OTHER_FILES = (".json", ".txt", ".csv", ".xml", ".md", ".raw", ".npy", ".npz", ".zip")
+
+
+@dataclass(frozen=True)
+class _ScanSeries:
+    first: DicomEntry
+    uids: frozenset[str]
+    path: Path
+    """Its folder or, if it is one file, that file."""
+
+
+_Studies = dict[Path, set[tuple[str, str]]]
+"""The patients and studies at or below each path."""
+
+
+def find(top: Path, files: Sequence[Path]) -> Listing:
+    listing = Listing()
+    entries = entries_of(files)
+    if not (masks := [entry for entry in entries if entry.modality in _MASKS]):
+        return listing
+    listing.taken.update(entry.path for entry in entries)
+    series = [
+        each for study in studies_in(e for e in entries if e.is_scan) for each in _series(study)
+    ]
+    studies: _Studies = defaultdict(set)
+    for each in series:
+        for path in (each.path, *each.path.parents):
+            studies[path].add((each.first.patient, each.first.study))
+    for mask in masks:
+        _add(mask, series, studies, top, listing)
+    used = {image for row in listing.rows for image in row["images"]}
+    if unused := [each.path for each in series if str(each.path) not in used]:
+        listing.left_out["as series that no mask cites"] = [_within(path, top) for path in unused]
+    repeated = grouped(listing.rows, lambda row: tuple(row["images"])).values()
+    if twice := [rows[0]["id"] for rows in repeated if len(rows) > 1]:
+        listing.notes.append(f"A series with several masks has a row for each: {examples(twice)}.")
+    return listing
+
+
+def _series(study: list[DicomEntry]) -> Iterator[_ScanSeries]:
+    """Yield the series of a study. One that is in several patients' folders counts in each."""
+    keys = dict(zip(study, series_keys(study), strict=True))
+    for members in grouped(study, keys.__getitem__).values():
+        folders = list(grouped(members, lambda entry: entry.path.parent).values())
+        names = {tuple(entry.path.name for entry in each) for each in folders}
+        for files in folders if len(names) == 1 and len(folders[0]) > 1 else [members]:
+            path = Path(os.path.commonpath([entry.name for entry in files]))
+            yield _ScanSeries(files[0], frozenset(entry.series for entry in files), path)
+
+
+def _add(
+    mask: DicomEntry, series: list[_ScanSeries], studies: _Studies, top: Path, listing: Listing
+) -> None:
+    cited, spaces, structures = _references(mask.path)
+    own = [each for each in series if each.first.patient == mask.patient]
+    candidates = (
+        [each for each in series if each.uids & cited]
+        or [each for each in own if each.first.space in {*spaces, mask.space} - {""}]
+        or [each for each in own if mask.study and each.first.study == mask.study]
+    )
+    if not candidates:
+        listing.left_out["as masks whose series is not here"].append(_within(mask.path, top))
+        return
+    depth = max(shared_depth(each.path, mask.path) for each in candidates)
+    nearest = [each for each in candidates if shared_depth(each.path, mask.path) == depth]
+    images = {
+        each.path: each.first
+        for each in nearest
+        if not any(other.path in each.path.parents for other in nearest)
+    }
+    # A folder is read whole, so another study in it would be shown too.
+    if any(len(studies[path]) > 1 for path in images):
+        reason = "as their series shares its folder with another study"
+        listing.left_out[reason].append(_within(mask.path, top))
+        return
+    if len(structures) > 1:
+        listed = examples(structures)
+        listing.notes[:1] = [f"Every structure counts as lesion unless you choose some: {listed}."]
+    folder = Path(*mask.path.parts[:depth])
+    # An anonymiser may have given every patient the same ID, and then the folders tell them apart.
+    in_path = mask.patient in (*mask.path.parts, stem(mask.path))
+    name = mask.patient if in_path or _has_several_patients(studies[folder]) else ""
+    group = mask.patient if in_path or _has_several_patients(studies[top]) else ""
+    labels = labels_for([_label(entry) for entry in images.values()])
+    columns = {"group": group or None, "classes": structures or None}
+    listing.add(name or folder.name, list(images), labels, mask.path, **columns)
+
+
+def _has_several_patients(studies: set[tuple[str, str]]) -> bool:
+    first = next(iter(studies))[0]
+    return any(patient != first for patient, _ in studies)
+
+
+def _label(entry: DicomEntry) -> str:
+    """Never the series' own description, which may say what it shows."""
+    sequence = sequence_in(entry.description) if entry.modality == "MR" else None
+    return sequence or _MODALITIES.get(entry.modality, "scan")
+
+
+def _within(path: Path, top: Path) -> str:
+    return str(path.relative_to(top))
+
+
+def entries_of(files: Iterable[Path]) -> list[DicomEntry]:
+    """Return an entry for each DICOM file. One whose name says that it is not is never opened."""
+    suffixes = ((path, path.suffix.lower()) for path in files)
+    likely = (p for p, end in suffixes if end == ".dcm" or not (end in _OTHER_FILES or is_scan(p)))
+    return list(filter(None, map(read_entry, likely)))
+
+
+def _references(path: Path) -> tuple[set[str], set[str], list[str]]:
+    """The series and frames of reference that a mask cites, and the names of its structures."""
+    import pydicom
+
+    with reading(str(path)):
+        tags: Any = pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=2**20)
+        frames = tags.get("ReferencedFrameOfReferenceSequence") or ()
+        studies = [
+            each for frame in frames for each in frame.get("RTReferencedStudySequence") or ()
+        ]
+        cited = [
+            each for study in studies for each in study.get("RTReferencedSeriesSequence") or ()
+        ]
+        cited += tags.get("ReferencedSeriesSequence") or ()
+        regions = tags.get("StructureSetROISequence") or ()
+        spaces = {str(each.get("FrameOfReferenceUID")) for each in frames}
+        spaces |= {str(each.get("ReferencedFrameOfReferenceUID")) for each in regions}
+        names = [str(each.get("ROIName", "")) for each in regions]
+        segments = [each for each in tags.get("SegmentSequence") or () if each.get("SegmentNumber")]
+        names += [str(each.get("SegmentLabel", "")) for each in segments]
+        return {str(each.get("SeriesInstanceUID")) for each in cited}, spaces, names

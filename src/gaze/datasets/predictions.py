@@ -1,0 +1,154 @@
+"""Another system's predictions, to be scored as a run's would be."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json, shorten
+from gaze.datasets import box_cells, cells, labels
+from gaze.datasets.cells import Faults
+from gaze.datasets.predicted_masks import read_mask_folder
+from gaze.datasets.tables import Table
+from gaze.scoring.case import Case
+from gaze.scoring.prediction import Prediction
+
+logger = logging.getLogger(__name__)
+
+_PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer", "probabilities", "mask")
+_READ = ("id", *_PREDICTED, "scores", "confidence", "regions")
+_LIKE_BOXES = re.compile(r"(^|_)b?box(es)?($|_)|^(findings|detections|x1|x_?min)$")
+
+
+def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Prediction]:
+    """The prediction for each case that the file has one for.
+
+    A row of empty cells is none, nor is one whose `boxes` are empty where they are scored.
+    """
+    if (path := Path(path).expanduser()).is_dir():
+        return read_mask_folder(path, cases)
+    table = Table(path, "id", _READ)
+    names = (name for case in cases for name in case.classes or filter(None, [case.diagnosis]))
+    classes = tuple(dict.fromkeys(names))
+    columns = labels.probability_columns(table, classes)
+    _check_columns(table, cases, columns)
+    read_probabilities = partial(labels.probabilities, classes=classes, columns=columns)
+    no_boxes: list[str] = []
+    known = {case.id: case for case in cases}
+    # While a case lacks a row, an unknown id may be a misspelling of that case's.
+    complete = known.keys() <= {_case_id(row, known, Faults()) for _, row in table.rows}
+    seen: dict[str, int] = {}
+
+    def read(number: int, row: Json) -> tuple[str, Prediction | None]:
+        faults = Faults()
+        name = faults.identify(_case_id(row, known, faults), number, seen)
+        if name and name not in known and not complete:
+            faults.append(f"no case has this id (the first is {next(iter(known), '')!r})")
+        prediction = _prediction(row, case := known.get(name), faults)
+        stated = faults.read(read_probabilities, {"probabilities": None, **row}, "probabilities")
+        mask = faults.read(cells.text, row, "mask")
+        faults.check()
+        if case is None or not (stated or _says_anything(row, case)):
+            return name, None
+        if mask is not None:
+            file = table.path.parent / Path(mask.replace("\\", "/")).expanduser()
+            prediction = replace(prediction, mask=str(file.absolute()))
+        localises = not _is_localised(case) or bool(mask) or not cells.empty(row.get("boxes"))
+        if not localises and {"boxes", "mask"} & set(table.columns):
+            no_boxes.append(name)
+            return name, None
+        if stated or not localises:
+            prediction = replace(prediction, probabilities=stated or None, localises=localises)
+        return name, prediction
+
+    found = dict(table.convert(read))
+    if no_boxes:
+        message = "%s: %d case(s) failed for an empty `boxes`, the first being %r. %s"
+        logger.warning(message, path, len(no_boxes), no_boxes[0], "Write [] for no finding.")
+    _warn_of_missing_labels(table, found, known)
+    if others := [name for name in found if name not in known]:
+        message = "%s: left out %d row(s) whose id is no case's, the first being %r."
+        logger.warning(message, path, len(others), others[0])
+    return {name: each for name, each in found.items() if each and name in known}
+
+
+def _check_columns(table: Table, cases: Sequence[Case], of_labels: Mapping[str, str]) -> None:
+    if not of_labels and not set(_PREDICTED) & set(table.columns):
+        raise InputError(
+            f"{table.path} has none of the columns boxes, mask, diagnoses, probabilities, "
+            f"caption and answer. It has: {shorten(', '.join(table.columns), 200)}."
+        )
+    unread = [each for each in table.columns if each not in ("", *_READ, *of_labels.values())]
+    if not {"boxes", "mask"} & set(table.columns) and any(map(_is_localised, cases)):
+        if meant := next(filter(_LIKE_BOXES.search, unread), None):
+            raise InputError(
+                f"{table.path} has {meant!r} but no column 'boxes'. Give them there as "
+                "[[x1, y1, x2, y2], ...], or leave localization out with --task."
+            )
+        logger.warning("%s has no column 'boxes', so every box metric is 0.", table.path)
+    if unread:
+        message = "%s: no standard metric reads these columns: %s."
+        logger.warning(message, table.path, shorten(", ".join(unread), 200))
+
+
+def _is_localised(case: Case) -> bool:
+    return case.boxes is not None or case.mask is not None
+
+
+def _says_anything(row: Json, case: Case) -> bool:
+    """An answer may really be "NA", but only where the case allows that one."""
+    filled = (not cells.empty(row.get(each)) for each in _PREDICTED if each != "probabilities")
+    return any(filled) or cells.text(row, "answer") in (case.answer or "", *case.choices)
+
+
+def _warn_of_missing_labels(
+    table: Table, found: Mapping[str, Prediction | None], known: Mapping[str, Case]
+) -> None:
+    missing = {
+        label: None
+        for name, said in found.items()
+        if said and said.probabilities
+        for label in known[name].classes
+        if label not in said.probabilities
+    }
+    if missing:
+        message = "%s: some rows have no probability for %s, which counts as wrong."
+        logger.warning(message, table.path, shorten(", ".join(missing), 200))
+
+
+def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None:
+    """Other systems often know a case by its image's file name."""
+    name = faults.read(cells.text, row, "id")
+    if name is None or name in known:
+        return name
+    file = PurePosixPath(name)
+    images = known[file.stem].images if file.stem in known else ()
+    return file.stem if any(Path(image).name == file.name for image in images) else name
+
+
+def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
+    before = len(faults)
+    boxes = faults.read(partial(box_cells.findings, flat=True), row, "boxes") or ()
+    scores = faults.read(cells.numbers, row, "scores") or ()
+    if scores and len(scores) != len(boxes) and len(faults) == before:
+        faults.append(f"it has {len(scores)} scores for {len(boxes)} boxes")
+    confidence = faults.read(cells.number, row, "confidence")
+    if confidence is not None and not 0 <= confidence <= 1:
+        faults.append(f"confidence must be from 0 to 1, not {confidence:g}")
+    answer = faults.read(cells.text, row, "answer")
+    diagnoses = faults.read(cells.texts, row, "diagnoses") or ()
+    if not diagnoses and labels.is_list(row.get("diagnosis")):
+        diagnoses = faults.read(labels.listed, row, "diagnosis") or ()
+    elif not diagnoses:
+        only = faults.read(cells.text, row, "diagnosis")
+        if only is None and case and case.question and case.answer is None:
+            only = answer  # the question asks for the diagnosis
+        diagnoses = (only,) if only else ()
+    caption = faults.read(cells.text, row, "caption")
+    scores = () if faults else scores
+    return Prediction(answer, caption, diagnoses, confidence, None, scores, row, boxes)

@@ -1,0 +1,70 @@
+"""A trace or a run, in the forms that other programs read. Each format has a file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gaze.agent.trace import Trace
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json
+from gaze.exports import chat, coco, masks, sr, table
+from gaze.exports.destination import write_all
+from gaze.exports.job import Job
+from gaze.exports.selection import episodes_of, model_and_arm, scoring_at_least
+from gaze.runs.run import open_target
+
+__all__ = ["export"]
+
+_FORMATS = {
+    "coco": coco.files,
+    "csv": table.files,
+    "chat": chat.files,
+    "sr": sr.files,
+    "nifti": masks.nifti_files,
+    "seg": masks.seg_files,
+}
+_SUFFIXES = {".json": "coco", ".csv": "csv", ".jsonl": "chat", ".dcm": "sr"}
+_SUFFIXES |= {".nii": "nifti", ".nii.gz": "nifti"}
+
+
+def export(
+    target: Trace | Path | str,
+    out: Path | str,
+    *,
+    format: str | None = None,
+    min_score: float | None = None,
+    metric: str | None = None,
+    images: Path | str | None = None,
+    rows: str = "episodes",
+) -> Json:
+    """Write a trace or a run as `coco`, `csv`, `chat`, `sr`, `nifti` or `seg`.
+
+    By default `out`'s suffix says which. A CSV's `rows` are `episodes` or `findings`.
+    `min_score` keeps the episodes that score at least so much on `metric`. `images` is a folder
+    of scans that have moved. The result has the `files` written, the number of episodes
+    `exported`, the number `filtered` out by score, and those `skipped`, each with its reason.
+    """
+    name = Path(out).name.lower()
+    format = format or next((kind for end, kind in _SUFFIXES.items() if name.endswith(end)), None)
+    if format not in _FORMATS:
+        cause = f"There is no format {format!r}" if format else f"{out} does not name a format"
+        raise InputError(f"{cause}. Give --format as one of {', '.join(_FORMATS)}.")
+    if rows not in ("episodes", "findings") or (rows == "findings" and format != "csv"):
+        raise InputError("--rows is episodes or, for a CSV, findings.")
+    if metric is not None and min_score is None:
+        raise InputError("--metric names the score for --min-score: give that too.")
+    if images is not None and not Path(images).is_dir():
+        raise InputError(f"--images must be a folder, and {images} is not one.")
+    kept = episodes = episodes_of(opened := open_target(target))
+    if min_score is not None:
+        metric, kept = scoring_at_least(episodes, min_score, metric)
+    job = Job(kept, Path(out), Path(images) if images else None, *model_and_arm(opened))
+    written = write_all((table.finding_files if rows == "findings" else _FORMATS[format])(job))
+    return {
+        "format": format,
+        "files": list(map(str, written)),
+        "exported": len(kept) - len(job.skipped),
+        "metric": metric,
+        "filtered": len(episodes) - len(kept),
+        "skipped": job.skipped,
+    }

@@ -1,0 +1,74 @@
+"""JSON Lines for fine-tuning: each episode's Chat Completions messages, with their pictures.
+
+Replies are kept as the model wrote them, boxes on views and all, as that is what it must learn.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+
+from gaze.agent.episode import Step
+from gaze.agent.trace import Trace
+from gaze.agent.trace.events import Event, Message, Nudge, Reply, ToolRan
+from gaze.core.util.values import Json
+from gaze.exports.destination import Files
+from gaze.exports.job import Job
+from gaze.runs.episodes import StoredEpisode
+
+_REJECTIONS = (Step.NUDGE, Step.INSIST, Step.LOOK_FIRST)
+_STANDARD_FIELDS = ("role", "content", "tool_call_id")
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def files(job: Job) -> Files:
+    yield job.out, job.each_answered(_line)
+
+
+def _line(episode: StoredEpisode, trace: Trace) -> bytes:
+    example = {
+        "id": episode.row.case.id,
+        "repeat": episode.row.repeat,
+        "messages": _messages(trace),
+    }
+    if (task := trace.record.start.task) and task.tools:
+        example["tools"] = task.tools
+    return _LONE_SURROGATE.sub("\ufffd", json.dumps(example, ensure_ascii=False)).encode() + b"\n"
+
+
+def _messages(trace: Trace) -> list[Json]:
+    messages: list[Json] = []
+    reply: Json = {}
+    for event in trace.record.steps:
+        if isinstance(event, Message):
+            messages.append(_portable(event.message, trace))
+            reply = messages[-1] if messages[-1]["role"] == "assistant" else reply
+        elif _is_mistake(event):
+            reply["weight"] = 0
+    last = trace.record.all(Reply)[-1]
+    if not last.text.strip():  # the server filed the answer under reasoning
+        reply["content"] = last.log.reasoning_content
+    return messages
+
+
+def _is_mistake(event: Event) -> bool:
+    if isinstance(event, ToolRan):
+        return event.error is not None
+    return isinstance(event, Nudge) and event.kind in _REJECTIONS
+
+
+def _portable(message: Json, trace: Trace) -> Json:
+    """A message with its pictures inline, and without the fields that only its server knows."""
+    kept = {key: value for key, value in message.items() if key in _STANDARD_FIELDS}
+    if isinstance(kept["content"], list):
+        kept["content"] = [_inline(part, trace) for part in kept["content"]]
+    if calls := message.get("tool_calls"):
+        kept["tool_calls"] = [{key: c[key] for key in ("id", "type", "function")} for c in calls]
+    return kept
+
+
+def _inline(part: Json, trace: Trace) -> Json:
+    if part["type"] != "picture":
+        return part
+    url = trace.views[part["view"]].image.to_data_url()
+    return {"type": "image_url", "image_url": {"url": url}}

@@ -1,1 +1,0 @@
-"""Pixels: reading them as they were stored, and rendering views of them."""

@@ -1,5 +1,0 @@
-"""Reading masks from files, and laying them on their images."""
-
-from gaze.imaging.masks.files import locate_mask, read_mask
-
-__all__ = ["locate_mask", "read_mask"]

@@ -1,0 +1,114 @@
+"""The client paces and retries requests to one search service, and limits their size and time.
+
+A request is paced twice. The first wait keeps idle connections from piling up. The second comes
+just before the bytes are sent, because a slow handshake or a busy event loop would otherwise
+bunch requests that started evenly.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
+
+from gaze.core.config import SearchConfig
+from gaze.core.util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, fetch
+from gaze.core.util.pace import pace_of
+from gaze.core.util.values import shorten
+from gaze.literature.hits import BadReplyError, SearchError
+from gaze.literature.text import plain
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
+T = TypeVar("T")
+
+_LONGEST_WAIT = 30.0
+# The gaps are widened, because the service counts arrivals and the network may bunch them.
+_QUEUE_MARGIN, _SEND_MARGIN = 1.12, 1.1
+
+
+class _TransientError(Exception):
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class SearchClient:
+    def __init__(
+        self, name: str, url: str, gap: float, config: SearchConfig, offline: bool, key: str = ""
+    ) -> None:
+        self._name, self._config, self._offline, self._key = name, config, offline, key
+        self._host, self._gap = urlsplit(url).netloc, gap
+        self._sessions = Sessions(self._wait_to_send)
+
+    async def get(
+        self,
+        url: str,
+        query: Mapping[str, str],
+        parse: Callable[[bytes], T],
+        max_bytes: int = MAX_REPLY_BYTES,
+    ) -> T:
+        """Return the parsed reply, asking again if `parse` refuses it with a `ValueError`."""
+        from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
+
+        if self._offline:
+            raise SearchError("This search is unavailable: it is offline, and not in the cache.")
+
+        async def attempt() -> T:
+            body = await self._download(url, query, max_bytes)
+            try:
+                return await asyncio.to_thread(parse, body)
+            except ValueError as error:
+                cause = error if isinstance(error, BadReplyError) else "it is not valid JSON"
+                raise _TransientError(f"its reply is unusable ({cause})") from None
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(_TransientError),
+            stop=stop_after_attempt(self._config.max_retries + 1),
+            wait=self._backoff,
+            reraise=True,
+        )
+        try:
+            return await retrying(attempt)
+        except _TransientError as error:
+            raise self._outage(str(error)) from None
+
+    async def aclose(self) -> None:
+        await self._sessions.aclose()
+
+    async def _download(self, url: str, query: Mapping[str, str], max_bytes: int) -> bytes:
+        from aiohttp import ClientError
+
+        await pace_of("queue", self._host).wait(self._gap * _QUEUE_MARGIN)
+        seconds = self._config.timeout_seconds
+        try:
+            async with await fetch(self._sessions, url, seconds, query=query) as reply:
+                # The body of a refusal is never read: NCBI's names the caller's key or address.
+                if reply.status == 200:
+                    return await body_of(reply, max_bytes)
+        except TooLargeError:
+            raise self._outage(f"its reply is over {max_bytes:,} bytes") from None
+        except TimeoutError:
+            raise _TransientError("it timed out") from None
+        except (ClientError, OSError) as error:  # their messages may quote the URL, with its key
+            raise _TransientError(f"the connection failed ({type(error).__name__})") from None
+        cause, after = f"it answered HTTP {reply.status}", reply.headers.get("Retry-After", "")
+        if reply.status in (408, 429) or reply.status >= 500:
+            raise _TransientError(cause, float(after) if after.isdecimal() else 0)
+        hint = "; check NCBI_API_KEY" if self._key and reply.status == 400 else ""
+        raise self._outage(cause + hint)
+
+    async def _wait_to_send(self, *_request: object) -> None:
+        await pace_of("send", self._host).wait(self._gap * _SEND_MARGIN)
+
+    def _backoff(self, state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        asked = error.retry_after if isinstance(error, _TransientError) else 0
+        doubled = self._config.rate_limit_delay_seconds * 2.0 ** min(state.attempt_number - 1, 16)
+        return min(max(asked, doubled), _LONGEST_WAIT)
+
+    def _outage(self, cause: str) -> SearchError:
+        cause = cause.replace(self._key, "[key]") if self._key else cause
+        return SearchError(f"{self._name} is unavailable: {shorten(plain(cause), 200)}.")

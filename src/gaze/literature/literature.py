@@ -1,0 +1,160 @@
+"""One class searches PubMed, Open-i and the offline index.
+
+Replies are cached before the leak guard sees them, so cases with different exclusions share them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from gaze.core.config import CacheConfig, SearchConfig, check_url, get_config
+from gaze.core.errors import InputError
+from gaze.core.util.values import dumps, json_text, loads
+from gaze.literature import index
+from gaze.literature.cache import Cache
+from gaze.literature.guard import Guard
+from gaze.literature.hits import Hit, SearchResults
+from gaze.literature.openi import PAGE, BodyPart, Modality, OpenI
+from gaze.literature.pubmed import PubMed, SearchType, wordings
+from gaze.literature.text import plain
+
+_MAX_LIMIT = 100
+_QUERY_CHARS = 1000
+_FEWEST_FETCHED = 20
+
+
+class Literature:
+    """This searches for articles and figures. All the episodes of a processor share one."""
+
+    def __init__(
+        self, search: SearchConfig | None = None, cache: CacheConfig | None = None
+    ) -> None:
+        self.config = config = search or get_config().search
+        self._cache_config = cache or get_config().cache
+        folder = config.cache_dir or os.environ.get("GAZE_CACHE_DIR")
+        if config.offline and not (folder or config.index):
+            raise InputError("Offline search needs an index, or a cache_dir (GAZE_CACHE_DIR).")
+        self._index = Path(config.index).expanduser().absolute() if config.index else None
+        if self._index:
+            index.FORMAT.check(self._index)
+        self._cache = Cache(self._cache_config, Path(folder).expanduser() if folder else None)
+        self._guard = Guard(str(config.published_before) if config.published_before else None)
+        ncbi = _chosen_url(config, "ncbi_base_url", "GAZE_NCBI_URL")
+        openi = _chosen_url(config, "openi_base_url", "GAZE_OPENI_URL")
+        self._pubmed = PubMed(ncbi or config.ncbi_base_url, config)
+        # An index keeps queries on this machine, so Open-i is then used only if it was named.
+        offline = config.offline or bool(self._index and not openi)
+        self._openi = OpenI(openi or config.openi_base_url, config, offline)
+
+    def excluding(self, ids: Iterable[str]) -> Self:
+        """Return a copy that also withholds these PMIDs, DOIs, URLs and sites."""
+        guarded = copy.copy(self)
+        guarded._guard = self._guard.excluding([ids] if isinstance(ids, str | int) else ids)
+        return guarded
+
+    async def search_articles(
+        self, query: str, search_type: SearchType = "general", limit: int = 5
+    ) -> SearchResults:
+        """Search the index if there is one, or else PubMed. An outage raises `SearchError`."""
+        query = _checked(query, limit, (search_type, SearchType))
+        if self._index:
+            return await asyncio.to_thread(self._search_index, self._index, query, limit)
+        if not query:
+            raise InputError("The query is empty.")
+        withheld: set[str] = set()
+        for step, term in enumerate(wordings(query, search_type)):
+            count = max(_FEWEST_FETCHED, 2 * limit)
+            request = PubMed.request(term, count, self._guard.published_before)
+            found = await self._search(self._pubmed, request)
+            if hits := self._allowed(found, limit, withheld):
+                return SearchResults(query, hits, len(withheld), term if step else None)
+        return SearchResults(query, (), len(withheld))
+
+    async def search_images(
+        self, query: str, modality: Modality = "any", body_part: BodyPart = "any", limit: int = 5
+    ) -> SearchResults:
+        """Search Open-i for figures. An outage raises `SearchError`."""
+        if not (query := _checked(query, limit, (modality, Modality), (body_part, BodyPart))):
+            raise InputError("The query is empty.")
+        withheld: set[str] = set()
+        found: list[Hit] = []
+        for page in range(limit // PAGE + 2):  # a spare page replaces withheld hits
+            request = OpenI.request(query, modality, body_part, page)
+            found += (more := await self._search(self._openi, request))
+            hits = self._allowed(found, limit, withheld)
+            if len(hits) == limit or len(more) < PAGE:
+                break
+        return SearchResults(query, hits, len(withheld))
+
+    async def fetch_picture(self, hit: Hit) -> bytes:
+        """Return a figure's picture file, or raise `SearchError` if the Open-i host lacks it."""
+        url = hit.picture_url
+        return await self._cache.get(json_text([url]), lambda: self._openi.picture(url))
+
+    async def aclose(self) -> None:
+        """Close this event loop's connections. A later search opens new ones."""
+        await self._cache.aclose()
+        await self._pubmed.client.aclose()
+        await self._openi.client.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.aclose()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))  # by way of `__reduce__`, a copy would lose the cache
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Locks and connections cannot go to a worker process, which makes its own.
+        return type(self), (self.config, self._cache_config), {"_guard": self._guard}
+
+    def _search_index(self, path: Path, query: str, limit: int) -> SearchResults:
+        withheld: set[str] = set()
+        with closing(index.ranked(path, query)) as found:
+            return SearchResults(query, self._allowed(found, limit, withheld), len(withheld))
+
+    def _allowed(self, found: Iterable[Hit], limit: int, withheld: set[str]) -> tuple[Hit, ...]:
+        hits: dict[str, Hit] = {}
+        for hit in found:
+            if self._guard.allows(hit):
+                hits.setdefault(hit.id or hit.text, hit)
+            else:
+                withheld.add(hit.id)
+            if len(hits) == limit:
+                break
+        return tuple(hits.values())
+
+    async def _search(self, source: PubMed | OpenI, request: dict[str, str]) -> list[Hit]:
+        async def fetch() -> bytes:
+            return dumps([hit.to_json() for hit in await source.search(request)])
+
+        reply = await self._cache.get(json_text([source.url, request]), fetch)
+        return [Hit(**each) for each in loads(reply)]
+
+
+def _chosen_url(config: SearchConfig, field: str, variable: str) -> str | None:
+    """Return the endpoint that the user chose, in the settings or else in the environment."""
+    if (url := str(getattr(config, field))) != getattr(SearchConfig, field):
+        return url
+    if url := os.environ.get(variable, "").strip():
+        check_url(variable, url)
+    return url or None
+
+
+def _checked(query: str, limit: int, *choices: tuple[str, Any]) -> str:
+    if not 1 <= limit <= _MAX_LIMIT:
+        raise InputError(f"limit must be from 1 to {_MAX_LIMIT}, not {limit}.")
+    for value, kind in choices:
+        if value not in get_args(kind):
+            raise InputError(f"{value!r} is not one of {', '.join(get_args(kind))}.")
+    return plain(query.replace("\0", " "))[:_QUERY_CHARS]

@@ -1,0 +1,167 @@
+"""The cases that two runs score differently: a table of all, and each one side by side."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gaze.agent.trace import Record, Trace
+from gaze.agent.trace.events import Start
+from gaze.core.errors import InputError
+from gaze.core.geometry import Place, Region
+from gaze.core.util.values import Json, dumps
+from gaze.pages import cases
+from gaze.pages.figures import Figure, Gallery
+from gaze.pages.rendering import render, save
+from gaze.pages.run import folder_beside, link
+from gaze.runs.arms import ARMS
+from gaze.runs.run import Run
+from gaze.scoring.prediction import Row
+from gaze.scoring.summary import pair_up
+
+_PICTURED = 4
+"""How many of the largest gains, and of the largest losses, are on the comparison's own page."""
+
+
+@dataclass(frozen=True)
+class _Change:
+    """An episode that two runs score differently, or that only one of them answers."""
+
+    rows: tuple[Row, Row]
+    scores: tuple[dict[str, float], dict[str, float]]
+    differences: dict[str, float]
+
+    @property
+    def direction(self) -> str:
+        answered = bool(self.rows[1].prediction) - bool(self.rows[0].prediction)
+        moves = cases.gains(self.differences) or [answered]
+        return "better" if min(moves) > 0 else "worse" if max(moves) < 0 else "mixed"
+
+    @property
+    def size(self) -> float:
+        return sum(map(abs, cases.gains(self.differences)))
+
+
+@dataclass(frozen=True)
+class ChangedCases:
+    runs: tuple[Run, Run]
+    names: tuple[str, str]
+    out: Path
+    """The comparison's page."""
+    episodes: Mapping[Path, Path]
+    """The page of each trace that has one."""
+
+    def write(self, limit: int | None, pictures: dict[str, Json]) -> tuple[Json, list[Path]]:
+        """Writes a page for each, the largest change first. Adds the cards' scans to `pictures`."""
+        changes = sorted(self._changes(), key=lambda change: -change.size)
+        listed = changes[:limit]
+        pages = list(map(self._page_of, listed))
+        for at, (change, page) in enumerate(zip(listed, pages, strict=True)):
+            own: dict[str, Json] = {}
+            card = self._card(change, page, own)
+            beside = [pages[n].name if 0 <= n < len(pages) else None for n in (at - 1, at + 1)]
+            facts: Json = {"position": at + 1, "count": len(pages), "beside": beside}
+            back = f"../{link(self.out, self.out)}"
+            html = render("pair", title=card["name"], card=card, pictures=own, back=back, **facts)
+            save(page, html)
+        ways = {w: [c for c in changes if c.direction == w] for w in ("better", "worse", "mixed")}
+        largest = (change for way in ("better", "worse") for change in ways[way][:_PICTURED])
+        return {
+            "changed": {way: len(each) for way, each in ways.items()},
+            "cards": [self._card(change, self.out, pictures) for change in largest],
+            "table": self._table(listed),
+        }, pages
+
+    def _changes(self) -> Iterator[_Change]:
+        outlined = [cases.is_outlined(run) for run in self.runs]
+        for one, other in pair_up(*(run.rows for run in self.runs)):
+            if (one.prediction, one.scores) == (other.prediction, other.scores):
+                continue
+            before, after = (each.scores for each in map(cases.truth_of, (one, other), outlined))
+            moved = {n: round(after[n] - before[n], 3) for n in before if n in after}
+            if any(moved.values()) or bool(one.prediction) != bool(other.prediction):
+                yield _Change((one, other), (before, after), moved)
+
+    def _page_of(self, change: _Change) -> Path:
+        row = change.rows[0]
+        digest = hashlib.sha256(dumps([self.names[1], row.case.id, row.repeat])).hexdigest()
+        return folder_beside(self.out) / f"change-{digest[:16]}.html"
+
+    def _side(self, change: _Change, at: int, source: Path) -> Json:
+        run, row = self.runs[at], change.rows[at]
+        page, arm = self.episodes.get(run.trace_path(row.case.id, row.repeat)), run.settings.arm
+        return {
+            "run": self.names[at],
+            "said": f"failed: {row.cause}" if row.cause else cases.said(row) or "answered",
+            "failed": row.prediction is None,
+            "withheld": arm in ARMS and ARMS[arm].withhold == "scan",
+            "link": page and link(page, source),
+            "scores": change.scores[at],
+        }
+
+    def _card(self, change: _Change, source: Path, pictures: dict[str, Json]) -> Json:
+        case = change.rows[0].case
+        return {
+            "name": cases.label_of(change.rows[0]),
+            "question": cases.asked(case),
+            "truth": cases.expected(case),
+            "direction": change.direction,
+            "moved": [name for name, each in change.differences.items() if each],
+            "sides": [
+                self._side(change, at, source)
+                | {"figures": _scans(run, self.runs[1 - at], change.rows[at], pictures)}
+                for at, run in enumerate(self.runs)
+            ],
+        }
+
+    def _table(self, changes: list[_Change]) -> Json:
+        by = cases.scored_by(self.runs[0])
+        scores = list(dict.fromkeys(name for change in changes for name in change.differences))
+
+        def line(change: _Change) -> tuple[list[object], list[str]]:
+            row, sides = change.rows[0], (self._side(change, at, self.out) for at in (0, 1))
+            cells: list[object] = [(cases.label_of(row), link(self._page_of(change), self.out))]
+            cells += [change.direction, cases.asked(row.case), cases.expected(row.case)]
+            cells += [[each["said"], each["link"]] for each in sides]
+            cells += cases.rounded(change.differences, scores)
+            return cells, [change.direction, *cases.subgroups_of(row.case, by)]
+
+        columns = [cases.column("Case", "link", "Opens it side by side")]
+        columns += [cases.column("Change", "status"), cases.column("Question", "passage")]
+        columns += [cases.column("Truth"), *(cases.column(name, "link") for name in self.names)]
+        return cases.table(
+            columns + cases.score_columns(scores, "change"), list(map(line, changes))
+        )
+
+
+def _regions(run: Run, row: Row) -> list[Region]:
+    """Of a run that has no traces. Its mask, if it has one, is a region on no slice."""
+    regions = [
+        Region("", 0, each.box, *(each.place or Place()), extent=each.extent, mask=each.mask)
+        for each in (row.prediction.findings if row.prediction else ())
+    ]
+    mask = run.predicted_mask(row)
+    return regions + ([Region("", 0, (0, 0, 0, 0), image=-1, mask=mask)] if mask else [])
+
+
+def _scans(run: Run, other: Run, row: Row, pictures: dict[str, Json]) -> list[Figure]:
+    """The planes through the largest true lesion, or else the first slice that has a box.
+
+    A run that has no traces is drawn on the other's pictures.
+    """
+    with suppress(OSError, InputError):
+        study = run.truth_of(row.case)
+        trace = (run if run.has_traces else other).trace_path(row.case.id, row.repeat)
+        record = Trace.read(trace).record if trace.is_file() else Record(Start(), (), 0)
+        gallery = Gallery(record, row.case, study, None if run.has_traces else _regions(run, row))
+        if study and study.pictures:
+            figures = [gallery.lesion_slice(each, study.images) for each in study.pictures[:3]]
+        else:
+            figures = list(map(gallery.whole_slice, gallery.places()[:1]))
+        pictures |= {each.picture: gallery.pictures.get(each.picture, {}) for each in figures}
+        boxes = ("predicted", "true")
+        return [replace(f, marks=[m for m in f.marks if m.kind in boxes]) for f in figures]
+    return []

@@ -1,0 +1,125 @@
+"""The page of a run, and beside it a folder with a page for each episode."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from gaze.agent.trace import Trace
+from gaze.core.errors import InputError
+from gaze.core.types import INFRASTRUCTURE
+from gaze.core.util.values import Json
+from gaze.pages import cases
+from gaze.pages.episode import Truth, episode_page
+from gaze.pages.rendering import OPENING, begins_with, render, save, stamp_of
+from gaze.pages.steps import text_of
+from gaze.runs.comparing import headlines
+from gaze.runs.run import Run
+from gaze.scoring.metrics import spec_of
+from gaze.scoring.metrics.specs import PER_LABEL, label_in
+from gaze.scoring.prediction import Row
+
+
+def folder_beside(page: Path) -> Path:
+    return page.with_name(f"{page.stem}-pages")
+
+
+def link(page: Path, source: Path) -> str:
+    """From the page `source` to one in or below its folder."""
+    return quote(page.relative_to(source.parent).as_posix(), errors="surrogateescape")
+
+
+def write_run(
+    run: Run, out: Path, limit: int | None, comparison: Path | None = None
+) -> dict[Path, Path]:
+    """Returns the page of each trace that has one. `comparison` is a page that leads here."""
+    rows = [episode.row for episode in run.episodes(limit)]
+    truths = [cases.truth_of(row, cases.is_outlined(run)) for row in rows]
+    above = f"../{link(comparison, comparison)}" if comparison else None
+    names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
+    pages, lines, by = {}, [], cases.scored_by(run)
+    has_findings = any(row.prediction and row.prediction.findings for row in rows)
+    by_a_model = run.has_traces or bool(run.summary["usage"]["total_tokens"])
+    for row, truth in zip(rows, truths, strict=True):
+        trace = run.trace_path(row.case.id, row.repeat)
+        if page := _write_episode(run, trace, truth, out, above):
+            pages[trace] = page
+        cells = (
+            (cases.label_of(row), link(page, out) if page else None),
+            row.cause or "answered",
+            cases.asked(row.case),
+            cases.expected(row.case),
+            cases.said(row),
+            *cases.rounded(truth.scores, names),
+            len(row.prediction.findings) if row.prediction and has_findings else None,
+            *((len(row.tools), row.usage.total_tokens) if by_a_model else (None, None)),
+        )
+        lines.append((cells, _tags(row, truth, by)))
+    revisions = run.summary.get("revisions", {})
+    html = render(
+        "run",
+        title=run.name,
+        comparison_link=above,
+        origin=run.stored.origin,
+        by_a_model=by_a_model,
+        has_traces=run.has_traces,
+        summary=run.summary,
+        headlines=headlines(run.summary["metrics"]),
+        settings={name: text_of(each) for name, each in run.stored.settings.items()},
+        revised=[n for n in run.summary["metrics"] if revisions.get(n, 1) != spec_of(n).revision],
+        cases=cases.table(_columns(names), lines),
+        by=by,
+        of_labels=list(filter(label_in, run.summary["metrics"])),
+        per_label=PER_LABEL,
+        infrastructure=INFRASTRUCTURE,
+    )
+    save(out, html)
+    return pages
+
+
+def _write_episode(
+    run: Run, trace: Path, truth: Truth, run_page: Path, above: str | None
+) -> Path | None:
+    """A page that was made from the same things is left as it is."""
+    page = folder_beside(run_page) / f"{trace.stem}.html"
+    back = {"run": f"../{link(run_page, run_page)}"}
+    back |= {"comparison": f"../{above}"} if above else {}
+    if not trace.is_file():
+        return None
+    with trace.open("rb") as file:
+        stamp = stamp_of(hashlib.file_digest(file, "sha256").hexdigest(), truth, back)
+    if not begins_with(page, OPENING + stamp):
+        try:
+            truth = replace(truth, study=run.truth_of(truth.case))
+            save(page, episode_page(Trace.read(trace), truth, back=back, stamp=stamp))
+        except InputError:  # a crash can leave a trace without even its first line
+            return None
+    return page
+
+
+def _columns(scores: Sequence[str]) -> list[Json]:
+    return [
+        cases.column("Case", "link"),
+        cases.column("Outcome", "status"),
+        cases.column("Question", "passage"),
+        cases.column("Truth"),
+        cases.column("Model"),
+        *cases.score_columns(scores, "score"),
+        cases.column("Findings", "number"),
+        cases.column("Calls", "number", "Tool calls"),
+        cases.column("Tokens", "number"),
+    ]
+
+
+def _tags(row: Row, truth: Truth, by: Sequence[str]) -> list[str]:
+    outcome = ["answered"] if row.prediction else ["failed", f"failed: {row.cause}"]
+    errors = {"map30": "lesion missed", "top1": "wrong diagnosis", "accuracy": "wrong answer"}
+    errors["lesion_sensitivity"] = "lesion missed"
+    if not row.case.boxes:
+        errors["map30"] = "false alarm"
+    wrong = [tag for name, tag in errors.items() if row.prediction and truth.scores.get(name) == 0]
+    tools = [f"used {name}" for name in dict.fromkeys(row.tools)] or ["used no tool"]
+    return [*outcome, *wrong, *cases.subgroups_of(row.case, by), *tools]

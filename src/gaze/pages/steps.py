@@ -1,0 +1,167 @@
+"""A trace's lines, gathered into the steps that a reader goes through."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+from gaze.agent.trace import Record
+from gaze.agent.trace.events import (
+    Answered,
+    Dropped,
+    Event,
+    Message,
+    Nudge,
+    Repair,
+    Reply,
+    ToolRan,
+)
+from gaze.core.findings import Measurement
+from gaze.core.types import GenerationLog
+from gaze.core.util.parsing import parse_json
+from gaze.core.util.values import Json
+from gaze.models.messages import parts_of
+from gaze.pages.tool_numbers import reported
+
+_WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
+_NUDGES = {
+    "nudge": "The reply was not accepted",
+    "insist": "Another reply was not accepted",
+    "look_first": "Asked to look before answering",
+    "wrap_up": "Asked to finish",
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    """`nudge`, `repair` or `dropped`."""
+    text: str
+
+
+@dataclass
+class PageStep:
+    kind: str
+    """`opening`, `tool`, `reply` or `answer`."""
+    title: str
+    turn: int | None = None
+    views: Sequence[int] = field(default_factory=list)
+    """Those that it made."""
+    reasoning: str = ""
+    text: str = ""
+    log: GenerationLog | None = None
+    unanswered: list[str] = field(default_factory=list)
+    """Tools that the reply called, and of which the trace has no result."""
+    arguments: dict[str, str] = field(default_factory=dict)
+    result: str = ""
+    error: str | None = None
+    search: Json | None = None
+    report: Json | None = None
+    """In place of a result that is numbers."""
+    measurement: Measurement | None = None
+    notes: list[Note] = field(default_factory=list)
+    told: list[str] = field(default_factory=list)
+    """What GAZE then said to the model."""
+
+
+def steps_of(record: Record, opening: Sequence[int]) -> list[PageStep]:
+    """One for each opening view, each tool call, and each reply that made no call."""
+    steps = [PageStep("opening", "Scan", views=[view]) for view in opening] or [
+        PageStep("opening", "Task")
+    ]
+    for event in record.steps:
+        last = steps[-1]
+        match event:
+            case Reply():
+                steps.append(_reply(event))
+            case ToolRan():
+                if last.kind != "reply":
+                    steps.append(PageStep("tool", "", last.turn))
+                _fill_in_call(steps[-1], event)
+            case Message({"role": "user"} as message) if last.turn:
+                last.told += words_of(message)
+            case Answered() if last.kind == "reply":
+                last.kind, last.title = "answer", "Answer"
+            case _ if note := _note(event):
+                last.notes.append(note)
+    return steps
+
+
+def words_of(message: Mapping[str, Any]) -> list[str]:
+    """A message's text, without the captions of its pictures."""
+    pairs = pairwise([*parts_of(message), {"type": "end"}])
+    return [part["text"] for part, then in pairs if "text" in part and then["type"] != "picture"]
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _reply(event: Reply) -> PageStep:
+    log = event.log
+    return PageStep(
+        "reply",
+        "Reply",
+        event.turn,
+        reasoning=log.reasoning_content or "",
+        text=event.text,
+        log=replace(log, echo={}),
+        unanswered=[text_of(call.get("name")) for call in event.calls],
+        notes=[Note("repair", text) for text in log.repairs],
+    )
+
+
+def _fill_in_call(step: PageStep, event: ToolRan) -> None:
+    call, metadata = event.call, event.metadata
+    step.kind, step.title, step.views, step.unanswered = "tool", call.name, event.views, []
+    step.arguments, step.error = _arguments(call.arguments), event.error
+    step.measurement = event.measurements[0] if event.measurements else None
+    step.search, step.report = _search(metadata), reported(event)
+    more = None if step.search else metadata.get("formatted_results")
+    step.result = "\n".join(text_of(text) for text in (event.description, more) if text)
+
+
+def _arguments(given: Any) -> dict[str, str]:
+    try:
+        parsed = parse_json(given or "{}") if isinstance(given, str) else given
+    except ValueError:
+        parsed = given
+    named = parsed if isinstance(parsed, dict) else {"arguments": parsed}
+    return {name: text_of(value) for name, value in named.items()}
+
+
+def _search(metadata: Mapping[str, Any]) -> Json | None:
+    """What a literature search found. A custom tool's metadata may have any shape."""
+    match metadata:
+        case {"query": str(query), "hits": list(hits)} if all(map(_is_hit, hits)):
+            found = [hit | {"link": _link(hit["url"])} for hit in hits]
+            return {"query": query, "hits": found, "withheld": metadata.get("withheld")}
+    return None
+
+
+def _is_hit(value: Any) -> bool:
+    match value:
+        case {"title": str(), "text": str(), "url": str(), "authors": list()}:
+            return True
+    return False
+
+
+def _link(url: str) -> str | None:
+    return url if _WEB_LINK.fullmatch(url) else None
+
+
+def _note(event: Event) -> Note | None:
+    match event:
+        case Nudge(kind, problems) if kind in _NUDGES:
+            return Note("nudge", ": ".join(filter(None, (_NUDGES[kind], "; ".join(problems)))))
+        case Repair(text):
+            return Note("repair", text)
+        case Dropped(views, reason):
+            return Note(
+                "dropped", f"View {', '.join(map(str, views))} left out from here: {reason}"
+            )
+    return None

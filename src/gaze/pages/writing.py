@@ -1,0 +1,69 @@
+"""Which page a set of paths asks for, and where it may go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from gaze.agent.trace import Trace
+from gaze.agent.trace.events import FORMAT
+from gaze.core.errors import InputError
+from gaze.pages.cases import truth_beside
+from gaze.pages.comparison import write_comparison
+from gaze.pages.episode import episode_page
+from gaze.pages.rendering import OPENING, begins_with, save
+from gaze.pages.run import folder_beside, write_run
+from gaze.runs.run import Run, open_target
+
+
+def write_report(
+    target: Trace | Path | str,
+    *others: Path | str,
+    out: Path | str,
+    max_episodes: int | None = None,
+) -> Path:
+    """Write the page of a trace, of a run, or of further runs against the first.
+
+    The pages that a run's report leads to go into the folder `NAME-pages` beside `NAME.html`.
+    `max_episodes` limits how many episodes of each run are listed and get a page. Metrics always
+    count them all.
+    """
+    out = Path(out).absolute()
+    _check_replaceable(out)
+    if max_episodes is not None and max_episodes < 1:
+        raise InputError("max_episodes must be at least 1.")
+    if not others and isinstance(trace := open_target(target), Trace):
+        save(out, episode_page(trace, truth_beside(trace)))
+        return out
+    runs = [_run_at(each) for each in (target, *others)]
+    if (folder := folder_beside(out)).exists() and not folder.is_dir():
+        raise InputError(f"{folder} is in the way of the report's pages. Choose another --out.")
+    if others:
+        _remove_all_but(write_comparison(runs, out, max_episodes), folder)
+    else:
+        _remove_all_but(write_run(runs[0], out, max_episodes).values(), folder)
+    return out
+
+
+def _run_at(target: Trace | Path | str) -> Run:
+    if isinstance(target, Trace) or Path(target).is_file():
+        raise InputError("A report is of one trace, or of one or more runs. Name a trace alone.")
+    return Run.open(target)
+
+
+def _check_replaceable(out: Path) -> None:
+    """No file of a run ends in .html, but a trace can be saved under any name."""
+    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out must name a file that ends in .html, not {out}.")
+    if out.is_file():
+        with out.open("rb") as file:
+            if f'"format":"{FORMAT}"'.encode() in file.read(200):
+                raise InputError(f"{out} is a trace. Choose another --out.")
+
+
+def _remove_all_but(pages: Iterable[Path], folder: Path) -> None:
+    """Pages of an earlier report hold its scans, and must not be passed on with this one."""
+    current = set(pages)
+    for page in folder.rglob("*.html"):
+        if page not in current and begins_with(page, OPENING):
+            page.unlink()

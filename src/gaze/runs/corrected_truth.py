@@ -1,0 +1,150 @@
+"""A run's episodes with other truth, and what that changes."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gaze.core.config import get_config
+from gaze.core.errors import InputError
+from gaze.core.util.values import Json
+from gaze.datasets.base import Benchmark
+from gaze.runs.attempts import RETRIED
+from gaze.runs.derived import copy_parts, drafting
+from gaze.runs.run import MASKS, PREDICTIONS, VERSION, Origin, Run
+from gaze.runs.scoring import VERDICTS
+from gaze.runs.selection import fingerprint, image_hashes, select
+from gaze.runs.studies import store_truths, with_normal_volumes
+from gaze.scoring.case import Case
+from gaze.scoring.metrics import case_scores, metrics_of, normalise_diagnosis
+from gaze.scoring.prediction import Row
+from gaze.scoring.subgroups import checked_columns
+
+CHANGES = "truth_changes.json"
+_KINDS = {
+    ("answer",): ("answer", "closed"),
+    ("caption",): ("caption",),
+    ("diagnosis", "present"): ("diagnosis", "present", "classes", "examples"),
+    ("boxes", "mask"): (
+        *("findings", "localised", "box_frame", "visits"),
+        *("mask", "mask_labels", "min_lesion_ml", "lesions", "truth_id"),
+    ),
+    ("truth",): ("truth",),
+    ("group",): ("group",),
+}
+"""For each kind of truth, what shows that a case has it, and the fields that are then replaced."""
+_LISTED = (*(name for kind in _KINDS for name in kind if name != "mask"), "places", "lesions")
+"""The keys of a stored case for which a change is reported."""
+
+_log = logging.getLogger(__name__)
+
+
+def corrected_run(
+    run: Run, truth: Benchmark, data: Path | None, out: Path, by: str | Sequence[str]
+) -> None:
+    """A case that `truth` lacks keeps its own, as does a kind of truth that it has none of."""
+    origin = Origin("truth", run.name, run.stored.origin.warnings if run.stored.origin else ())
+    with drafting(out, origin) as draft:
+        given = {case.id: case for case in select(truth.load(data))}
+        lines = list(run.lines("cases.jsonl"))
+        cases, outlined = _corrected(lines, given, run)
+        checked_columns(cases, by)
+        (truths := draft.path / "truth").mkdir()
+        read = store_truths([c for c in cases if c.id in outlined], get_config().image, truths)
+        fresh = {case.id: case for case in read}
+        cases = with_normal_volumes([fresh.get(case.id, case) for case in cases])
+        kept = (
+            f"truth/{Path(c.truth_id).name}.json" for c in cases if c.truth_id and c.id not in fresh
+        )
+        copy_parts(run, draft, *kept, "traces", RETRIED, MASKS, PREDICTIONS, VERDICTS)
+        hashes = ({"sha256": line["sha256"]} if "sha256" in line else {} for line in lines)
+        draft.write_lines(
+            "cases.jsonl", (c.to_json() | h for c, h in zip(cases, hashes, strict=True))
+        )
+        settings = run.stored.settings | {"cases_sha256": fingerprint(cases)}
+        if not run.has_traces:  # its cases hold sizes too, so the digest would match no other run's
+            del settings["cases_sha256"]
+        note = " ".join(
+            filter(None, (truth.note, f"The episodes of {run.name}, with other truth."))
+        )
+        stored = replace(run.stored, version=VERSION, settings=settings, note=note, origin=origin)
+        draft.write_json("settings.json", stored)
+
+
+def changes_between(before: Run, after: Run, benchmark: Benchmark) -> Json:
+    """Both are scored by today's metrics and the same matching, so only the truth differs."""
+    old = [replace(row, matching=after.matching) for row in before.rows_from_traces(benchmark)]
+    new = after.rows_from_traces(benchmark)
+    cases: dict[str, Json] = {}
+    for one, other in zip(old, new, strict=True):
+        if fields := _differences(_truth_in(one.case), _truth_in(other.case)):
+            entry = cases.setdefault(
+                one.case.id, {"id": one.case.id, "truth": fields, "scores": []}
+            )
+            entry["scores"].append(_differences(_scores_of(one), _scores_of(other)))
+    return {"cases": list(cases.values()), "metrics": _differences(_values(old), _values(new))}
+
+
+def _corrected(
+    lines: Sequence[Json], given: dict[str, Case], run: Run
+) -> tuple[list[Case], set[str]]:
+    """The cases, and the ids of those whose boxes or masks are now the given ones."""
+    old = list(map(Case.from_json, lines))
+    if not (shared := {case.id for case in old} & given.keys()):
+        raise InputError(f"The truth has no case of {run.path}, such as {old[0].id!r}.")
+    if lacking := [case.id for case in old if case.id not in given]:
+        message = "%d case(s) are not in the new truth and keep their own, the first being %r."
+        _log.warning(message, len(lacking), lacking[0])
+    kinds = [k for k in _KINDS if any(getattr(c, n) is not None for c in given.values() for n in k)]
+    counts = {normalise_diagnosis(c.diagnosis): c.examples for c in old if c.diagnosis}
+    cases = []
+    for case, line in zip(old, lines, strict=True):
+        if (new := given.get(case.id)) is None:
+            cases.append(case)
+            continue
+        values = {name: getattr(new, name) for kind in kinds for name in _KINDS[kind]}
+        if lacking and new.diagnosis:  # a few corrections say nothing of how rare a diagnosis is
+            values["examples"] = counts.get(normalise_diagnosis(new.diagnosis), new.examples)
+        if case.classes and not new.classes and values.get("present") is None and not case.present:
+            values["classes"] = case.classes
+        values["columns"] = {**(case.columns or {}), **(new.columns or {})} or None
+        images = _same_images(case, new, line.get("sha256"))
+        cases.append(replace(case, **values, images=images, size=new.size or case.size))
+    return cases, shared if ("boxes", "mask") in kinds else set()
+
+
+def _same_images(case: Case, new: Case, hashes: Sequence[str] | None) -> Sequence[str]:
+    """Where the case's images now lie. Refuses truth about another question or other images."""
+    if case.question and new.question and case.question != new.question:
+        raise InputError(f"Case {case.id} was asked another question than the new truth's.")
+    if not new.images or not all(Path(each).exists() for each in new.images):
+        return case.images
+    if hashes is not None and list(map(image_hashes([new]).get, new.images)) != list(hashes):
+        raise InputError(f"Case {case.id} was read from other images than the new truth's.")
+    return new.images
+
+
+def _truth_in(case: Case) -> Json:
+    values = case.to_json()
+    return {name: values.get(name) for name in _LISTED} | {"mask": case.mask and case.truth_id}
+
+
+def _scores_of(row: Row) -> Json:
+    return case_scores(row.case, row.prediction, row.matching) | dict(row.scores)
+
+
+def _values(rows: Sequence[Row]) -> Json:
+    values = {name: m.compute(np.ones(len(rows))) for name, m in metrics_of(rows).items()}
+    return {name: float(value) for name, value in values.items() if np.isfinite(value)}
+
+
+def _differences(before: Json, after: Json) -> Json:
+    return {
+        name: {"before": before.get(name), "after": after.get(name)}
+        for name in before | after
+        if before.get(name) != after.get(name)
+    }

@@ -1,0 +1,58 @@
+"""Giving a mask's voxels their place, and checking that it lies on its images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaze.core.errors import InputError
+from gaze.core.mask import Mask, Voxels
+from gaze.core.space import VoxelGrid
+from gaze.scans.series import Series
+
+_MOST_POINTS_CHECKED = 100_000
+
+
+def place(voxels: Voxels, grid: VoxelGrid | None, images: Sequence[Series]) -> Mask:
+    """Return the mask of a file's voxels. `grid` is their position, if the file gives one."""
+    positioned = [image.position for image in images if image.position]
+    if not images:
+        return Mask.of(voxels, grid)
+    if grid is None or not positioned:
+        if voxels.shape != (shape := images[0].grid.shape):
+            raise InputError(
+                f"it is {_size(voxels.shape)} and its image is {_size(shape)}. "
+                "Unless both say where they lie in the patient, they must have the same shape."
+            )
+        return Mask.of(voxels, images[0].grid)
+    mask = Mask.of(voxels, grid)
+    if not any(_overlaps(mask, grid, image) for image in positioned):
+        raise InputError(
+            f"it does not overlap its image: it spans {_span(grid)}, and the image "
+            f"{_span(positioned[0])}. Is it another scan's, or in another space?"
+        )
+    return mask
+
+
+def _overlaps(mask: Mask, grid: VoxelGrid, image: VoxelGrid) -> bool:
+    """Return whether a voxel of the mask lies in the image or, if it is empty, its grid does."""
+    last = np.subtract(image.shape, 1)
+    if mask.count == 0:
+        at = image.to_voxels(grid.corners)
+        return bool(np.all((at.max(axis=0) > -0.5) & (at.min(axis=0) < last + 0.5)))
+    cells = np.flatnonzero(mask.voxels)[:: 1 + mask.count // _MOST_POINTS_CHECKED]
+    at = image.to_voxels(mask.grid.to_world(np.transpose(np.unravel_index(cells, mask.shape))))
+    # A thick voxel reaches a thin image whose slices miss its centre.
+    steps = np.linalg.solve(image.affine[:, :3], mask.grid.affine[:, :3])
+    reach = np.maximum(np.abs(steps).max(axis=1), 1) / 2
+    return bool(np.all((at > -reach) & (at < last + reach), axis=1).any())
+
+
+def _span(grid: VoxelGrid) -> str:
+    ranges = zip("xyz", grid.corners.min(axis=0), grid.corners.max(axis=0), strict=True)
+    return ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in ranges) + " mm"
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape[:0:-1] if shape[0] == 1 else shape[::-1]))

@@ -1,0 +1,119 @@
+"""DICOM RT Structure Sets: contours in patient millimetres, filled on their image's slices.
+
+Contours are matched to slices by position, as the UIDs that they cite are often stale. A voxel is
+inside a structure if its centre is inside an odd number of the structure's contours on that slice,
+so a contour within another is a hole.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.errors import InputError
+from gaze.core.mask import Voxels
+from gaze.core.space import Points, VoxelGrid
+from gaze.scans.masks.selection import Selection, chosen
+from gaze.scans.readers.checks import check_bytes
+from gaze.scans.series import Series
+
+_CONTOUR_DATA = 0x30060050
+_ON_A_SLICE = 0.25
+"""How far from a slice, as a share of the spacing, a contour may lie."""
+
+_Outlines = dict[tuple[int, int], list[Points]]
+"""Polygons in pixel indices, by structure and slice."""
+
+
+def read_rtstruct(
+    path: Path, images: Sequence[Series], config: ImageProcessingConfig, select: Selection
+) -> tuple[Voxels, VoxelGrid | None]:
+    check_bytes(path.stat().st_size, config)
+    dataset = pydicom.dcmread(path, force=True)
+    if "StructureSetROISequence" not in dataset:
+        raise InputError(f"it is a DICOM {dataset.get('Modality')} object, not a SEG or RTSTRUCT.")
+    if "RTROIObservationsSequence" not in dataset and _is_cut_short(dataset):
+        raise InputError("it is truncated: it ends before its contours do.")
+    names = {int(r.ROINumber): str(r.get("ROIName", "")) for r in dataset.StructureSetROISequence}
+    contours = list(_contours(dataset, chosen(names, select, "structure")))
+    if not (positioned := [image.position for image in images if image.position]):
+        raise InputError("its contours are in millimetres, but its image has no position.")
+    fits = [(on, grid) for grid in positioned if (on := _on_slices(contours, grid)) is not None]
+    if not fits:
+        raise InputError(
+            "its contours do not lie in the planes of its image's slices. "
+            "Give the series that it was drawn on among the images."
+        )
+    outlines, grid = max(fits, key=lambda each: len(each[0]))
+    if contours and not outlines:
+        raise InputError("it does not overlap its image: no contour lies on it.")
+    voxels = np.zeros(grid.shape, bool)
+    for (_, index), polygons in outlines.items():
+        voxels[index] |= _filled(polygons, voxels.shape[1:])
+    return voxels, grid
+
+
+def _is_cut_short(dataset: Any) -> bool:
+    """pydicom reads what there is of a file that ends early."""
+    raw = dataset.get_item("ROIContourSequence")
+    return raw is None or (raw.is_raw and len(raw.value or b"") < raw.length)
+
+
+def _contours(dataset: Any, wanted: set[int]) -> Iterator[tuple[int, Points]]:
+    for structure in dataset.get("ROIContourSequence") or ():
+        if (number := int(structure.ReferencedROINumber)) not in wanted:
+            continue
+        seen = set()  # a contour that is written twice would cancel itself
+        for contour in structure.get("ContourSequence") or ():
+            if not str(contour.get("ContourGeometricType")).startswith("CLOSED"):
+                continue
+            # As bytes, because pydicom would make an object of each of a million numbers.
+            text = (contour.get_item(_CONTOUR_DATA).value or b"").strip(b" \0")
+            if text.count(b"\\") >= 8 and text not in seen:
+                seen.add(text)
+                points = np.array(text.split(b"\\"), np.float64).reshape(-1, 3)
+                if not np.isfinite(points).all():
+                    raise InputError(f"a contour of structure {number} is not made of numbers.")
+                yield number, points
+
+
+def _on_slices(contours: list[tuple[int, Points]], grid: VoxelGrid) -> _Outlines | None:
+    """The contours that fall on an image, or `None` if any cuts across or between its slices."""
+    depths, (rows, columns) = grid.depths, grid.shape[1:]
+    gap = float(np.diff(depths).min()) if len(depths) > 1 else grid.spacing[0]
+    to_pixels = np.linalg.pinv(np.column_stack([grid.across, grid.down]))
+    outlines: _Outlines = defaultdict(list)
+    for number, points in contours:
+        heights = (points - grid.origins[0]) @ grid.normal
+        index = int(np.abs(depths - heights.mean()).argmin())
+        polygon = ((points - grid.origins[index]) @ to_pixels.T).round(3)
+        beyond = heights.max() < -gap / 2 or heights.min() > depths[-1] + gap / 2
+        beside = (polygon.max(axis=0) < 0).any() or (polygon.min(axis=0) > (columns, rows)).any()
+        if beyond or beside:
+            continue
+        if np.abs(heights - depths[index]).max() > _ON_A_SLICE * gap:
+            return None
+        outlines[number, index].append(polygon)
+    return outlines
+
+
+def _filled(polygons: list[Points], shape: tuple[int, ...]) -> Voxels:
+    """Along each row of centres, inside and outside change places wherever an edge crosses it."""
+    starts = np.concatenate(polygons)
+    ends = np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons])
+    top, bottom = np.clip(np.ceil(np.sort([starts[:, 1], ends[:, 1]], axis=0)), 0, shape[0])
+    counts = (bottom - top).astype(np.intp)
+    edge = np.repeat(np.arange(len(starts)), counts)
+    rows = top[edge] + np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
+    (x1, y1), (x2, y2) = starts[edge].T, ends[edge].T
+    columns = np.clip(np.ceil((x1 + (rows - y1) * (x2 - x1) / (y2 - y1)).round(6)), 0, shape[1])
+    crossed = np.zeros((shape[0], shape[1] + 1), bool)
+    np.logical_xor.at(crossed, (rows.astype(np.intp), columns.astype(np.intp)), True)
+    inside: Voxels = np.logical_xor.accumulate(crossed, axis=1)[:, :-1]
+    return inside

@@ -1,0 +1,173 @@
+"""One DICOM file: its header, and its frames as stored values."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO, Any
+
+import pydicom
+from pydicom import uid
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException
+from pydicom.filereader import _read_file_meta_info, read_preamble
+from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, iter_pixels
+
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.errors import InputError
+from gaze.scans.readers.checks import Opener, check_bytes, check_size
+from gaze.scans.readers.dicom_codecs import plugin_for
+from gaze.scans.readers.dicom_index import DicomEntry
+from gaze.scans.window import Pixels
+
+_LARGE = 2**23
+_IMPLIED_SYNTAX = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+
+class NotAnImageError(InputError):
+    """A DICOM object that is not to be shown, such as a report or a plan."""
+
+    def __init__(self, message: str, kind: str | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True, eq=False)
+class DicomFile:
+    name: str
+    open: Opener
+    header: Dataset
+    entry: DicomEntry
+
+    @classmethod
+    def read(cls, name: str, open_file: Opener, config: ImageProcessingConfig) -> DicomFile:
+        """Read a header and check what it claims. Only a member of a folder or zip has a name."""
+        with open_file() as file:
+            _check_inflated_size(file, config)
+            header = _dataset(file, stop_before_pixels=True)
+        entry = DicomEntry.of(name, header)
+        if name and entry.interpretation:
+            raise NotAnImageError(f"it is a {entry.interpretation}.", entry.interpretation)
+        if not header.get("Rows") or not header.get("BitsAllocated"):
+            kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+            if not kind or "Image Storage" in kind.name:
+                raise InputError("it is truncated or corrupt: its header ends before the image.")
+            raise NotAnImageError(f"it has no pixel data: it is a DICOM {kind.name} object.")
+        whole = header.get("TotalPixelMatrixColumns") or 0, header.get("TotalPixelMatrixRows") or 0
+        if whole[0] > header.Columns or whole[1] > header.Rows:
+            raise InputError(
+                f"it is a slide of {whole[0]}x{whole[1]} pixels in tiles, which is unsupported. "
+                "Save the region that you need as PNG or TIFF, for example with QuPath."
+            )
+        found = cls(name, open_file, header, entry)
+        check_size(header.Columns, header.Rows, found.pixel_bytes, config)
+        found._check_length()
+        return found
+
+    def _check_length(self) -> None:
+        """Check a large declared size against the file's length before allocating memory."""
+        header, syntax = self.header, self.header.file_meta.TransferSyntaxUID
+        least = self.frame_count * header.Rows * header.Columns * header.BitsAllocated // 8
+        if least > _LARGE and syntax in _IMPLIED_SYNTAX.values():
+            with self.open() as file:
+                if file.seek(0, io.SEEK_END) < least:
+                    raise InputError(f"it is truncated: it claims {least:,} bytes of pixels.")
+
+    @property
+    def frame_count(self) -> int:
+        return max(1, int(self.value("NumberOfFrames") or 1))
+
+    @property
+    def pixel_bytes(self) -> int:
+        header = self.header
+        samples = 3 if self.is_colour else 1
+        depth = max(1, header.BitsAllocated // 8)
+        return int(self.frame_count * header.Rows * header.Columns * samples * depth)
+
+    @property
+    def is_colour(self) -> bool:
+        kind = self.header.get("PhotometricInterpretation", "")
+        return bool(kind == "PALETTE COLOR" or self.header.get("SamplesPerPixel") == 3)
+
+    def tag(self, frame: int, group: str, keyword: str) -> Any:
+        """A frame's value, from its own functional group, the shared one or the header."""
+        own = self.value("PerFrameFunctionalGroupsSequence") or ()
+        shared = self.value("SharedFunctionalGroupsSequence") or ()
+        for holder in (*own[frame : frame + 1], *shared[:1]) if group else ():
+            if (items := holder.get(group)) and keyword in items[0]:
+                return items[0].get(keyword)
+        return self.value(keyword)
+
+    def value(self, keyword: str) -> Any:
+        """As `header.get`, which is slow for the many tags that a file lacks."""
+        return self.header.get(keyword) if tag_for_keyword(keyword) in self._tags else None
+
+    def private(self, group: int, element: int, creator: str) -> Any:
+        """The value of a maker's own tag, or `None`."""
+        if group in self._groups:
+            with suppress(KeyError, ValueError, BytesLengthException):
+                return self.header.get_private_item(group, element, creator).value
+        return None
+
+    @cached_property
+    def _tags(self) -> frozenset[int]:
+        return frozenset(map(int, self.header.keys()))
+
+    @cached_property
+    def _groups(self) -> frozenset[int]:
+        return frozenset(tag >> 16 for tag in self._tags)
+
+    def frames(self) -> Iterator[Pixels]:
+        """Each frame: RGB if it has colour, and through the modality LUT if it has one."""
+        header = self.header
+        syntax = header.file_meta.TransferSyntaxUID
+        try:
+            get_decoder(syntax)
+        except NotImplementedError:
+            raise InputError(f"its transfer syntax, {syntax.name}, is unsupported.") from None
+        plugin = plugin_for(syntax, header.get("BitsStored", 0))
+        with self.open() as file:
+            # From a file, pydicom holds one frame at a time, but it needs a well-formed one.
+            streams = self.frame_count > 1 and header.preamble and not syntax.is_deflated
+            holder: Any = file if streams else _dataset(file)
+            count = 0
+            for frame in iter_pixels(holder, decoding_plugin=plugin):
+                if (count := count + 1) > self.frame_count:
+                    return
+                if header.get("PhotometricInterpretation") == "PALETTE COLOR":
+                    yield apply_color_lut(frame, header)[..., :3]
+                elif header.get("ModalityLUTSequence"):
+                    yield apply_modality_lut(frame, header)
+                else:
+                    yield frame
+        if count < self.frame_count:
+            raise InputError(f"it is truncated: it holds {count} of {self.frame_count} frames.")
+
+
+def _dataset(file: IO[bytes], stop_before_pixels: bool = False) -> Dataset:
+    source: Any = file
+    dataset = pydicom.dcmread(source, force=True, stop_before_pixels=stop_before_pixels)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        encoding: Any = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = _IMPLIED_SYNTAX[encoding]
+    return dataset
+
+
+def _check_inflated_size(file: Any, config: ImageProcessingConfig) -> None:
+    """pydicom inflates a deflated file whole, even for its header. Measure it in pieces first."""
+    read_preamble(file, force=True)
+    if _read_file_meta_info(file).get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, total = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := file.read(io.DEFAULT_BUFFER_SIZE)):
+            total += len(inflater.decompress(chunk))
+            check_bytes(total, config)
+    file.seek(0)

@@ -1,0 +1,227 @@
+"""Telling apart the volumes among parallel frames of one series.
+
+Volumes on the same positions become the frames of one image, and volumes on other positions become
+images of their own. No tag can be trusted to mean a volume: an acquisition number may count phases,
+or steps of the table. So a tag is used only where the positions bear it out.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+from operator import attrgetter
+from pathlib import PurePath
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gaze.core.space import are_equal
+from gaze.core.util.grouping import grouped
+from gaze.scans.readers.dicom_tags import Frame
+
+Layout: TypeAlias = list[list[Frame]]
+"""The frame behind each time point and stored slice of a source."""
+
+Key: TypeAlias = Callable[[Frame], Any]
+
+_SAME_PLACE_MM = 0.01
+_UNEQUAL = "Some positions hold more slices than others, so this is not read as a volume."
+_UNTOLD = "Nothing in the headers tells this series' volumes apart, so their slices may be mixed."
+_INTERLEAVED = "The slices come from several interleaved acquisitions, and are read as one volume."
+
+
+@dataclass(frozen=True, eq=False)
+class FrameStack:
+    """The frames of one image."""
+
+    table: Layout
+    positioned: bool = True
+    notes: tuple[str, ...] = ()
+
+
+def _numbers(*places: tuple[str, str]) -> Key:
+    """The first of these tags that a frame has. Each is a functional group and a keyword."""
+    return lambda frame: next((tuple(v) for at in places if (v := frame.numbers(*at))), ())
+
+
+def _text(*keywords: str) -> Key:
+    return lambda frame: tuple(str(frame.file.value(each) or "") for each in keywords)
+
+
+def _kind(frame: Frame) -> Hashable:
+    part = frame.file.tag(frame.index, "MRImageFrameTypeSequence", "ComplexImageComponent")
+    return frame.image_type, str(part), frame.private(0x0043, 0x2F, "GEMS_PARM_01")
+
+
+def _b_value(frame: Frame) -> Hashable:
+    return (
+        tuple(frame.numbers("MRDiffusionSequence", "DiffusionBValue"))
+        or frame.private(0x0019, 0x0C, "SIEMENS MR HEADER")
+        or frame.private(0x0043, 0x39, "GEMS_PARM_01")[:1]
+        or frame.private(0x2001, 0x03, "Philips Imaging DD 001")
+        or frame.private(0x0065, 0x09, "Image Private Header")
+    )
+
+
+def _gradient(frame: Frame) -> Hashable:
+    held = frame.file.tag(frame.index, "MRDiffusionSequence", "DiffusionGradientDirectionSequence")
+    keyword = "DiffusionGradientOrientation"
+    direction = held[0].get(keyword) if held else frame.file.value(keyword)
+    return str(direction), frame.private(0x0019, 0x0E, "SIEMENS MR HEADER")
+
+
+def _acquired_at(frame: Frame) -> Hashable:
+    exact = frame.file.tag(frame.index, "FrameContentSequence", "FrameAcquisitionDateTime")
+    stated = _text("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime")
+    return str(exact or ""), stated(frame)
+
+
+def _folder(frame: Frame) -> Hashable:
+    return str(PurePath(frame.file.name).parent)
+
+
+_ACQUISITION = _numbers(("", "AcquisitionNumber"))
+_INSTANCE = _numbers(("", "InstanceNumber"))
+_TRIGGER = _numbers(
+    ("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
+    ("", "TriggerTime"),
+    ("", "FrameReferenceTime"),
+)
+_TIME_AND_ECHO = (
+    _numbers(("FrameContentSequence", "TemporalPositionIndex"), ("", "TemporalPositionIdentifier")),
+    _numbers(("MREchoSequence", "EffectiveEchoTime"), ("", "EchoTime")),
+    _numbers(("", "EchoNumbers")),
+)
+_CONTRAST = (
+    _b_value,
+    _gradient,
+    _numbers(("SegmentIdentificationSequence", "ReferencedSegmentNumber")),
+    _numbers(("MRModifierSequence", "InversionTimes"), ("", "InversionTime")),
+    _text("SequenceName", "SeriesDescription", "ConvolutionKernel", "ContrastBolusAgent"),
+)
+_CIRCUMSTANCE = (
+    _numbers(("", "FlipAngle")),
+    _numbers(("", "RepetitionTime")),
+    _numbers(("", "KVP")),
+    _numbers(("", "SliceThickness")),
+    _numbers(("FrameContentSequence", "StackID")),
+    _folder,
+)
+"""Tags that may also change within a volume."""
+
+
+def volumes_in(frames: list[Frame]) -> list[FrameStack]:
+    """The images that parallel frames form. The frames come in the order of their instances."""
+    axes = frames[0].axes
+    if axes is None or any(frame.position is None for frame in frames):
+        return [FrameStack([frames], positioned=False)]
+    normal = np.cross(*axes)
+    depth = {frame: float(normal @ np.asarray(frame.position)) for frame in frames}
+    places = _places(frames, depth)
+    counts = {len(place) for place in places}
+    if len(counts) == 1 and counts != {1}:
+        return _repeated(places)
+    notes: tuple[str, ...] = ()
+    regular = counts == {1} and are_equal(np.diff([depth[place[0]] for place in places]))
+    for key, groups in _partitions(frames, depth, regular):
+        if key is _ACQUISITION and regular and _is_one_mr_volume(places):
+            notes = (_INTERLEAVED,)
+            break
+        return [stack for group in _by_positions(groups, depth) for stack in volumes_in(group)]
+    row = [frame for place in places for frame in place]
+    return [
+        FrameStack([row], True, notes) if counts == {1} else FrameStack([row], False, (_UNEQUAL,))
+    ]
+
+
+def _places(frames: list[Frame], depth: dict[Frame, float]) -> list[list[Frame]]:
+    """The frames at each position, in the order given."""
+    depths = np.array([depth[frame] for frame in frames])
+    order = np.argsort(depths, kind="stable")
+    starts = np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE_MM) + 1
+    return [[frames[at] for at in sorted(place)] for place in np.split(order, starts)]
+
+
+def _repeated(places: list[list[Frame]]) -> list[FrameStack]:
+    """Every position recurs equally often. Put the frames of each in the same order."""
+    keys = [key for key in (_ACQUISITION, *_TIME_AND_ECHO) if _recurs(key, places)]
+    kinds = [_kind(frame) for frame in places[0]]
+    if all(Counter(map(_kind, place)) == Counter(kinds) for place in places):
+        # Kinds have no order of their own, so they keep that of the first position.
+        keys.insert(0, lambda frame: ("DERIVED" in frame.image_type, kinds.index(_kind(frame))))
+    table, tied = _sorted_by(keys, places)
+    # Diffusion volumes stay in the order of their acquisition, if that keeps them apart.
+    telling = [key for key in (*_CONTRAST, *_CIRCUMSTANCE) if _recurs(key, places)]
+    if any(len(set(map(key, row))) > 1 for key in telling for row in table):
+        table, tied = _sorted_by(keys + telling, places)
+    by_tile = places[0][0].tile is not None  # a mosaic is a whole volume
+    notes = (_UNTOLD,) if tied and len(places) > 1 and not (telling or by_tile) else ()
+    stations = grouped((row[0] for row in table), _station(table[0][0])).values()
+    rows = {row[0]: row for row in table}
+    return [FrameStack([rows[first] for first in each], True, notes) for each in stations]
+
+
+def _recurs(key: Key, places: list[list[Frame]]) -> bool:
+    """Whether a tag divides the frames of every position alike."""
+    shares = {tuple(len(list(same)) for _, same in groupby(sorted(map(key, at)))) for at in places}
+    return len(shares) == 1 and len(shares.pop()) > 1
+
+
+def _sorted_by(keys: list[Key], places: list[list[Frame]]) -> tuple[Layout, bool]:
+    """The volumes, and whether some frames were left in the order of their names."""
+    keys = [*keys, _acquired_at, _TRIGGER, _INSTANCE, _text("ContentTime"), attrgetter("index")]
+    ranks = {frame: tuple(key(frame) for key in keys) for place in places for frame in place}
+    ordered = [sorted(place, key=ranks.__getitem__) for place in places]
+    tied = any(ranks[a] == ranks[b] for place in ordered for a, b in pairwise(place))
+    return [list(row) for row in zip(*ordered, strict=True)], tied
+
+
+def _station(first: Frame) -> Key:
+    """Stations of a whole-body scan share their depths, but lie centimetres apart in the plane."""
+    return lambda frame: tuple(np.rint((np.asarray(frame.position) - first.position) / 10))
+
+
+def _partitions(
+    frames: list[Frame], depth: dict[Frame, float], regular: bool
+) -> Iterator[tuple[Key, list[list[Frame]]]]:
+    """Each way to divide the frames by a tag into volumes that cover the same stretch."""
+    keys = [_kind, *_TIME_AND_ECHO, *_CONTRAST, _ACQUISITION]
+    weak: list[Key] = [_acquired_at] if frames[0].file.value("Modality") == "CT" else []
+    if not regular:
+        weak = [*_CIRCUMSTANCE, _acquired_at, _passes(frames, depth).__getitem__]
+    for key in (*keys, *weak):
+        groups = list(grouped(frames, key).values())
+        if not 1 < len(groups) <= len(frames) / 2:
+            continue
+        depths = [np.array([depth[at[0]] for at in _places(group, depth)]) for group in groups]
+        longest = max(depths, key=np.ptp)
+        shared = [min(each[-1], longest[-1]) - max(each[0], longest[0]) for each in depths]
+        woven = all(part >= np.ptp(each) / 2 for part, each in zip(shared, depths, strict=True))
+        even = all(len(each) > 2 and are_equal(np.diff(each)) for each in depths)
+        credible = even or not (regular or key in weak)
+        if woven and credible and len(_by_positions(groups, depth)) > 1:
+            yield key, groups
+
+
+def _passes(frames: list[Frame], depth: dict[Frame, float]) -> dict[Frame, int]:
+    """In the order of the instances, a new pass begins at each step against the usual way."""
+    steps = np.sign(np.diff([depth[frame] for frame in frames]))
+    usual = 1 if steps.sum() >= 0 else -1
+    return dict(zip(frames, accumulate(map(int, steps != usual), initial=0), strict=True))
+
+
+def _by_positions(groups: list[list[Frame]], depth: dict[Frame, float]) -> list[list[Frame]]:
+    """Join the volumes that lie on the same positions."""
+    joined: dict[Hashable, list[Frame]] = defaultdict(list)
+    for group in groups:
+        joined[tuple(sorted(round(depth[frame], 2) for frame in group))] += group
+    return list(joined.values())
+
+
+def _is_one_mr_volume(places: list[list[Frame]]) -> bool:
+    """MR often takes the odd slices and then the even ones, and numbers them by position."""
+    numbers = [_INSTANCE(place[0]) for place in places]
+    in_order = sorted(set(numbers)) in (numbers, numbers[::-1])
+    return in_order and places[0][0].file.value("Modality") == "MR"

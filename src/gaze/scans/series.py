@@ -1,0 +1,278 @@
+"""An image as its file stored it, and the slices that can be taken from it."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gaze.core.errors import InputError
+from gaze.core.geometry import Place, Point, SliceGrid
+from gaze.core.resampling import resample
+from gaze.core.space import Points, Vector, VoxelGrid, as_vector
+from gaze.scans.planes import Plane, planes_of
+from gaze.scans.window import (
+    Pixels,
+    Window,
+    anatomy_window,
+    colour_window,
+    hides_anatomy,
+    robust_window,
+    shows_nothing,
+)
+
+_SAMPLE_SIZE = 2**19
+_LIKE_CONTRAST = 0.1
+_MOST_LABELS = 15
+"""An 8-bit picture with no higher value would look black, so it is stretched."""
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Two dimensions of a source, in the source's units."""
+
+    values: Pixels
+    grid: SliceGrid
+    window: Window = field(default_factory=Window)
+    """The window that the source opens with."""
+    units: str | None = None
+    directions: tuple[Vector, Vector] | None = None
+    """Which way x and y point in the patient (LPS)."""
+    title: str = ""
+    pixel_shape: Point | None = None
+    """The relative width and height of a pixel, where the grid has no spacing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A picture, a stack of slices, or a stack at several time points."""
+
+    voxels: Pixels
+    """Stored values: frames, slices, rows, columns and perhaps three colour channels."""
+    shape: tuple[int, ...]
+    """The axes that the file has, in its own order."""
+    spacing_mm: tuple[float | None, ...] | None = None
+    """The spacing of the spatial axes of `shape`."""
+    pixel_mm: Point | None = None
+    """The width and height of a pixel in a stored slice."""
+    slice_mm: float | None = None
+    """The thickness of a stored slice, where the file states it."""
+    position: VoxelGrid | None = None
+    """Where the stored voxels lie in the patient, if the file says."""
+    directions: tuple[Vector, Vector] | None = None
+    """Which way the columns and rows run, for a picture that has no position."""
+    rescale: Pixels | None = None
+    """A slope and an intercept for each frame and slice. They are applied as slices are cut."""
+    own_window: Window | None = None
+    inverted: bool = False
+    padding: tuple[float, float] | None = None
+    """The range of stored values that fill the space outside the scan."""
+    units: str | None = None
+    modality: str | None = None
+    description: str | None = None
+    """What the series is, with nothing in it that identifies the patient."""
+    study: str | None = field(default=None, repr=False)
+    """The UID of its DICOM study. Like the day, it is never shown to a model or stored."""
+    study_day: int | None = field(default=None, repr=False)
+    preferred_plane: str | None = None
+    warnings: tuple[str, ...] = ()
+    frame_windows: tuple[Window | None, ...] = ()
+    """Each frame's own window, in a file that gives several."""
+    slice_windows: Mapping[tuple[int, int], Window] = field(default_factory=dict)
+    """By frame and stored slice, for a volume whose slices no one window suits."""
+    pixel_shape: Point | None = None
+    """The relative width and height of a pixel whose size is unknown."""
+    _windows: dict[int, Window] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def frames(self) -> int:
+        return int(self.voxels.shape[0])
+
+    @property
+    def is_stack(self) -> bool:
+        return self.voxels.shape[1] > 1 or self.frames > 1
+
+    @cached_property
+    def grid(self) -> VoxelGrid:
+        """The grid of the stored voxels."""
+        return self.position or VoxelGrid.of_pixels(self.voxels.shape[1:4])
+
+    @cached_property
+    def planes(self) -> dict[str, Plane]:
+        """The planes that can be shown. A stack with no position has only its stored slices."""
+        return planes_of(self.position) if self.position and self.is_stack else {}
+
+    @property
+    def opening_plane(self) -> str | None:
+        return self.preferred_plane or next(iter(self.planes), None)
+
+    @property
+    def is_irregular(self) -> bool:
+        """Whether the slices are tilted or unevenly spaced, so that other planes are resampled."""
+        return self.grid.is_tilted or not self.grid.is_even
+
+    def plane(self, name: str | None = None) -> Plane:
+        """Return the plane of this name, or else the one that the series opens in."""
+        if name is not None and name not in self.planes:
+            offered = ", ".join(sorted(self.planes)) or "none, as it is not a positioned volume"
+            raise InputError(f"This image has no {name} plane. Its planes: {offered}.")
+        return self.planes.get(name or self.opening_plane or "") or Plane(self.grid)
+
+    def count(self, plane: str | None = None) -> int:
+        return self.plane(plane).grid.shape[0]
+
+    def covers(self, point: Points) -> bool:
+        """Return whether a world point is in the scanned volume, or within a voxel of it."""
+        grids = [plane.grid for plane in self.planes.values()] or [self.grid]
+        return all(-1.5 < grid.slice_at(point) < grid.shape[0] + 0.5 for grid in grids)
+
+    def slice(
+        self, plane: str | None = None, index: int | None = None, frame: int | None = None
+    ) -> Slice:
+        """Return one slice, by default the middle one of the opening plane."""
+        count, plane, frame = self.count(plane), plane or self.opening_plane, frame or 0
+        index = count // 2 if index is None else index
+        for name, value, limit in (("slice", index, count), ("frame", frame, self.frames)):
+            if not 0 <= value < limit:
+                raise InputError(f"There is no {name} {value}: they run from 0 to {limit - 1}.")
+        place, window, title = Place(), self._slice_window(plane, index, frame), ""
+        if self.is_stack:
+            place = Place(0, plane, index, frame if self.frames > 1 else None)
+            title = f"{plane or ''} slice {index} (0-{count - 1})".lstrip()
+            title += f", frame {frame} (0-{self.frames - 1})" if self.frames > 1 else ""
+            title += "" if window is self.window_of(frame) else ", opening in its own window"
+        grid, values = self.slice_grid(place), self.values(plane, index, frame)
+        directions = grid.patient[1:] if grid.patient else self.directions
+        return Slice(values, grid, window, self.units, directions, title, self.pixel_shape)
+
+    def slice_grid(self, place: Place) -> SliceGrid:
+        """Return where a slice lies, without reading its pixels."""
+        grid = self.plane(place.plane).grid
+        size = grid.shape[2], grid.shape[1]
+        if not grid.in_patient:
+            return SliceGrid(size, *place, self.pixel_mm)
+        corner = as_vector(grid.origins[place.slice or 0] - (grid.across + grid.down) / 2)
+        across, down = as_vector(grid.across), as_vector(grid.down)
+        spacing = round(math.hypot(*across), 6), round(math.hypot(*down), 6)
+        return SliceGrid(size, *place, spacing, (corner, across, down))
+
+    def values(self, name: str | None, index: int, frame: int = 0) -> Pixels:
+        """Return the values of one slice of a plane, in the source's units."""
+        if not self.is_stack:
+            return self._only_slice
+        plane = self.plane(name)
+        if plane.axes[0] and self.is_irregular:
+            return self.values_on(plane.grid.part(np.s_[index : index + 1, :, :]), frame).squeeze(0)
+        stored: Pixels = plane.turn(self.voxels[frame])[index]
+        if self.rescale is None:
+            return stored
+        pairs = np.broadcast_to(self.rescale[frame, :, None, None], (*self.grid.shape, 2))
+        cut = plane.turn(pairs)[index]
+        return _rescaled(stored, cut[:, :1] if plane.axes[1] == 0 else cut[:1])
+
+    def values_on(self, grid: VoxelGrid, frame: int = 0) -> Pixels:
+        """Return the values at the voxels of another grid. Outside this series they are NaN."""
+        block = self.grid.block_around(grid.corners)
+        if (stored := self.voxels[frame][block]).size == 0:
+            return np.full(grid.shape + stored.shape[3:], np.nan, np.float32)
+        real, part = self._real(frame, stored, block[0]), self.grid.part(block)
+        if real.ndim == 3:
+            return resample(real, part, grid)
+        return np.stack([resample(real[..., each], part, grid) for each in range(3)], axis=-1)
+
+    @cached_property
+    def _only_slice(self) -> Pixels:
+        """All views of a large radiograph share this one rescaled copy."""
+        return self._real(0, self.voxels[0, 0], 0)
+
+    @property
+    def window(self) -> Window:
+        return self.window_of(0)
+
+    def window_of(self, frame: int) -> Window:
+        """The window that a frame opens in. Frames of like contrast share the first one's."""
+        if frame not in self._windows:
+            window = self._choose_window(frame)
+            alike = frame > 0 and self.window.is_near(window, _LIKE_CONTRAST)
+            self._windows[frame] = self.window if alike else window
+        return self._windows[frame]
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the pixel values, which tells one scan from another."""
+        digest = hashlib.sha256(repr(self.voxels.shape).encode())
+        for frame in self.voxels:
+            for plane in frame:
+                digest.update(np.ascontiguousarray(plane).data)
+        if self.rescale is not None:
+            digest.update(np.ascontiguousarray(self.rescale).data)
+        return digest.hexdigest()
+
+    def statistics(self) -> dict[str, float | None]:
+        """The minimum, maximum and mean in the source's units, skipping NaN."""
+        low, high, total, count = math.inf, -math.inf, 0.0, 0
+        for frame, index in np.ndindex(self.voxels.shape[:2]):
+            values = self._real(frame, self.voxels[frame, index], index, np.float64)
+            if (finite := values[np.isfinite(values)]).size:
+                low, high = min(low, float(finite.min())), max(high, float(finite.max()))
+                total, count = total + float(finite.sum(dtype=np.float64)), count + finite.size
+        if count == 0:
+            return dict.fromkeys(("min", "max", "mean"))
+        return {"min": low, "max": high, "mean": total / count}
+
+    def _real(self, frame: int, stored: Pixels, which: Any, dtype: Any = np.float32) -> Pixels:
+        """Stored values from the slice or slices `which`, in the source's units."""
+        if self.rescale is None:
+            return stored
+        pairs = self.rescale[frame, which].reshape(-1, 2)
+        return _rescaled(stored, pairs, dtype)
+
+    def _slice_window(self, name: str | None, index: int, frame: int) -> Window:
+        plane = self.plane(name)
+        own = None if plane.axes[0] else self.slice_windows.get((frame, plane.stored_index(index)))
+        return own or self.window_of(frame)
+
+    def _choose_window(self, frame: int) -> Window:
+        """The file's own window where it shows something, else one from the anatomy."""
+        if self.voxels.ndim == 5:
+            return colour_window(self.voxels)
+        stored = self.voxels[frame]
+        window = self.frame_windows[frame] if self.frame_windows else self.own_window
+        if window is None or self.modality is not None or self.frames > 1:
+            sample, in_hu = self._sample(frame), self.units == "HU"
+            hides = hides_anatomy if self.frames > 1 and not in_hu else shows_nothing
+            if window is None or hides(window, sample):
+                if sample.size and sample.min() == sample.max() and self.padding is None:
+                    sample = self._real(frame, stored, slice(None))  # a speck may have been missed
+                window = robust_window(sample) if in_hu else anatomy_window(sample)
+        plain = window.is_identity and stored.dtype == np.uint8 and self.rescale is None
+        if plain and (peak := int(stored.max())) <= _MOST_LABELS and stored.min() < peak:
+            window = Window(0, peak)
+        return replace(window, inverted=self.inverted)
+
+    def _sample(self, frame: int) -> Pixels:
+        """Some of a frame's values, chosen alike however its axes are ordered."""
+        shape = self.voxels.shape[1:]
+        per_axis = _SAMPLE_SIZE ** (1 / max(1, sum(length > 1 for length in shape)))
+        picks = [np.arange(0, length, math.ceil(2 * length / per_axis)) for length in shape]
+        picks = [np.union1d(at, length - 1 - at) for at, length in zip(picks, shape, strict=True)]
+        stored = self.voxels[frame][np.ix_(*picks)]
+        real = self._real(frame, stored, picks[0])
+        if self.padding is None:
+            return real
+        scanned: Pixels = real[(stored < self.padding[0]) | (stored > self.padding[1])]
+        return scanned
+
+
+def _rescaled(stored: Pixels, pairs: Pixels, dtype: Any = np.float32) -> Pixels:
+    """Apply slopes and intercepts, which lie along the last axis of `pairs`."""
+    pairs = pairs.astype(dtype).reshape(*pairs.shape[:-1], *[1] * (stored.ndim + 1 - pairs.ndim), 2)
+    real: Pixels = stored.astype(dtype)
+    real *= pairs[..., 0]
+    real += pairs[..., 1]
+    return real

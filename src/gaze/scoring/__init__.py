@@ -1,0 +1,1 @@
+"""Cases, metrics and statistics. Nothing here reads or writes a file."""

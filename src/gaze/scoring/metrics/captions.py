@@ -1,0 +1,73 @@
+"""Scores for captions: the words that they share with the truth, and whether they say the same."""
+
+from __future__ import annotations
+
+import math
+
+from gaze.scoring.metrics.metric import Metric, Weights, dot
+from gaze.scoring.metrics.shared_words import bleu, bleu_counts, meteor, rouge_l
+from gaze.scoring.prediction import Prediction
+from gaze.scoring.text.caption_terms import (
+    agreement,
+    clinical_terms,
+    is_abnormal,
+    modality_terms,
+)
+from gaze.scoring.text.words import given, overlap_f1, words
+
+COUNTS = 14
+"""`caption_counts` returns this many numbers."""
+
+
+def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float]:
+    """Scores one caption. A metric is left out if the true caption has no term of its kind."""
+    caption = _caption(prediction)
+    said, true = words(caption), words(truth)
+    scores = {"meteor": meteor(said, true), "rouge_l": rouge_l(said, true)}
+    agreed = agreement(caption, truth)
+    scores["caption_agreement"] = scores["rouge_l"] if agreed is None else agreed
+    if modalities := modality_terms(truth):
+        scores["modality_f1"] = overlap_f1(modality_terms(caption), modalities)
+    if clinical := clinical_terms(truth):
+        scores["clinical_f1"] = overlap_f1(clinical_terms(caption), clinical)
+    if (abnormal := is_abnormal(truth)) is not None:
+        scores["abnormal_accuracy"] = float(is_abnormal(caption) == abnormal)
+    return scores
+
+
+def caption_counts(truth: str, prediction: Prediction | None) -> list[int]:
+    """Returns what a row adds to the pooled metrics: BLEU's counts, then `abnormal_f1`'s."""
+    caption = _caption(prediction)
+    # A missing caption counts as the truth's length of wrong words. As an empty one it would
+    # cost only the brevity penalty, which long captions elsewhere cancel.
+    counts = bleu_counts(caption if given(caption) else truth, truth)
+    if not given(caption):
+        counts[:4] = [0] * 4
+    if (abnormal := is_abnormal(truth)) is None:
+        return [*counts, 0, 0, 0, 1]
+    # F1 is 2 TP / (2 TP + errors), and a caption that fails or will not say is an error.
+    right = is_abnormal(caption) == abnormal
+    return [*counts, 2 * (right and abnormal), not right, 1, 1]
+
+
+def caption_metrics(counts: Weights) -> dict[str, Metric]:
+    """Pools the `caption_counts` of all rows. A row with no true caption has zeros."""
+    if not counts.any():
+        return {}
+    *of_bleu, found, errors, applies, _ = counts.T.copy()
+
+    def corpus_bleu(weights: Weights) -> float:
+        return bleu([round(dot(weights, each)) for each in of_bleu])
+
+    def abnormal_f1(weights: Weights) -> float:
+        agreed, wrong = dot(weights, found), dot(weights, errors)
+        if agreed + wrong:
+            return agreed / (agreed + wrong)
+        return 1.0 if dot(weights, applies) else math.nan
+
+    metrics = {"bleu": Metric(corpus_bleu)}
+    return metrics | {"abnormal_f1": Metric(abnormal_f1)} if applies.any() else metrics
+
+
+def _caption(prediction: Prediction | None) -> str:
+    return (prediction.caption if prediction else None) or ""

@@ -1,0 +1,137 @@
+"""Lesions in volumes: detection, extent, volume and outline. A failed case has found nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaze.scoring.case import Case
+from gaze.scoring.lesions.result import Claim, Match
+from gaze.scoring.metrics.metric import Metric, Weights, dot, mean_of
+from gaze.scoring.prediction import Prediction, Row
+
+NO_SURFACE_MM = 374.0
+"""BraTS 2023's HD95 where just one of two masks is empty: the diagonal of its volumes."""
+SIZES_ML = {"small": (0, 0.5), "medium": (0.5, 5), "large": (5, math.inf)}
+_FALSE_PER_SCAN = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8])
+
+
+def lesion_scores(case: Case, prediction: Prediction | None) -> dict[str, float]:
+    prediction = prediction if prediction and prediction.localises else None
+    match = match_of(prediction)
+    scores = {} if case.lesions is None else _detection_scores(case, prediction, match)
+    if case.mask is None:
+        return scores
+    sizes = case.lesions or ()
+    normal = not (sizes or case.boxes)
+    agreed = normal and prediction is not None and not (prediction.findings or match.claims)
+    scores["dice"] = float(agreed) if match.dice is None else match.dice
+    if case.lesions is None:
+        return scores
+    if not normal:
+        scores["volume_error"] = 1.0 if match.volume_error is None else match.volume_error
+    if None not in sizes:
+        missed = sum(filter(None, sizes))
+        scores["volume_error_ml"] = (
+            missed if match.volume_error_ml is None else match.volume_error_ml
+        )
+        unmeasured = 0.0 if agreed else NO_SURFACE_MM
+        scores["hd95_mm"] = unmeasured if match.hd95_mm is None else match.hd95_mm
+    return scores
+
+
+def lesion_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
+    """Those that pool lesions across cases."""
+    if not any(row.case.lesions for row in rows):
+        return {}
+    cases = [(row.case.lesions or (), match_of(row.prediction)) for row in rows]
+    metrics = {
+        "froc": _froc(
+            [
+                (len(s), m) if r.case.lesions is not None else None
+                for (s, m), r in zip(cases, rows, strict=True)
+            ]
+        )
+    }
+    for name, (least, most) in SIZES_ML.items():
+        chosen = [{n for n, ml in enumerate(s) if ml and least <= ml < most} for s, _ in cases]
+        found = [len(own.intersection(m.found)) for own, (_, m) in zip(chosen, cases, strict=True)]
+        if any(chosen):
+            metrics[f"lesion_sensitivity_{name}"] = _ratio(found, list(map(len, chosen)))
+    return metrics
+
+
+def has_outlines(rows: Sequence[Row]) -> bool:
+    matches = (row.prediction and row.prediction.match for row in rows)
+    return any(match and match.dice is not None for match in matches)
+
+
+def match_of(prediction: Prediction | None) -> Match:
+    """Only a case with no lesion has none, so its findings are all false."""
+    if prediction is None:
+        return Match()
+    scores = prediction.scores or [1.0] * len(prediction.boxes)
+    return prediction.match or Match([Claim("false", score) for score in scores])
+
+
+def ranked_claims(match: Match) -> list[tuple[float, int, bool]]:
+    """Each claim's score, the lesions that it finds, and whether it is false."""
+    marks = [(c.score, int(c.kind == "hit"), c.kind == "false") for c in match.claims]
+    # One component of a mask may join several lesions.
+    joined = len(match.found) - sum(hits for _, hits, _ in marks)
+    return [*marks, (1.0, joined, False)] if joined else marks
+
+
+def _detection_scores(case: Case, prediction: Prediction | None, match: Match) -> dict[str, float]:
+    sizes, found = case.lesions or (), len(match.found)
+    false = sum(claim.kind == "false" for claim in match.claims)
+    errors = false + len(sizes) - found
+    clean = float(prediction is not None and not errors)
+    scores = {
+        "lesion_f1": 2 * found / (2 * found + errors) if found else clean,
+        "lesion_precision": found / (found + false) if found else clean,
+        "false_per_scan": float(false),
+    }
+    if not sizes:
+        return scores
+    scores["lesion_sensitivity"] = found / len(sizes)
+    scores["froc"] = _froc([(len(sizes), match)]).compute(np.ones(1))
+    spans = (each.location.slices for each in case.findings)
+    if case.mask is not None or all(span and span[0] != span[1] for span in spans):
+        weights = [size or 1.0 for size in sizes]
+        hits = (c.iou * weights[c.lesion] for c in match.claims if c.lesion is not None)
+        scores["box_iou_3d"] = sum(hits) / sum(weights)
+    return scores
+
+
+def _ratio(above: Sequence[int], below: Sequence[int]) -> Metric:
+    top, bottom = np.array(above, np.float64), np.array(below, np.float64)
+    shares = mean_of([a / b if b else None for a, b in zip(above, below, strict=True)]).per_case
+    return Metric(lambda w: dot(w, top) / dot(w, bottom) if dot(w, bottom) else math.nan, shares)
+
+
+def _froc(cases: Sequence[tuple[int, Match] | None]) -> Metric:
+    """The mean of the sensitivities that LUNA16's seven rates of false positives allow."""
+    marks = [
+        (score, row, hits, false)
+        for row, case in enumerate(cases)
+        for score, hits, false in (ranked_claims(case[1]) if case else ())
+    ]
+    scores, rows, hits, false = np.array(sorted(marks, reverse=True), np.float64).reshape(-1, 4).T
+    thresholds = np.flatnonzero(np.diff(scores, append=-math.inf))
+    scans = np.array([case is not None for case in cases], np.float64)
+    lesions = np.array([case[0] if case else 0 for case in cases], np.float64)
+
+    def compute(weights: Weights) -> float:
+        if not dot(weights, lesions):
+            return math.nan
+        counted = weights[rows.astype(np.intp)]
+        found, wrong = (
+            np.append(0, np.cumsum(counted * each)[thresholds]) for each in (hits, false)
+        )
+        allowed = np.searchsorted(wrong, _FALSE_PER_SCAN * dot(weights, scans), "right") - 1
+        return float(found[allowed].mean() / dot(weights, lesions))
+
+    return Metric(compute)

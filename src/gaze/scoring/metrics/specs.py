@@ -1,0 +1,66 @@
+"""What is known of each metric besides its value. The standard ones are listed in `specs.toml`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from gaze.core.util.data_files import read_data
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    name: str
+    title: str
+    definition: str
+    share: bool = True
+    """Whether the metric runs from 0 to 1."""
+    count: bool = False
+    """Whether it is a whole number of things."""
+    lower_is_better: bool = False
+    headline: bool = False
+    """Whether it is one of the few for its task that are shown where there is no room for all."""
+    rewardable: bool = False
+    """Whether each case has its own value. If lower is better, the reward is 1 / (1 + value)."""
+    default_reward: bool = False
+    """Whether it is its task's reward. Saying more must not raise it, as it does `top5`."""
+    revision: int = 1
+    """A correction increases this. Replay checks a stored value only if its revision is today's."""
+
+
+_TABLE = read_data(__file__, "specs.toml")
+SPECS = {name: MetricSpec(name, **fields) for name, fields in _TABLE.items()}
+PER_LABEL = ("auroc", "auprc", "sensitivity", "specificity", "f1")
+UNITS = ("_mm", "_mm2", "_mm3", "_cm", "_ml", "_px", "_hu", "_deg")
+"""A benchmark's own score whose name ends in one of these may have any finite value."""
+
+
+def of_label(metric: str, label: str) -> str:
+    return f"{metric}:{label}"
+
+
+def label_in(name: str) -> str | None:
+    """Returns the label in a name such as "auroc:Edema", or `None` if the name has none."""
+    metric, _, label = name.partition(":")
+    return label if label and metric in PER_LABEL else None
+
+
+def spec_of(name: str) -> MetricSpec:
+    """Describes a standard metric, one with a judge's verdicts, or a benchmark's own score."""
+    if name in SPECS:
+        return SPECS[name]
+    if label := label_in(name):
+        mean = SPECS[name.partition(":")[0]]
+        definition = mean.definition.removesuffix(", averaged over labels")
+        return replace(
+            mean, name=name, title=f"{mean.title}, {label}", definition=definition, headline=False
+        )
+    if spec := SPECS.get(name.removesuffix("_judged")):
+        definition = "Also counts what a judge, itself a model, accepts"
+        return replace(spec, name=name, title=f"{spec.title}, judged", definition=definition)
+    if name.endswith(UNITS):
+        lower = any(word in name for word in ("error", "distance"))
+        definition = "The benchmark's own value, over the cases that were answered"
+        return MetricSpec(
+            name, name, definition, share=False, lower_is_better=lower, rewardable=lower
+        )
+    return MetricSpec(name, name, "The benchmark's own score", rewardable=True)

@@ -1,0 +1,143 @@
+"""What a system said about one case, and that together with the case."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from gaze.core.errors import InputError
+from gaze.core.findings import Finding, Location
+from gaze.core.geometry import Rect
+from gaze.core.schema.coerce import clamp_confidence
+from gaze.core.types import Cause, Usage
+from gaze.core.util.values import freeze, json_text
+from gaze.scoring.case import Case
+from gaze.scoring.lesions.result import Match
+from gaze.scoring.match_options import STRICT, MatchOptions
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Prediction:
+    """What a system said about one case. Give `findings`, or `boxes` and perhaps their `scores`."""
+
+    answer: str | None = None
+    caption: str | None = None
+    diagnoses: Sequence[str] = ()
+    """The diagnoses, beginning with the most likely."""
+    confidence: float | None = None
+    """The confidence in the first diagnosis, or in the answer."""
+    raw: Mapping[str, Any] | None = None
+    """The whole reply, for a benchmark's own scorer."""
+    findings: Sequence[Finding] = ()
+    probabilities: Mapping[str, float] | None = None
+    """One for each label of a classification. They rank the `diagnoses`, if none are given."""
+    localises: bool = True
+    """False for a system that gives no boxes at all, which is not to say that it finds nothing."""
+    mask: str | None = None
+    """The path of a predicted mask."""
+    match: Match | None = None
+    """How it compares with the case's mask or placed boxes. The runner works this out."""
+
+    def __init__(
+        self,
+        answer: str | None = None,
+        caption: str | None = None,
+        diagnoses: Sequence[str] = (),
+        confidence: float | None = None,
+        boxes: Sequence[Rect] | None = None,
+        scores: Sequence[float] | None = None,
+        raw: Mapping[str, Any] | None = None,
+        findings: Sequence[Finding] = (),
+        probabilities: Mapping[str, float] | None = None,
+        localises: bool = True,
+        mask: str | None = None,
+        *,
+        match: Match | None = None,
+    ) -> None:
+        # `boxes` and `scores` are no fields, so that they cannot fall out of step with `findings`.
+        findings = _with_boxes(tuple(findings), boxes, scores)
+        if (stated := probabilities) and not diagnoses:
+            diagnoses = tuple(sorted(filter(stated.get, stated), key=lambda name: -stated[name]))
+        values = locals()
+        for name in _FIELDS:
+            object.__setattr__(self, name, values[name])
+
+    @property
+    def boxes(self) -> tuple[Rect, ...]:
+        """The corners of each finding, in source pixels."""
+        return tuple(each.box for each in self.findings)
+
+    @property
+    def scores(self) -> tuple[float, ...]:
+        """The score of each finding. Unless all have one there are none, and order ranks them."""
+        scores = tuple(each.score for each in self.findings if each.score is not None)
+        return scores if len(scores) == len(self.findings) else ()
+
+
+_FIELDS = tuple(item.name for item in fields(Prediction))
+
+
+def _with_boxes(
+    findings: tuple[Finding, ...], boxes: Sequence[Rect] | None, scores: Sequence[float] | None
+) -> tuple[Finding, ...]:
+    """Return the findings with these boxes and scores. Other boxes make new findings."""
+    if boxes is not None and freeze(boxes) != tuple(each.box for each in findings):
+        findings = tuple(Finding(Location(box)) for box in freeze(boxes))
+    if scores is None or not len(scores):
+        return findings
+    if len(scores) != len(findings):
+        counts = f"{len(findings)} predicted boxes and {len(scores)} scores"
+        raise InputError(f"A prediction has {counts}. Give one score for each box, or none.")
+    return tuple(replace(each, score=s) for each, s in zip(findings, scores, strict=True))
+
+
+def prediction_of(answer: Mapping[str, Any], findings: Sequence[Finding]) -> Prediction:
+    """The standard fields of an answer."""
+    prose = answer.get("text")  # the plain arm's reply, which may lack the line asked for
+    probabilities = _probabilities(answer.get("probabilities"))
+    diagnoses = answer.get("diagnoses") or answer.get("diagnosis")
+    diagnoses = diagnoses or (probabilities is None and prose) or ()
+    if isinstance(diagnoses, Mapping):
+        diagnoses = diagnoses.get("primary_diagnosis") or ()
+    ranked = diagnoses if isinstance(diagnoses, list | tuple) else [diagnoses]
+    return Prediction(
+        _text(answer.get("answer", prose)),
+        _text(answer.get("caption", prose)),
+        tuple(_text(each) or "" for each in ranked),
+        clamp_confidence(answer.get("confidence")),
+        raw=answer,
+        findings=tuple(findings),
+        probabilities=probabilities,
+    )
+
+
+def _probabilities(value: Any) -> dict[str, float] | None:
+    if isinstance(value, str):  # the plain arm's line
+        pairs = re.findall(r"([^;\n=:]{1,200})[=:][ *]*(\d*\.?\d+) ?(%?),?", value)
+        value = {name.strip(" *-\"'{"): float(n) / (100 if sign else 1) for name, n, sign in pairs}
+    if not isinstance(value, Mapping):
+        return None
+    numbers = {name: clamp_confidence(each) for name, each in value.items()}
+    return {name: each for name, each in numbers.items() if each is not None}
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json_text(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One episode of a run. With no prediction it failed, and scores zero."""
+
+    case: Case
+    prediction: Prediction | None
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """From the benchmark's own scorer and from a judge. Each is averaged into a metric."""
+    repeat: int = 0
+    cause: Cause | None = None
+    error: str | None = None
+    tools: Sequence[str] = ()
+    usage: Usage = Usage()  # noqa: RUF009
+    matching: MatchOptions = STRICT

@@ -1,0 +1,48 @@
+"""Places in the body, and which lies in which. They are listed in `data/anatomy.toml`."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from gaze.scoring.text.tables import read_table
+from gaze.scoring.text.words import base_form, vocabulary
+
+_TABLE = read_table("anatomy")
+SITE_NAMES = {site: row.get("names", site) for site, row in _TABLE["sites"].items()}
+_PARENTS = {base_form(site): vocabulary(row.get("in", "")) for site, row in _TABLE["sites"].items()}
+SITES = frozenset(_PARENTS)
+_SYSTEMS = vocabulary(_TABLE["systems"])
+_OUTERMOST = frozenset(site for site in SITES if _PARENTS[site] <= _SYSTEMS)
+ORGANS = _OUTERMOST - _SYSTEMS - vocabulary(_TABLE["not_organs"])
+TISSUES = vocabulary(_TABLE["tissues"])
+OUTSIDE_BRAIN = vocabulary(_TABLE["outside_brain"])
+_DIVISIONS = list(map(vocabulary, _TABLE["divisions"]))
+
+
+@cache
+def enclosing(sites: frozenset[str]) -> frozenset[str]:
+    """Returns the sites together with every place that one of them lies in."""
+    return sites.union(*(enclosing(_PARENTS[site]) for site in sites))
+
+
+@cache
+def _narrowest(sites: frozenset[str]) -> frozenset[str]:
+    """Drops tissues, and places that enclose another site: a "frontal brain" lesion is frontal."""
+    places = sites - TISSUES
+    return places.difference(*(enclosing(_PARENTS[site]) for site in places))
+
+
+def overlap(some: frozenset[str], others: frozenset[str]) -> bool:
+    """Whether a site of one set lies in a site of the other, or either set gives no place."""
+    some, others = _narrowest(some), _narrowest(others)
+    return not some or not others or bool(some & enclosing(others) or others & enclosing(some))
+
+
+def far_apart(some: frozenset[str], others: frozenset[str]) -> bool:
+    """Whether two sets of sites cannot describe one lesion. Neighbours in the brain can."""
+    if overlap(some, others):
+        return False
+    ours, theirs = enclosing(some), enclosing(others)
+    if any(ours & group and theirs & group and not ours & theirs & group for group in _DIVISIONS):
+        return True
+    return "brain" not in ours & theirs

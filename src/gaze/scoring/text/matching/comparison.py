@@ -1,0 +1,231 @@
+"""Whether one phrase names the disease of another, or a kind of that disease.
+
+Every word of the truth must be accounted for: the prediction has it, or the ontology says that the
+prediction is a kind of what the word names, or it is a detail that may be left out. The prediction
+may say more, unless that contradicts the truth or makes it another disease.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from gaze.scoring.text.anatomy import (
+    ORGANS,
+    OUTSIDE_BRAIN,
+    SITES,
+    TISSUES,
+    enclosing,
+    far_apart,
+    overlap,
+)
+from gaze.scoring.text.lexicon import LETTER_A
+from gaze.scoring.text.matching.ontology import mondo
+from gaze.scoring.text.matching.phrases import NO_WORDS, Phrase, Words
+from gaze.scoring.text.matching.spelling import has_form, misspelt
+from gaze.scoring.text.negation import opposed_by_prefix
+from gaze.scoring.text.word_classes import (
+    CLASSES,
+    EFFECTS,
+    ENDINGS_MET_BY_ADJECTIVE,
+    EXCLUSIVE_GROUPS,
+    GENERIC,
+    OMISSIBLE_COURSES,
+    OPTIONAL,
+    SIDES,
+    SUBTYPES,
+    TRIVIAL,
+    VAGUE,
+    is_noun,
+    is_specific,
+)
+
+
+def fits(said: Phrase, truth: Phrase, context: Words = NO_WORDS) -> str | None:
+    """Returns the reason why a phrase is the truth or a kind of it, or `None` if it is not.
+
+    `context` holds the other words that the prediction affirms.
+    """
+    if not truth.words or not said.words:
+        return None
+    # The prediction need not repeat the words of a name that it is a kind of.
+    shared = {name: term for name, term in truth.names.items() if term in said.ancestors}
+    covered = NO_WORDS.union(*shared)
+    if not _has_main_noun(said, truth, covered) or contradicts(said, truth):
+        return None
+    needed = (truth.core | truth.name_words - SITES) or frozenset(truth.words)
+    needed = needed - VAGUE or needed
+    offered = said.all_words | context
+    missing = frozenset(w for w in needed - covered - offered if not has_form(offered, w))
+    if missing and not _may_omit(missing, needed - missing, said, truth, offered):
+        return None
+    if _is_vaguer(said, truth, covered, offered):
+        return None
+    if not _gives_needed_site(said, truth, covered, offered) or _is_other_disease(said, truth):
+        return None
+    if not shared or covered <= said.all_words:
+        return f'"{said}" has the {"main " * bool(missing)}words of "{truth}"'
+    term = shared[max(shared, key=lambda name: (len(name), sorted(name)))]
+    if term in said.names.values():
+        return f"both name {mondo().title(term)}"
+    kind = min(t for t in said.names.values() if term in mondo().above(t))
+    return f"{mondo().title(kind)} is a kind of {mondo().title(term)}"
+
+
+def contradicts(one: Phrase, other: Phrase) -> bool:
+    """Whether two phrases differ in side, site, course, grade, type or the like."""
+    for group in (group for group in EXCLUSIVE_GROUPS if not group.isdisjoint(other.all_words)):
+        ours, theirs = (group.intersection(p.words) or p.all_words & group for p in (one, other))
+        if ours and theirs and not ours <= theirs | (other.all_words & (group - other.details)):
+            return True
+    ours, theirs = (frozenset(filter(_is_type_label, each.words)) for each in (one, other))
+    if ours and theirs and not (ours <= theirs or (theirs < ours and len(theirs) > 1)):
+        return True
+    if opposed_by_prefix(one.all_words, other.all_words):
+        return True
+    if other.sites == {"brain"} and one.sites and one.sites <= OUTSIDE_BRAIN:
+        return True
+    if other.core <= GENERIC:
+        return not overlap(one.sites, other.sites)
+    return far_apart(one.sites, other.sites)
+
+
+def related(one: Phrase, other: Phrase) -> bool:
+    """Whether either phrase is a kind of the other, whatever their details."""
+    return bool(
+        one.ancestors.intersection(other.names.values())
+        or other.ancestors.intersection(one.names.values())
+        or (one.nouns - VAGUE) & other.all_words
+        or (other.nouns - VAGUE) & one.all_words
+    )
+
+
+def shares_a_word(words: Words, phrase: Phrase) -> bool:
+    distinctive = phrase.core - VAGUE - CLASSES - EFFECTS or phrase.core
+    return any(word in words or has_form(words, word) for word in distinctive)
+
+
+def says_more(said: Words, truth: Words) -> bool:
+    """Whether a prediction says anything specific that the truth does not."""
+    return bool(said - truth - VAGUE - enclosing(truth & SITES))
+
+
+def _has_main_noun(said: Phrase, truth: Phrase, covered: Words) -> bool:
+    """Whether the phrase itself, and not only its context, has the truth's noun."""
+    if not (nouns := truth.nouns - VAGUE):
+        heads = truth.core - VAGUE or truth.core or frozenset(truth.words)
+        return any(head in covered or has_form(said.all_words, head) for head in heads)
+    own = said.all_words - said.details | frozenset(said.words)
+    if any(noun in covered or any(misspelt(noun, word) for word in own) for noun in nouns):
+        return True
+    # "Tuberculous" affirms tuberculosis, but "aneurysmal" affirms no aneurysm.
+    specific = (noun for noun in nouns - GENERIC if noun.endswith(ENDINGS_MET_BY_ADJECTIVE))
+    return any(has_form(own - SITES, noun) for noun in specific)
+
+
+def _is_vaguer(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
+    """Whether the prediction drops a word that matters, and says nothing in its place."""
+    dropped = frozenset(truth.words) - offered - covered - enclosing(said.sites) - TRIVIAL - VAGUE
+    if len(truth.core - VAGUE) > 1 or said.sites - ORGANS:
+        dropped -= SITES
+    # A generic noun needs one of its details, unless these include a specific site.
+    details = truth.details - OPTIONAL - VAGUE - ORGANS
+    if truth.core <= GENERIC and details and details & SITES <= TISSUES:
+        with_places = offered | enclosing(offered & SITES)
+        if not any(has_form(with_places, word) for word in details):
+            return True
+    if all(has_form(offered, word) for word in dropped):
+        return False
+    # If the truth is a single lesion with a qualifier, no other word can replace the qualifier.
+    is_bare = len(truth.core) == 1 and truth.sites - {"cns"} <= ORGANS
+    return (is_bare and truth.is_lesion) or not says_more(offered, truth.all_words)
+
+
+def _may_omit(missing: Words, present: Words, said: Phrase, truth: Phrase, offered: Words) -> bool:
+    """Whether the missing words only describe a disease that the prediction has named."""
+    # The word before a class noun names the disease, as "colloid" does in "colloid cyst".
+    if any(a in missing and b in CLASSES - truth.name_words for a, b in pairwise(truth.words)):
+        return False
+    for word in missing - (OMISSIBLE_COURSES if len(present - EFFECTS) > 1 else NO_WORDS):
+        if _names_disease_or_type(word) or word in truth.name_words:
+            return False
+        if is_noun(word) and present <= GENERIC:
+            return False
+    # What follows the noun of a named disease mostly says where it is.
+    last = max((at for at, word in enumerate(truth.words) if word in truth.nouns), default=-1)
+    if not truth.nouns <= GENERIC and missing.isdisjoint(truth.words[: last + 1]):
+        return says_more(offered - SIDES, truth.all_words)
+    # A different word in place of the missing ones may name another kind of the disease.
+    own = (said.core - VAGUE - truth.all_words) - (NO_WORDS if truth.name_words else said.nouns)
+    if any(not has_form(truth.all_words, word) for word in own - _words_of_synonym(said, truth)):
+        return False
+    if len(set(truth.words) - {"brain"}) < 3 or not says_more(offered - SIDES, truth.all_words):
+        return False
+    is_named = bool(truth.name_words - SITES - GENERIC)
+    return len(missing) <= len(present) if is_named else len(missing) < len(present)
+
+
+def _names_disease_or_type(word: str) -> bool:
+    if is_specific(word) or word in mondo().terms or f"disease {word}" in mondo().terms:
+        return True
+    return _is_type_label(word) or any(word in group for group in (SUBTYPES, *EXCLUSIVE_GROUPS))
+
+
+def _words_of_synonym(said: Phrase, truth: Phrase) -> Words:
+    """Returns the words with which a prediction gives another name for the truth's disease."""
+    same = (name for name, term in said.names.items() if term in truth.longest_names.values())
+    return NO_WORDS.union(*(name for name in same if not name > truth.name_words))
+
+
+def _gives_needed_site(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
+    """Whether the prediction gives the truth's site, or the truth is a diagnosis without it."""
+    missing = truth.sites - covered - enclosing(said.sites)
+    if not missing or (missing == {"brain"} and not said.sites and said.is_intracranial):
+        return True
+    named = missing & truth.name_words
+    core = truth.core - VAGUE or truth.core
+    if core <= CLASSES | VAGUE:
+        return not named and missing < truth.sites
+    if core <= GENERIC:
+        nearby = bool(said.sites) and says_more(said.all_words, truth.all_words)
+        return not named and (missing < truth.sites or nearby)
+    sites = offered & SITES
+    if named - {"brain", "cns"}:
+        return overlap(sites, truth.sites) and bool(sites - ORGANS or (len(core) > 1 and sites))
+    # If the truth is one noun and a site in the head, the prediction must say more than the noun.
+    if len(core) == 1 and missing == truth.sites - {"brain"} and not enclosing(sites) & missing:
+        in_head = "cns" in enclosing(missing)
+        is_near = not enclosing(missing).isdisjoint(sites - ORGANS - TISSUES)
+        is_located = is_near or (missing <= TISSUES and (bool(sites) or core <= said.all_words))
+        return in_head and says_more(offered, truth.all_words) and is_located
+    return True
+
+
+def _is_other_disease(said: Phrase, truth: Phrase) -> bool:
+    """Whether what the prediction adds makes it a list, or a different disease."""
+    organs = enclosing(said.sites) & ORGANS
+    if len(organs) > 1 + (organs == {"brain", "spine"}) and not organs <= enclosing(truth.sites):
+        return True
+    if "normal" in truth.nouns:
+        return not said.nouns <= truth.nouns
+    nouns = said.nouns - VAGUE
+    extra = nouns - truth.all_words
+    if len(nouns) > 1 and extra and not any(nouns <= name for name in said.names):
+        competing = len(nouns - CLASSES) > 1 and any(map(is_specific, extra))
+        if competing or len(nouns) > 2:
+            return True
+    # A longer name is another disease if the ontology files it far from the truth.
+    return any(
+        name - SITES - OPTIONAL > true_name - SITES - OPTIONAL
+        and name - SITES - OPTIONAL - VAGUE - SUBTYPES - truth.all_words
+        and true_name == truth.core
+        and len(true_name) == 1
+        and all(map(mondo().is_general, mondo().above(true_term) & said.ancestors))
+        and not true_name <= GENERIC
+        for true_name, true_term in truth.longest_names.items()
+        for name in said.longest_names
+    )
+
+
+def _is_type_label(word: str) -> bool:
+    """Whether a word is a number or a letter, of the kind that tells hepatitis B from C."""
+    return word.isdigit() or word == LETTER_A or (len(word) == 1 and word.isascii())

@@ -1,0 +1,256 @@
+"""Deciding whether a whole prediction matches the true diagnosis, under a run's options."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations, product
+
+from gaze.core.util.values import Json, dumps
+from gaze.scoring.match_options import STRICT, MatchOptions
+from gaze.scoring.text.anatomy import ORGANS, SITES, enclosing
+from gaze.scoring.text.clauses import CONNECTIVES, MARKS
+from gaze.scoring.text.lexicon import standard_words
+from gaze.scoring.text.matching.comparison import (
+    contradicts,
+    fits,
+    related,
+    says_more,
+    shares_a_word,
+)
+from gaze.scoring.text.matching.ontology import RELEASE, mondo
+from gaze.scoring.text.matching.phrases import Phrase, Words
+from gaze.scoring.text.matching.spelling import respelt, spelt_out
+from gaze.scoring.text.matching.statements import Statement, inherited_place, statement
+from gaze.scoring.text.matching.user_synonyms import user_synonyms
+from gaze.scoring.text.names import normalise_diagnosis
+from gaze.scoring.text.replies import without_thinking
+from gaze.scoring.text.word_classes import (
+    CLASSES,
+    DECISIVE,
+    EXCLUSIVE_GROUPS,
+    EXPLAINING_LESIONS,
+    FILLERS,
+    GENERIC,
+    OPTIONAL,
+    PAST_CAUSES,
+    STANDALONE_EFFECTS,
+    VAGUE,
+    is_specific,
+)
+
+REVISION = 2
+MOST_CHARACTERS = 1000
+_SAME = "the names are the same"
+_SIGN = re.compile(r"[<>]|(?<=\w)-(?![\w ])")
+_words = lru_cache(maxsize=16384)(standard_words)
+
+
+def diagnosis_matches(predicted: str, truth: str, options: MatchOptions = STRICT) -> bool:
+    """Whether a prediction names the true diagnosis or a kind of it, and no other."""
+    return why_matched(predicted, truth, options) is not None
+
+
+@lru_cache(maxsize=65536)
+def why_matched(predicted: str, truth: str, options: MatchOptions = STRICT) -> str | None:
+    """Returns the reason why a prediction matches the truth, or `None` if it does not."""
+    predicted = without_thinking(predicted)
+    if max(len(predicted), len(truth)) > MOST_CHARACTERS:
+        return _SAME if predicted.split() == truth.split() != [] else None
+    name, true_name = normalise_diagnosis(predicted), normalise_diagnosis(truth)
+    if not name or (name == true_name and _SIGN.findall(predicted) == _SIGN.findall(truth)):
+        return _SAME if name else None
+    said, wanted = _words(predicted), _words(truth)
+    if reason := _reason(respelt(said, wanted), respelt(wanted, said)):
+        return reason
+    in_full = _words(spelt_out(predicted, truth)), _words(spelt_out(truth, predicted))
+    if in_full != (said, wanted) and (reason := _reason(*in_full)):
+        return f"{reason}, with an abbreviation spelt out"
+    if options.synonyms and (reason := _reason(*map(user_synonyms(options), (said, wanted)))):
+        return f"{reason}, with the given synonyms"
+    if options.rule == "lenient" and _truth_contains(name, true_name, said, wanted):
+        return "the truth contains it, which the lenient rule accepts"
+    return None
+
+
+def describe_matcher(options: MatchOptions) -> Json:
+    """Returns what a run's summary records of how its diagnoses were matched."""
+    names = options.synonyms
+    digest = hashlib.sha256(dumps(names)).hexdigest() if names else None
+    versions = {"revision": REVISION, "ontology": f"Mondo {RELEASE}"}
+    return versions | {"rule": options.rule, "synonyms": len(names), "synonyms_sha256": digest}
+
+
+def _truth_contains(
+    name: str, true_name: str, said: Sequence[str], wanted: tuple[str, ...]
+) -> bool:
+    """Whether the truth holds the prediction's words in a row, and does not deny them."""
+    meaningful = set(name.split()) - FILLERS - CONNECTIVES
+    if len(meaningful) < 2 or f" {name} " not in f" {true_name} ":
+        return False
+    own = set(said) - FILLERS - CONNECTIVES - MARKS
+    return not any(own <= phrase.all_words for phrase in statement(wanted).of("denied"))
+
+
+def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | None:
+    """Looks for a phrase of the prediction that fits one of the truth, with nothing against it."""
+    if said_words == true_words:
+        return _SAME if set(said_words) - MARKS else None
+    said, truth = statement(said_words), statement(true_words)
+    if not truth.names:
+        return _denial_reason(said, truth)
+    affirmed = [*said.names, *said.further()]
+    context = frozenset[str]().union(*(phrase.all_words for phrase in affirmed))
+    context |= {word for each in said.of("past") for word in each.all_words & PAST_CAUSES}
+    targets = list(_main_diagnoses(truth, of_truth=True))
+    further = truth.further()
+    offered = list(_main_diagnoses(said, of_truth=False))
+    # A prediction may give the truth's findings in any order, or start with a broader name.
+    if any(fits(name, finding, context) for name in said.names for finding in further) or any(
+        shares_a_word(name.all_words, target) and not name.is_lesion
+        for name in said.names
+        for target in targets
+    ):
+        offered += said.further()
+    elif said.names and (said.names[0].is_tumor_syndrome or _is_lone_effect(truth)):
+        offered += said.of("with")[:1]
+    else:
+        offered += (each for each in said.of("cause")[:1] if each.is_tumor_syndrome)
+    # Naming the truth's cause is enough, if the prediction also says something of its effect.
+    head = truth.names[0]
+    if shares_a_word(context, head) or enclosing(context & SITES) & head.sites - ORGANS:
+        targets += filter(_has_own_name, truth.of("cause"))
+        if head.has_standalone_effect:
+            targets += filter(_has_own_name, truth.of("with")[:1])
+    for phrase, target in product(offered, targets):
+        if (
+            (reason := fits(phrase, target, context))
+            and _is_complete(affirmed, context, said, truth, target)
+            and not _hedges(said, phrase, [*targets, *further])
+            and not _disagree(said, truth)
+        ):
+            return reason
+    return None
+
+
+def _denial_reason(said: Statement, truth: Statement) -> str | None:
+    """Matches a truth that only denies, such as "no tumour", with a denial or with "normal"."""
+    if not (denied := truth.of("denied")) or said.of("or") or said.further():
+        return None
+    if any(name.nouns != {"normal"} for name in said.names):
+        return None
+    same = all(any(fits(a, b) or fits(b, a) for a in said.of("denied")) for b in denied)
+    return "both deny the disease" if said.names or same else None
+
+
+def _main_diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
+    """Yields the phrases that can each stand for the whole statement."""
+    if not found.names:
+        return
+    head, *beside = found.names
+    beside += [each for each in found.of("listed") if head.is_vague or related(head, each)]
+    if of_truth:
+        # Of "glioma (glioblastoma)", the narrower name is the truth.
+        names = [head, *(each for each in beside if not each.core <= VAGUE | CLASSES)]
+        yield from (a for a in names if not any(fits(b, a) and not fits(a, b) for b in names))
+        for each in found.of("or"):
+            yield Phrase(each.words, each.details | inherited_place(head, each))
+    else:
+        yield head
+        whole = (term for name, term in head.names.items() if name >= head.core)
+        is_known = not head.is_effect and not all(map(mondo().is_general, whole))
+        yield from (n for n in beside if not is_known or not n.names or related(head, n))
+    # If a text gives the cause of a symptom or of a common finding, that cause is the diagnosis.
+    is_sign = head.is_vague or head.is_effect or not head.is_disease
+    from_primary = head.words == ("metastasis",) and not head.sites
+    if is_sign or from_primary or not (of_truth or head.is_lesion):
+        for cause in found.of("cause")[:1]:
+            is_lesser = cause.is_effect and cause.core <= GENERIC and _has_own_name(head)
+            yield from [cause] if not of_truth or (cause.is_disease and not is_lesser) else []
+    if is_sign and not head.has_standalone_effect:
+        yield from (p for p in found.of("with")[:1] if not p.core <= GENERIC - EXPLAINING_LESIONS)
+
+
+def _is_complete(
+    affirmed: Sequence[Phrase], context: Words, said: Statement, truth: Statement, matched: Phrase
+) -> bool:
+    """Whether the prediction has the truth's second disease, cause and decisive details."""
+
+    def has(finding: Phrase) -> bool:
+        return finding is matched or any(fits(phrase, finding, context) for phrase in affirmed)
+
+    head, causes = truth.names[0], truth.of("cause")
+    if matched in causes:
+        return True
+    further = truth.of("with")
+    both = (each for each in truth.of("and") if head.is_effect or not each.is_effect)
+    if not all(map(has, both)) or any(each.all_words & DECISIVE - context for each in further):
+        return False
+    # A generic noun alone is not enough if the truth says what it comes with.
+    is_bare = matched.core <= GENERIC and not says_more(context, matched.all_words)
+    if is_bare and matched is head and further and not head.sites:
+        return False
+    is_sign = matched is head and head.is_effect and not _has_own_name(head)
+    if is_sign and any(_has_own_name(f) and not shares_a_word(context, f) for f in further[:1]):
+        return False
+    explained = (context - head.all_words).union(*(each.all_words for each in said.of("past")))
+    if not causes or any(has(cause) or shares_a_word(explained, cause) for cause in causes):
+        return True
+    # A disease with a name of its own needs no cause, but must not be given another.
+    unexplained = said.of("cause") or said.names[0].core - head.all_words or "idiopathic" in context
+    is_named = not head.core <= GENERIC and head.core - VAGUE <= context
+    return not unexplained and is_named and says_more(context, head.all_words)
+
+
+def _is_lone_effect(truth: Statement) -> bool:
+    """Whether the truth is only a finding such as "effusion", which may come with any disease."""
+    head = truth.names[0]
+    return not truth.others and head.is_effect and head.core <= GENERIC - STANDALONE_EFFECTS
+
+
+def _has_own_name(phrase: Phrase) -> bool:
+    """Whether it is a disease with a name of its own, unlike "trauma" or "acute hydrocephalus"."""
+    own = phrase.name_words.difference(GENERIC, SITES, OPTIONAL, *EXCLUSIVE_GROUPS)
+    return bool(own) and not all(map(mondo().is_general, phrase.longest_names.values()))
+
+
+def _hedges(said: Statement, matched: Phrase, true: Sequence[Phrase]) -> bool:
+    """Whether the prediction offers another diagnosis as well."""
+
+    def is_true(phrase: Phrase) -> bool:
+        explains = phrase.is_tumor_syndrome and matched.is_lesion
+        return phrase is matched or explains or any(fits(phrase, each) for each in true)
+
+    if not all(map(is_true, said.of("or"))):
+        return True
+    if said.of("or") and not (is_true(said.names[0]) or said.names[0].is_vague):
+        return True
+    for each in said.of("listed", "and"):
+        # An effect such as oedema is no second diagnosis, but a haemorrhage or an infarct can be.
+        is_mere_effect = each.is_effect and not each.has_standalone_effect
+        is_unspecific = each.is_vague or not each.is_disease or each.words == ("disease",)
+        if not (is_mere_effect or is_unspecific or is_true(each) or fits(matched, each)):
+            return True
+    names = [n for n in said.names if any(map(is_specific, n.nouns)) or n.has_standalone_effect]
+    rivals = (pair for pair in combinations(names, 2) if not related(*pair))
+    return any(not all(map(is_true, pair)) and all(n.is_lesion for n in pair) for pair in rivals)
+
+
+def _disagree(said: Statement, truth: Statement) -> bool:
+    """Whether either text denies a finding of the other, or changes its side, site or cause."""
+    ours, theirs = [*said.names, *said.further()], [*truth.names, *truth.further()]
+    if any(fits(true, denied) for denied in said.of("denied") for true in theirs):
+        return True
+    if any(fits(own, denied) for denied in truth.of("denied") for own in ours):
+        return True
+    # The two disagree if cause and effect are exchanged.
+    causes = zip(said.of("cause")[:1], truth.of("cause"), strict=False)
+    if any(fits(own, truth.names[0]) and fits(said.names[0], true) for own, true in causes):
+        return True
+    for true in truth.further():
+        same = [own for own in ours if own.core == true.core and own.nouns]
+        if same and all(contradicts(own, true) for own in same):
+            return True
+    return False

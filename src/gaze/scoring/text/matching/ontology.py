@@ -1,0 +1,44 @@
+"""The names and is-a links of the Mondo Disease Ontology. `scripts/write_mondo.py` builds them."""
+
+from __future__ import annotations
+
+import lzma
+from functools import cache, cached_property
+
+from gaze.scoring.text.tables import DATA
+
+RELEASE = "v2026-05-05"
+TABLE = DATA / "mondo.tsv.xz"
+
+
+class Ontology:
+    """A term is the number of its row, which holds its id, label, parents and names' keys."""
+
+    def __init__(self, table: str) -> None:
+        self._rows = [line.split("\t") for line in table.splitlines() if line[0] != "#"]
+        self.terms = {key: term for term, row in enumerate(self._rows) for key in row[3:]}
+        self._above: dict[int, frozenset[int]] = {}
+
+    def title(self, term: int) -> str:
+        number, label = self._rows[term][:2]
+        return f"{label} (MONDO:{number:0>7})"
+
+    def above(self, term: int) -> frozenset[int]:
+        """Returns a term together with every term that it is a kind of."""
+        if term not in self._above:
+            parents = map(int, self._rows[term][2].split())
+            self._above[term] = frozenset({term}).union(*map(self.above, parents))
+        return self._above[term]
+
+    def is_general(self, term: int) -> bool:
+        """Whether a term lies above the level of body systems, and so says nothing."""
+        return len(self.above(term)) <= 3
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(" ".join(self.terms).split())
+
+
+@cache
+def mondo() -> Ontology:
+    return Ontology(lzma.decompress(TABLE.read_bytes()).decode())

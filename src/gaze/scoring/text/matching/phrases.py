@@ -1,0 +1,149 @@
+"""One disease as a text names it, and what the ontology knows of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from gaze.scoring.text.anatomy import (
+    SITES,
+    enclosing,
+)
+from gaze.scoring.text.matching.ontology import mondo
+from gaze.scoring.text.word_classes import (
+    ADJECTIVE,
+    EFFECTS,
+    IMPLIED,
+    INTRACRANIAL_KEYS,
+    INTRACRANIAL_SPACES,
+    LESION_ENDINGS,
+    OPTIONAL,
+    STANDALONE_EFFECTS,
+    TUMOR_SYNDROME_KEYS,
+    VAGUE,
+    is_noun,
+)
+
+Words = frozenset[str]
+NO_WORDS: Words = frozenset()
+_MOST_COMBINED = 8
+"""Only this many of a phrase's words are combined in the search for its names."""
+
+
+@dataclass(frozen=True)
+class Phrase:
+    words: tuple[str, ...]
+    details: Words = NO_WORDS
+    """Details come from brackets or follow a preposition. A prediction need not repeat them."""
+
+    def __str__(self) -> str:
+        return " ".join(self.words)
+
+    @cached_property
+    def all_words(self) -> Words:
+        """These are the phrase's words and details, and the words that they imply."""
+        own = self.details.union(self.words)
+        # An infarct with no site is taken to be a stroke.
+        stroke = ("stroke",) if own - OPTIONAL - {"embolic"} == {"infarct"} else ()
+        return own.union(stroke, *(IMPLIED.get(word, ()) for word in own))
+
+    @cached_property
+    def sites(self) -> Words:
+        return self.all_words & SITES
+
+    @cached_property
+    def core(self) -> Words:
+        """These words say which disease it is. They leave out its site and optional details."""
+        return frozenset(self.words) - SITES - OPTIONAL
+
+    @cached_property
+    def nouns(self) -> Words:
+        return frozenset(filter(is_noun, self.words))
+
+    @cached_property
+    def names(self) -> dict[Words, int]:
+        """This maps each set of the phrase's words that is a name in the ontology to its term."""
+        terms = mondo().terms
+        found: dict[Words, int] = {}
+        if self.core <= VAGUE and "disease" not in self.core:
+            return found
+        if len(self.words) == 1 and ADJECTIVE.search(self.words[0]):
+            return found
+        own = self.details.union(self.words)
+        rest = [*dict.fromkeys(w for w in (*self.words[::-1], *sorted(own)) if w not in SITES)]
+        # A word that is in no name cannot be part of one.
+        rest = [word for word in rest if word in mondo().words]
+        parts = [c for size in (1, 2, 3, 4) for c in combinations(rest[:_MOST_COMBINED], size)]
+        parts += [tuple(rest), tuple(self.core), tuple(set(self.words) - SITES)]
+        places = {(), tuple(self.sites), *((site,) for site in enclosing(self.sites))}
+        heads = (self.nouns - VAGUE) or self.core - VAGUE or self.core
+        is_eponym = not self.nouns - VAGUE
+        for part in dict.fromkeys(parts):
+            if heads.isdisjoint(part):
+                continue
+            for place in places:
+                term = terms.get(" ".join(sorted(part + place)))
+                if term is None and not is_eponym:
+                    continue
+                name = frozenset(part + place)
+                if term is None and name >= self.core - VAGUE:
+                    term = terms.get(" ".join(sorted(name | {"disease"})))
+                # A word alone may be an abbreviation of something else.
+                if term is not None and (len(name) > 1 or name >= self.core or name <= self.nouns):
+                    found[name] = term
+        return found
+
+    @cached_property
+    def longest_names(self) -> dict[Words, int]:
+        """These are the names that are not part of a longer one."""
+        return {n: t for n, t in self.names.items() if not any(n < other for other in self.names)}
+
+    @cached_property
+    def name_words(self) -> Words:
+        """These are the phrase's words that belong to one of its longest names."""
+        return NO_WORDS.union(*self.longest_names).intersection(self.words)
+
+    @cached_property
+    def ancestors(self) -> frozenset[int]:
+        """These are the ontology's terms that the phrase names, or is a kind of."""
+        cores = {name: name - SITES - OPTIONAL for name in self.names}
+        whole = (name for name, core in cores.items() if not any(core < c for c in cores.values()))
+        return frozenset[int]().union(*(mondo().above(self.names[name]) for name in whole))
+
+    @cached_property
+    def is_disease(self) -> bool:
+        return bool(self.nouns) or any(name >= self.core for name in self.names)
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether it is only a description, such as "ring-enhancing lesion"."""
+        return self.nouns <= VAGUE and "disease" not in self.nouns and not self.names
+
+    @property
+    def is_tumor_syndrome(self) -> bool:
+        """Whether it is a syndrome that causes tumours, and so is no rival to one."""
+        return not self.is_lesion and self._is_kind_of(TUMOR_SYNDROME_KEYS)
+
+    @property
+    def is_lesion(self) -> bool:
+        return any(noun.endswith(LESION_ENDINGS) for noun in self.nouns)
+
+    @property
+    def is_effect(self) -> bool:
+        return bool(self.nouns & EFFECTS) and self.nouns <= EFFECTS | VAGUE
+
+    @property
+    def has_standalone_effect(self) -> bool:
+        """Whether it names an effect that is often the whole diagnosis, as an infarct is."""
+        return not self.nouns.isdisjoint(STANDALONE_EFFECTS)
+
+    @property
+    def is_intracranial(self) -> bool:
+        """Whether the disease is taken to be in the head if no site is given."""
+        is_bleed = "hemorrhage" in self.nouns and not INTRACRANIAL_SPACES.isdisjoint(self.words)
+        is_stroke = self.core - {"embolic"} == {"infarct"}
+        return is_bleed or is_stroke or self._is_kind_of(INTRACRANIAL_KEYS)
+
+    def _is_kind_of(self, keys: list[str]) -> bool:
+        return any(mondo().terms[key] in self.ancestors for key in keys)

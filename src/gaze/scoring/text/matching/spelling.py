@@ -1,0 +1,88 @@
+"""Recognising a word of the other text in another form, misspelt or abbreviated."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from gaze.scoring.text.anatomy import SITES
+from gaze.scoring.text.lexicon import standard_words
+from gaze.scoring.text.matching.ontology import mondo
+from gaze.scoring.text.word_classes import CONTRASTING_PARTS, FILLERS, SKIPPED_IN_ABBREVIATIONS
+from gaze.scoring.text.words import stem, terms
+
+_CAPITALS = re.compile(r"\b[A-Z]{3,8}\b")
+_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
+
+
+def has_form(words: frozenset[str], word: str) -> bool:
+    """Whether a word is among others as a noun, as an adjective or misspelt."""
+    if word.endswith("ia") and f"{word}l" in words:
+        return True
+    return any(o[0] == word[0] and (stem(o) == stem(word) or misspelt(word, o)) for o in words)
+
+
+def misspelt(one: str, other: str) -> bool:
+    """Whether two words are equal but for a slip. Two that the ontology knows never are."""
+    if one == other:
+        return True
+    if min(len(one), len(other)) < 7 or abs(len(one) - len(other)) > 3:
+        return False
+    if (one[0], one[-1]) != (other[0], other[-1]) or {one, other} <= mondo().words:
+        return False
+    ours, theirs = CONTRASTING_PARTS.findall(one), CONTRASTING_PARTS.findall(other)
+    if ours != theirs and (ours and theirs):
+        return False
+    return SequenceMatcher(None, one, other).ratio() >= (0.86 if ours == theirs else 0.95)
+
+
+def respelt(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]:
+    """Corrects each word that the ontology lacks to the other text's spelling of it."""
+    known = mondo().words
+    spellings = [other for other in others if other in known or other in SITES]
+    return tuple(
+        word if word in known else next((s for s in spellings if misspelt(word, s)), word)
+        for word in words
+    )
+
+
+def spelt_out(text: str, other: str) -> str:
+    """Replaces an unknown abbreviation, such as "MPNST", with its words as `other` has them."""
+    found = list(_WORD.finditer(other))
+    words = [match[0].casefold() for match in found]
+
+    def long_form(match: re.Match[str]) -> str:
+        short = match[0]
+        if _is_unknown(short):
+            for start in range(len(words)):
+                if end := _end_of_long_form(short.casefold(), words, start):
+                    return other[found[start].start() : found[end - 1].end()]
+        return short
+
+    return _CAPITALS.sub(long_form, text)
+
+
+def _is_unknown(short: str) -> bool:
+    (word,) = terms(short)
+    is_known = word in mondo().words or word in SITES or word in FILLERS
+    return not is_known and standard_words(short) == (word,)
+
+
+def _end_of_long_form(letters: str, words: Sequence[str], start: int) -> int:
+    """Returns the end of the longest run of three or more words that the letters stand for, or 0.
+
+    Each word gives its initial, and may give one more letter, as "low-grade" gives "LG".
+    """
+    # `reached` holds each number of letters that the words so far can account for.
+    reached, last = {0}, 0
+    for end, word in enumerate(words[start : start + 2 * len(letters)], start + 1):
+        begun = {at + 1 for at in reached if letters[at : at + 1] == word[0]}
+        inside = {at + 1 for at in begun if at < len(letters) and letters[at] in word[3:]}
+        kept = reached - {0} if word in SKIPPED_IN_ABBREVIATIONS else set()
+        if not (reached := begun | inside | kept):
+            break
+        counted = sum(each not in SKIPPED_IN_ABBREVIATIONS for each in words[start:end])
+        if len(letters) in begun | inside and counted >= max(3, len(letters) - 1):
+            last = end
+    return last

@@ -1,0 +1,170 @@
+"""Reading a reply to a closed question: yes or no, or options by letter or by text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from string import ascii_lowercase
+
+from gaze.scoring.text.negation import (
+    DOUBTS_OPTION,
+    NO_VERDICT,
+    OVERTURNS,
+    TAKES_BACK,
+    signed_terms,
+    without_doubted_clauses,
+)
+from gaze.scoring.text.replies import (
+    OPTION_WORDINGS,
+    find_answer,
+    plain_text,
+    stated_answer,
+    without_thinking,
+)
+from gaze.scoring.text.words import fold, terms, words
+
+VERDICTS = frozenset({"yes", "no", "maybe"})
+_BESIDE_LETTERS = frozenset(OPTION_WORDINGS["beside_letters"])
+_OPENING_LETTER = re.compile(OPTION_WORDINGS["opening_letter"], re.IGNORECASE | re.DOTALL)
+_NAMED_LETTER = re.compile(OPTION_WORDINGS["named_letter"])
+_REASON = re.compile(OPTION_WORDINGS["reason"])
+_LONE_CAPITAL = re.compile(r"(?<![\w-])(?!A [a-z]|I [a-z]|I')[A-Z](?![\w-])")
+_SEPARATOR = re.compile(r"[,;\n&]|\band\b")
+_CLAUSE_END = re.compile(r"[.,;:!?\n]|\bso\b")
+_SENTENCE_END = re.compile(r"\n|(?<=[.!]) ")
+
+Options = Sequence[tuple[str, ...]]
+"""Each option is given as its terms. There are none if the question lists its options itself."""
+
+
+def verdict(reply: str) -> str | None:
+    """Returns yes, no or maybe, if a reply gives only that one, at its start or as a clause."""
+    text = fold(stated_answer(reply))
+    if len(found := verdicts_in(text)) != 1 or NO_VERDICT.search(text):
+        return None
+    (word,) = found
+    alone = any(words(part) == (word,) for part in _CLAUSE_END.split(text))
+    return word if alone or words(text)[:1] == (word,) else None
+
+
+def verdicts_in(text: str) -> frozenset[str]:
+    """Returns the verdicts that a text gives. The "no" of "with no lesion" is not one."""
+    found = set(words(text)[:1])
+    for clause in map(words, _CLAUSE_END.split(fold(text))):
+        following = zip(clause, (*clause[1:], "or"), strict=False)
+        found |= {word for word, after in following if word == "yes" or after in ("or", "and")}
+    return VERDICTS.intersection(found)
+
+
+def letters(text: str) -> frozenset[int] | None:
+    """Returns the options in a text of nothing but letters, such as "A, C" or "['A', 'C']"."""
+    found = [w for w in words(text) if w not in _BESIDE_LETTERS]
+    if found and "/" not in text and all(len(w) == 1 and w in ascii_lowercase for w in found):
+        return frozenset(map(ascii_lowercase.index, found))
+    return None
+
+
+def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
+    """Returns the terms of each choice, without its letter if they all come lettered in order."""
+    choices = list(map(plain_text, choices))
+    marked = [_OPENING_LETTER.match(choice) for choice in choices]
+    pairs = zip(marked, ascii_lowercase, strict=False)
+    if all(match and match[1].lower() == letter and match[2].strip() for match, letter in pairs):
+        return [terms(match[2]) for match in marked if match]
+    return [terms(choice) for choice in choices]
+
+
+def chosen(reply: str, options: Options) -> frozenset[int] | None:
+    """Returns the options that a reply picks, or `None` if it picks none or hedges."""
+    text, marked = find_answer(reply)
+    if marked and (whole := terms(plain_text(without_thinking(reply)))) in options:
+        return frozenset({options.index(whole)})
+    if marked and terms(text) not in options:
+        # Reasons may follow a stated answer, and speak of other options.
+        for end in _SENTENCE_END.finditer(text[:500]):
+            rest = _SENTENCE_END.split(text[end.end() :].strip())[0]
+            continues = words(rest)[:1] in (("or",), ("and",))
+            is_more = continues or letters(rest) or _pick_in_list(rest, options)
+            if not is_more and (picked := _pick(text[: end.start()], options)):
+                return picked
+    return _pick(text, options)
+
+
+def _pick_before_reason(text: str, options: Options) -> frozenset[int] | None:
+    """Reads a reply such as "B, as A would not enhance", whose reason may name other options."""
+    if not (reason := _REASON.search(text[:500])):
+        return None
+    rest = fold(text[reason.end() :]).strip()
+    if _SENTENCE_END.search(rest) or TAKES_BACK.search(rest):
+        return None
+    return _pick_in_list(text[: reason.start()], options)
+
+
+def _pick(text: str, options: Options) -> frozenset[int] | None:
+    if (exact := terms(text)) and exact in options:
+        return frozenset(index for index, option in enumerate(options) if option == exact)
+    picked = letters(text) or _pick_in_list(text, options) or _pick_in_sentence(text, options)
+    picked = picked or _pick_before_reason(text, options)
+    return picked if picked and max(picked) < (len(options) or len(ascii_lowercase)) else None
+
+
+def _pick_in_list(text: str, options: Options) -> frozenset[int] | None:
+    """Reads a list of options, each given by its letter, its text or both."""
+    picked = set()
+    for part in filter(str.strip, _SEPARATOR.split(text)):
+        if terms(part) in options:
+            picked.add(options.index(terms(part)))
+            continue
+        if not (match := _OPENING_LETTER.match(part)):
+            return None
+        index, rest = ascii_lowercase.find(match[1].lower()), terms(match[2])
+        if rest and (
+            rest not in options[index : index + 1] if options else _names_another_letter(match)
+        ):
+            return None
+        picked.add(index)
+    return frozenset(picked) if -1 not in picked else None
+
+
+def _pick_in_sentence(text: str, options: Options) -> frozenset[int] | None:
+    """Reads a sentence that gives one option and points to no other."""
+    if options and VERDICTS.issuperset(" ".join(option) for option in options):
+        word = verdict(text)
+        return frozenset({options.index((word,))}) if word and (word,) in options else None
+    mentioned = _affirmed_options(text, options)
+    if match := _OPENING_LETTER.match(text):
+        index = ascii_lowercase.find(match[1].lower())
+        return (
+            None
+            if index < 0 or _names_another_letter(match) or mentioned - {index}
+            else frozenset({index})
+        )
+    hedged = "or" in words(text) and not any("or" in options[index] for index in mentioned)
+    named = {ascii_lowercase.find(each.lower()) for each in _NAMED_LETTER.findall(text)}
+    hedged |= bool(
+        named.intersection(range(len(options))) - mentioned or OVERTURNS.search(fold(text))
+    )
+    return mentioned if len(mentioned) == 1 and not hedged else None
+
+
+def _names_another_letter(match: re.Match[str]) -> bool:
+    others = _LONE_CAPITAL.findall(match[2]) + re.findall(r"\bor \(?([a-z])(?:[.)]|$)", match[2])
+    return any(letter.upper() != match[1].upper() for letter in others)
+
+
+def _affirmed_options(text: str, options: Options) -> frozenset[int]:
+    """Returns the options that a text affirms, unless one only occurs inside a longer one."""
+    affirmed = fold(text)
+    # An option such as "possible glioma" has a cue in its own text, and must not be removed.
+    if not any(DOUBTS_OPTION.search(" ".join(option)) for option in options):
+        affirmed = without_doubted_clauses(affirmed)
+    found, mentioned = _signed_text(affirmed), set()
+    for index in sorted(range(len(options)), key=lambda n: -len(options[n])):
+        if options[index] and (phrase := _signed_text(" ".join(options[index]))) in found:
+            mentioned.add(index)
+            found = found.replace(phrase, " | ")
+    return frozenset(mentioned)
+
+
+def _signed_text(text: str) -> str:
+    return "".join(f" {'~' * denied}{word} " for word, denied in signed_terms(text))

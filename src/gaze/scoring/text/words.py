@@ -1,0 +1,117 @@
+"""Splitting text of any script into words, and the forms in which words are compared."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TypeGuard
+
+from gaze.scoring.text.tables import Rewrites, any_of, read_table
+
+# These scripts have no spaces, so each character is a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+# `\w` leaves out combining marks, which are the vowels of many scripts.
+_COMBINING = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|(?:(?<!\S)-)?(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)|[<>\u2264\u2265](?= ?\d)|\+"
+    rf"|[^\W\d_{_UNSPACED}](?:[^\W_{_UNSPACED}]|[{_COMBINING}])*"
+)
+_LATIN_ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
+_TABLE = read_table("words")
+_rewrite = Rewrites(_TABLE["rewrites"])
+_NEEDS_REWRITING = re.compile(_TABLE["needs_rewriting"])
+_PLURALS = [(re.compile(row["pattern"]), row["to"]) for row in _TABLE["plurals"]]
+_BRITISH_LETTERS: re.Pattern[str] = re.compile(_TABLE["british_letters"])
+_SUFFIX = re.compile(f"(?<=.{{4}}){any_of(_TABLE['suffixes'].split())}$")
+_FIXED_FORMS: dict[str, str] = _TABLE["exceptions"] | {
+    word: str(number) for number, word in enumerate(_TABLE["numbers"].split())
+}
+
+
+def given(text: str | None) -> TypeGuard[str]:
+    """Whether there is a text, and it is not blank."""
+    return bool(text and not text.isspace())
+
+
+def fold(text: str) -> str:
+    """Makes a text lower case, opens up contractions, and drops the accents of Latin letters."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    if not text.isascii():
+        text = _LATIN_ACCENT.sub("", unicodedata.normalize("NFD", text))
+        text = unicodedata.normalize("NFC", text)
+    return _rewrite(text) if _NEEDS_REWRITING.search(text) else text
+
+
+@lru_cache(maxsize=4096)
+def words(text: str) -> tuple[str, ...]:
+    """Returns the words and numbers of a text or, if it has none, its symbols."""
+    folded = fold(text)
+    return tuple(_WORD.findall(folded) or folded.split())
+
+
+@lru_cache(maxsize=65536)
+def base_form(word: str) -> str:
+    """Gives one form to British and American spelling, singular and plural, "2.0" and "two"."""
+    if word in _FIXED_FORMS:
+        return _FIXED_FORMS[word]
+    if number := re.fullmatch(r"(-?)(\d*)\.(\d*)", word):
+        sign, whole, fraction = number[1], number[2], number[3].rstrip("0")
+        return f"{sign}{whole or 0}.{fraction}".rstrip(".") if word.strip("-.") else word
+    for pattern, replacement in _PLURALS:
+        word, changed = pattern.subn(replacement, word)
+        if changed:
+            break
+    return _BRITISH_LETTERS.sub("", word)
+
+
+@lru_cache(maxsize=65536)
+def stem(word: str) -> str:
+    """Returns what a medical noun and its adjective share, as "necrosis" and "necrotic" do."""
+    return _SUFFIX.sub("", word)
+
+
+def terms(text: str) -> tuple[str, ...]:
+    """Returns the base form of each word of a text."""
+    return tuple(map(base_form, words(text)))
+
+
+def vocabulary(text: str) -> frozenset[str]:
+    return frozenset(terms(text))
+
+
+class Synonyms:
+    """Replaces phrases with the name that they stand for, the longest phrase first."""
+
+    def __init__(self, names: Mapping[tuple[str, ...], tuple[str, ...]]) -> None:
+        self._names = names
+        # The search for a phrase begins at the greatest length that its first word allows.
+        self._longest = {phrase[0]: len(phrase) for phrase in sorted(names, key=len)}
+
+    @classmethod
+    def of(cls, *tables: Mapping[str, str]) -> Synonyms:
+        """Reads tables that map each name to its other names, with commas between them."""
+        rows = (row for table in tables for row in table.items())
+        return cls({terms(p): terms(name) for name, rest in rows for p in (name, *rest.split(","))})
+
+    def __call__(self, found: Sequence[str]) -> tuple[str, ...]:
+        result: list[str] = []
+        found, done = tuple(found), 0
+        for start, longest in enumerate(map(self._longest.get, found)):
+            if longest and start >= done:
+                for end in range(start + longest, start, -1):
+                    if (phrase := found[start:end]) in self._names:
+                        result += found[done:start] + self._names[phrase]
+                        done = start + len(phrase)
+                        break
+        return (*result, *found[done:])
+
+
+def overlap_f1(predicted: Iterable[Hashable], truth: Iterable[Hashable]) -> float:
+    """Returns the F1 of two bags of items, or 0 if either is empty."""
+    if isinstance(predicted, frozenset) and isinstance(truth, frozenset) and predicted:
+        return 2 * len(predicted & truth) / (len(predicted) + len(truth))
+    one, other = Counter(predicted), Counter(truth)
+    return 2 * (one & other).total() / (one.total() + other.total()) if one and other else 0.0

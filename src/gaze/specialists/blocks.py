@@ -1,0 +1,45 @@
+"""Rectangular parts of a stack, and the values in them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaze.core.geometry import PixelRect
+from gaze.core.mask import Voxels, bounds
+from gaze.core.space import Block, block_between
+from gaze.scans.pixels import resized
+from gaze.scans.window import Pixels
+
+
+def box_of(pixels: Voxels) -> PixelRect | None:
+    """The box around all that is set on one slice."""
+    block = bounds(pixels[None])
+    return block and (block[2].start, block[1].start, block[2].stop, block[1].stop)
+
+
+def around(low: Pixels, high: Pixels, shape: Sequence[int]) -> Block:
+    """The block from one voxel to another, both included, as far as it lies within `shape`."""
+    return block_between(np.maximum(np.floor(low), 0), np.minimum(np.ceil(high) + 1, shape))
+
+
+def ends(block: Block) -> tuple[Pixels, Pixels]:
+    """A block's first and last voxel."""
+    return np.array([each.start for each in block]), np.array([each.stop - 1 for each in block])
+
+
+def grey(values: Pixels) -> Pixels:
+    """One channel of finite floats. NaN is shown black, so it is taken for the lowest value."""
+    floats: Pixels = values.astype(np.float32)
+    floats = floats.mean(axis=3) if floats.ndim == 4 else floats
+    if not (finite := np.isfinite(floats)).all():
+        floats[~finite] = np.min(floats, where=finite, initial=0)
+    return floats
+
+
+def scaled_to(values: Pixels, shape: Sequence[int]) -> Pixels:
+    """The same block with another number of voxels along each axis."""
+    count, height, width = map(int, shape)
+    flat = np.stack([resized(each, (width, height)) for each in values])
+    return resized(flat.reshape(len(flat), -1), (height * width, count)).reshape(count, height, -1)

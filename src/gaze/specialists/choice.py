@@ -1,0 +1,66 @@
+"""From what a user names to a segmenter that is ready."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from gaze.core.errors import GazeError, InputError
+from gaze.core.mask import Voxels
+from gaze.core.util.importing import import_named
+from gaze.specialists.protocol import Hints, Segmenter
+from gaze.specialists.slices import Slices
+from gaze.specialists.weightless.segmenter import WeightlessSegmenter
+
+DEFAULT_SEGMENTER = WeightlessSegmenter()
+
+
+def load_segmenter(given: Segmenter | str | None) -> Segmenter:
+    """One that cannot load raises here, before any episode begins."""
+    if given is None or given == DEFAULT_SEGMENTER.name:
+        return DEFAULT_SEGMENTER
+    return _named(given) if isinstance(given, str) else _checked(given)
+
+
+@cache
+def _named(name: str) -> Segmenter:
+    kind, _, weights = name.partition(":")
+    if kind == "sam2":
+        from gaze.specialists.sam import DEFAULT_WEIGHTS, SamSegmenter
+
+        return SamSegmenter(weights or DEFAULT_WEIGHTS)
+    if not weights:
+        forms = "weightless, sam2, sam2:WEIGHTS, module:Class or file.py:Class"
+        raise InputError(f"A segmenter is {forms}, not {name!r}.")
+    return _PluggedIn(name)
+
+
+class _PluggedIn:
+    """A user's class. A worker process is sent its name, and loads its own."""
+
+    def __init__(self, reference: str) -> None:
+        kind, self._reference = import_named(reference)
+        if not callable(kind):
+            raise InputError(f"{reference} names no class of segmenter.")
+        try:
+            self._segmenter = _checked(kind())
+        except GazeError:
+            raise
+        except Exception as error:  # the user's code may raise anything
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"The segmenter {reference} cannot load. {cause}") from error
+        self.name = self._segmenter.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self._reference,)
+
+    def segment(self, stack: Slices, hints: Hints) -> Voxels:
+        return self._segmenter.segment(stack, hints)
+
+
+def _checked(made: object) -> Segmenter:
+    if isinstance(made, type) or not (isinstance(made, Segmenter) and isinstance(made.name, str)):
+        raise InputError(f"A segmenter is an object with a `name` and `segment`, not {made!r}.")
+    if made.name == DEFAULT_SEGMENTER.name and type(made) is not WeightlessSegmenter:
+        raise InputError(f"{made.name!r} is the default segmenter's name. Give yours another.")
+    return made

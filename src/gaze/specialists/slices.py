@@ -1,0 +1,86 @@
+"""The slices of one plane as an array, turned as the viewer first shows them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gaze.core.geometry import Place, Point, SliceGrid
+from gaze.core.space import Block, VoxelGrid
+from gaze.scans.series import Series
+from gaze.scans.window import Pixels, Window
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """The slices that a segmenter works on. They are read only when it asks for them."""
+
+    series: Series
+    place: Place
+    """The slice that the model pointed at."""
+    whole: bool
+    """Whether these are all the slices of that plane, and not just the one."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of slices, rows and columns. `segment_region` gives one slice."""
+        count, rows, columns = self.grid.shape
+        return count if self.whole else 1, rows, columns
+
+    @cached_property
+    def spacing(self) -> tuple[float, float, float]:
+        """The millimetres along each axis. One that the file does not give is taken for a pixel."""
+        across, down = self.pixel_mm or (1.0, 1.0)
+        return self._thickness or min(across, down), down, across
+
+    @property
+    def window(self) -> Window:
+        """The window that the image opens with. Its `apply` gives grey levels from 0 to 255."""
+        return self.series.slice(*self.place[1:]).window
+
+    def read(self, block: Block = (slice(None),) * 3) -> Pixels:
+        """Return values in the source's units, with any colours on a fourth axis. NaN may occur."""
+        _, plane, _, frame = self.place
+        indices = range(self.first, self.first + self.shape[0])[block[0]]
+        return np.stack([self.series.values(plane, at, frame or 0)[block[1:]] for at in indices])
+
+    @property
+    def grid(self) -> VoxelGrid:
+        """The grid of the whole plane."""
+        return self.series.plane(self.place.plane).grid
+
+    @property
+    def first(self) -> int:
+        """The number, in the whole plane, of the first of these slices."""
+        return 0 if self.whole else self.place.slice or 0
+
+    @property
+    def pixel_mm(self) -> Point | None:
+        return self.series.slice_grid(self.place).spacing_mm
+
+    @property
+    def in_millimetres(self) -> bool:
+        return bool(self.pixel_mm and self._thickness)
+
+    def voxel_at(self, shown: SliceGrid, point: Point) -> tuple[int, int, int] | None:
+        """Return the voxel at a point of any slice of the study, if it lies in these slices."""
+        (x, y), index = point, shown.slice or 0
+        if shown.place[:2] != self.place[:2]:
+            world = shown.to_world(point)
+            if not (shown.patient and self.grid.in_patient and self.series.covers(world)):
+                return None
+            index = int(self.grid.nearest_slice(world))
+            x, y = self.series.slice_grid(self.place._replace(slice=index)).to_pixels(world)
+        count, rows, columns = self.shape
+        if not (0 <= index - self.first < count and 0 <= y <= rows and 0 <= x <= columns):
+            return None
+        return index - self.first, min(int(y), rows - 1), min(int(x), columns - 1)
+
+    @cached_property
+    def _thickness(self) -> float | None:
+        """The mean distance from the slice that was pointed at to its neighbours."""
+        if self.grid.in_patient and self.grid.shape[0] > 1:
+            return float(np.gradient(self.grid.depths)[self.place.slice or 0])
+        return self.series.slice_mm

@@ -1,0 +1,209 @@
+"""Outlining a lesion through a volume from its box on one slice, with no weights or randomness.
+
+Each voxel is lesion or surroundings, and three things say which, as log odds that are added:
+
+- Its value. Histograms of both classes start from the inside and the outside of the box.
+- Its place. A lesion is expected to be an ellipsoid that fills the box, at first as deep as wide.
+- Its neighbours, which it tends to agree with.
+
+The histograms and the ellipsoid's depth are then estimated again from the result, a few times.
+So values decide where a lesion differs from its surroundings, and shape where it does not.
+
+A *solid* lesion may hold tissue that looks normal, and a *small* one is taken to hold none. A
+*branching* one, such as confluent plaques, fills little of its box. That is assumed only if, on
+the boxed slice, it spans the box along other and sharper edges than a solid one would.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from gaze.core.geometry import PixelRect
+from gaze.core.mask import Voxels, bounds
+from gaze.scans.window import Pixels
+from gaze.specialists.blocks import around, ends, grey, scaled_to
+from gaze.specialists.slices import Slices
+
+_SAMPLES, _FLAT_SAMPLES = 44, 96
+"""The most across a lesion, in a volume and on one slice. A larger one is averaged down."""
+_REACH = (2.4, 1.6, 1.6)
+"""How far from its middle a lesion is sought, in its radii: through the slices, and within them."""
+_SMALL_MM = 8
+_BINS, _ROUNDS = 32, 6
+
+
+@dataclass(frozen=True)
+class _Kind:
+    inside: float
+    """The log odds of lesion deep within the ellipsoid."""
+    slope: float
+    """How much they fall with each radius beyond it."""
+    values: float
+    """The most that a voxel's value can add or take."""
+    neighbours: float
+    """The most that its neighbours can."""
+    neighbourhood: float
+    """Their distance, in radii."""
+
+
+_SOLID = _Kind(inside=2, slope=5, values=3.5, neighbours=2, neighbourhood=0.07)
+_SMALL = replace(_SOLID, inside=0)
+_BRANCHING = _Kind(inside=-0.5, slope=3, values=5, neighbours=1, neighbourhood=0.04)
+
+
+def outline_through(
+    stack: Slices, index: int, box: PixelRect, slices: tuple[int, int] | None
+) -> Voxels:
+    """The lesion in a box on slice `index`. `slices` are its first and last, if they are known."""
+    box = _Samples(stack, index, box, (index, index)).trimmed_box()
+    kind = _Samples(stack, index, box, (index, index)).kind()
+    samples = _Samples(stack, index, box, slices)
+    whole = np.zeros(stack.shape, np.bool_)
+    if not samples.even:
+        whole[samples.block] = scaled_to(samples.odds(kind), whole[samples.block].shape) > 0
+    return whole
+
+
+class _Samples:
+    """A box's surroundings. Distances are in millimetres from the middle of the box."""
+
+    def __init__(
+        self, stack: Slices, index: int, box: PixelRect, slices: tuple[int, int] | None
+    ) -> None:
+        x1, y1, x2, y2 = self.box = box
+        spacing = np.array(stack.spacing)
+        middle = np.array([index, (y1 + y2 - 1) / 2, (x1 + x2 - 1) / 2])
+        radii = np.array([0, y2 - y1, x2 - x1]) * spacing / 2
+        radii[0] = self.radius = float(np.sqrt(radii[1] * radii[2]))
+        reach = radii * _REACH / spacing + (1, 2, 2)
+        low, high = middle - reach, middle + reach
+        self.known: tuple[float, float] | None = None
+        """The lesion's middle and radius through the slices."""
+        if slices:
+            low[0], high[0] = min(slices[0], index), max(slices[1], index)
+            centre, count = sum(slices) / 2 - index, slices[1] - slices[0] + 1
+            self.known = centre * spacing[0], count * spacing[0] / 2
+        self.block = around(low, high, stack.shape)
+        values, self.start = grey(stack.read(self.block)), ends(self.block)[0]
+        finest = 2 * self.radius / (_SAMPLES if len(values) > 1 else _FLAT_SAMPLES)
+        shape = np.ceil(values.shape / np.maximum(finest / spacing, 1))
+        self.stride = values.shape / shape
+        self.step, values = spacing * self.stride, scaled_to(values, shape.tolist())
+        first = (self.start - middle + (self.stride - 1) / 2) * spacing
+        axes = [first[a] + np.arange(shape[a]) * self.step[a] for a in range(3)]
+        self.depths = axes[0].astype(np.float32)[:, None, None]
+        self.seed = int(np.abs(axes[0]).argmin())
+        y, x = (np.abs(axes[a] / radii[a]).astype(np.float32) for a in (1, 2))
+        self.square, self.round = np.maximum(y[:, None], x), np.hypot(y[:, None], x)
+        self.boxed, self.beside = self.square <= 1, (self.square > 1) & (self.square < _REACH[1])
+        noise = np.diff(values, axis=2).std() / np.sqrt(2) if values.shape[2] > 1 else 0
+        self.even = values.std() <= 1.02 * noise
+        """Whether there is nothing here but noise."""
+        # Padding would hide how common the other values outside the box are.
+        self.scanned = values > values.min()
+        here = self.scanned[self.seed]
+        if here[self.round <= 1].mean() < 0.5 or here[self.beside].sum() < self.beside.sum() / 5:
+            self.scanned[:] = True
+        self.values = self._blurred(values, 0.02)
+        low, high = np.percentile(self.values[self.seed][self.square < 1.3], (1, 99))
+        levels = (self.values - low) / ((high - low) or 1) * (_BINS - 8) + 4
+        self.bins = levels.clip(0, _BINS - 1).astype(np.intp)
+
+    def trimmed_box(self) -> PixelRect:
+        """The box without any margin whose values are plainly those of its surroundings."""
+        lesion, beside = self._first_histograms()
+        by_value = np.log((lesion + 1e-3) / (beside + 1e-3)).clip(-2, 2)[self.bins]
+        possible = (self._blurred(by_value, 0.04) > -0.1) & self.boxed & self.scanned
+        if (block := bounds(self._joined_to_the_box(possible))) is None:
+            return self.box
+        low, high = (self.start + each * self.stride for each in np.add(ends(block), [[0], [1]]))
+        box = np.array(self.box)
+        inwards = (np.r_[low[:0:-1], high[:0:-1]] - box) * (1, 1, -1, -1)
+        sides = np.tile(box[2:] - box[:2], 2)
+        inwards = np.clip(inwards - 0.03 * sides, 0, sides / 3).astype(int)
+        x1, y1, x2, y2 = (box + inwards * (1, 1, -1, -1)).tolist()
+        return x1, y1, x2, y2
+
+    def kind(self) -> _Kind:
+        if self.radius <= _SMALL_MM:
+            return _SMALL
+        solid, branching = (self.odds(kind) > 0 for kind in (_SOLID, _BRANCHING))
+        block = bounds(branching)
+        spans = block is not None and branching[block].size >= 0.85 * self.boxed.sum()
+        if not (spans and 0 < solid.sum() / 8 < branching.sum()):
+            return _SOLID
+        rims = [each[0] & ~ndimage.binary_erosion(each[0]) for each in (solid, branching)]
+        apart = ndimage.distance_transform_edt(~rims[1], self.step[1:])[rims[0]]
+        slopes = ndimage.gaussian_gradient_magnitude(self.values[0], 0.5)
+        sharper = np.median(slopes[rims[1]]) / (np.median(slopes[rims[0]]) or np.inf)
+        return _BRANCHING if sharper > 1.2 and np.mean(apart > 0.08 * self.radius) > 0.4 else _SOLID
+
+    def odds(self, kind: _Kind) -> Pixels:
+        """Each sample's log odds."""
+        seed, bins, scanned = self.seed, self.bins, self.scanned
+        lesion, beside = self._first_histograms()
+        rest = beside
+        near_the_box = np.exp(-((4 * self.depths / self.radius) ** 2))
+        barred = 20 * near_the_box * np.maximum(self.square - 1, 0) + np.float32(9) * ~scanned
+        middle, depth = self.known or (0.0, self.radius)
+        share = None
+        for _ in range(_ROUNDS):
+            out = np.hypot((self.depths - float(middle)) / float(depth), self.round)
+            by_value = np.log((lesion + 1e-3) / (rest + 1e-3)).clip(-kind.values, kind.values)
+            alone = by_value[bins] + np.minimum(kind.slope * (1 - out), kind.inside) - barred
+            share = expit(alone) if share is None else share
+            for _ in range(2):
+                odds = alone + kind.neighbours * (2 * self._blurred(share, kind.neighbourhood) - 1)
+                share = expit(odds)
+            found = self._joined_to_the_box(odds > 0)
+            if not found.any():
+                break
+            weights = share * found
+            here = share[seed] * self.boxed
+            # The boxed slice keeps a say, so that the classes cannot drift from what was meant.
+            lesion = (_histogram(bins[seed], here) + _histogram(bins, weights)) / 2
+            rest = (
+                beside
+                + _histogram(bins[seed], (1 - here) * (self.square < _REACH[1]) * scanned[seed])
+                + _histogram(bins, (1 - weights) * (out < _REACH[1]) * scanned)
+            ) / 3
+            middle, depth = self.known or self._extent(weights)
+        filled = np.stack([ndimage.binary_fill_holes(each) for each in found])
+        found = found if kind is _BRANCHING else filled
+        signed: Pixels = np.where(found == (odds > 0), odds, np.where(found, 2, -2)).clip(-4, 4)
+        return signed.astype(np.float32)
+
+    def _first_histograms(self) -> tuple[Pixels, Pixels]:
+        bins, beside = self.bins[self.seed], self.beside & self.scanned[self.seed]
+        return _histogram(bins, np.maximum(1 - self.round**2, 0)), _histogram(bins, beside)
+
+    def _extent(self, weights: Pixels) -> tuple[float, float]:
+        """The middle and radius of an ellipsoid that spreads as far, drawn towards a ball."""
+        areas, depths = weights.sum(axis=(1, 2)), self.depths.ravel()
+        middle = np.average(depths, weights=areas)
+        variance = np.average((depths - middle) ** 2, weights=areas) + self.step[0] ** 2 / 12
+        depth = np.sqrt(5 * variance) ** 0.85 * self.radius**0.15
+        return float(np.clip(middle, -0.4 * depth, 0.4 * depth)), float(depth)
+
+    def _joined_to_the_box(self, found: Voxels) -> Voxels:
+        parts, count = ndimage.label(found)
+        areas = np.bincount(parts[self.seed][self.boxed], minlength=count + 1)
+        areas[0] = 0
+        joined: Voxels = (areas > areas.max() / 10)[parts]
+        return joined
+
+    def _blurred(self, values: Pixels, radii: float) -> Pixels:
+        blurred: Pixels = ndimage.gaussian_filter(
+            values, radii * self.radius / self.step, truncate=2.5
+        )
+        return blurred
+
+
+def _histogram(bins: Pixels, weights: Pixels) -> Pixels:
+    counts = ndimage.gaussian_filter1d(np.bincount(bins.ravel(), weights.ravel(), _BINS), 1)
+    shares: Pixels = (counts / (counts.sum() or 1)).astype(np.float32)
+    return shares

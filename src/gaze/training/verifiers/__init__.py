@@ -1,0 +1,1 @@
+"""The bindings for the verifiers library. Users import them from `gaze.verifiers`."""

@@ -1,0 +1,76 @@
+"""Telling the patient from the empty space around them.
+
+Anatomy is whatever is not black in a window. That is a cautious test: a table or a noisy background
+counts too, so a tile may keep some empty space, but never loses what could have been seen on it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from gaze.core.geometry import PixelRect, Size
+from gaze.scans.pixels import resized
+from gaze.scans.series import Slice
+from gaze.scans.window import Pixels, Window
+from gaze.viewer.view import View
+
+_BLACK = 24
+"""The grey level up to which a pixel is background."""
+_SIDE = 128
+"""Slices are averaged down to this, which also evens out their noise."""
+_SAMPLES_ACROSS = 64
+
+
+def is_anatomy(values: Pixels, window: Window) -> Pixels:
+    return replace(window, inverted=False).apply(values) > _BLACK
+
+
+def tissue_values(views: Iterable[View]) -> Pixels:
+    """A sample of the anatomy's values in these crops. CT and colour have known scales, so none."""
+    found = [np.empty(0)]
+    for view in views:
+        (x1, y1, x2, y2), shown = view.rect, view.slice
+        if shown.values.ndim == 2 and shown.units != "HU":
+            step = math.ceil(max(x2 - x1, y2 - y1) / _SAMPLES_ACROSS)
+            values = shown.values[y1:y2:step, x1:x2:step]
+            found.append(values[is_anatomy(values, shown.window) & np.isfinite(values)])
+    return np.concatenate(found)
+
+
+def anatomy_in(shown: Slice, *windows: Window) -> PixelRect | None:
+    """The box around all that the opening window, or any other given, shows of a slice."""
+    width, height = shown.grid.size
+    small = resized(shown.values, (min(width, _SIDE), min(height, _SIDE)))
+    seen = np.any([is_anatomy(small, each) for each in {shown.window, *windows}], axis=0)
+    seen = seen.any(axis=2) if seen.ndim == 3 else seen
+    columns, rows = (np.flatnonzero(seen.any(axis=axis)) for axis in (0, 1))
+    if columns.size == 0:
+        return None
+    x1, x2 = _in_pixels(columns[0], columns[-1] + 1, seen.shape[1], width)
+    y1, y2 = _in_pixels(rows[0], rows[-1] + 1, seen.shape[0], height)
+    return x1, y1, x2, y2
+
+
+def around(rects: Iterable[PixelRect]) -> PixelRect:
+    x1, y1, x2, y2 = zip(*rects, strict=True)
+    return min(x1), min(y1), max(x2), max(y2)
+
+
+def with_context(rect: PixelRect, size: Size) -> PixelRect:
+    """At least a third of each side, so that a lone bright spot does not fill its tile."""
+    edges = []
+    for low, high, side in zip(rect[:2], rect[2:], size, strict=True):
+        length = max(high - low, side // 3)
+        start = min(max((low + high - length) // 2, 0), side - length)
+        edges.append((start, start + length))
+    (x1, x2), (y1, y2) = edges
+    return x1, y1, x2, y2
+
+
+def _in_pixels(start: int, end: int, cells: int, pixels: int) -> tuple[int, int]:
+    """The pixels that a span of cells touches."""
+    return math.floor(start * pixels / cells), math.ceil(end * pixels / cells)

@@ -1,0 +1,256 @@
+"""The images that a caller hands in."""
+
+from __future__ import annotations
+
+import asyncio
+import binascii
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from gaze.core.config import ImageProcessingConfig, get_config
+from gaze.core.description import ImageDescription, PlaneDescription
+from gaze.core.errors import InputError
+from gaze.core.types import Display, EncodedImage
+from gaze.core.util.grouping import grouped
+from gaze.scans.midline import midline_x
+from gaze.scans.patient import Patient, Visit, session_in
+from gaze.scans.readers import read_bytes, read_path
+from gaze.scans.readers.arrays import from_array, from_pil
+from gaze.scans.series import Series
+from gaze.scans.window import Pixels
+from gaze.viewer.encoding import encode, render_whole
+from gaze.viewer.view import View
+from gaze.viewer.view_spec import ViewSpec
+
+IN_MEMORY = Path("<in-memory>")
+MAX_IMAGES = 32
+_TOO_MANY = f"More than {MAX_IMAGES} images or series were given. Pick fewer."
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    """One image of a task. Once loaded, `width` and `height` are in source pixels."""
+
+    path: Path
+    label: str | None = None
+    width: int = 0
+    height: int = 0
+    encoded: EncodedImage | None = None
+    pil_image: Image.Image | None = None
+    source: Series | None = field(default=None, repr=False, compare=False)
+    """The pixels at their full depth. `pil_image` and `encoded` are 8-bit renderings."""
+    visit: str | int | None = field(default=None, kw_only=True)
+    """A name or a day number for its visit. By default a BIDS path or a DICOM study gives it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
+    @staticmethod
+    def from_pil(
+        image: Image.Image, *, label: str | None = None, path: Path | None = None
+    ) -> ImageInput:
+        return ImageInput(path or IN_MEMORY, label, pil_image=image).load()
+
+    def load(self) -> ImageInput:
+        """A copy with its pixels read, or this one if they already are."""
+        if self.source is not None:
+            return self
+        config = get_config().image
+        loaded = load_images([self], None, config, Display(quality=config.default_jpeg_quality))
+        if len(loaded) > 1:
+            raise InputError(f"{self.path} holds {len(loaded)} series. Pass it to analyze().")
+        return loaded[0]
+
+    async def aload(self) -> ImageInput:
+        return await asyncio.to_thread(self.load)
+
+
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Pixels | ImageInput
+Images: TypeAlias = ImageLike | Sequence[ImageLike] | None
+
+
+def as_inputs(images: Images, config: ImageProcessingConfig) -> list[ImageInput]:
+    """Pixels that were handed in are taken now, and no file is read."""
+    given = [] if images is None else images if isinstance(images, list | tuple) else [images]
+    if len(given) > MAX_IMAGES:
+        raise InputError(_TOO_MANY)
+    return [_as_input(each, config) for each in given]
+
+
+def load_images(
+    images: Images, labels: Sequence[str] | None, config: ImageProcessingConfig, display: Display
+) -> list[ImageInput]:
+    """Read every image. A folder or zip gives one for each series in it, and a lone 4D image with
+    a label for each frame gives one for each frame.
+    """
+    given = as_inputs(images, config)
+    labels = [labels] if isinstance(labels, str) else labels
+    if labels is not None and len(given) == 1 < len(labels):
+        given = _as_channels(given[0], len(labels), config)
+    if labels is not None and len(labels) != len(given):
+        raise InputError(f"Got {len(labels)} image labels for {len(given)} images.")
+    loaded: list[ImageInput] = []
+    for index, image in enumerate(given):
+        label = labels[index] if labels else image.label
+        sources = _read(image, config)
+        if len(loaded) + len(sources) > MAX_IMAGES:
+            raise InputError(_TOO_MANY)
+        for number, source in enumerate(sources, 1):
+            name = label or source.description
+            if len(sources) > 1:
+                name = " ".join(filter(None, (label, source.description or f"series {number}")))
+            loaded.append(_with_pixels(replace(image, label=name), source, display))
+    return loaded
+
+
+class DifferentScanError(InputError):
+    """A file does not hold the pixels that a trace describes."""
+
+
+def patient_of(images: Sequence[ImageInput]) -> Patient:
+    """Return the patient whose images, which must have been loaded, these are."""
+    names = [session_in(each.path) if each.visit is None else each.visit for each in images]
+    series = [each.source for each in images if each.source]
+    return Patient.of(series, [each.label for each in images], names)
+
+
+def recorded_patient(
+    images: Sequence[ImageInput], described: Sequence[ImageDescription]
+) -> Patient:
+    """Return the patient with the visits and the spaces that a trace records."""
+    visits = grouped(range(len(described)), lambda number: described[number].visit)
+    return replace(
+        patient_of(images),
+        visits=tuple(Visit(tuple(visits[each])) for each in sorted(visits)),
+        spaces=tuple(each.space for each in described),
+    )
+
+
+def describe_images(images: Sequence[ImageInput], patient: Patient) -> list[ImageDescription]:
+    return [
+        ImageDescription(
+            None if image.path == IN_MEMORY else str(image.path.absolute()),
+            image.label,
+            (image.width, image.height),
+            *(series.shape, series.modality, series.digest, series.warnings),
+            *(_describe_planes(series), patient.visit_of(number), patient.spaces[number]),
+        )
+        for number, (image, series) in enumerate(zip(images, patient.series, strict=True))
+    ]
+
+
+def _describe_planes(series: Series) -> tuple[PlaneDescription, ...]:
+    if series.grid.shape[0] == 1:
+        return ()
+    midline = midline_x(series) if series.planes else None
+    names = dict.fromkeys([series.opening_plane, *series.planes])
+    return tuple(PlaneDescription.of(name, series.plane(name).grid, midline) for name in names)
+
+
+def reopen_images(
+    described: Sequence[ImageDescription],
+    folder: Path | None,
+    config: ImageProcessingConfig,
+    display: Display,
+) -> list[ImageInput] | None:
+    """A trace's images, or `None` if any is not at hand."""
+    opened: dict[Path, list[ImageInput]] = {}
+    images = []
+    for each in described:
+        if each.path is None or (path := _find(each.path, folder)) is None:
+            return None
+        if path not in opened:
+            opened[path] = load_images(path.resolve(), None, config, display)
+        if (image := _the_same(opened[path], each.sha256, display)) is None:
+            raise DifferentScanError(
+                f"{path} is not the scan that the model saw: its pixels differ"
+            )
+        images.append(replace(image, label=each.label))
+    return images
+
+
+def _the_same(opened: list[ImageInput], digest: str, display: Display) -> ImageInput | None:
+    """The image with these pixels, which may be one frame of a 4D file."""
+    sources = [(image, image.source) for image in opened if image.source]
+    if whole := next((image for image, source in sources if source.digest == digest), None):
+        return whole
+    for image, source in sources:
+        for frame in range(source.frames if 1 < source.frames <= MAX_IMAGES else 0):
+            if (channel := _channel(source, frame)).digest == digest:
+                return _with_pixels(image, channel, display)
+    return None
+
+
+def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -> list[ImageInput]:
+    first, *others = _read(image, config)
+    if others or first.frames != count:
+        frames = f" It has {first.frames} frames." if first.frames > 1 and not others else ""
+        raise InputError(f"Got {count} image labels for 1 images.{frames}")
+    return [
+        ImageInput(image.path, source=_channel(first, frame), visit=image.visit)
+        for frame in range(count)
+    ]
+
+
+def _channel(source: Series, frame: int) -> Series:
+    """One frame as an image of its own. A window for the whole file would not suit it."""
+    only = slice(frame, frame + 1)
+    return replace(
+        source,
+        voxels=source.voxels[only],
+        shape=source.shape[1:] if source.modality else source.shape[:3],  # DICOM has time first
+        rescale=None if source.rescale is None else source.rescale[only],
+        own_window=source.frame_windows[frame] if source.frame_windows else None,
+        frame_windows=(),
+        slice_windows={(0, at): w for (of, at), w in source.slice_windows.items() if of == frame},
+        warnings=source.warnings if frame == 0 else (),
+    )
+
+
+def _find(recorded: str, folder: Path | None) -> Path | None:
+    """Within `folder`, the longest tail of the recorded path that exists; else that path."""
+    parts = PureWindowsPath(recorded).parts[1:]  # which splits at either kind of slash
+    tails = [folder.joinpath(*parts[at:]) for at in range(len(parts))] if folder else []
+    return next((path for path in (*tails, Path(recorded)) if path.exists()), None)
+
+
+def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:
+    image = ImageInput(IN_MEMORY, pil_image=image) if isinstance(image, Image.Image) else image
+    if isinstance(image, ImageInput):
+        if image.source is None and image.pil_image is not None:
+            return replace(image, source=from_pil(image.pil_image, config))
+        return image
+    if isinstance(image, np.ndarray):
+        return ImageInput(IN_MEMORY, source=from_array(image.copy(), config))
+    if not isinstance(image, str | os.PathLike):
+        kind = type(image).__name__
+        raise InputError(f"An image must be a path, a PIL image or a NumPy array, not {kind}.")
+    if not os.fspath(image):
+        raise InputError("An image's path is empty.")
+    return ImageInput(Path(image))
+
+
+def _read(image: ImageInput, config: ImageProcessingConfig) -> list[Series]:
+    if image.source is not None:
+        return [image.source]
+    if image.encoded is not None:
+        return [read_bytes(binascii.a2b_base64(image.encoded.data), config)]
+    if ".." in image.path.parts:
+        raise InputError(f"{image.path}: a path may not hold '..'. Pass Path(...).resolve().")
+    return read_path(image.path, config)
+
+
+def _with_pixels(image: ImageInput, source: Series, display: Display) -> ImageInput:
+    opening = source.slice()
+    view = View.of(opening, ViewSpec(display=display))
+    shown = view.render()
+    whole = shown if view.size == opening.grid.size else render_whole(opening)
+    encoded = encode(shown, quality=display.quality)
+    pixels = *opening.grid.size, encoded, Image.fromarray(whole), source
+    return ImageInput(image.path, image.label, *pixels, visit=image.visit)

@@ -1,0 +1,83 @@
+"""Boxes, rulers and outlines. They lie in source coordinates, so any view can show them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from gaze.core.geometry import Place, Point, Rect, area, clip
+from gaze.core.mask import Mask
+from gaze.scans.window import Pixels
+from gaze.viewer.drawing import canvas, draw_box, draw_line, draw_outline, draw_text
+from gaze.viewer.view import View
+
+_TYPE_SIZE = 0.45
+
+
+@dataclass(frozen=True)
+class BoxMark:
+    place: Place
+    box: Rect
+    colour: str
+    label: str | None
+
+    def draw(self, picture: Pixels, view: View) -> None:
+        box = view.to_source.inverse().rect(self.box)
+        if area(clip(box, view.size)):
+            draw_box(picture, box, self.colour, self.label)
+
+
+@dataclass(frozen=True)
+class Ruler:
+    place: Place
+    ends: tuple[Point, Point]
+    label: str
+
+    def draw(self, picture: Pixels, view: View) -> None:
+        start, end = (view.to_source.inverse().point(*each) for each in self.ends)
+        first, last = ((round(x), round(y)) for x, y in (start, end))
+        visible, first, last = cv2.clipLine((0, 0, *view.size), first, last)  # type: ignore[assignment]
+        if visible:
+            draw_line(picture, first, last, "cyan")
+            x, y = max(first, last)
+            draw_text(picture, (x + 4, y + 4), self.label, "cyan", _TYPE_SIZE)
+
+
+def with_marks(view: View, marks: Sequence[BoxMark | Ruler], masks: Mapping[str, Mask]) -> Pixels:
+    """A view's picture. It is in colour only if something is drawn on it."""
+    cuts = {name: cut for name, mask in masks.items() if (cut := mask_on(view, mask)) is not None}
+    if not (marks or cuts):
+        return view.render()
+    pixels = canvas(view.render())
+    for name, inside in cuts.items():
+        draw_mask(pixels, inside, name)
+    for mark in marks:
+        mark.draw(pixels, view)
+    return pixels
+
+
+def mask_on(view: View, mask: Mask) -> Pixels | None:
+    """Which of a view's pixels lie in a mask, as 0 or 1. `None` if none does."""
+    grid, to_view = view.slice.grid, view.to_source.inverse()
+    reach = grid.to_pixels(mask.grid.corners)
+    box = clip(to_view.rect((*reach.min(axis=0), *reach.max(axis=0))), view.size)
+    if area(box) == 0 or mask.count == 0:
+        return None
+    (x1, y1), (x2, y2) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
+    rows, columns = np.mgrid[y1:y2, x1:x2] + 0.5
+    in_source = np.stack(view.to_source.point(columns, rows), axis=-1)
+    inside = np.zeros(view.size[::-1], np.uint8)
+    inside[y1:y2, x1:x2] = mask.contains(grid.to_world(in_source))
+    return inside if inside.any() else None
+
+
+def draw_mask(picture: Pixels, inside: Pixels, label: str) -> None:
+    """The line runs just outside the mask, so that a small lesion is not hidden by it."""
+    grown = cv2.dilate(inside, np.ones((3, 3), np.uint8))
+    for contour in cv2.findContours(grown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        draw_outline(picture, contour[:, 0] + 0.5, "red")
+    x, y, width, _ = cv2.boundingRect(grown)
+    draw_text(picture, (x + width + 2, y - 12), label, "yellow", _TYPE_SIZE)

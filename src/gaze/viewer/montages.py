@@ -1,0 +1,121 @@
+"""Choosing the slices of a montage, and cutting away the empty space around them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gaze.core.geometry import PixelRect, Rect, SliceGrid, area, intersect
+from gaze.core.types import Picture
+from gaze.scans.patient import Patient
+from gaze.viewer.anatomy import anatomy_in, around, tissue_values, with_context
+from gaze.viewer.encoding import levels, orientation
+from gaze.viewer.rendering import caption, render
+from gaze.viewer.sheets import Render, Tile, best_columns, in_rows, packed, spread
+from gaze.viewer.view import View
+from gaze.viewer.view_spec import ViewSpec
+
+_OVERVIEW_TILES = (30, 24, 20, 16)
+_OVERVIEW_SCALE = 1.15
+"""An overview has more than 16 tiles only if each is still magnified this much."""
+_SAMPLED_SLICES = 6
+_SPECK = 0.15
+"""A share of the box around the middle slice's anatomy."""
+
+
+class MontageMaker:
+    """The slices of one plane of an image, in the window and crop of the view `like`."""
+
+    def __init__(self, patient: Patient, like: View) -> None:
+        self._patient, self._like = patient, like
+        self.count = patient[like.grid.image].count(like.grid.plane)
+        self.grid = replace(like.grid, image=0, frame=None)
+        self._found: dict[int, PixelRect | None] = {}
+
+    def occupied(self, first: int, last: int) -> tuple[int, int]:
+        """A range without the empty slices at its ends. If all are empty it is kept whole."""
+        start = next(filter(self._holds_anatomy, range(first, last + 1)), None)
+        if start is None:
+            return first, last
+        return start, next(filter(self._holds_anatomy, range(last, start - 1, -1)))
+
+    def bulk(self) -> tuple[int, int]:
+        """The occupied range, without the specks at the very ends of the anatomy."""
+        first, last = self.occupied(0, self.count - 1)
+        least = _SPECK * area(self._anatomy((first + last) // 2) or (0, 0, 0, 0))
+
+        def is_large(index: int) -> bool:
+            return area(self._anatomy(index) or (0, 0, 0, 0)) >= least
+
+        inwards = range(first, last + 1), range(last, first - 1, -1)
+        return next(filter(is_large, inwards[0])), next(filter(is_large, inwards[1]))
+
+    def montage(self, first: int, last: int, count: int, draw: Render) -> Picture:
+        indices = spread(*self.occupied(min(first, last), max(first, last)), count)
+        return self._picture(indices, "", draw, math.inf)
+
+    def overview(self, first: int, last: int) -> Picture:
+        """The middle slices of equal parts of a range, in a share of the display's pixels."""
+        like, length = self._like, last - first + 1
+        whole = like.display.size**2 * min(like.extent) / max(like.extent)
+        pixels = whole * min(0.71, 0.35 + 0.02 * self.count)
+        tile = area(self._anatomy((first + last) // 2) or like.rect) * _OVERVIEW_SCALE**2
+        fitting = (count for count in _OVERVIEW_TILES if count * tile <= pixels)
+        count = min(length, next(fitting, _OVERVIEW_TILES[-1]))
+        indices = [first + int((part + 0.5) * length / count) for part in range(count)]
+        sample = (self._slice_at(at) for at in indices[:: math.ceil(count / _SAMPLED_SLICES)])
+        window = levels(like, tissue) if (tissue := tissue_values(sample)).size else ""
+        return self._picture(indices, window, View.render, pixels)
+
+    def _anatomy(self, index: int) -> PixelRect | None:
+        if index not in self._found:
+            self._found[index] = anatomy_in(self._slice_at(index).slice, self._like.window)
+        return self._found[index]
+
+    def _slice_at(self, index: int) -> View:
+        place = self._like.grid.place._replace(slice=index)
+        return render(self._patient, ViewSpec(place, self._like.display))
+
+    def _picture(
+        self, indices: Sequence[int], window: str, draw: Render, most_pixels: float
+    ) -> Picture:
+        like = self._like
+        indices = list(filter(self._holds_anatomy, indices)) or indices
+        crop = self._crop(indices)
+        framing = {"window": like.spec.window, "visible": crop, "scale": like.showing(crop).scale}
+        tiles = [(str(at), self._slice_at(at).changed(**framing)) for at in indices]
+        rows = in_rows(tiles, best_columns(tiles, like.display, most_pixels))
+        kind = " ".join(filter(None, (like.slice.grid.plane, "slices")))
+        contents = f"montage of {kind} {' '.join(map(str, indices))} (of 0-{self.count - 1})"
+        if skipped := indices[-1] - indices[0] + 1 - len(indices):
+            contents += f", skipping {skipped} between them"
+        facts = caption(self._patient, like.grid), window, contents, orientation(tiles[0][1])
+        label = ", ".join(filter(None, facts))
+        return packed(list(map(self._trimmed, rows)), like.display, label, draw, most_pixels)
+
+    def _trimmed(self, row: Sequence[Tile]) -> list[Tile]:
+        """A row no taller than its own anatomy. Its columns still line up with the others'."""
+        x1, y1, x2, y2 = row[0][1].rect
+        _, top, _, bottom = self._crop([view.slice.grid.slice or 0 for _, view in row])
+        rect = x1, max(y1, top), x2, min(y2, bottom)
+        return [(name, view.changed(visible=rect)) for name, view in row]
+
+    def _crop(self, indices: Sequence[int]) -> PixelRect:
+        found = list(filter(None, map(self._anatomy, indices)))
+        if not (found and self._like.is_whole):
+            return self._like.rect
+        return with_context(around(found), self._like.slice.grid.size)
+
+    def _holds_anatomy(self, index: int) -> bool:
+        found: Rect | None = self._anatomy(index)
+        return found is not None and area(intersect(found, self._like.rect)) > 0
+
+
+def shared_spans(stacks: Mapping[int, MontageMaker]) -> dict[int, tuple[int, int]]:
+    """The range of each stack's overview. Sequences on one grid show the same slices."""
+    ends: dict[SliceGrid, list[int]] = defaultdict(list)
+    for stack in stacks.values():
+        ends[stack.grid] += stack.bulk()
+    return {key: (min(ends[each.grid]), max(ends[each.grid])) for key, each in stacks.items()}

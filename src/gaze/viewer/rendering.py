@@ -1,0 +1,53 @@
+"""From a patient and a `ViewSpec` to the view. Nothing else affects what is shown."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gaze.core.geometry import SliceGrid
+from gaze.scans.patient import Patient
+from gaze.scans.series import Series, Slice
+from gaze.scans.window import Pixels
+from gaze.viewer.subtraction import subtract
+from gaze.viewer.view import View
+from gaze.viewer.view_spec import Slab, ViewSpec
+
+
+def render(patient: Patient, spec: ViewSpec) -> View:
+    """Return the view that a spec describes, with its pixels and its map back to the source."""
+    image, plane, index, frame = spec.place
+    series = patient[image]
+    shown = series.slice(plane, index, frame)
+    grid, contents = replace(shown.grid, image=image), shown.title
+    if spec.slab:
+        values, contents = _flattened(series, shown, spec.slab), spec.slab.describe(grid.plane)
+        shown = replace(shown, values=values, window=series.window_of(frame or 0))
+    facts = [caption(patient, grid), contents]
+    if spec.minus:
+        shown = subtract(shown, patient[spec.minus.image], spec.minus.frame or 0)
+        facts.append(f"minus {patient.name(spec.minus.image)}")
+    return View.of(replace(shown, grid=grid, title=", ".join(filter(None, facts))), spec)
+
+
+def caption(patient: Patient, grid: SliceGrid) -> str:
+    """Return the name, the modality and the voxel size of a slice's image."""
+    series = patient[grid.image]
+    facts = [patient.name(grid.image), series.modality]
+    if grid.spacing_mm:
+        step = series.plane(grid.plane).grid.step if grid.plane else None
+        sides = "x".join(f"{side:.3g}" for side in (*grid.spacing_mm, step) if side)
+        facts.append(f"{sides} mm {'voxels' if step else 'pixels'}")
+    return ", ".join(filter(None, facts))
+
+
+def _flattened(series: Series, like: Slice, slab: Slab) -> Pixels:
+    flat: Pixels = np.full(like.values.shape, np.nan, np.float32)
+    seen = np.zeros_like(flat)
+    for index in range(slab.first, slab.last + 1):
+        values = series.values(like.grid.plane, index, like.grid.frame or 0)
+        if slab.mode == "mean":
+            seen += (known := np.isfinite(values))
+            flat = np.where(known, np.nan_to_num(flat) + values, flat)
+        else:
+            flat = (np.fmax if slab.mode == "max" else np.fmin)(flat, values)
+    return flat / np.maximum(seen, 1)

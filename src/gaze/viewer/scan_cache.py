@@ -1,0 +1,116 @@
+"""Decoded scans, shared by the episodes that read the same images."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
+
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.description import ImageDescription
+from gaze.core.types import Display
+from gaze.scans.patient import Patient
+from gaze.viewer.inputs import (
+    ImageInput,
+    Images,
+    as_inputs,
+    describe_images,
+    load_images,
+    patient_of,
+)
+
+T = TypeVar("T")
+
+_KEPT = 2
+_IN_TWO_FILES = {".hdr", ".img", ".par", ".rec", ".mhd", ".nhdr", ".raw"}
+
+
+class SharedScans:
+    """The images of one task. They stay in the cache for as long as this is held."""
+
+    def __init__(self) -> None:
+        self.images: Sequence[ImageInput] = ()
+        self.patient = Patient()
+        self.described: Sequence[ImageDescription] = ()
+        self.lock = threading.Lock()
+        self._made: dict[Hashable, object] = {}
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something that follows from the images, made for the first who asks."""
+        with self.lock:
+            if key not in self._made:
+                self._made[key] = make()
+            return cast(T, self._made[key])
+
+    @property
+    def bytes(self) -> int:
+        return sum(i.source.voxels.nbytes + i.width * i.height for i in self.images if i.source)
+
+
+class ScanCache:
+    """Scans in use are always shared. The two used last are kept too, if they fit the budget."""
+
+    def __init__(self, budget: int = 0) -> None:
+        self._budget, self._lock = budget, threading.Lock()
+        self._in_use: WeakValueDictionary[Hashable, SharedScans] = WeakValueDictionary()
+        self._latest: list[SharedScans] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ScanCache, (self._budget,)
+
+    def load(
+        self,
+        images: Images,
+        labels: Sequence[str] | None,
+        config: ImageProcessingConfig,
+        display: Display,
+    ) -> SharedScans:
+        """As `load_images`. Those who ask for the same images at once wait for one reading."""
+        given = as_inputs(images, config)
+        named = None if labels is None else repr(labels)
+        key = tuple(map(_identity, given)), named, config, display
+        with self._lock:
+            scans = self._in_use.setdefault(key, SharedScans())
+        with scans.lock:
+            if not scans.images:
+                loaded = load_images(given, labels, config, display)
+                scans.patient = patient_of(loaded)
+                scans.described, scans.images = describe_images(loaded, scans.patient), loaded
+        with self._lock:
+            self._latest = [scans, *(each for each in self._latest if each is not scans)][:_KEPT]
+            while sum(each.bytes for each in self._latest) > self._budget:
+                self._latest.pop()
+        return scans
+
+    def clear(self) -> None:
+        self._latest = []
+
+
+def _identity(image: ImageInput) -> Hashable:
+    """Equal for two inputs only if they read alike."""
+    if (source := image.source) is None:
+        return image.path, repr((image.label, image.visit)), image.encoded, _file_states(image.path)
+    facts = [getattr(source, each.name) for each in fields(source) if each.repr][1:]
+    plain = source.position is None  # a grid's arrays have no exact `repr`
+    pixels = source.digest, source.study, source.voxels.dtype, repr(facts) if plain else source
+    return image.path, repr((image.label, image.visit)), pixels
+
+
+def _file_states(path: Path) -> Hashable:
+    """Changes when any file that is read for this path does."""
+    if path.is_dir():
+        files = sorted(path.rglob("*"))
+    elif Path(path.name.lower().removesuffix(".gz")).suffix in _IN_TWO_FILES:
+        files = sorted(path.parent.glob("*"))
+    else:
+        files = [path]
+    states = []
+    for file in files:
+        with suppress(OSError):  # the reader says what is wrong
+            stat = file.stat()
+            states.append((file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return tuple(states)

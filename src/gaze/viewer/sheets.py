@@ -1,0 +1,128 @@
+"""Several views laid out in one picture, each tile keeping its map back to source pixels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from gaze.core.geometry import Affine, Panel, Size
+from gaze.core.types import Display, Picture
+from gaze.scans.window import Pixels
+from gaze.viewer.drawing import canvas, draw_text
+from gaze.viewer.encoding import picture
+from gaze.viewer.view import View
+
+Tile: TypeAlias = tuple[str, View]
+"""A view, and the name written in its corner."""
+Render: TypeAlias = Callable[[View], Pixels]
+
+_GUTTER = 4
+_GUTTER_GREY = 64
+_LEGIBLE_TYPE = 0.5
+
+
+def sheet(
+    tiles: Sequence[Tile], display: Display, label: str, render: Render = View.render
+) -> Picture:
+    """Named views in reading order, on a grid of equal cells that fits the display."""
+    columns = math.ceil(math.sqrt(len(tiles)))
+    rows = math.ceil(len(tiles) / columns)
+    small = Display(max(1, (_usable(display) + _GUTTER) // columns - _GUTTER))
+    fitted = [(name, view.changed(display=small)) for name, view in tiles]
+    width, height = (max(view.size[axis] for _, view in fitted) + _GUTTER for axis in (0, 1))
+    corners = [(at % columns * width, at // columns * height) for at in range(len(tiles))]
+    size = columns * width - _GUTTER, rows * height - _GUTTER
+    return _joined(fitted, corners, size, display, label, render, None)
+
+
+def packed(
+    rows: Sequence[Sequence[Tile]],
+    display: Display,
+    label: str,
+    render: Render = View.render,
+    most_pixels: float = math.inf,
+) -> Picture:
+    """Rows of named views with no space between them, shrunk together until they fit."""
+    shrink = shrinkage(rows, display, most_pixels)
+    tiles: list[Tile] = []
+    corners: list[Size] = []
+    width = y = 0
+    for row in rows:
+        x = 0
+        for name, view in row:
+            tile = view.changed(scale=view.scale * shrink, display=Display(display.size))
+            tiles.append((name, tile))
+            corners.append((x, y))
+            x += tile.size[0] + _GUTTER
+        width = max(width, x)
+        y += max(view.size[1] for _, view in tiles[-len(row) :]) + _GUTTER
+    size = width - _GUTTER, y - _GUTTER
+    legible = min(_LEGIBLE_TYPE, max(0.3, min(view.size[0] for _, view in tiles) / 250))
+    return _joined(tiles, corners, size, display, label, render, legible)
+
+
+def shrinkage(rows: Sequence[Sequence[Tile]], display: Display, most_pixels: float) -> float:
+    """What `packed` multiplies each view's scale by; at most 1."""
+    sizes = [np.array([np.multiply(view.extent, view.scale) for _, view in row]) for row in rows]
+    width, height = max(row[:, 0].sum() for row in sizes), sum(row[:, 1].max() for row in sizes)
+    # Each tile has a gutter, and may be rounded up by a pixel.
+    gaps = [(_GUTTER + 1) * count - _GUTTER for count in (max(map(len, rows)), len(rows))]
+    across, down = (max(1, _usable(display) - gap) for gap in gaps)
+    shrink = min(1.0, across / width, down / height, math.sqrt(most_pixels / (width * height)))
+    used = (width * shrink + gaps[0]) * (height * shrink + gaps[1])
+    return float(shrink * min(1.0, math.sqrt(most_pixels / used)))
+
+
+def in_rows(tiles: Sequence[Tile], columns: int) -> list[Sequence[Tile]]:
+    return [tiles[at : at + columns] for at in range(0, len(tiles), columns)]
+
+
+def best_columns(tiles: Sequence[Tile], display: Display, most_pixels: float = math.inf) -> int:
+    """The columns that give large tiles and few empty cells, in a picture near to a square."""
+
+    def merit(columns: int) -> tuple[float, float]:
+        rows = in_rows(tiles, columns)
+        filled = len(tiles) / (columns * len(rows))
+        return round(shrinkage(rows, display, most_pixels) * filled**2, 2), -abs(
+            columns - len(rows)
+        )
+
+    return max(range(len(tiles), 0, -1), key=merit)
+
+
+def spread(first: int, last: int, count: int) -> list[int]:
+    """Up to `count` indices at even steps from `first` to `last`."""
+    return sorted({round(index) for index in np.linspace(first, last, count).tolist()})
+
+
+def _usable(display: Display) -> int:
+    return display.size - display.size % display.multiple
+
+
+def _joined(
+    tiles: Sequence[Tile],
+    corners: Sequence[Size],
+    size: Size,
+    display: Display,
+    label: str,
+    render: Render,
+    type_size: float | None,
+) -> Picture:
+    width, height = (math.ceil(side / display.multiple) * display.multiple for side in size)
+    drawn = [render(view) for _, view in tiles]
+    colour = any(each.ndim == 3 for each in drawn)
+    pixels = np.full((height, width, 3) if colour else (height, width), _GUTTER_GREY, np.uint8)
+    panels: list[Panel] = []
+    for (name, view), (x, y), each in zip(tiles, corners, drawn, strict=True):
+        tile = canvas(each) if colour else each.copy()
+        draw_text(tile, (0, 0), name, "white", type_size)
+        right, bottom = x + view.size[0], y + view.size[1]
+        pixels[y:bottom, x:right] = tile
+        panels += [
+            Panel((x, y, right, bottom), panel.to_source @ Affine(c=-x, f=-y), panel.grid)
+            for panel in view.panels
+        ]
+    return picture(pixels, display, label, tuple(panels), [view for _, view in tiles])

@@ -1,0 +1,97 @@
+"""Which tools are offered for which inputs, and which of them replay can run."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeAlias
+
+from gaze.core.config import ImageProcessingConfig
+from gaze.core.errors import InputError
+from gaze.viewer.tools.revisions import TOOL_REVISIONS
+from gaze.viewer.tools.search import create_search_tools
+from gaze.viewer.tools.tool import Tool, ToolSpec
+from gaze.viewer.tools.toolsets import ImageKinds, tool_taking, tools_for
+from gaze.viewer.tools.typed import tool_from_function
+
+ToolLike: TypeAlias = Tool | Callable[..., Any]
+
+SEGMENTING = frozenset({"segment_region", "segment_volume", "correct_outline"})
+"""Replay has only the default segmenter, so with another these are answered from the record."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The tools of an episode."""
+
+    tools: tuple[Tool, ...] = ()
+    built_in: tuple[str, ...] = ()
+    """The names of those that do just what the viewer's own do, however they are described."""
+
+
+def built_in_tools(
+    config: ImageProcessingConfig, search: bool = True, toolset: str = "tools"
+) -> list[Tool]:
+    return [*tools_for(config, toolset, ImageKinds()), *(create_search_tools() if search else ())]
+
+
+class Catalogue:
+    """The built-in tools, and the user's own, which replace built-in ones of their name.
+
+    Each list of tools is made once, and shared by all the episodes that have such images.
+    """
+
+    def __init__(self, config: ImageProcessingConfig, own: Iterable[ToolLike] = ()) -> None:
+        self._config, self.given = config, list(own)
+        self._own = self.convert(self.given)
+        names = [tool.name for tool in self._own]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"Two tools are named {twice[0]!r}.")
+        self.offer, self.specs = cache(self._offer), cache(self._specs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalogue, (self._config, self.given)
+
+    def convert(self, tools: Iterable[ToolLike]) -> list[Tool]:
+        return [t if isinstance(t, Tool) else tool_from_function(t, self._config) for t in tools]
+
+    def offer_of(self, tools: Sequence[ToolLike], disabled: Collection[str] = ()) -> Offer:
+        """Return these tools, less the disabled ones. Of two with one name, the later stays."""
+        kept = {tool.name: tool for tool in self.convert(tools) if tool.name not in disabled}
+        return Offer(tuple(kept.values()), tuple(n for n in kept if self._is_built_in(kept[n])))
+
+    def check_disabled(self, names: Collection[str], others: Collection[str] = ()) -> None:
+        """Refuse a name that is no tool. `others` names the tools that tasks bring."""
+        known = {*others, *(tool.name for tool in (*self._own, *built_in_tools(self._config)))}
+        for name in sorted(set(names) - known):
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+            hint = f"Did you mean {close[0]!r}?" if close else "`gaze tools` lists them."
+            raise InputError(f"disabled_tools names {name!r}, which is no tool. {hint}")
+
+    def _offer(
+        self, toolset: str | None, kinds: ImageKinds, search: bool, disabled: frozenset[str]
+    ) -> Offer:
+        return self.offer_of([*self._ours(toolset, kinds, search), *self._own], disabled)
+
+    def _specs(self, toolset: str | None, search: bool) -> tuple[ToolSpec, ...]:
+        """Return the spec of every tool that an episode may be offered."""
+        ours = self._ours(toolset, ImageKinds(), search)
+        return (
+            *(ToolSpec(t.name, TOOL_REVISIONS.get(t.name, 1), t._digest, False) for t in ours),
+            *(ToolSpec(t.name, 1, t._digest, is_own=True) for t in self._own),
+        )
+
+    def _ours(self, toolset: str | None, kinds: ImageKinds, search: bool) -> list[Tool]:
+        visual = tools_for(self._config, toolset, kinds) if toolset else ()
+        return [*visual, *(create_search_tools() if search else ())]
+
+    def _is_built_in(self, tool: Tool) -> bool:
+        ours = tool_taking(self._config, tool.name, tool.parameters)
+        same = ours and (ours.execute, ours.schema) == (tool.execute, tool.schema)
+        return bool(same and tool.requires_image)
+
+
+def as_names(given: Iterable[str] | None) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given or ())

@@ -1,0 +1,160 @@
+"""Where the model is looking, and how to reach another slice, plane or image from there."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gaze.core.geometry import PixelRect, Place, Rect, SliceGrid, area, clip, ordered
+from gaze.core.space import Points
+from gaze.core.types import Picture
+from gaze.scans.patient import Patient
+from gaze.scans.series import Series
+from gaze.viewer.rendering import render
+from gaze.viewer.view import View
+from gaze.viewer.view_spec import ViewSpec
+
+_THICK = 2.5
+"""Slices that are this many pixels thick make poor pictures in another plane."""
+
+
+@dataclass(frozen=True, eq=False)
+class Focus:
+    """The current view and the cursor. A move gives a new focus, so a failed call moves nothing."""
+
+    patient: Patient
+    view: View
+    point: Points | None = None
+    """Where the cursor was last put, in world coordinates."""
+    earlier: Mapping[int, View] = field(default_factory=dict)
+    """The last view of each image that has been left."""
+    tiles: Picture | None = None
+    """The picture, if the model has seen the current view only as one of its tiles."""
+
+    @property
+    def image(self) -> int:
+        return self.view.grid.image
+
+    @property
+    def series(self) -> Series:
+        return self.patient[self.image]
+
+    @property
+    def cursor(self) -> Points:
+        """The point that linked images share, in world coordinates. It is always in the view."""
+        grid, (x1, y1, x2, y2) = self.view.grid, self.view.rect
+        if self.point is not None:
+            x, y = grid.to_pixels(self.point)
+            if x1 <= x <= x2 and y1 <= y <= y2:
+                index = self.series.plane(grid.plane).grid.nearest_slice(self.point)
+                return self.point if index == (grid.slice or 0) else grid.to_world((x, y))
+        return grid.middle_of(self.view.rect)
+
+    def moved_to(self, view: View, cursor: Points | None = None) -> Focus:
+        """Return the focus on another view. A new crop takes the cursor to its middle."""
+        recropped = (
+            view.grid == self.view.grid and view.rect != self.view.rect and not view.is_whole
+        )
+        if (
+            cursor is None
+            and not recropped
+            and self.patient.are_linked(self.image, view.grid.image)
+        ):
+            cursor = self.cursor
+        return Focus(self.patient, view, cursor, {**self.earlier, self.image: self.view})
+
+    def fresh(self, place: Place) -> View:
+        """Return a whole slice as it first appears."""
+        return render(self.patient, ViewSpec(place, self.view.display))
+
+    def latest(self, image: int) -> View:
+        """Return the view in which an image was last seen."""
+        if image == self.image:
+            return self.view
+        return self.earlier.get(image) or self.fresh(Place(image))
+
+    def view_at(self, place: Place) -> View:
+        """Return an image with its own window and filters. What is `None` follows the cursor."""
+        image, plane, index, frame = place
+        current, own, follows = self.view, self.latest(image), self.is_at_cursor(image)
+        grid, is_other = own.grid, image != self.image
+        if plane is None:
+            plane = self._plane_for(image) if follows and is_other else grid.plane
+        if index is None and follows and (is_other or plane != grid.plane):
+            index = int(self.patient[image].plane(plane).grid.nearest_slice(self.cursor))
+        elif index is None and plane == grid.plane:
+            index = grid.slice
+        fresh = self.fresh(Place(image, plane, index, grid.frame if frame is None else frame))
+        if is_other and not follows and fresh.grid == grid:
+            return own
+        if plane == grid.plane:
+            view = View.of(fresh.slice, replace(own.spec, slab=None))
+        else:
+            view = fresh.changed(window=own.spec.window)
+        if not (is_other and follows and plane == current.grid.plane):
+            return view
+        rect = None if current.is_whole else rect_on(view.grid, current)
+        if (rect or fresh.rect) == view.rect:
+            return view
+        return view.showing(rect) if rect else view.uncropped()
+
+    def view_beside(self, image: int) -> View:
+        """Return another image at the current place, or the current view itself."""
+        return self.view if image == self.image else self.view_at(Place(image))
+
+    def view_across(self, plane: str | None, index: int | None, frame: int | None) -> View:
+        """Return a slice of this image. In another plane a crop is a square about the cursor."""
+        view = self.view_at(Place(self.image, plane, index, frame))
+        grid, before = view.grid, self.view.grid
+        turned = grid.plane != before.plane and not self.view.is_whole
+        if not (turned and grid.spacing_mm and before.spacing_mm):
+            return view
+        half = max(self.view.extent) * min(before.spacing_mm) / 2 / np.array(grid.spacing_mm)
+        x, y = grid.to_pixels(self.cursor)
+        rect = whole_pixels((x - half[0], y - half[1], x + half[0], y + half[1]), grid)
+        return view.showing(rect) if rect else view
+
+    def is_at_cursor(self, image: int) -> bool:
+        """Return whether an image has the place that the current view shows."""
+        linked = self.patient.are_linked(self.image, image)
+        return linked and (image == self.image or self.patient[image].covers(self.cursor))
+
+    def unlinked_note(self, *images: int) -> str:
+        """Return a sentence for each stack that cannot be shown at the current place."""
+        stacks = (n for n in images if self.patient[n].is_stack and self.series.is_stack)
+        return "".join(
+            f" Image {image} does not cover the current place, so it is shown elsewhere."
+            if self.patient.spaces[image] == self.patient.spaces[self.image]
+            else f" Image {image} is not aligned with this one, so it is shown elsewhere."
+            for image in stacks
+            if not self.is_at_cursor(image)
+        )
+
+    def _plane_for(self, image: int) -> str | None:
+        """Return the current plane, unless it was never chosen and would cut thick slices."""
+        other, plane = self.patient[image], self.view.grid.plane
+        if plane not in other.planes:
+            return other.opening_plane
+        opening = other.plane().grid
+        is_thick = (opening.step or 0) > _THICK * min(opening.spacing[1:])
+        return other.opening_plane if is_thick and plane == self.series.opening_plane else plane
+
+
+def rect_on(grid: SliceGrid, view: View) -> PixelRect | None:
+    """Return what a view shows, in the pixels of a parallel slice."""
+    corners = view.grid.to_world(np.reshape(view.rect, (2, 2)))
+    return whole_pixels(ordered(grid.to_pixels(corners).ravel().tolist()), grid)
+
+
+def whole_pixels(rect: Rect, grid: SliceGrid) -> PixelRect | None:
+    x1, y1, x2, y2 = map(round, clip(rect, grid.size))
+    return (x1, y1, x2, y2) if area((x1, y1, x2, y2)) else None
+
+
+def slice_name(view: View) -> str:
+    _, plane, index, frame = view.grid.place
+    if index is None:
+        return "the only slice"
+    return f"{plane or ''} slice {index}{'' if frame is None else f', frame {frame}'}".lstrip()

@@ -1,0 +1,40 @@
+"""The revisions that a trace records. Replay runs something again only if its revision is today's.
+
+Add one to a revision whenever a release changes the pictures or the numbers that it gives. Whatever
+is not listed is at revision 1.
+"""
+
+from collections.abc import Collection
+
+from gaze.scans.patient import Patient
+
+TOOL_REVISIONS = {
+    "window_level": 2,
+    "select_image": 2,
+    "compare_images": 2,
+    "go_to_slice": 2,
+    "show_montage": 2,
+    "project_slab": 2,
+    "segment_region": 3,
+    "segment_volume": 2,
+    "correct_outline": 2,
+}
+
+# No tool can have these names.
+OPENING = "the opening views"
+MARKS = "the marks"
+"""How the boxes, rulers and outlines that stay on later views are drawn."""
+READERS = "the readers"
+"""How files are decoded, placed and windowed."""
+RESAMPLING = "the resampling"
+
+
+def revisions_of(patient: Patient, tools: Collection[str]) -> dict[str, int]:
+    """Return today's revisions. Overviews and resampling count only for images that have them."""
+    has_overviews = any(series.count() > 1 for series in patient.series)
+    return {name: revision for name, revision in TOOL_REVISIONS.items() if name in tools} | {
+        OPENING: 2 if has_overviews else 1,
+        MARKS: 2,
+        READERS: 2,
+        RESAMPLING: 2 if patient.needs_resampling else 1,
+    }

@@ -1,0 +1,97 @@
+"""A tool as the model knows it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gaze.core.errors import InputError
+from gaze.core.schema.check import check_schema
+from gaze.core.types import ToolResult
+from gaze.core.util.values import Json, dumps, freeze, json_text, thaw
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """What a setup knows of a tool."""
+
+    name: str
+    revision: int
+    schema_digest: str
+    is_own: bool
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A named action. `execute(registry, **arguments)` is awaited once the arguments are checked.
+
+    `parameters` maps each name to its JSON Schema. One without a `default` is required.
+    """
+
+    name: str
+    description: str
+    parameters: Mapping[str, Mapping[str, Any]]
+    execute: Callable[..., Awaitable[ToolResult]]
+    requires_image: bool = False
+    category: str | None = None
+    prompt_documentation: str | None = None
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise InputError(f"A tool's name is 1-64 letters, digits, _ or -, not {self.name!r}.")
+        if not all(isinstance(each, Mapping) for each in self.parameters.values()):
+            raise InputError(f"Tool {self.name}: parameters must map each name to a JSON Schema.")
+        object.__setattr__(self, "parameters", freeze(self.parameters))
+        try:
+            check_schema(self.schema)
+        except InputError as error:
+            raise InputError(f"Tool {self.name}: {error}") from None
+
+    @cached_property
+    def schema(self) -> Json:
+        """The JSON Schema of all the arguments together."""
+        properties = thaw(self.parameters)
+        required = []
+        for name, each in properties.items():
+            flagged = isinstance(each.get("required"), bool)  # common, but not JSON Schema
+            if (not flagged or each.pop("required")) and "default" not in each:
+                required.append(name)
+            if each.get("default", ...) is None:  # some servers hold a default to its `type`
+                del each["default"]
+        return {"type": "object", "properties": properties, "required": required}
+
+    @cached_property
+    def _digest(self) -> str:
+        told = self.description, self.schema, self.prompt_documentation
+        return hashlib.sha256(dumps(told)).hexdigest()[:16]
+
+    def get_prompt_documentation(self, *, compact: bool = False) -> str:
+        """The tool in words: one line, or a paragraph with a line for each parameter."""
+        if compact:
+            return f"- {self.name}({', '.join(self.parameters)}): {self.description}"
+        if self.prompt_documentation is not None:
+            return self.prompt_documentation
+        lines = [f"**{self.name}**: {self.description}"]
+        for name, each in self.parameters.items():
+            lines.append(f"- `{name}` ({_accepts(each)}). {each.get('description', '')}".rstrip())
+        return "\n".join(lines)
+
+
+def _accepts(schema: Mapping[str, Any]) -> str:
+    facts = [
+        ", ".join(map(str, schema.get("enum", ()))) or schema.get("format", schema.get("type"))
+    ]
+    if "minimum" in schema and "maximum" in schema:
+        facts.append(f"{schema['minimum']} to {schema['maximum']}")
+    elif "minimum" in schema:
+        facts.append(f"at least {schema['minimum']}")
+    if "default" in schema:
+        default = schema["default"]
+        facts.append("optional" if default is None else f"default {json_text(default)}")
+    return "; ".join(str(fact) for fact in facts if fact)

@@ -1,0 +1,64 @@
+"""The built-in tools that act on the viewer, in the order in which a model is told of them."""
+
+from collections.abc import Callable
+
+from gaze.core.types import ToolResult
+from gaze.viewer.tools.visual import (
+    candidates,
+    enhance,
+    framing,
+    looking,
+    marking,
+    measuring,
+    segmenting,
+    studies,
+    windowing,
+)
+
+_Functions = tuple[Callable[..., ToolResult], ...]
+
+PAPER: _Functions = (
+    framing.zoom,
+    framing.crop,
+    framing.rotate,
+    framing.flip_horizontal,
+    framing.flip_vertical,
+    framing.reset,
+    windowing.window_level,
+    enhance.adjust_contrast,
+    enhance.adjust_brightness,
+    enhance.adjust_sharpness,
+    enhance.threshold,
+    enhance.equalize_histogram,
+    enhance.adaptive_equalize,
+    enhance.invert,
+    enhance.denoise,
+    enhance.detect_edges,
+    enhance.morphological,
+    enhance.symmetry_diff,
+    measuring.get_intensity_stats,
+    measuring.intensity_profile,
+    measuring.measure,
+    marking.annotate_region,
+    marking.show_grid,
+)
+FOR_ANY_IMAGE: _Functions = (segmenting.segment_region,)
+FOR_SEVERAL_IMAGES: _Functions = (studies.select_image, studies.compare_images)
+FOR_STACKS: _Functions = (
+    studies.go_to_slice,
+    studies.show_montage,
+    studies.project_slab,
+    segmenting.segment_volume,
+    segmenting.correct_outline,
+    candidates.find_candidates,
+    looking.look,
+)
+LEAN: _Functions = (
+    looking.look,
+    measuring.measure,
+    measuring.get_intensity_stats,
+    segmenting.segment_region,
+    segmenting.segment_volume,
+    segmenting.correct_outline,
+    candidates.find_candidates,
+)

@@ -1,0 +1,106 @@
+"""Tools that filter the view's pixels."""
+
+from typing import Annotated, Literal
+
+from gaze.core.errors import ToolExecutionError
+from gaze.core.types import ToolResult
+from gaze.viewer import filters
+from gaze.viewer.tools.typed import Range
+from gaze.viewer.tools.viewer import Viewer
+from gaze.viewer.view import Recipe
+
+
+def _apply(viewer: Viewer, recipe: Recipe, change: str, description: str) -> ToolResult:
+    return viewer.show(viewer.focus.view.filtered(recipe, change), description)
+
+
+def adjust_contrast(
+    viewer: Viewer, factor: Annotated[float, Range("min_contrast_factor", "max_contrast_factor")]
+) -> ToolResult:
+    """Spread grey levels away from their mean (above 1) or draw them towards it."""
+    return _apply(
+        viewer, filters.contrast(factor), "contrast changed", f"Contrast times {factor:g}."
+    )
+
+
+def adjust_brightness(
+    viewer: Viewer,
+    factor: Annotated[float, Range("min_brightness_factor", "max_brightness_factor")],
+) -> ToolResult:
+    """Multiply every grey level."""
+    return _apply(
+        viewer, filters.linear(factor), "brightness changed", f"Brightness times {factor:g}."
+    )
+
+
+def adjust_sharpness(
+    viewer: Viewer, factor: Annotated[float, Range("min_sharpness_factor", "max_sharpness_factor")]
+) -> ToolResult:
+    """Sharpen fine detail (above 1) or soften it."""
+    return _apply(
+        viewer, filters.sharpness(factor), "sharpness changed", f"Sharpness times {factor:g}."
+    )
+
+
+def threshold(
+    viewer: Viewer, lower: Annotated[int, Range(0, 254)], upper: Annotated[int, Range(1, 255)]
+) -> ToolResult:
+    """Stretch one band of the view's grey levels over the full scale, clipping the rest."""
+    if upper - lower < (gap := viewer.config.min_threshold_window):
+        raise ToolExecutionError(f"upper must exceed lower by at least {gap}.")
+    text = f"Stretched levels {lower} to {upper}."
+    return _apply(viewer, filters.stretch(lower, upper), "thresholded", text)
+
+
+def equalize_histogram(viewer: Viewer) -> ToolResult:
+    """Even out the grey levels over the whole view."""
+    return _apply(viewer, filters.equalize, "equalised", "Equalised.")
+
+
+def adaptive_equalize(
+    viewer: Viewer,
+    clip_limit: Annotated[float, Range("min_clahe_clip_limit", "max_clahe_clip_limit")] = 2.0,
+    tile_size: Annotated[int, Range(2, "max_clahe_tile_size"), "Tiles along each axis."] = 8,
+) -> ToolResult:
+    """Even out the grey levels locally (CLAHE), to bring out faint detail."""
+    recipe = filters.adaptive_equalize(clip_limit, tile_size)
+    return _apply(viewer, recipe, "equalised locally", "Equalised locally.")
+
+
+def invert(viewer: Viewer) -> ToolResult:
+    """Show the negative."""
+    return _apply(viewer, filters.linear(-1, 255), "inverted", "Inverted.")
+
+
+def denoise(
+    viewer: Viewer,
+    sigma: Annotated[float, Range("min_gaussian_sigma", "max_gaussian_sigma"), "In view pixels."],
+) -> ToolResult:
+    """Smooth noise with a Gaussian blur."""
+    return _apply(viewer, filters.blur(sigma), "smoothed", f"Smoothed with sigma {sigma:g}.")
+
+
+def detect_edges(viewer: Viewer, method: Literal["sobel", "laplacian"] = "sobel") -> ToolResult:
+    """Show boundaries: the stronger the edge, the brighter."""
+    return _apply(viewer, filters.edges(method), "edge map", f"Edges ({method}).")
+
+
+def morphological(
+    viewer: Viewer,
+    operation: Literal["erode", "dilate", "open", "close"],
+    iterations: Annotated[int, Range(1, "max_morphological_iterations")] = 1,
+    threshold_value: Annotated[
+        int | None, Range(0, 255), "First make levels from this one up white, and the rest black."
+    ] = None,
+) -> ToolResult:
+    """Shrink, grow, separate or join bright areas, by a 3x3 square."""
+    recipe = filters.morphology(operation, iterations, threshold_value)
+    return _apply(viewer, recipe, "morphologically filtered", f"Applied {operation} x{iterations}.")
+
+
+def symmetry_diff(viewer: Viewer) -> ToolResult:
+    """Show where the view differs from its left-right mirror image."""
+    text = "Bright areas differ from the opposite side. Each shows on both sides of the midline."
+    view = viewer.focus.view
+    view = view.changed(crop=view.rect)  # Nothing beyond it has a mirror image.
+    return viewer.show(view.filtered(filters.asymmetry, "asymmetry map"), text)

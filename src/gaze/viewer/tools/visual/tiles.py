@@ -1,0 +1,82 @@
+"""Pictures of one place in several slices, images or planes."""
+
+from collections.abc import Sequence
+
+from gaze.core.errors import ToolExecutionError
+from gaze.core.geometry import Place
+from gaze.core.types import Picture
+from gaze.scans.window import Pixels
+from gaze.viewer.anatomy import anatomy_in, around, with_context
+from gaze.viewer.drawing import canvas, draw_line
+from gaze.viewer.encoding import orientation
+from gaze.viewer.rendering import caption
+from gaze.viewer.sheets import Render, best_columns, in_rows, packed
+from gaze.viewer.tools.focus import Focus, rect_on, slice_name
+from gaze.viewer.view import View
+
+_TILE_SIDE = 500
+_TICK = 12
+
+
+def views_of_all_images(focus: Focus) -> list[View]:
+    """Those that are linked to the current one are in its plane, and cropped alike."""
+    current, images = focus.view, range(len(focus.patient.series))
+    plane = current.grid.plane
+    linked = [
+        n for n in images if focus.is_at_cursor(n) and plane in (focus.patient[n].planes or [None])
+    ]
+    views = [focus.view_at(Place(n, plane if n in linked else None)) for n in images]
+    if not current.is_whole:
+        return views
+    cropped = (_to_anatomy(views[n]) for n in linked)
+    rects = [rect for each in cropped if (rect := rect_on(current.grid, each))]
+    shared = current.showing(around(rects)) if rects else current
+    return [
+        view.showing(rect_on(view.grid, shared) or view.rect) if n in linked else view
+        for n, view in enumerate(views)
+    ]
+
+
+def side_by_side(focus: Focus, views: Sequence[View], draw: Render) -> Picture:
+    tiles = [
+        (focus.patient.name(view.grid.image), view.changed(scale=_TILE_SIDE / max(view.extent)))
+        for view in views
+    ]
+    sides = {orientation(view) for view in views}
+    parts = [f"{name}: {slice_name(view)}" for name, view in tiles]
+    parts += filter(None, sides if len(sides) == 1 else ())
+    rows = in_rows(tiles, best_columns(tiles, focus.view.display))
+    return packed(rows, focus.view.display, "; ".join(parts), draw)
+
+
+def three_planes(focus: Focus, draw: Render) -> Picture:
+    """Through the cursor, at one scale. Ticks at the edges point to it, and hide nothing."""
+    planes, cursor = focus.series.planes, focus.cursor
+    if len(planes) < 3:
+        raise ToolExecutionError("This image is not a positioned volume, so it has only one plane.")
+    views = [_to_anatomy(focus.view_across(plane, None, None)) for plane in sorted(planes)]
+    finest = [min(view.grid.spacing_mm or (1.0,)) for view in views]
+    longest = max(max(view.extent) * mm for view, mm in zip(views, finest, strict=True))
+    tiles = [
+        (slice_name(view).replace(" slice", ""), view.changed(scale=_TILE_SIDE * mm / longest))
+        for view, mm in zip(views, finest, strict=True)
+    ]
+
+    def with_ticks(view: View) -> Pixels:
+        pixels, (width, height) = canvas(draw(view)), view.size
+        x, y = view.to_source.inverse().point(*view.grid.to_pixels(cursor))
+        for edge in (0, height - _TICK):
+            draw_line(pixels, (x, edge), (x, edge + _TICK), "green")
+        for edge in (0, width - _TICK):
+            draw_line(pixels, (edge, y), (edge + _TICK, y), "green")
+        return pixels
+
+    facts = caption(focus.patient, focus.view.grid)
+    parts = [f"{slice_name(view)} ({orientation(view)})" for view in views]
+    label = ", ".join(filter(None, (facts, *parts, "green ticks point to where they cross")))
+    return packed([tiles], focus.view.display, label, with_ticks)
+
+
+def _to_anatomy(view: View) -> View:
+    rect = anatomy_in(view.slice, view.window) if view.is_whole else None
+    return view.showing(with_context(rect, view.grid.size)) if rect else view
