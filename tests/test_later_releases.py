@@ -15,19 +15,19 @@ import gaze
 STORED = Path(__file__).with_name("stored")
 EDITS = {
     "agent/wording.py": ("Answer with one JSON", "Reply with one JSON"),
-    "tools/visual/framing.py": ("Zoomed by {factor:g}.", "The view is magnified."),
-    "tools/visual/marking.py": ("(marked, rect, color,", '(marked, rect, "blue",'),
-    "geometry.py": (
+    "viewer/tools/visual/framing.py": ("Zoomed by {factor:g}.", "The view is magnified."),
+    "viewer/tools/visual/marking.py": ("(marked, rect, color,", '(marked, rect, "blue",'),
+    "core/geometry.py": (
         "    mask: Mask | None = None",
         "    mask: Mask | None = None\n    added: int = 7",
     ),
-    "tools/revisions.py": ('"window_level": 2,', '"window_level": 2, "annotate_region": 99,'),
-    "evaluation/metrics/boxes.py": ("overlaps.hit(0.3),", "overlaps.hit(0.3) / 2,"),
-    "evaluation/metrics/specs.py": (
+    "viewer/tools/revisions.py": ('"window_level": 2,', '"window_level": 2, "annotate_region": 99,'),
+    "scoring/metrics/boxes.py": ("overlaps.hit(0.3),", "overlaps.hit(0.3) / 2,"),
+    "scoring/metrics/specs.py": (
         "\ndef spec_of",
         "\nSPECS['hit30'] = replace(SPECS['hit30'], revision=99)\ndef spec_of",
     ),
-    "imaging/readers/__init__.py": (
+    "scans/readers/__init__.py": (
         "[read_tiff(file, config)]",
         "[__import__('dataclasses').replace(read_tiff(file, config), inverted=True)]",
     ),
@@ -45,7 +45,7 @@ def later(tmp_path_factory):
         text = (package / name).read_text("utf-8")
         assert old in text, name
         (package / name).write_text(text.replace(old, new, 1), "utf-8")
-    revisions = package / "tools/revisions.py"
+    revisions = package / "viewer/tools/revisions.py"
     revisions.write_text(revisions.read_text().replace("READERS: 2", "READERS: 99"))
     path = os.pathsep.join([str(source), os.environ["PYTHONPATH"]])
     return lambda *arguments: spawn_gaze(*arguments, env={"PYTHONPATH": path})
