@@ -21,7 +21,10 @@ EDITS = {
         "    mask: Mask | None = None",
         "    mask: Mask | None = None\n    added: int = 7",
     ),
-    "viewer/tools/revisions.py": ('"window_level": 2,', '"window_level": 2, "annotate_region": 99,'),
+    "viewer/tools/revisions.py": (
+        '"window_level": 2,',
+        '"window_level": 2, "annotate_region": 99,',
+    ),
     "scoring/metrics/boxes.py": ("overlaps.hit(0.3),", "overlaps.hit(0.3) / 2,"),
     "scoring/metrics/specs.py": (
         "\ndef spec_of",

@@ -4,8 +4,6 @@ The order is fixed: find the JSON, map its boxes to the source, coerce its types
 and last check the whole schema, so that nothing that a validator edits can escape it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

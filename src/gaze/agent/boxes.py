@@ -1,7 +1,5 @@
 """Asking for boxes on views, and mapping them to source pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

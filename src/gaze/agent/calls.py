@@ -1,7 +1,5 @@
 """Putting a model's tool calls into a form that tools and servers will take."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The messages of an episode. They only grow, unless pictures must make room."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Stepping a rollout with the replies of an adapter."""
 
-from __future__ import annotations
-
 import inspect
 from dataclasses import replace
 from typing import Any

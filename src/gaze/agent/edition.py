@@ -4,8 +4,6 @@ It is taken from the source's string literals, so nobody has to remember to chan
 are left out: a tool's description is recorded with the tool.
 """
 
-from __future__ import annotations
-
 import ast
 import hashlib
 from functools import cache

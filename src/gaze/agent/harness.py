@@ -1,7 +1,5 @@
 """A setup and its live things. Every episode begins here, whoever then supplies the replies."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The code around an episode: what runs its tools, and what decides on its answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CoroutineType

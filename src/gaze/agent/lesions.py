@@ -4,8 +4,6 @@ A schema marks such an object with `"format": "lesion"`. The model is asked only
 its episode gives a meaning to.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

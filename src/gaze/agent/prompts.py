@@ -1,7 +1,5 @@
 """These functions render prompts from Jinja templates."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Answers as plain lines of text: the baseline that structured answers are compared with."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import zip_longest

@@ -5,8 +5,6 @@ validators are answered from the record. The built-in viewer tools are run for r
 source images are at hand and their recorded revision is today's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace

@@ -1,8 +1,6 @@
 """One episode in progress. Whoever has the model's replies steps it: an adapter, a trace or a
 trainer. It judges each reply, runs the tools, writes the trace and says what to ask next."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace

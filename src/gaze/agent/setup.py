@@ -1,7 +1,5 @@
 """All that can change an answer, besides the case and the task."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, field, fields
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What an episode asks of a model. It is plain data, so a trace holds it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 

@@ -1,7 +1,5 @@
 """Every sentence that the loop itself says to a model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence, Set
 
 from gaze.agent import prose

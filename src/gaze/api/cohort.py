@@ -1,7 +1,5 @@
 """Reading scans that have no truth."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Running a benchmark: with one model and arm, or with each of several."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import os

@@ -1,7 +1,5 @@
 """The report that is left with a run, or with a grid of them."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

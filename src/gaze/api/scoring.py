@@ -1,7 +1,5 @@
 """Scoring with no model: a run again, its vote, corrected truth or another system's predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any

@@ -4,8 +4,6 @@ Each command is the function `command` in the file of its name. It imports the r
 when it runs, so that help and mistakes of usage are answered at once.
 """
 
-from __future__ import annotations
-
 import sys
 from importlib import import_module
 from typing import Annotated

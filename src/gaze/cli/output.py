@@ -1,7 +1,5 @@
 """Results go to standard output, and everything else to standard error."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

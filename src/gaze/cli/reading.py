@@ -1,7 +1,5 @@
 """This runs one episode for `analyze` and `demo`, and prints its turns, answer and files."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """This holds the flags that `eval` and `batch` share, and starts their runs."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import sys

@@ -1,7 +1,5 @@
 """This prints summaries, comparisons and dry runs for people to read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Settings are frozen. A processor reads them once, when it is made, and passes them down."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """Errors are split by whose fault they are: the caller's, the model's or the provider's."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path

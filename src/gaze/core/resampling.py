@@ -1,7 +1,5 @@
 """Taking the values of one grid at the voxels of another. All resampling in space happens here."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

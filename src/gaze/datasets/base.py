@@ -1,7 +1,5 @@
 """A benchmark is a plug-in with a loader, a task and a scorer."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence

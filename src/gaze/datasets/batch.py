@@ -1,7 +1,5 @@
 """A batch is a cohort that is read but not scored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

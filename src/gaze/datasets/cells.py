@@ -3,8 +3,6 @@
 Each reader takes a row and a column, and raises a `ValueError` that names both column and fix.
 """
 
-from __future__ import annotations
-
 import ast
 import math
 import re

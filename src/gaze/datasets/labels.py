@@ -1,7 +1,5 @@
 """This module reads the truth and the predictions of a classification from a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 

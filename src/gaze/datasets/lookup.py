@@ -1,7 +1,5 @@
 """This module finds the benchmark that a name, a file or a class path refers to."""
 
-from __future__ import annotations
-
 import copy
 import copyreg
 import difflib

@@ -1,7 +1,5 @@
 """A user's own cases. The columns that the file has choose the task."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

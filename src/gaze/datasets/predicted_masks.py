@@ -1,7 +1,5 @@
 """This module reads a folder of predicted masks, in which each file is named after its case."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Sequence

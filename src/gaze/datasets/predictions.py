@@ -1,7 +1,5 @@
 """Another system's predictions, to be scored as a run's would be."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """This module reads a user's own synonyms for diagnoses."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias

@@ -4,8 +4,6 @@ A file's content gives its format. Rows are numbered as their author sees them: 
 Lines, as a spreadsheet numbers them in CSV and TSV, and by position in the other formats.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """The benchmarks share this wording and these schemas. No prompt names a diagnosis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from gaze.agent.processor.default_task import (

@@ -1,7 +1,5 @@
 """Reading a case's mask or placed boxes, and comparing predictions with them."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

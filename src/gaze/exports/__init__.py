@@ -1,7 +1,5 @@
 """A trace or a run, in the forms that other programs read. Each format has a file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gaze.agent.trace import Trace

@@ -3,8 +3,6 @@
 Replies are kept as the model wrote them, boxes on views and all, as that is what it must learn.
 """
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -4,8 +4,6 @@ An episode with truth is one COCO image, in the run's order, because that is how
 it. One without is an image for each slice that has boxes.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field

@@ -1,7 +1,5 @@
 """Writing an export: all of its files or none, and never over the evidence that it came from."""
 
-from __future__ import annotations
-
 import gzip
 import re
 import zlib

@@ -1,7 +1,5 @@
 """The CSV's rows for single findings: each with its slices, its side and its millimetres."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 

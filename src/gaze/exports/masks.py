@@ -1,7 +1,5 @@
 """Predicted masks: a NIfTI file or a DICOM SEG for each episode, named by its case."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote

@@ -1,7 +1,5 @@
 """Outlines as one NIfTI mask, with the voxel order and the affine of their scan."""
 
-from __future__ import annotations
-
 import gzip
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The outlines that an episode's findings cite, with their scan opened again."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

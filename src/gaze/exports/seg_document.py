@@ -4,8 +4,6 @@ highdicom refuses much that real files hold, so it is shown a plain single-frame
 each slice. The references are then pointed at the real instances and frames.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Mapping, Sequence

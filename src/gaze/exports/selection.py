@@ -1,7 +1,5 @@
 """Which episodes of a trace or a run are exported."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from gaze.agent.trace import Trace

@@ -4,8 +4,6 @@ A spreadsheet runs text that looks like a formula, and models and data sets writ
 apostrophe before it keeps it text. Numbers are written bare, so that they stay numbers.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import re

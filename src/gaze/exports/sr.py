@@ -1,7 +1,5 @@
 """DICOM Structured Reports: a file for each episode that was read from DICOM."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gaze.agent.trace import Trace

@@ -3,8 +3,6 @@
 Each box is a planar measurement group. A last group holds the answer, so a normal scan has one too.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Sequence

@@ -5,8 +5,6 @@ a slice that was stored, that turn is undone, to give columns and rows of one fr
 plane has no frame, so there a box stays in patient coordinates.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """CSV with a row for each episode, or for each finding."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any

@@ -4,8 +4,6 @@ On disk the first reply stored for a request is never replaced. A process that f
 at the same time uses the stored one, so every arm of an experiment sees the same literature.
 """
 
-from __future__ import annotations
-
 import asyncio
 import math
 import threading

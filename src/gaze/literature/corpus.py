@@ -1,7 +1,5 @@
 """This module reads the files that can be indexed. A file's first bytes give its format."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import json

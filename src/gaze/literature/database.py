@@ -1,7 +1,5 @@
 """GAZE writes SQLite files whose header says what each is, and in which version of its format."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -3,8 +3,6 @@
 A vague date stands for its last possible day, so that a cut-off never lets a later paper through.
 """
 
-from __future__ import annotations
-
 import re
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -1,7 +1,5 @@
 """These types hold what a search finds, whichever source answered it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from gaze.core.errors import GazeError

@@ -6,8 +6,6 @@ as a budget allows, and picks the records in which they weigh most. The second o
 BM25, by all the words. The query is only ever split into words, so any text is a valid one.
 """
 
-from __future__ import annotations
-
 import math
 import sqlite3
 from collections import defaultdict

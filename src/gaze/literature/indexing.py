@@ -1,7 +1,5 @@
 """This module builds the offline index, one record at a time. A failed build changes nothing."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path

@@ -3,8 +3,6 @@
 Replies are cached before the leak guard sees them, so cases with different exclusions share them.
 """
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import os

@@ -3,8 +3,6 @@
 What is known of its replies is second-hand, so any field may be absent or of another type.
 """
 
-from __future__ import annotations
-
 import io
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypeAlias

@@ -1,7 +1,5 @@
 """PubMed is searched through NCBI's E-utilities: esearch ranks records, and efetch gets them."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -3,8 +3,6 @@
 Paths are spelled out in full: references and translations nest elements of the same names.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import IO
 from xml.etree import ElementTree

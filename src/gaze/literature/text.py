@@ -1,7 +1,5 @@
 """This module makes untrusted text plain, and picks the words that are worth searching for."""
 
-from __future__ import annotations
-
 import html
 import re
 import unicodedata

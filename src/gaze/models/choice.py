@@ -1,7 +1,5 @@
 """This module chooses the adapter for a model's name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

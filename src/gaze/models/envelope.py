@@ -5,8 +5,6 @@ A single schema then covers the whole choice, so constrained decoding can enforc
 tools there is no choice to make, and no envelope.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import uuid

@@ -1,7 +1,5 @@
 """Chat Completions messages, and the two values that the loop trades with a model."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """This module names the suggested models, and compares the names that servers give."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """A profile says what one model takes on one server. `profiles.toml` holds the known ones."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

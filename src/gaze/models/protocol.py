@@ -1,7 +1,5 @@
 """This module says what the loop needs of a model."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from typing import Protocol, TypeAlias, runtime_checkable
 

@@ -1,7 +1,5 @@
 """This module tells the user which settings did not reach the model."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """An answer of any schema, as a tree that a template can set like a report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

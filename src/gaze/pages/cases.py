@@ -1,7 +1,5 @@
 """A run's episodes as a reader meets them: a few scores each, and a line of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace

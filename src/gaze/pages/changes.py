@@ -1,7 +1,5 @@
 """The cases that two runs score differently: a table of all, and each one side by side."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

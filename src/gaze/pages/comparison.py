@@ -1,7 +1,5 @@
 """The page of several runs: each further one against the first, case by case."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path

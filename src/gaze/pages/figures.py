@@ -5,8 +5,6 @@ it. A whole slice is shown upright, made from the best view of it that the trace
 source file is needed. Marks are in *canvas* units, in which a figure's longer side is 1000.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The scan with the answer's boxes drawn on it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """An episode in a notebook."""
 
-from __future__ import annotations
-
 import html
 from dataclasses import dataclass, field
 from pathlib import Path

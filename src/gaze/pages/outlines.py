@@ -1,7 +1,5 @@
 """Where masks and 3D boxes cross a slice, as closed lines in its source pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import cv2

@@ -5,8 +5,6 @@ page's Content-Security-Policy allows only the one style sheet and the one scrip
 hash, so nothing that did slip through could run or fetch.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Mapping

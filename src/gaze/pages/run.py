@@ -1,7 +1,5 @@
 """The page of a run, and beside it a folder with a page for each episode."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace

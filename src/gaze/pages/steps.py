@@ -1,7 +1,5 @@
 """A trace's lines, gathered into the steps that a reader goes through."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence

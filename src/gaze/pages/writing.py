@@ -1,7 +1,5 @@
 """Which page a set of paths asks for, and where it may go."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The arms of an experiment. They share prompts, schema and budgets, and differ only as listed."""
 
-from __future__ import annotations
-
 from gaze.agent.setup import Arm
 from gaze.core.errors import InputError
 from gaze.core.util.values import Json

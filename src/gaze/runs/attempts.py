@@ -4,8 +4,6 @@ A case that is run again gets a new trace. If the old one holds a reply, it is f
 `retried/`, in one step, so that its tokens count once however the process ends.
 """
 
-from __future__ import annotations
-
 from itertools import count, takewhile
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Replaying a trace, or a run: its traces, and then the results and scores that rest on them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Runs beside each other: what differs in their settings, and in their scores."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 

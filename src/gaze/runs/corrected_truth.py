@@ -1,7 +1,5 @@
 """A run's episodes with other truth, and what that changes."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Runs that no model is run for: of another system's predictions, and of a run's vote."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 from collections import Counter

@@ -1,7 +1,5 @@
 """Everything up to each case's first request. Nothing is sent or written."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Running a plan's cases into a folder."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable, Sequence

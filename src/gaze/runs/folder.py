@@ -4,8 +4,6 @@ Traces are appended to, and every other file is replaced in one step. So wheneve
 dies, each file is whole or is an unsealed trace, whose case is simply run again.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """A run for each model and arm that is named."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """What a run's traces show besides its scores: who answered, what it cost, and what looks wrong."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict

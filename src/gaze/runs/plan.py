@@ -1,7 +1,5 @@
 """A benchmark and a harness: all that is needed to run any case, here or in a worker."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Another system's predictions, as rows."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

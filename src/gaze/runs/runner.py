@@ -1,7 +1,5 @@
 """Working through a run's unfinished episodes."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Whether a task's schema asks for what its case is scored on."""
 
-from __future__ import annotations
-
 from gaze.core.schema.walk import expand
 from gaze.core.util.values import Json, json_text, shorten
 from gaze.scoring.case import Case

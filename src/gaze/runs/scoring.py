@@ -1,7 +1,5 @@
 """Scores from what is on disk: a run's traces, or another system's predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Choosing a run's cases, and checking them before the first request."""
 
-from __future__ import annotations
-
 import hashlib
 import random
 from collections import Counter

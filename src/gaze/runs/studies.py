@@ -1,7 +1,5 @@
 """Reading the masks and placed boxes of a run's cases, one case at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace

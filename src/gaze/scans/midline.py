@@ -1,7 +1,5 @@
 """Finding the midline of the anatomy in a volume, by which a finding gets its side."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gaze.scans.series import Series

@@ -7,8 +7,6 @@ count towards the head, the back and the patient's left. An oblique volume is no
 each of its stored axes takes the name of the nearest plane.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import permutations
 

@@ -1,7 +1,5 @@
 """An image as its file stored it, and the slices that can be taken from it."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The curves behind AUROC, FROC and the calibration error. Each is `None` where it has no data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Which findings of several answers are the same one, by their overlap."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product

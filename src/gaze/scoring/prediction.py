@@ -1,7 +1,5 @@
 """What a system said about one case, and that together with the case."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace

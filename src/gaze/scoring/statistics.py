@@ -5,8 +5,6 @@ its percentiles are widened as a t interval would be (Hesterberg 2015, "What tea
 about the bootstrap"). A paired p value comes from swapping the two runs within groups.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist

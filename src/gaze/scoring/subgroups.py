@@ -1,7 +1,5 @@
 """Parts of a set of rows: rare and common diagnoses, and the values of a user's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 from gaze.core.errors import InputError

@@ -1,7 +1,5 @@
 """What a set of rows comes to: alone, and beside another run's."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy

@@ -3,8 +3,6 @@
 A confidence is the share of all the repeats that agree, so one that failed counts against it.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Rectangular parts of a stack, and the values in them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From what a user names to a segmenter that is ready."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A numbered outline, and what is measured of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

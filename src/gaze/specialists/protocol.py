@@ -1,7 +1,5 @@
 """What the outlining tools ask of a segmenter."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable
 

@@ -4,8 +4,6 @@ In a volume, the boxed slice is outlined first. Each further slice is prompted w
 outline before it, until the model finds something else or nothing.
 """
 
-from __future__ import annotations
-
 import hashlib
 import threading
 from collections.abc import Sequence

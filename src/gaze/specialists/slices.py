@@ -1,7 +1,5 @@
 """The slices of one plane as an array, turned as the viewer first shows them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -12,8 +12,6 @@ The sum is divided by the spread of the shell's values, as a spot means more in 
 Dark spots are the bright ones of the negated values.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 

@@ -1,7 +1,5 @@
 """An attempt is one rollout of a policy on one case."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import inspect

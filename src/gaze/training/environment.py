@@ -1,7 +1,5 @@
 """The environment needs no RL library. It steps the same `Rollout` as inference and replay."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property, partial

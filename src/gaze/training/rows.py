@@ -1,7 +1,5 @@
 """This module reads the fields of free-form cases, which users' own processors take."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

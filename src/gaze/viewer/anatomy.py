@@ -4,8 +4,6 @@ Anatomy is whatever is not black in a window. That is a cautious test: a table o
 counts too, so a tile may keep some empty space, but never loses what could have been seen on it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Marks drawn over rendered pictures."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -5,8 +5,6 @@ did. So statistics are taken once, and a tissue keeps its shade. A filter that l
 neighbouring pixels keeps its radius in source pixels, and a speck that it removed stays removed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

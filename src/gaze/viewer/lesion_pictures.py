@@ -1,7 +1,5 @@
 """Slices through true lesions, which a run keeps so that its pages need no scan."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

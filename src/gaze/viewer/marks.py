@@ -1,7 +1,5 @@
 """Boxes, rulers and outlines. They lie in source coordinates, so any view can show them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Showing a mask to a person: its outline on a view, and what it holds."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

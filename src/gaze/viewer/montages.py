@@ -1,7 +1,5 @@
 """Choosing the slices of a montage, and cutting away the empty space around them."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Decoded scans, shared by the episodes that read the same images."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress

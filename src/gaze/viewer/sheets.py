@@ -1,7 +1,5 @@
 """Several views laid out in one picture, each tile keeping its map back to source pixels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """The difference of two images on one slice: for example, before and after contrast."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The class that users extend to define a task."""
 
-from __future__ import annotations
-
 import copy
 import math
 from abc import ABC, abstractmethod

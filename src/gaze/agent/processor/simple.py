@@ -1,7 +1,5 @@
 """Tasks that need no subclass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 

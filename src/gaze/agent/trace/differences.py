@@ -5,8 +5,6 @@ put otherwise; or a *fact*. Facts are compared over the keys that were recorded,
 a later release may add some. An answer is compared whole.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ A field that a later release adds must have a default, so that earlier traces st
 whose default is `None` is left out of the line when it is `None`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias, get_args

@@ -1,7 +1,5 @@
 """The lines of a trace that is being written, without a second copy of each picture."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, overload
 

@@ -1,7 +1,5 @@
 """Writing a trace as things happen."""
 
-from __future__ import annotations
-
 import time
 import uuid
 from collections.abc import Callable

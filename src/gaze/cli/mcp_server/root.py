@@ -1,7 +1,5 @@
 """This keeps a client inside the one folder that it may read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -5,8 +5,6 @@ So the client gets just what a model gets, and leaves a trace that replays like 
 study that is opened begins a new episode. The calls before the first study are an episode too.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import uuid

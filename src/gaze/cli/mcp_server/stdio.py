@@ -1,7 +1,5 @@
 """This serves a session over standard input and output, through the official SDK."""
 
-from __future__ import annotations
-
 import asyncio
 import signal
 from contextlib import aclosing

@@ -1,7 +1,5 @@
 """This holds what the server says to a client, and what a trace says about the client."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 

@@ -1,7 +1,5 @@
 """This module brings the ways in which users write an answer's schema to one form."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """This module validates values against a JSON Schema, with messages that a model can act on."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from itertools import islice
 from typing import Any

@@ -1,7 +1,5 @@
 """This module turns a value of the wrong JSON type into the type that its schema asks for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

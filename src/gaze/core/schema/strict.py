@@ -4,8 +4,6 @@ OpenAI's strict mode has no optional fields, so a model writes null for them. Th
 taken out of its answer again.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter

@@ -1,7 +1,5 @@
 """This module walks a schema, alone or together with a value."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """This module writes a file whole or not at all."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager

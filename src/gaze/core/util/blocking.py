@@ -1,7 +1,5 @@
 """This module runs a coroutine from code that cannot await."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 from collections.abc import Coroutine

@@ -1,7 +1,5 @@
 """This module checks a frozen dataclass's fields against their annotations, with pydantic."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache

@@ -1,7 +1,5 @@
 """Reading the TOML files that ship inside the package."""
 
-from __future__ import annotations
-
 import tomllib
 from functools import cache
 from pathlib import Path

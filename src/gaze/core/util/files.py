@@ -1,7 +1,5 @@
 """This module reads users' text and JSON files, and says plainly what is wrong with a bad one."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

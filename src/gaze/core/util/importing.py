@@ -1,7 +1,5 @@
 """This module imports a user's code by name."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import sys

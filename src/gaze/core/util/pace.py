@@ -6,8 +6,6 @@ until it is gone. It doubles while refusals follow one another, but a lone one a
 shared providers refuse some requests at any pace, and those must not slow a run much.
 """
 
-from __future__ import annotations
-
 import asyncio
 import threading
 import time

@@ -1,7 +1,5 @@
 """This module finds the JSON in what a model wrote."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Only GAZE's own processes, the command and its workers, make these process-wide settings."""
 
-from __future__ import annotations
-
 import os
 import warnings
 

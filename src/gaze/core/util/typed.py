@@ -1,7 +1,5 @@
 """This module turns stored JSON back into the typed value that it was written from."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, TypeVar, cast
 

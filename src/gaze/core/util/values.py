@@ -1,7 +1,5 @@
 """This module freezes, thaws and serialises JSON values."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Mapping

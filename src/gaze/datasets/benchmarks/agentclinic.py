@@ -4,8 +4,6 @@ The dialogue is the ordinary loop with two more tools. Each answers with its who
 case's record, so what the model learns never depends on the words that it happened to use.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """GEMeX-ThinkVG asks about chest X-rays, and for the regions behind each answer (Liu, 2025)."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """NOVA has brain MRI of rare diseases, with captions, diagnoses and boxes (Bercea et al., 2025)."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 

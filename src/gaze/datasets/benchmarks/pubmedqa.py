@@ -1,7 +1,5 @@
 """PubMedQA asks research questions about abstracts that lack their conclusion (Jin, 2019)."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gaze.agent.processor.default_task import record

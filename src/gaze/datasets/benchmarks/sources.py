@@ -1,7 +1,5 @@
 """This module gets data sets from the hub, a link or a folder, and caches their pictures."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """VQA-RAD has clinicians' questions about radiology images (Lau et al., 2018)."""
 
-from __future__ import annotations
-
 import glob
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """In BIDS, a mask's images are those of its subject and session that lie in its space."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """This module makes a picture's row from its boxes and their classes, for COCO and YOLO."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

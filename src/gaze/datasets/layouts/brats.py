@@ -1,7 +1,5 @@
 """This layout finds a BraTS case's sequences and mask, named as in any year's release."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

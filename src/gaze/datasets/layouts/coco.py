@@ -1,7 +1,5 @@
 """This layout reads COCO detection files, among them those that `gaze export` writes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress

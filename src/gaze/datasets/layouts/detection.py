@@ -1,7 +1,5 @@
 """This module tells which layout a folder has."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -4,8 +4,6 @@ A mask belongs to the series that it cites. Where anonymisation has broken that 
 the nearest series in its frame of reference or, failing that, in its study.
 """
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

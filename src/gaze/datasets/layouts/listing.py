@@ -1,7 +1,5 @@
 """The files that a layout is given, and what it makes of them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

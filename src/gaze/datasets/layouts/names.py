@@ -3,8 +3,6 @@
 A model is told only the labels in `file_words.toml`, so a file's name cannot give the truth away.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

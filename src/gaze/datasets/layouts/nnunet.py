@@ -1,7 +1,5 @@
 """nnU-Net has a file for each channel, and the Decathlon has all channels in one file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path

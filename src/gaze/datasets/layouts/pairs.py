@@ -5,8 +5,6 @@ left names its case. The same is done to folders, so `images/` and `masks/` beco
 no image is named like belongs to the scans beside it, if it is its folder's only one.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

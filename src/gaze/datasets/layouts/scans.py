@@ -1,7 +1,5 @@
 """Scans with no truth: which files of a folder are read together, as one case."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter

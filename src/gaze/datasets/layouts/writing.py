@@ -1,7 +1,5 @@
 """This module saves found cases as a file, for a person to check and edit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

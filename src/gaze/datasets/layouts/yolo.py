@@ -1,7 +1,5 @@
 """YOLO has a text file for each picture, with a line for each box or polygon, in fractions."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Sequence
 from functools import cache

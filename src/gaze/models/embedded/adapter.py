@@ -1,7 +1,5 @@
 """These adapters run a model in this process, one request at a time."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import threading

@@ -7,8 +7,6 @@ prompt's length, and attention that looks ahead within a picture. So only archit
 be plain are stepped here, and the rest go through Transformers' `generate` from the start.
 """
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 from collections.abc import Sequence

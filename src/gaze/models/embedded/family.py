@@ -1,7 +1,5 @@
 """This module finds the profile of a model that runs in this process, without loading it."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from pathlib import Path

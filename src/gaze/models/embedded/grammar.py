@@ -1,7 +1,5 @@
 """This module compiles a turn's tools and answer schema into one llguidance grammar."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gaze.core.errors import import_extra

@@ -1,7 +1,5 @@
 """This module finds a model, loads it quietly, and shares it between adapters."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -4,8 +4,6 @@ Each position has a *mark*: its token or, within a picture, a digest of the pixe
 picture is written with the same placeholder tokens, so tokens alone would mistake one for another.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

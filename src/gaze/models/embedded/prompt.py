@@ -1,7 +1,5 @@
 """This module turns a conversation into a model's input tensors."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """This module chooses a reply's tokens one at a time, within its grammar and its budget."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import threading

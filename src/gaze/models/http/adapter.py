@@ -1,7 +1,5 @@
 """One adapter serves every model behind a server, in whichever API that server speaks."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace

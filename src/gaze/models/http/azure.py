@@ -4,8 +4,6 @@ The form that ends in `/openai/v1` works as OpenAI's does. The other carries `?a
 for Chat Completions it has the deployment in its path.
 """
 
-from __future__ import annotations
-
 import re
 from urllib.parse import quote, unquote, urlsplit
 

@@ -1,7 +1,5 @@
 """The client sends requests to one server, paces them and retries those that may yet succeed."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 

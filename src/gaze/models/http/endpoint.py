@@ -7,8 +7,6 @@ With no base URL, the model's name and the keys that are set choose the provider
 Chat Completions unless its address or the user says otherwise.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass, field

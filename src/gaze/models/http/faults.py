@@ -1,7 +1,5 @@
 """This module reads a server's error: whether a retry can help, or how the request must change."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """LM Studio is reached through the usual adapter, with its own address and profile."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from contextlib import aclosing

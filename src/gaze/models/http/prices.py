@@ -1,7 +1,5 @@
 """This module works out what a reply cost when its server does not say."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 from urllib.parse import urlsplit

@@ -1,7 +1,5 @@
 """This module reads a Chat Completions reply, whichever server wrote it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from gaze.core.schema.coerce import as_number

@@ -1,7 +1,5 @@
 """This module fits a request to what a profile says that the server takes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

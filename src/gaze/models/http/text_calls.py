@@ -1,7 +1,5 @@
 """This module recovers tool calls that a server's parser missed and left in the text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A comparison of runs, with its table and its figure for a paper."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

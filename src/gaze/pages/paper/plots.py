@@ -1,7 +1,5 @@
 """One figure of a comparison, with a panel for each thing that its runs allow."""
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Callable, Sequence

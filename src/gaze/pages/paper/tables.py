@@ -1,7 +1,5 @@
 """Runs by metrics, as LaTeX, Markdown or CSV. Each form escapes names, which are anyone's text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 

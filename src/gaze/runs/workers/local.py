@@ -1,7 +1,5 @@
 """Workers as child processes, which trade pickles with the driver over their standard streams."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import pickle

@@ -1,7 +1,5 @@
 """The driver's side."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import os

@@ -1,7 +1,5 @@
 """The worker's side."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import os

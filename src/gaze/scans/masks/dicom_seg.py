@@ -4,8 +4,6 @@ A SEG usually leaves out its empty frames, so the distance between those that re
 its slice spacing. That comes from its header, or from the image on whose slices the frames lie.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

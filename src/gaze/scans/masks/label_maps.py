@@ -1,7 +1,5 @@
 """Masks in image formats, where a voxel's value is its label."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

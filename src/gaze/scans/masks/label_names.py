@@ -1,7 +1,5 @@
 """What a label map's numbers are called: in Slicer's header, or in its data set's description."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Giving a mask's voxels their place, and checking that it lies on its images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

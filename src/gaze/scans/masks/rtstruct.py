@@ -5,8 +5,6 @@ inside a structure if its centre is inside an odd number of the structure's cont
 so a contour within another is a hole.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path

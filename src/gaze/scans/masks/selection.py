@@ -1,7 +1,5 @@
 """Choosing labels or structures by number or name."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 

@@ -4,8 +4,6 @@ A file is recognised by its first bytes, and its size is checked from its header
 is decoded. Each format's library is imported when it is first needed.
 """
 
-from __future__ import annotations
-
 import io
 from functools import partial
 from pathlib import Path

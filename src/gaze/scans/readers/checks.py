@@ -1,7 +1,5 @@
 """What every reader does before it trusts a file."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re

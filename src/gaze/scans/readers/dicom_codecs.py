@@ -1,7 +1,5 @@
 """A pydicom decoder plug-in that uses imagecodecs, so that no GPL decoder is needed."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

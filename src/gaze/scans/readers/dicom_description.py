@@ -4,8 +4,6 @@ The description is free text, in which people type names, dates, ids and diagnos
 So only words of a radiology vocabulary are kept.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """Sorting the frames of a study into images."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """Siemens and UIH mosaics: a volume stored as one picture, with its slices side by side."""
 
-from __future__ import annotations
-
 import math
 import struct
 

@@ -1,7 +1,5 @@
 """Stacking DICOM frames into a source."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import nullcontext

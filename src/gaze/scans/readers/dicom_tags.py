@@ -1,7 +1,5 @@
 """What a DICOM header says about geometry and display, with no defaults for what is missing."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ images of their own. No tag can be trusted to mean a volume: an acquisition numb
 or steps of the table. So a tag is used only where the positions bear it out.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass

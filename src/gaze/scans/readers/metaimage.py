@@ -1,7 +1,5 @@
 """MetaImage: `.mha`, or `.mhd` with its voxels in a second file."""
 
-from __future__ import annotations
-
 import io
 import zlib
 from contextlib import nullcontext

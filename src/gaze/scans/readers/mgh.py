@@ -1,7 +1,5 @@
 """FreeSurfer's MGH, and MGZ, which is the same gzipped."""
 
-from __future__ import annotations
-
 from typing import IO, Any
 
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader

@@ -1,7 +1,5 @@
 """NIfTI-1 and NIfTI-2 as one file or a pair, and Analyze. Any of them may be gzipped."""
 
-from __future__ import annotations
-
 import math
 from contextlib import nullcontext
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """NumPy's `.npy` and `.npz`. Only arrays of numbers are read, so nothing is ever unpickled."""
 
-from __future__ import annotations
-
 import io
 import math
 import zipfile

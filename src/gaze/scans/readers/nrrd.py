@@ -3,8 +3,6 @@
 pynrrd parses the header. The voxels are read here, as it would unpack any amount of them.
 """
 
-from __future__ import annotations
-
 import bz2
 import io
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """Philips PAR/REC."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import replace
 from pathlib import Path

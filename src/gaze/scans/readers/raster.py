@@ -1,7 +1,5 @@
 """PNG, JPEG, WebP and BMP."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import IO, Any
 

@@ -1,7 +1,5 @@
 """A folder or zip of numbered pictures, read as the slices of one stack."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Finding the images in a DICOM file, a folder or a zip."""
 
-from __future__ import annotations
-
 import zipfile
 import zlib
 from collections import Counter

@@ -1,7 +1,5 @@
 """TIFF, at any depth. Pages of one size form a stack, along the axes that ImageJ or OME names."""
 
-from __future__ import annotations
-
 from typing import IO, Any
 
 import cv2

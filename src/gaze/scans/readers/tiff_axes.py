@@ -1,7 +1,5 @@
 """The axes and spacing that ImageJ, OME and tifffile write beside a TIFF's pages."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any

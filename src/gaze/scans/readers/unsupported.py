@@ -1,7 +1,5 @@
 """Naming a format that is not read, with a way to convert it."""
 
-from __future__ import annotations
-
 import re
 
 from gaze.scans.readers.checks import RESAVE

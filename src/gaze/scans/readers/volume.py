@@ -1,7 +1,5 @@
 """What the formats share that hold a header, an affine and a block of voxels."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import math

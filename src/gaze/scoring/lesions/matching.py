@@ -8,8 +8,6 @@ part of the lesion that lies on its slices. So a tight box on one slice hits, an
 not.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

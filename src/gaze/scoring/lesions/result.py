@@ -1,7 +1,5 @@
 """What comparing a prediction with a case's lesions found. It is all that the metrics need."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal

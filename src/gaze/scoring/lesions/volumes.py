@@ -1,7 +1,5 @@
 """Masks and boxes as regions of space: their parts, overlaps and distances."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TypeAlias
 

@@ -1,7 +1,5 @@
 """Scores for questions. The truth and the reply are each read as a label, and must be equal."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ A failure, or an answer with no confidence, has the largest error there is, 1, a
 with other rows. Placed in a bin it could cancel their under-confidence, and failing would help.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 

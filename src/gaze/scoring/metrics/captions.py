@@ -1,7 +1,5 @@
 """Scores for captions: the words that they share with the truth, and whether they say the same."""
 
-from __future__ import annotations
-
 import math
 
 from gaze.scoring.metrics.metric import Metric, Weights, dot

@@ -4,8 +4,6 @@ Probabilities are sorted once, into levels. Any weights then need only a count o
 negatives at each level, which is made for all labels at once and shared by all of these metrics.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

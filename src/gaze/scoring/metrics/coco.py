@@ -6,8 +6,6 @@ the ranking three times in a row. Precision peaks only at hits, so the curve nee
 of misses ranked above each hit. That follows from the runs without sorting again.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Scores for diagnoses: whether the truth is named, and how varied the names are."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a case's truth and a prediction each say about the labels of a classification."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

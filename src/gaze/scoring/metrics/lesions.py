@@ -1,7 +1,5 @@
 """Lesions in volumes: detection, extent, volume and outline. A failed case has found nothing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ All ones gives the score itself. A bootstrap draw, a subgroup and one arm of a p
 are just other weights, so a metric is written once and gets all its statistics from that.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ The counting is done here because theirs takes several times as long, and ROUGE-
 of one text's length by the other's. sacreBLEU is slow to import, so it loads at first use.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence

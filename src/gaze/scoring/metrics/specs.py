@@ -1,7 +1,5 @@
 """What is known of each metric besides its value. The standard ones are listed in `specs.toml`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from gaze.core.util.data_files import read_data

@@ -1,7 +1,5 @@
 """Places in the body, and which lies in which. They are listed in `data/anatomy.toml`."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from gaze.scoring.text.tables import read_table

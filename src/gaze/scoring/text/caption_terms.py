@@ -1,7 +1,5 @@
 """What a caption says: how the image was made, its clinical terms, and whether it is abnormal."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from itertools import groupby, repeat

@@ -1,7 +1,5 @@
 """Dividing the standard words of a diagnosis into clauses, at its connectives and marks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

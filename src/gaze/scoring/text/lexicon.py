@@ -3,8 +3,6 @@
 The ontology's names are stored in these words, so run `scripts/write_mondo.py` after a change here.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache

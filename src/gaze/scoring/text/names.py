@@ -3,8 +3,6 @@
 A run's identity includes how many cases share each key, so a change here makes stored runs differ.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -9,8 +9,6 @@ far a cue reaches depends on the kind of text, so this module has three parts:
 - In a reply to a closed question, a clause with any cue of doubt gives no answer.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

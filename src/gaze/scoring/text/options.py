@@ -1,7 +1,5 @@
 """Reading a reply to a closed question: yes or no, or options by letter or by text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from string import ascii_lowercase

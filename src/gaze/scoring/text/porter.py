@@ -4,8 +4,6 @@ A word's shape has "c" for each consonant and "v" for each vowel. Porter measure
 stem by m, the number of times that "vc" occurs in its shape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 

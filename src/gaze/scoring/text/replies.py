@@ -1,7 +1,5 @@
 """Finding the answer in a reply. The wordings that mark one are in `data/replies.toml`."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

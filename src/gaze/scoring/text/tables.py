@@ -1,7 +1,5 @@
 """Reading the tables of the `data` folder. The header of each file says what it holds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -3,8 +3,6 @@
 `data/word_classes.toml` lists the words of each class, and says what they have in common.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Changing a mask where a model says that it is wrong, and nowhere else."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -14,8 +14,6 @@ A *solid* lesion may hold tissue that looks normal, and a *small* one is taken t
 the boxed slice, it spans the box along other and sharper edges than a solid one would.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -17,8 +17,6 @@ No single rule finds every boundary, so many outlines are proposed and then comp
 The coefficients of the scores were chosen on the development half of `perf/segmentation.py`.
 """
 
-from __future__ import annotations
-
 import math
 
 import cv2

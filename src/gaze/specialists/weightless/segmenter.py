@@ -1,7 +1,5 @@
 """The default segmenter. It needs no weights, and the same hints always give the same mask."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gaze.core.geometry import PixelRect, compute_iou

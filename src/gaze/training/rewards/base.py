@@ -1,7 +1,5 @@
 """This module has the base class of every reward, and weighted sums of rewards."""
 
-from __future__ import annotations
-
 import logging
 import math
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """The reward that `gaze eval` would give, so that training and evaluation agree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """This module reads the completions and cases that a reward is given."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """This module rewards a reply for how well its box overlaps the true one."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """These rewards compare a reply with the case's `gold`, `reference` or `answer`."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """This module fine-tunes a model on a run's good episodes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate

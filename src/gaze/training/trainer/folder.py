@@ -1,7 +1,5 @@
 """This module lays out a training's folder, and checks whether it may be resumed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -6,8 +6,6 @@ the row holds only the tokens that the policy chose, after a one-token "prompt" 
 rollout's number, and the log-probabilities of that row are computed from the rollout itself.
 """
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from statistics import fmean

@@ -1,7 +1,5 @@
 """`train` checks its input before a model is loaded, runs the stages and writes the summary."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence

@@ -9,8 +9,6 @@ which each position attends to its ancestors alone. Pictures come from the cache
 holds because the vision tower is frozen. Any other architecture reads each prompt by itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The policy is the model in training. It writes as `--model hf:NAME` does, with its grammar."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

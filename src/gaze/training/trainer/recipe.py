@@ -1,7 +1,5 @@
 """These types hold the settings of a training and its reports of progress."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 

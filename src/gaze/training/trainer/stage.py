@@ -1,7 +1,5 @@
 """Fine-tuning and GRPO share these LoRA weights, checkpoints and reports of progress."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

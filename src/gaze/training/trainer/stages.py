@@ -1,7 +1,5 @@
 """This module takes the base model through both stages. It imports the heavy libraries."""
 
-from __future__ import annotations
-
 import tempfile
 import warnings
 from collections.abc import Callable

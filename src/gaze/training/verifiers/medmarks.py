@@ -3,8 +3,6 @@
 That reward is not one of NOVA's metrics, so its figures compare only with each other.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """This turns a processor into an environment for verifiers 0.3."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

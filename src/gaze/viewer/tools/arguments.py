@@ -1,7 +1,5 @@
 """Reading a call's arguments, and mending those of the wrong JSON type."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """Which tools are offered for which inputs, and which of them replay can run."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The tools of one episode, and the one place where they are checked and run."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 from collections import deque

@@ -3,8 +3,6 @@
 The model is not told of withheld hits: that a paper was held back is itself a clue.
 """
 
-from __future__ import annotations
-
 import asyncio
 import re
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """A tool as the model knows it."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Mapping

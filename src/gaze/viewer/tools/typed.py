@@ -6,8 +6,6 @@ checks and the reference page all come from them. A parameter is described by a 
 `ToolRegistry` is filled in, and hidden from the model.
 """
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import re

@@ -1,7 +1,5 @@
 """The viewer of one episode: its patient, where the model is looking, and what it has drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -5,8 +5,6 @@ that body into its API's own, and turns the API's reply into a chat completion f
 Where the APIs differ only in what they call a thing, `fields.toml` lists their names for it.
 """
 
-from __future__ import annotations
-
 from typing import Protocol
 
 from gaze.core.util.values import Json

@@ -1,7 +1,5 @@
 """This is Anthropic's Messages API."""
 
-from __future__ import annotations
-
 from gaze.core.util.values import Json
 from gaze.models.http.dialects import common
 from gaze.models.http.dialects.common import Asked, given, without

@@ -1,7 +1,5 @@
 """This is OpenAI's Chat Completions API, which most other servers speak too."""
 
-from __future__ import annotations
-
 from gaze.core.util.values import Json
 from gaze.models.http.dialects.common import Asked, bearer_headers
 from gaze.models.http.replies import choice_in, first_choice, object_in, text_in

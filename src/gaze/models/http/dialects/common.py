@@ -1,7 +1,5 @@
 """This holds the pieces that several dialects share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """This is Google's generateContent API."""
 
-from __future__ import annotations
-
 from urllib.parse import quote
 
 from gaze.core.util.values import Json

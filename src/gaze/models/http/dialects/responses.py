@@ -1,7 +1,5 @@
 """This is OpenAI's Responses API. Nothing is stored there, so a request holds all the history."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 

@@ -5,8 +5,6 @@ prediction is a kind of what the word names, or it is a detail that may be left 
 may say more, unless that contradicts the truth or makes it another disease.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from gaze.scoring.text.anatomy import (

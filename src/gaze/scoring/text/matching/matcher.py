@@ -1,7 +1,5 @@
 """Deciding whether a whole prediction matches the true diagnosis, under a run's options."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterator, Sequence

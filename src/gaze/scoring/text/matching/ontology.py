@@ -1,7 +1,5 @@
 """The names and is-a links of the Mondo Disease Ontology. `scripts/write_mondo.py` builds them."""
 
-from __future__ import annotations
-
 import lzma
 from functools import cache, cached_property
 

@@ -1,7 +1,5 @@
 """One disease as a text names it, and what the ontology knows of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations

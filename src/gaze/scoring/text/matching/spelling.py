@@ -1,7 +1,5 @@
 """Recognising a word of the other text in another form, misspelt or abbreviated."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher

@@ -1,7 +1,5 @@
 """Sorting a text into its diagnosis, other names for that, its causes and further findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Applying a user's synonyms, by giving all the names of a group the same words."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from gaze.scoring.match_options import MatchOptions

@@ -1,7 +1,5 @@
 """This holds the base class for environments that users write turn by turn."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """This lets verifiers 0.3 drive an `Environment`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
