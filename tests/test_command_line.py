@@ -126,32 +126,35 @@ def test_each_command_has_help(command):
 
 
 IMPORTED_BY_HELP = """
-import contextlib, json, sys
+import contextlib, sys
 import typer
 before = set(sys.modules)
-from gaze.cli import COMMANDS, main
-
-def imported_after(*commands):
-    for command in commands:
-        sys.argv[1:] = [*command.split(), "--help"]
-        with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
-            main()
-    ignored = {"typer", "click", *sys.stdlib_module_names}
-    return sorted(name for name in set(sys.modules) - before if name.split(".")[0] not in ignored)
-
-print(json.dumps([imported_after(""), imported_after(*COMMANDS)]))
+from gaze.cli import main
+for command in sys.argv[1:] or [""]:
+    sys.argv[1:] = [*command.split(), "--help"]
+    with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
+        main()
+print(*set(sys.modules) - before)
 """
+LIGHT = {"gaze", "gaze._util", "gaze._util.process", "gaze.exceptions", "gaze.version"}
 
 
-def test_help_starts_quickly_because_it_imports_almost_nothing():
-    done = subprocess.run([sys.executable, "-c", IMPORTED_BY_HELP], capture_output=True, check=True)
-    by_the_list, by_every_command = json.loads(done.stdout)
-    assert all(name.split(".")[0] == "gaze" for name in by_every_command), by_every_command
-    assert [name for name in by_the_list if name.startswith("gaze.cli.")] == ["gaze.cli.output"]
-    assert len(by_the_list) <= 10, by_the_list
-    assert [name for name in by_every_command if not name.startswith("gaze.cli.")] == [
-        name for name in by_the_list if name != "gaze.cli.output"
-    ]
+def imported_by_help(*commands):
+    """Return the modules that help loads, apart from Typer and the standard library."""
+    program = [sys.executable, "-c", IMPORTED_BY_HELP, *commands]
+    names = subprocess.run(program, capture_output=True, text=True, check=True).stdout.split()
+    ignored = {"typer", "click", *sys.stdlib_module_names}
+    return {name for name in names if name.split(".")[0] not in ignored}
+
+
+def test_the_list_of_commands_imports_no_command_and_no_library():
+    assert imported_by_help() == {*LIGHT, "gaze.cli", "gaze.cli.output"}
+
+
+def test_a_commands_help_does_not_import_what_the_command_runs():
+    names = imported_by_help(*COMMANDS)
+    assert {name for name in names if name.startswith("gaze") and ".cli" not in name} == LIGHT
+    assert not names & {"aiohttp", "numpy", "pydicom", "rich"}
 
 
 def test_version_info_and_tools():

@@ -203,6 +203,7 @@ def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.slow
 def test_the_shipped_table_is_what_the_script_builds(data):
     script = runpy.run_path(str(Path(__file__).parents[1] / "scripts/write_mondo.py"))
     built = script["table"](script["read_terms"](data / "terms/mondo.jsonl.gz"))

@@ -82,6 +82,7 @@ async def test_256_attempts_at_once_share_nothing(tmp_path):
     assert min(each.reward for each in attempts) > 0.99
 
 
+@pytest.mark.slow
 async def test_200_000_rows_start_without_their_images(tmp_path):
     write_lesions(tmp_path, 1)
     (tmp_path / "broken.png").write_bytes(b"reading this would fail")

@@ -45,6 +45,7 @@ def pubmedqa(data, tmp_path_factory):
     return literature, {pmid: case["QUESTION"] for pmid, case in cases.items()}
 
 
+@pytest.mark.slow
 async def test_a_question_finds_its_own_abstract_unless_that_is_excluded(pubmedqa):
     literature, questions = pubmedqa
     found = 0

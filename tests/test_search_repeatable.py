@@ -38,6 +38,7 @@ def busiest_second(requests):
     return max(sum(start <= time < start + 1 for time in times) for start in times)
 
 
+@pytest.mark.slow
 async def test_64_episodes_with_processors_of_their_own_keep_to_the_limit(services):
     services.replies["esearch"] = made_up_ids()
     episodes = await asyncio.gather(*(episode(f"word{number}") for number in range(64)))

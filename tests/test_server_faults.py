@@ -72,6 +72,7 @@ async def test_a_passing_fault_is_retried_and_recorded(name):
     assert server.requests[0] == server.requests[1]
 
 
+@pytest.mark.slow
 async def test_500_of_500_episodes_are_right_while_a_fifth_of_requests_fail():
     tries, faults = Counter(), Counter()
 
