@@ -45,7 +45,7 @@ def pytest_runtest_protocol(item):
     """
     with pytest.MonkeyPatch.context() as patch:
         if not item.get_closest_marker("all_resamples"):
-            patch.setattr("gaze.evaluation.statistics._draws", lambda _: range(100))
+            patch.setattr("gaze.scoring.statistics._draws", lambda _: range(100))
         return (yield)
 
 

@@ -14,11 +14,11 @@ from gaze import cli
 
 MODULES = ("gaze", "gaze.utils", "gaze.verifiers")
 SHOWN_IN_THE_MANUAL = (
-    "gaze.scoring.case:Case",
-    "gaze.scoring.case:Prediction",
-    "gaze.scoring.metrics:case_scores",
-    "gaze.agent.processor.default_task:SCHEMA",
-    "gaze.literature:Literature",
+    "gaze.evaluation.case:Case",
+    "gaze.evaluation.case:Prediction",
+    "gaze.evaluation.metrics:case_scores",
+    "gaze.processor.default_task:SCHEMA",
+    "gaze.retrieval:Literature",
     "gaze.verifiers.medmarks:load_environment",
 )
 HOOKS = ("_extract_prediction",)

@@ -16,7 +16,8 @@ from benchmark_folders import picture, write
 from support import serve
 
 from gaze import InputError, score
-from gaze.datasets import BENCHMARKS, agentclinic, find_benchmark, restore_benchmark, sources
+from gaze.datasets import BENCHMARKS, find_benchmark, restore_benchmark
+from gaze.datasets.benchmarks import agentclinic, sources
 from gaze.exceptions import MissingExtraError
 from gaze.scoring.metrics import answer_matches
 from gaze.scoring.prediction import Prediction

@@ -94,7 +94,7 @@ def test_a_schema_file_is_read_as_windows_saves_it(encoding, folder):
     ("arguments", "message"),
     [
         (["gone.png"], "gone.png: no such file"),
-        (["scan.png", "--schema", "scan.png"], "not a text file"),
+        (["scan.png", "--schema", "scan.png"], "not UTF-8 or UTF-16 text"),
         (["scan.png", "--model", "gpt-4o"], "OPENAI_API_KEY"),
         (["scan.png", "--model", "m", "--box-format", "ltrb"], "xyxy-px"),
         (["scan.png", "--max-turns", "0"], "--max-turns"),
@@ -136,7 +136,8 @@ for command in sys.argv[1:] or [""]:
         main()
 print(*set(sys.modules) - before)
 """
-LIGHT = {"gaze", "gaze._util", "gaze._util.process", "gaze.exceptions", "gaze.version"}
+LIGHT = {"gaze", "gaze.version", "lazy_loader"}
+LIGHT |= {"gaze.core", "gaze.core.errors", "gaze.core.util", "gaze.core.util.process"}
 
 
 def imported_by_help(*commands):

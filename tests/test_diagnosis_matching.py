@@ -195,7 +195,7 @@ def test_the_ontology_is_small_credited_and_loaded_only_for_diagnoses():
     assert "CC BY 4.0" in head
     assert ontology.RELEASE in head
     program = (
-        "from gaze.scoring.case import *; from gaze.scoring.metrics import case_scores\n"
+        "from gaze.evaluation.case import *; from gaze.scoring.metrics import case_scores\n"
         "from gaze.scoring.text.matching.ontology import mondo\n"
         "case_scores(Case('a', answer='cyst'), Prediction('glioma'))\n"
         "assert not mondo.cache_info().currsize"
