@@ -136,7 +136,7 @@ for command in sys.argv[1:] or [""]:
         main()
 print(*set(sys.modules) - before)
 """
-LIGHT = {"gaze", "gaze.version", "lazy_loader"}
+LIGHT = {"gaze", "gaze.version"}
 LIGHT |= {"gaze.core", "gaze.core.errors", "gaze.core.util", "gaze.core.util.process"}
 
 
@@ -149,7 +149,7 @@ def imported_by_help(*commands):
 
 
 def test_the_list_of_commands_imports_no_command_and_no_library():
-    assert imported_by_help() == {*LIGHT, "gaze.cli", "gaze.cli.output"}
+    assert imported_by_help() == {*LIGHT, "gaze.cli", "gaze.cli.output", "lazy_loader"}
 
 
 def test_a_commands_help_does_not_import_what_the_command_runs():

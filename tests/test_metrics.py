@@ -246,7 +246,8 @@ def test_bleu_is_that_of_the_corpus_and_long_captions_do_not_hide_a_failure():
 
 def test_caption_libraries_load_only_for_captions():
     script = (
-        "import sys; from gaze.evaluation.case import *; from gaze.scoring.metrics import *;"
+        "import sys; from gaze import Case, Prediction; from gaze.scoring.metrics import *;"
+        "from gaze.scoring.prediction import Row;"
         "metrics_of([Row(Case('a', answer='no', diagnosis='cyst', boxes=[]), Prediction())]);"
         "print({'sacrebleu'} & set(sys.modules))"
     )
@@ -255,7 +256,8 @@ def test_caption_libraries_load_only_for_captions():
 
 def test_captions_are_scored_without_nltk():
     script = (
-        "import sys; from gaze.evaluation.case import *; from gaze.scoring.metrics import *;"
+        "import sys; from gaze import Case, Prediction; from gaze.scoring.metrics import *;"
+        "from gaze.scoring.prediction import Row;"
         "sys.modules['nltk'] = None;"
         "rows = [Row(Case('a', caption='enhancing masses'), Prediction(caption='enhanced mass'))];"
         "print(metrics_of(rows)['meteor'].per_case[0])"
