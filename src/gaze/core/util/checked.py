@@ -20,7 +20,7 @@ def check_fields(instance: Any, *, strict: bool, **bounds: Mapping[str, int]) ->
         factory: object = item.default_factory
         if value is item.default or type(value) is factory:
             continue
-        if strict and item.type == "bool":
+        if strict and item.type in (bool, "bool"):
             continue
         from pydantic import ValidationError
 
