@@ -1,1 +1,1 @@
-"""The one loop that inference, replay and training all step."""
+"""This package holds the one loop that inference, replay and training all run."""

@@ -1,4 +1,4 @@
-"""Deciding what a reply without tool calls amounts to.
+"""This module decides whether a reply without tool calls is a valid answer.
 
 The order is fixed: find the JSON, map its boxes to the source, coerce its types, ask users' code,
 and last check the whole schema, so that nothing that a validator edits can escape it.
@@ -96,7 +96,7 @@ def read_answer(
 
 
 def _read_prose(text: str, task: Task, views: Sequence[Picture]) -> Reading:
-    """Prose is one pass that nothing can send back, so a box that is no box is left out."""
+    """Read a plain-text answer. The model gets no second try, so an unusable box is left out."""
     response, boxes = prose.read(text, task.schema or {}), BoxMapper(views, task.box_format, True)
     boxes.map_to_source(response, prose.BOXES)
     if "boxes" in response:
@@ -107,7 +107,7 @@ def _read_prose(text: str, task: Task, views: Sequence[Picture]) -> Reading:
 
 
 def _find_object(reply: ChatReply, declared: set[str], closing: bool) -> tuple[Json, list[str]]:
-    """The reply as JSON, and what it took to find it."""
+    """Return the JSON object in a reply, and the repairs that were needed to find it."""
     _, spoken = split_thoughts(reply.text)
     if (whole := whole_object(spoken)) is not None:
         return whole, []
@@ -122,7 +122,7 @@ def _find_object(reply: ChatReply, declared: set[str], closing: bool) -> tuple[J
 
 
 def _object_in_prose(text: str, declared: set[str], closing: bool) -> tuple[Json, list[str]]:
-    """Several answers may be drafts, examples or parts of one, so the model is asked which.
+    """Return the object within a text. If there are several, the model is asked to send one.
 
     Once it must finish, its last word counts. An earlier one never stands in for a broken one.
     """
@@ -161,7 +161,7 @@ def _settle_continue(response: Json, declared: bool) -> list[str]:
 
 
 def _remaining_regions(regions: Sequence[Region], response: Json, schema: Json) -> list[Region]:
-    """The regions whose boxes a validator left in the answer, under their present paths."""
+    """Return the regions whose boxes a validator left in the answer, under their new paths."""
     unclaimed, kept = list(regions), []
 
     def claim(value: object, _nodes: object, path: str) -> object:

@@ -1,4 +1,4 @@
-"""Asking for boxes on views, and mapping them to source pixels."""
+"""This module asks the model for boxes on views, and maps them to source pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,11 +23,11 @@ from gaze.core.util.values import Json, json_text, shorten
 BOX_ON_VIEW = '{"view": N, "box": [...]}'
 
 _STRAY_SHARE = 0.05
-"""So much of a box may spill onto a neighbouring tile before the box counts as on both."""
+"""This share of a box may spill onto a neighbouring tile before the box is refused."""
 
 
 def wire_schema(schema: Json) -> Json:
-    """The schema that the model is given: each box also names the view that it is drawn on."""
+    """Return the schema that the model is given, in which each box also names its view."""
 
     def ask_for_view(node: Json) -> Json:
         if not _is_box(node):
@@ -48,12 +48,12 @@ def wire_schema(schema: Json) -> Json:
 
 
 class _RefusedError(Exception):
-    """Why a box goes back to the model."""
+    """A box cannot be used. The message tells the model why."""
 
 
 @dataclass
 class BoxMapper:
-    """Rewrites an answer's boxes in place, and keeps what it found on the way."""
+    """This rewrites an answer's boxes in place, and collects regions, repairs and problems."""
 
     views: Sequence[Picture]
     box_format: BoxFormat
@@ -134,7 +134,7 @@ def _is_box(node: Node) -> bool:
 
 
 def _meant_as_box(value: Any, nodes: Sequence[Node]) -> bool:
-    """False for a null, and for what belongs to another branch of a union."""
+    """Return whether a value is meant as a box, and is not a null or another type of a union."""
     if isinstance(value, dict) and value.keys() == {"view", "box"}:
         return not any("view" in node.get("properties", ()) for node in nodes)
     if isinstance(value, list) and len(value) == 4 and None not in map(as_number, value):
@@ -144,7 +144,7 @@ def _meant_as_box(value: Any, nodes: Sequence[Node]) -> bool:
 
 
 def _flattened(value: Any, nodes: Sequence[Node], root: Json) -> bool:
-    """Whether a field that is itself named `box` has its view beside it, and not within it."""
+    """Return whether the model put `view` beside a field named `box`, and not inside it."""
     if not (isinstance(value, dict) and "view" in value and isinstance(value.get("box"), list)):
         return False
     declared = [node.get("properties", {}) for node in nodes]
@@ -155,7 +155,7 @@ def _flattened(value: Any, nodes: Sequence[Node], root: Json) -> bool:
 
 
 def _like_fractions(numbers: Sequence[float]) -> bool:
-    """Fractions can overrun too, so the limit is the one that tools use."""
+    """Return whether the numbers look like fractions. As in tools, these may reach up to 2."""
     whole = all(number.is_integer() for number in numbers)
     return max(numbers) == 1 if whole else 0 < max(numbers) < 2
 
@@ -168,7 +168,7 @@ def _wants_integers(marked: Node, root: Json) -> bool:
 
 
 def _rounded_region(panel: Panel, box: Rect, view: int, path: str, integers: bool) -> Region:
-    """A region that rounding has not emptied, with millimetres that agree with its pixels."""
+    """Return the region with its corners rounded, but never so that it becomes empty."""
     steps = 1 if integers else 100
     x1, y1, x2, y2 = (round(edge * steps) for edge in panel.to_source.rect(box))
     x2, y2 = max(x2, 1), max(y2, 1)

@@ -1,4 +1,4 @@
-"""Putting a model's tool calls into a form that tools and servers will take."""
+"""This module puts a model's tool calls into a form that tools and servers accept."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +10,7 @@ from gaze.core.util.values import MAX_DEPTH, Json, json_text, loads, thaw, too_d
 
 
 def without_deep_values(call: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A call that can be copied and recorded. What is nested too deeply is kept as its text."""
+    """Return a call that can be recorded. A value that is nested too deeply becomes its text."""
     if not too_deep(call, MAX_DEPTH + 1):
         return call
     return {key: _as_text(v) if too_deep(v) else v for key, v in call.items() if key != "echo"}
@@ -26,7 +26,7 @@ def _as_text(value: object) -> str:
 def tidy_calls(
     calls: Sequence[Mapping[str, Any]], turn: int, used_ids: Collection[str]
 ) -> tuple[list[ToolCall], list[str]]:
-    """Calls with ids of their own and strict JSON where it can be had, and what that took."""
+    """Return the calls with unique ids and strict JSON arguments, and the repairs that took."""
     tidied: list[ToolCall] = []
     repairs = []
     for index, call in enumerate(calls):
@@ -44,7 +44,7 @@ def tidy_calls(
 
 
 def wire_call(call: ToolCall, echo: Mapping[str, Any]) -> Json:
-    """A call as the history holds it. Servers refuse odd names and arguments that do not parse."""
+    """Return a call for the history, mended because servers refuse odd names and broken JSON."""
     if isinstance(call.arguments, str):
         arguments = "{}" if whole_object(call.arguments) is None else call.arguments
     else:

@@ -1,4 +1,4 @@
-"""The messages of an episode. They only grow, unless pictures must make room."""
+"""An episode's messages only grow, unless old pictures must be dropped to make room."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,12 +22,12 @@ class Conversation:
         self._messages: list[Json] = []
         self._scans = 0
         self._present: dict[int, tuple[list[Json], int]] = {}
-        """Where the picture of each view that has not been dropped sits."""
+        """For each view that has not been dropped, this says where its picture is in a message."""
         self.views: list[Picture] = []
 
     @property
     def messages(self) -> list[Json]:
-        """A copy, which an adapter may keep or change."""
+        """This is a copy of the messages, which an adapter may keep or change."""
         return [thaw(message) for message in self._messages]
 
     @property

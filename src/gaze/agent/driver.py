@@ -1,4 +1,4 @@
-"""Stepping a rollout with the replies of an adapter."""
+"""This module runs an episode with the replies of a model's adapter."""
 
 import inspect
 from dataclasses import replace
@@ -94,7 +94,7 @@ async def _ask(
 
 
 def _further_keywords(adapter: AdapterProtocol) -> set[str]:
-    """A subclass may inherit a profile, yet override `generate_chat` with the plain signature."""
+    """Return the optional keywords that the adapter takes. A subclass may have left some out."""
     if profile_of(adapter) is None:
         return set()
     own = inspect.signature(adapter.generate_chat).parameters

@@ -1,4 +1,4 @@
-"""The edition: a digest of the wording that GAZE itself sends to a model.
+"""The *edition* is a digest of the wording that GAZE itself sends to a model.
 
 It is taken from the source's string literals, so nobody has to remember to change it. Docstrings
 are left out: a tool's description is recorded with the tool.

@@ -1,4 +1,4 @@
-"""Every transition of an episode. No I/O, clock or randomness: a move in, a step out.
+"""This module holds every transition of an episode, and has no I/O, clock or randomness.
 
 Each reply is one of four moves, and uses one turn. What follows it:
 
@@ -44,9 +44,9 @@ class Episode:
     rules: Rules
     has_tools: bool
     turn: int = 1
-    """The turn that the next reply will use, from 1."""
+    """This is the turn that the next reply will use, counted from 1."""
     looks: int = 0
-    """Tool calls that have succeeded."""
+    """This counts the tool calls that have succeeded."""
     nudges: int = 0
     idle: int = 0
     told_to_close: bool = False
@@ -70,7 +70,7 @@ class Episode:
         return "required" if self.looks_owed else "auto"
 
     def after(self, move: Move, looks: int = 0) -> tuple[Step, Episode]:
-        """What follows a move, and the episode as it then stands."""
+        """Return the step that follows a move, and the episode as it then stands."""
         moved = replace(self, turn=self.turn + 1, nudges=0, told_to_close=False)
         if move is Move.CALLS:
             return Step.RUN_TOOLS, replace(moved, looks=self.looks + looks, idle=0)

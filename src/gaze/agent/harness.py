@@ -1,4 +1,4 @@
-"""A setup and its live things. Every episode begins here, whoever then supplies the replies."""
+"""A harness holds a setup with its model, tools and caches. Every episode begins in one."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -37,20 +37,20 @@ _NO_PROFILE = Profile()
 
 @dataclass(frozen=True)
 class Assignment:
-    """What one episode is about. Its functions are given the images once they are loaded."""
+    """An assignment holds the images, the prompts and the schema of one episode."""
 
     images: Images
     prompts: Callable[[list[ImageInput]], tuple[str | None, str | None]]
-    """The system prompt and the user's message."""
+    """Given the loaded images, this returns the system prompt and the user's message."""
     schema: Any = None
     labels: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     tools: Sequence[ToolLike] = ()
-    """Offered besides those of the harness."""
+    """These tools are offered besides those of the harness."""
     referee: Referee | None = None
     case: CaseName | None = None
     served: str | None = None
-    """The protocol through which a client makes the calls, with sampling of its own."""
+    """If a client makes the calls with its own model, this names the protocol, such as MCP."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,13 @@ class Harness:
     catalogue: Catalogue
     literature: Literature
     model: ModelHandle | None = None
-    """`None` where a trainer or a client supplies the replies."""
+    """This is `None` if a trainer or a client supplies the replies."""
     on_event: Listener | None = field(default=None, compare=False)
     segmenter: Segmenter = field(default=DEFAULT_SEGMENTER, compare=False)
-    """The one that the setup names."""
     scans: ScanCache = field(default_factory=ScanCache, compare=False)
 
     async def begin(self, assignment: Assignment, trace_to: Path | Sink | None = None) -> Rollout:
-        """Everything up to the first request."""
+        """Load the images, start the trace, and return a rollout that holds the first request."""
         setup, profile = self.setup, self.setup.profile or _NO_PROFILE
         shared, viewer, scans = await asyncio.to_thread(self._open, assignment, profile)
         offer = self._offer(assignment, shared.patient)

@@ -1,4 +1,4 @@
-"""The code around an episode: what runs its tools, and what decides on its answers."""
+"""The loop hands tool calls to a `Toolbox`, and decisions about answers to a `Referee`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ class Toolbox(Protocol):
 
 
 class Referee(Protocol):
-    """The decisions that users' code makes. All are recorded, so replay needs none of it."""
+    """A referee makes users' decisions. They are all recorded, so replay needs no user code."""
 
     def should_continue(self, response: Json) -> bool: ...
 
     def objection(self, response: Json) -> str | None:
-        """Why the response is refused, if it is. This may edit the response."""
+        """Return why the response is refused, or `None` to accept it. This may edit it."""
 
     def confidence(self, response: Json, turns: list[Turn]) -> float: ...
 
@@ -39,7 +39,7 @@ def stated_confidence(response: Json, _turns: list[Turn]) -> float:
 
 @dataclass(frozen=True)
 class SchemaReferee:
-    """Decides by a Pydantic model's validators, and by whichever of users' hooks are given."""
+    """This referee decides by a Pydantic model's validators, and by the user's hooks."""
 
     schema: Any
     validate: Callable[[Json], bool] | None = None
@@ -66,11 +66,11 @@ class SchemaReferee:
 
 
 class _AsyncHookError(InputError):
-    """The caller's fault, which no other answer would mend."""
+    """A hook is async. That is the caller's mistake, so the model is not asked again."""
 
 
 def _verdict(returned: object, hook: str) -> bool:
-    """A coroutine counts as true, so an async hook would say yes to everything."""
+    """Return a hook's result. A coroutine is refused, as it would always count as true."""
     if isinstance(returned, CoroutineType):
         returned.close()
         raise _AsyncHookError(f"{hook} must be a plain function, not an async one.")
@@ -78,7 +78,7 @@ def _verdict(returned: object, hook: str) -> bool:
 
 
 def _model_objection(model: type[BaseModel], response: Json) -> str | None:
-    """A Pydantic model's own validators can ask for more than its JSON Schema does."""
+    """Return what the model class's validators object to, which its JSON Schema cannot say."""
     declared = any(field.alias == "continue" for field in model.model_fields.values())
     try:
         model.model_validate_json(

@@ -1,4 +1,4 @@
-"""Findings as lesions: a box, the slices that it spans, and perhaps an outline that a tool made.
+"""A lesion in an answer has a box, the slices that it spans, and perhaps a tool's outline.
 
 A schema marks such an object with `"format": "lesion"`. The model is asked only for the fields that
 its episode gives a meaning to.
@@ -23,7 +23,7 @@ _OUTLINING_TOOLS = ("segment_region", "segment_volume")
 
 
 def asked_of(schema: Json, task: Task, images: Sequence[ImageDescription]) -> Json:
-    """The schema without the mark, and without the lesions' fields that do not apply."""
+    """Return the schema without the mark of a lesion, and without fields that do not apply."""
     offered = (tool.get("function", {}).get("name") for tool in task.tools)
     unused: tuple[str, ...] = () if any(image.stacks for image in images) else _SLICES
     unused += () if any(name in _OUTLINING_TOOLS for name in offered) else (_OUTLINE,)
@@ -44,7 +44,7 @@ def asked_of(schema: Json, task: Task, images: Sequence[ImageDescription]) -> Js
 def with_extent(
     region: Region, images: Sequence[ImageDescription], span: Sequence[int] | None = None
 ) -> Region:
-    """A region on a volume, over a range of slices or else over its own."""
+    """Return the region with its extent in the volume, over `span` or else its own slice."""
     if region.image >= len(images) or region.slice is None:
         return region
     first, last = span or (region.slice, region.slice)
@@ -55,7 +55,7 @@ def with_extent(
 
 @dataclass
 class LesionReader:
-    """Adds to each region what the fields beside its box say, and keeps what it mended."""
+    """This adds to each region the slices and the outline that are named beside its box."""
 
     images: Sequence[ImageDescription]
     results: Sequence[ToolResult]
@@ -64,7 +64,7 @@ class LesionReader:
     problems: list[str] = field(default_factory=list)
 
     def lift_fields(self, answer: Json, schema: Json) -> None:
-        """Models also write a lesion's slices inside its box, next to the view."""
+        """Move a lesion's slices and outline out of its box, where some models write them."""
         for path, lesion in _lesions(answer, schema).items():
             box = lesion.get("box")
             for name in (*_SLICES, _OUTLINE) if isinstance(box, dict) else ():

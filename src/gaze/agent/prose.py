@@ -1,4 +1,4 @@
-"""Answers as plain lines of text: the baseline that structured answers are compared with."""
+"""Answers in plain lines of text are the baseline that structured answers are compared with."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def instructions(schema: Json) -> str:
 
 
 def read(text: str, schema: Json) -> Json:
-    """The whole text, each line that was asked for and is there, and every box in it."""
+    """Return the whole text, each line that was asked for and is there, and every box in it."""
     fields, answer = _fields(schema), dict[str, object](text=text.strip())
     said = _named_values(text, fields) if fields else {}
     for name, (kind, _) in fields.items():
@@ -38,7 +38,7 @@ def read(text: str, schema: Json) -> Json:
 
 
 def _named_values(text: str, names: Iterable[str]) -> dict[str, str]:
-    """What follows each name that starts a line, up to the next."""
+    """Return what follows each name that starts a line, up to the next."""
     # The second choice steps over blank lines, from each of which the first would be tried again.
     pattern = rf"^(?:[\s*#>-]*({'|'.join(map(re.escape, names))})[\s*]*:[ \t*]*|[\s*#>-]+)"
     starts = [each for each in re.finditer(pattern, text, re.I | re.MULTILINE) if each[1]]
@@ -49,7 +49,7 @@ def _named_values(text: str, names: Iterable[str]) -> dict[str, str]:
 
 
 def _fields(schema: Json) -> dict[str, tuple[str, str]]:
-    """Each field's kind (boxes, list or text), and what the schema says of it."""
+    """Return each field's kind (boxes, list or text), and what the schema says of it."""
     fields = {}
     for name, field in schema.get("properties", {}).items():
         nodes = list(expand(field, schema))

@@ -1,4 +1,4 @@
-"""Stepping the loop again with a trace's replies, and comparing what happens with what did.
+"""Replay runs the loop again with a trace's replies, and compares the result with the trace.
 
 Replay needs no model, no network and none of the user's code: searches, custom tools and
 validators are answered from the record. The built-in viewer tools are run for real wherever the
@@ -43,9 +43,9 @@ class Replayed:
     """Whether every view of the scan was drawn again from the source images."""
     reworded: bool = False
     revised_tools: frozenset[str] = frozenset()
-    """Those that have changed since, and so were answered from the record."""
+    """These tools have changed since the trace was made, so the record answered for them."""
     revised_readings: frozenset[str] = frozenset()
-    """The files that are now read otherwise, so that the recorded pictures were used."""
+    """These files are now read differently, so the recorded pictures were used."""
 
 
 class _RecordEndedError(Exception):
@@ -124,13 +124,13 @@ async def _step_again(
 
 
 class _Playback:
-    """The toolbox and the referee of a replay."""
+    """This answers tool calls and makes decisions in a replay, from the record where it must."""
 
     def __init__(self, record: Record, viewer: Viewer | None) -> None:
         self._record = record
         self._results, self._decisions = iter(record.all(ToolRan)), iter(record.all(Decision))
         self.viewer = viewer
-        """`None` from the point where only the record knows the view."""
+        """This becomes `None` once replay can no longer know what the viewer was showing."""
         self.revised: set[str] = set()
         if viewer is not None:
             self._registry = ToolRegistry(tools=_as_offered(record, viewer))
@@ -200,7 +200,7 @@ class _Playback:
 
 
 def _as_offered(record: Record, viewer: Viewer) -> list[Tool]:
-    """The built-in tools, each with the arguments that the model was told of."""
+    """Return the built-in tools, each with the arguments that the model was told of."""
     tools = built_in_tools(viewer.config, search=False)
     for each in record.start.task.tools if record.start.task else ():
         match each:

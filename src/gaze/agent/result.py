@@ -1,4 +1,4 @@
-"""How an episode ends."""
+"""An episode that ends with a valid answer gives an `AgenticResult`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from gaze.core.util.values import freeze
 
 @dataclass(frozen=True)
 class AgenticResult:
-    """A valid answer, and how it was reached."""
+    """This holds a valid answer, and how it was reached."""
 
     final_response: Mapping[str, Any]
     turns: Sequence[Turn] = field(repr=False)

@@ -1,5 +1,5 @@
-"""One episode in progress. Whoever has the model's replies steps it: an adapter, a trace or a
-trainer. It judges each reply, runs the tools, writes the trace and says what to ask next."""
+"""A rollout is one episode in progress. An adapter, a replay or a trainer gives it each reply. It
+judges the reply, runs the tools, writes the trace and says what to ask next."""
 
 import asyncio
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ from gaze.models.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.viewer.tools.arguments import repairs_of
 
 Ending: TypeAlias = AgenticResult | AgenticProcessingError
-"""A valid answer, or why there is none. The error is returned here, and raised by `analyze`."""
+"""An episode ends with a valid answer or an error. Only `analyze` raises the error."""
 
 
 class Rollout:
@@ -54,7 +54,7 @@ class Rollout:
     ) -> None:
         self._task, self._referee = task, referee
         self.toolbox: Toolbox | None = toolbox
-        """`None` once the episode has ended, which frees its viewer."""
+        """This becomes `None` once the episode has ended, which frees its viewer."""
         self._call_ids: set[str] = set()
         asked = task.schema and asked_of(task.schema, task, recorder.start.images)
         self._wire = None if asked is None else wire_schema(asked)
@@ -161,7 +161,7 @@ class Rollout:
         self._report(calls, results)
 
     def _report(self, calls: Sequence[ToolCall], results: Sequence[ToolResult]) -> None:
-        """Every call gets its text first. Few servers take pictures there, so those follow."""
+        """Give each call its text. Pictures follow apart, as few servers take them in a result."""
         inline, later, texts = self._task.pictures_in_tool_messages, list[Picture](), []
         for call, result in zip(calls, results, strict=True):
             first = len(self._conversation.views) + len(later)

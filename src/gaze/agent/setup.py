@@ -1,4 +1,4 @@
-"""All that can change an answer, besides the case and the task."""
+"""A `Setup` holds everything that can change an answer, besides the case and the task."""
 
 import hashlib
 from dataclasses import dataclass, field, fields
@@ -16,13 +16,13 @@ from gaze.specialists.choice import DEFAULT_SEGMENTER
 from gaze.viewer.tools.tool import ToolSpec
 
 _NO_EFFECT_ON_REPLIES = ("attempts", "first_delay", "timeout", *PRICES)
-"""Fields of a profile that may change when a run resumes."""
+"""These fields of a profile may change when a run is resumed."""
 _EXCERPTS = ("max_content_preview_length", "max_snippet_length", "max_content_for_llm")
 
 
 @dataclass(frozen=True)
 class Arm:
-    """What a model is offered. The arms of an experiment differ in nothing else."""
+    """An arm says what a model is offered. The arms of an experiment differ in nothing else."""
 
     name: str | None = field(default=None, compare=False)
     tools: bool = False
@@ -44,7 +44,7 @@ class Setup:
     reasoning_enabled: bool = False
     reasoning_effort: str = "high"
     box_format: BoxFormat | None = None
-    """By default the profile's."""
+    """If this is `None`, the profile's format is used."""
     max_encode_dimension: int | None = None
     min_tool_calls: int = 0
     tools: tuple[ToolSpec, ...] = ()
@@ -74,7 +74,7 @@ class Setup:
         return RunConfig(self.model, self.temperature, seed, self.max_tokens, self.max_turns)
 
     def to_json(self) -> Json:
-        """As a run's settings hold it."""
+        """Return the setup in the form that a run's `settings.json` holds."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         profile = vars(self.profile) if self.profile else {}
         values |= {

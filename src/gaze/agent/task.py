@@ -1,4 +1,4 @@
-"""What an episode asks of a model. It is plain data, so a trace holds it."""
+"""A `Task` is what an episode asks of a model. It is plain data, so a trace can hold it."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -7,7 +7,7 @@ from gaze.core.geometry import BoxFormat
 from gaze.core.util.values import Json
 
 Withheld: TypeAlias = Literal["scan", "tool_pictures"] | None
-"""For controls: send the scan's caption without the scan, or tools' pictures all black."""
+"""A control arm either sends the scan's caption without the scan, or blacks out tools' pictures."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Every sentence that the loop itself says to a model."""
+"""This module holds every sentence that the loop itself says to a model."""
 
 from collections.abc import Sequence, Set
 
@@ -30,7 +30,7 @@ _CONVENTIONS = {
 
 
 def system_prompt(task: Task, wire: Json | None, has_pictures: bool) -> str:
-    """The user's prompt, followed by how the episode works."""
+    """Return the user's prompt, followed by how the episode works."""
     rules, lines = task.rules, []
     asks_for_boxes = wire != task.schema
     if has_pictures and (task.tools or asks_for_boxes):
@@ -56,7 +56,7 @@ def system_prompt(task: Task, wire: Json | None, has_pictures: bool) -> str:
 
 
 def follow_up(step: Step, episode: Episode, problems: Sequence[str], wire: Json | None) -> str:
-    """What to tell the model after a reply that called no tool and did not end the episode."""
+    """Return what to say after a reply that called no tool and did not end the episode."""
     if step in (Step.NUDGE, Step.INSIST):
         quoted = "\n".join(["That reply was not accepted:", *(f"- {each}" for each in problems)])
         if step is Step.NUDGE:

@@ -1,4 +1,4 @@
-"""The `gaze` command.
+"""This is the `gaze` command.
 
 Each command is the function `command` in the file of its name. It imports the rest of GAZE only
 when it runs, so that help and mistakes of usage are answered at once.

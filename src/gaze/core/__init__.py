@@ -1,1 +1,1 @@
-"""The values that every other package shares: space, findings, settings and errors."""
+"""This package holds what all the others share: space, findings, settings and errors."""

@@ -1,4 +1,4 @@
-"""What a trace or a run records of each input.
+"""A trace or a run records a description of each input image.
 
 It is enough to find the scan again, to know it for the same one, and to compare findings across
 planes and images without it.
@@ -21,7 +21,7 @@ _MIDLINE_MM = 5.0
 
 @dataclass(frozen=True)
 class PlaneDescription:
-    """The `VoxelGrid` of one plane of a volume, in the form in which it is stored."""
+    """This is the `VoxelGrid` of one plane of a volume, in the form in which it is stored."""
 
     plane: str | None
     count: int

@@ -1,4 +1,4 @@
-"""Findings: the one form of a lesion, whether the truth, a model or a tool gives it."""
+"""A `Finding` is the one form of a lesion, whether the truth, a model or a tool gives it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gaze.core.schema.coerce import as_number
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """Where a finding is. What a file or a model left unsaid is `None`."""
+    """This says where a finding is. Whatever a file or a model left unsaid is `None`."""
 
     box: Rect | None = None
     """The corners in source pixels. Only a lesion that is known by its mask alone has none."""
@@ -82,7 +82,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A true or a predicted lesion."""
+    """A finding is a true or a predicted lesion."""
 
     location: Location
     label: str | None = None
@@ -91,7 +91,6 @@ class Finding:
 
     @property
     def box(self) -> Rect:
-        """Its corners in source pixels."""
         assert self.location.box is not None, "Cases and predictions hold only boxed findings."
         return self.location.box
 
@@ -116,7 +115,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """Where a tool measured a series, and what it found."""
+    """This records where a tool measured a series, and what it found."""
 
     kind: Literal["line", "area"]
     place: Place

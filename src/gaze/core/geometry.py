@@ -1,4 +1,4 @@
-"""Boxes, and the maps from views to the source.
+"""This module holds boxes, and the maps from views to the source.
 
 Coordinates are (x, y) on pixel edges: the top-left pixel spans (0, 0) to (1, 1). Three spaces
 appear here. A model draws in *view pixels*. A `Panel` maps those to the *source pixels* of a
@@ -28,7 +28,7 @@ Size: TypeAlias = tuple[int, int]
 
 @dataclass(frozen=True)
 class _Numbers:
-    """Gives an annotated list its JSON Schema, without importing Pydantic."""
+    """This gives an annotated list its JSON Schema, without importing Pydantic."""
 
     format: str
     count: int
@@ -38,18 +38,18 @@ class _Numbers:
 
 
 def numbers_schema(count: int) -> dict[str, Any]:
-    """The JSON Schema of exactly `count` numbers."""
+    """Return the JSON Schema of exactly `count` numbers."""
     return {"type": "array", "items": {"type": "number"}, "minItems": count, "maxItems": count}
 
 
 Box = Annotated[list[float], _Numbers("box", 4)]
-"""A field that reaches the caller as `[x1, y1, x2, y2]` in source pixels."""
+"""A field of this type reaches the caller as `[x1, y1, x2, y2]` in source pixels."""
 
 Position = Annotated[list[float], _Numbers("point", 2)]
 
 
 class BoxFormat(StrEnum):
-    """How a model writes boxes and points."""
+    """These are the conventions in which a model may write boxes and points."""
 
     XYXY_PX = "xyxy-px"
     XYWH_PX = "xywh-px"
@@ -61,19 +61,19 @@ class BoxFormat(StrEnum):
         raise InputError(f"box_format must be one of {', '.join(cls)}, not {value!r}.")
 
     def read_point(self, values: Sequence[float], size: Size) -> Point:
-        """A point in this convention, as view pixels."""
+        """Return a point in this convention, as view pixels."""
         x, y = reversed(values) if self is BoxFormat.YXYX_1000 else values
         return (x * size[0] / 1000, y * size[1] / 1000) if self.endswith("1000") else (x, y)
 
     def read(self, values: Sequence[float], size: Size) -> Rect:
-        """A box in this convention, as corners in view pixels."""
+        """Return a box in this convention, as corners in view pixels."""
         if self is BoxFormat.XYWH_PX:
             x, y, width, height = values
             return x, y, x + width, y + height
         return (*self.read_point(values[:2], size), *self.read_point(values[2:], size))
 
     def write(self, box: Rect, size: Size) -> list[int]:
-        """Corners in view pixels, as whole numbers in this convention."""
+        """Return corners in view pixels, as whole numbers in this convention."""
         x1, y1, x2, y2 = box
         if self is BoxFormat.XYWH_PX:
             return [round(value) for value in (x1, y1, x2 - x1, y2 - y1)]
@@ -85,7 +85,7 @@ class BoxFormat(StrEnum):
 
 @dataclass(frozen=True)
 class Affine:
-    """The map (x, y) -> (ax + by + c, dx + ey + f)."""
+    """This maps (x, y) to (ax + by + c, dx + ey + f)."""
 
     a: float = 1.0
     b: float = 0.0
@@ -98,11 +98,11 @@ class Affine:
         return self.a * x + self.b * y + self.c, self.d * x + self.e * y + self.f
 
     def rect(self, box: Sequence[float]) -> Rect:
-        """The image of a box. Exact, because views only scale, flip and turn by quarters."""
+        """Return the mapped box. It is exact, as views only scale, flip and turn by quarters."""
         return ordered((*self.point(box[0], box[1]), *self.point(box[2], box[3])))
 
     def __matmul__(self, first: Affine) -> Affine:
-        """The map that applies `first`, then this one."""
+        """Return the map that applies `first`, then this one."""
         c, f = self.point(first.c, first.f)
         a, b = self.a * first.a + self.b * first.d, self.a * first.b + self.b * first.e
         d, e = self.d * first.a + self.e * first.d, self.d * first.b + self.e * first.e
@@ -115,7 +115,7 @@ class Affine:
 
 
 class Place(NamedTuple):
-    """Which slice of which image."""
+    """A place says which slice of which image is meant."""
 
     image: int = 0
     plane: str | None = None
@@ -125,7 +125,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class SliceGrid:
-    """One slice of an image's `VoxelGrid`, with its place, in the form that a trace holds."""
+    """This is one slice of an image's `VoxelGrid`, in the form that a trace holds."""
 
     size: Size
     image: int = 0
@@ -174,14 +174,14 @@ class SliceGrid:
 
 @dataclass(frozen=True)
 class Panel:
-    """A rectangle of a picture that shows part of a grid. A montage has one for each tile."""
+    """A panel is the part of a picture that shows one slice. A montage has one for each tile."""
 
     rect: Rect
     to_source: Affine
     grid: SliceGrid
 
     def region(self, box: Rect, view: int, path: str = "") -> Region:
-        """A box that lies within this panel, in source pixels."""
+        """Return a box that lies within this panel as a region in source pixels."""
         grid = self.grid
         x1, y1, x2, y2 = (round(v, 2) + 0.0 for v in clip(self.to_source.rect(box), grid.size))
         size_mm = None
@@ -195,7 +195,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Extent:
-    """A box over a range of slices."""
+    """An extent is a box over a range of slices."""
 
     first_slice: int
     last_slice: int
@@ -206,7 +206,7 @@ class Extent:
     corner: Vector
     """The outer corner of (x1, y1) on the first slice: LPS millimetres, if `mm` is known."""
     edges: tuple[Vector, Vector, Vector]
-    """From that corner along the width, the height and the slices."""
+    """These vectors run from that corner along the width, the height and the slices."""
     side: Literal["left", "right", "midline"] | None = None
     """The patient's side, if the scan shows a whole head or trunk."""
 
@@ -217,14 +217,13 @@ class Extent:
 
 @dataclass(frozen=True)
 class Region:
-    """One box of an answer, in source pixels."""
+    """A region is one box of an answer, in source pixels."""
 
     path: str
     """Where the box sits in the answer, as a JSON Pointer."""
     view: int
     """The view it was drawn on."""
     box: Rect
-    """`[x1, y1, x2, y2]` in source pixels."""
     image: int = 0
     plane: str | None = None
     slice: int | None = None
@@ -259,7 +258,7 @@ def ordered(box: Sequence[float]) -> Rect:
 
 
 def intersect(one: Sequence[float], other: Sequence[float]) -> Rect:
-    """The overlap of two ordered boxes. Its `area` is 0 if they are apart."""
+    """Return the overlap of two ordered boxes. Its `area` is 0 if they are apart."""
     x1, y1 = max(one[0], other[0]), max(one[1], other[1])
     return x1, y1, min(one[2], other[2]), min(one[3], other[3])
 
@@ -273,7 +272,7 @@ def area(box: Sequence[float]) -> float:
 
 
 def compute_iou(box1: Sequence[float], box2: Sequence[float]) -> float:
-    """Intersection over union of two `[x1, y1, x2, y2]` boxes, with corners in either order."""
+    """Return the intersection over union of two boxes, each given as two opposite corners."""
     if len(box1) != 4 or len(box2) != 4:
         raise InputError(f"A box has 4 numbers; these have {len(box1)} and {len(box2)}.")
     one, other = ordered(box1), ordered(box2)

@@ -1,4 +1,4 @@
-"""A set of voxels and where it lies: a true lesion, another system's mask, or a tool's outline."""
+"""A mask is a set of voxels in space: a true lesion, a predicted one, or a tool's outline."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Voxels: TypeAlias = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Mask:
-    """The voxels that are set, with their grid, as plain data that a trace or a run can hold."""
+    """This holds the voxels that are set and their grid, as plain data that a trace can hold."""
 
     shape: tuple[int, int, int]
     """The numbers of slices, rows and columns of the smallest block that holds the voxels."""

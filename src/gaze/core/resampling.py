@@ -1,4 +1,4 @@
-"""Taking the values of one grid at the voxels of another. All resampling in space happens here."""
+"""All resampling happens here: the values of one grid are taken at the voxels of another."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Where voxels lie.
+"""This module says where voxels lie.
 
 A `VoxelGrid` maps the index (slice, row, column) of a voxel to the position of its centre. Every
 scan, every plane of a scan and every mask has one, and a flat picture is a grid of one slice.

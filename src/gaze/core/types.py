@@ -1,4 +1,4 @@
-"""The frozen values that pass between the model, the tools and the caller."""
+"""These frozen values pass between the model, the tools and the caller."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def _freeze(instance: object, *names: str) -> None:
 
 
 class Cause(StrEnum):
-    """Why an episode has no answer."""
+    """These are the reasons why an episode can have no answer."""
 
     NO_ANSWER = auto()
     INVALID_ANSWER = auto()
@@ -35,12 +35,12 @@ class Cause(StrEnum):
 
 
 INFRASTRUCTURE = (Cause.MODEL_ERROR, Cause.BAD_INPUT, Cause.CANCELLED, Cause.ERROR, Cause.NOT_RUN)
-"""Causes that say nothing about the model. Such cases are run again on resuming."""
+"""These causes say nothing about the model, so such cases are run again on resuming."""
 
 
 @dataclass(frozen=True)
 class EncodedImage:
-    """A picture as base64."""
+    """This holds a picture as base64."""
 
     data: str = field(repr=False)
     mime_type: str
@@ -56,7 +56,7 @@ class EncodedImage:
 
 @dataclass(frozen=True)
 class Display:
-    """The largest picture that a model is shown, and how it is encoded."""
+    """This sets the largest picture that a model is shown, and how it is encoded."""
 
     size: int = 1024
     multiple: int = 1
@@ -77,7 +77,7 @@ class Display:
 
 @dataclass(frozen=True)
 class Picture:
-    """What a model is shown. With no panels its geometry is unknown, and it takes no boxes."""
+    """A picture is what a model is shown. If it has no panels, no box can be drawn on it."""
 
     image: EncodedImage
     size: Size
@@ -90,7 +90,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A model's request to run a tool. `arguments` is JSON text or a mapping."""
+    """This is a model's request to run a tool. `arguments` is JSON text or a mapping."""
 
     id: str
     name: str
@@ -102,7 +102,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
-    """What a tool made.
+    """This holds what a tool made.
 
     The model is given `description`, `error`, `metadata["formatted_results"]` and the pictures.
     The rest of `metadata` goes to the caller and the trace only.
@@ -145,7 +145,7 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class Turn:
-    """A reply of the model, the results of its calls, or a nudge."""
+    """A turn is a reply of the model, or the results of its calls."""
 
     role: Literal["user", "assistant", "tool_result"]
     content: str
@@ -161,7 +161,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class RunConfig:
-    """The settings that shaped an episode's replies."""
+    """These settings shaped an episode's replies."""
 
     model_name: str
     temperature: float
@@ -172,23 +172,23 @@ class RunConfig:
 
 @dataclass(frozen=True)
 class GenerationLog:
-    """What an adapter knows about one reply, besides its text and calls."""
+    """This holds what an adapter knows about one reply, besides its text and its calls."""
 
     prompt_tokens: int
     completion_tokens: int
     finish_reason: str | None
-    """`length` if the reply was cut off, `refusal` or `content_filter` if it was withheld."""
+    """This is `length` if the reply was cut off, and `refusal` or `content_filter` if withheld."""
     reasoning_content: str | None = None
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     cost: float | None = None
-    """In US dollars, where the server reports it or the profile has prices."""
+    """The cost is in US dollars. It is known if the server reports it or the profile has prices."""
     echo: Mapping[str, Any] = field(default_factory=dict)
     """Fields that the server wants back, unchanged, on this assistant message."""
     repairs: Sequence[str] = ()
     """What the adapter mended in the reply, or retried to get it."""
     cache_write_tokens: int = 0
-    """Like `cached_tokens`, a part of `prompt_tokens`."""
+    """Like `cached_tokens`, these are counted in `prompt_tokens` too."""
     model: str | None = None
     """The model that the reply says it came from."""
     sent: Mapping[str, Any] = field(default_factory=dict)
@@ -206,7 +206,7 @@ class GenerationLog:
 
 @dataclass(frozen=True)
 class Usage:
-    """Tokens and cost, summed over an episode. `cost` is `None` where nobody knows it."""
+    """This sums the tokens and the cost of an episode. `cost` is `None` if it is not known."""
 
     prompt_tokens: int = 0
     completion_tokens: int = 0

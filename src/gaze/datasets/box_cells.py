@@ -1,4 +1,4 @@
-"""Reading the findings in a table's cell of boxes."""
+"""This module reads the findings in a table's cell of boxes."""
 
 from dataclasses import replace
 

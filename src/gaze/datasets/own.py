@@ -141,7 +141,7 @@ class _Reader:
             )
 
     def _find_classes(self, table: Table, filled: set[str]) -> None:
-        """A classification takes the place of the free diagnosis."""
+        """Find the labels of a classification, which takes the place of the free diagnosis."""
         self.label_columns: tuple[str, ...] = ()
         self.classes: tuple[str, ...] = ()
         self.lists = any(labels.is_list(row.get("diagnosis")) for _, row in table.rows)
@@ -205,7 +205,7 @@ class _Reader:
 
     @cached_property
     def _context(self) -> Json | None:
-        """One for all cases."""
+        """All the cases share this one mapping."""
         tasks = tuple(name for name in self.tasks if not (self.classes and name == "diagnosis"))
         context: Json = freeze({"tasks": tasks} | ({"target": self.target} if self.target else {}))
         return context if tasks else None
@@ -259,7 +259,7 @@ class _Reader:
 
 
 def _refuse_misnamed_images(table: Table) -> None:
-    """The questions would otherwise be asked, and scored, without their images."""
+    """Refuse a misnamed column of images, or the questions would be scored without them."""
     for column, value in table.rows[0][1].items():
         if column not in _COLUMNS and isinstance(value, str) and _IMAGE_NAME.search(value):
             raise InputError(
@@ -269,12 +269,12 @@ def _refuse_misnamed_images(table: Table) -> None:
 
 
 def _brief(row: cells.Cells, column: str) -> str:
-    """Enough of a cell to group cases by."""
+    """Return as much of a cell as is needed to group cases by it."""
     return shorten(_whole(row, column), 200)
 
 
 def _whole(row: cells.Cells, column: str) -> str:
-    """A cell that holds a list or bytes counts as empty."""
+    """Return a cell's text. One that holds a list or bytes counts as empty."""
     with suppress(ValueError):
         return cells.text(row, column) or ""
     return ""

@@ -1,4 +1,4 @@
-"""Another system's predictions, to be scored as a run's would be."""
+"""This module reads another system's predictions, to be scored as a run's would be."""
 
 import logging
 import re
@@ -120,7 +120,7 @@ def _warn_of_missing_labels(
 
 
 def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None:
-    """Other systems often know a case by its image's file name."""
+    """Return the case that a name means. Other systems often use its image's file name."""
     name = faults.read(cells.text, row, "id")
     if name is None or name in known:
         return name

@@ -1,4 +1,4 @@
-"""Reading a case's mask or placed boxes, and comparing predictions with them."""
+"""This module reads a case's mask or placed boxes, and compares predictions with them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _PICTURED_LESIONS = 3
 
 @dataclass(frozen=True)
 class StudyTruth:
-    """All that scoring a case and drawing its page need, without the data set."""
+    """This holds all that scoring a case and drawing its page need, without the data set."""
 
     images: Sequence[ImageDescription]
     mask: Mask | None = None

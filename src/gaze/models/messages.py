@@ -1,4 +1,4 @@
-"""Chat Completions messages, and the two values that the loop trades with a model."""
+"""This module holds the messages, requests and replies that the loop trades with a model."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _ONE_TILE = "a box must stay within one tile"
 
 @dataclass(frozen=True)
 class ChatRequest:
-    """What the loop asks of a model. Each adapter sends as much of it as its server takes."""
+    """This is what the loop asks of a model. An adapter sends as much as its server takes."""
 
     messages: list[Json]
     tools: list[Json] | None
@@ -49,7 +49,7 @@ def text_part(text: str) -> Json:
 
 
 def picture_parts(number: int, picture: Picture) -> list[Json]:
-    """A picture, after the caption that numbers it."""
+    """Return a picture, after the caption that numbers it."""
     width, height = picture.size
     rule = {0: _NO_BOXES, 1: ""}.get(len(picture.panels), _ONE_TILE)
     caption = ", ".join(filter(None, (f"view {number}: {width}x{height} px", picture.label, rule)))
@@ -58,7 +58,7 @@ def picture_parts(number: int, picture: Picture) -> list[Json]:
 
 
 def captioned_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
-    """`ChatRequest.views` for a caller that hands on only the messages."""
+    """Work out `ChatRequest.views` from the captions, for a caller that has only the messages."""
     views = {}
     for parts in map(parts_of, messages):
         for caption, image in pairwise(parts):
@@ -69,7 +69,7 @@ def captioned_views(messages: Sequence[Mapping[str, Any]]) -> dict[int, Size]:
 
 
 def parts_of(message: Mapping[str, Any]) -> list[Json]:
-    """A message's content as a list of parts, whichever way it was written."""
+    """Return a message's content as a list of parts, whichever way it was written."""
     content = message.get("content") or []
     return [text_part(content)] if isinstance(content, str) else list(content)
 

@@ -1,4 +1,4 @@
-"""Finding the midline of the anatomy in a volume, by which a finding gets its side."""
+"""This module finds the midline of the anatomy in a volume, which gives a finding its side."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _SAMPLE_MM = 5.0
 _BIN_MM = 12.0
 _HEAD_MM = (100, 200)
 _TRUNK_MM = 240
-"""Widths from left to right. One limb is as round as a head, but has no top."""
+"""These are widths from left to right. A limb is as round as a head, but has no top."""
 
 
 def midline_x(source: Series) -> float | None:
@@ -30,7 +30,7 @@ def midline_x(source: Series) -> float | None:
 
 
 def _sample(source: Series) -> tuple[Pixels, Pixels]:
-    """Points a few millimetres apart, and whether each is brighter than the background."""
+    """Return points a few millimetres apart, and whether each is brighter than the background."""
     grid = source.grid
     steps = np.median(np.diff(grid.depths)), *map(np.linalg.norm, (grid.down, grid.across))
     strides = [max(1, int(_SAMPLE_MM / step)) for step in steps]
@@ -46,7 +46,7 @@ def _sample(source: Series) -> tuple[Pixels, Pixels]:
 
 
 def _symmetry(points: Pixels) -> float:
-    """The Dice overlap of a cloud of points with its mirror image in x = 0."""
+    """Return the Dice overlap of a cloud of points with its mirror image in x = 0."""
     cells = np.floor(points / _BIN_MM).astype(int)
     reach = np.abs(cells[:, 0]).max() + 1
     cells -= (-reach, *cells[:, 1:].min(axis=0))

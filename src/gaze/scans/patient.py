@@ -1,4 +1,4 @@
-"""The series of one patient, with the visit and the space that each belongs to.
+"""A `Patient` holds one patient's series, with the visit and the space of each.
 
 Findings can be the same lesion only at one *visit*. Positions mean the same only in one *space*,
 so only there can the cursor pass from one series to another, or one be subtracted from another.

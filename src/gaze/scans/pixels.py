@@ -1,4 +1,4 @@
-"""Operations on the pixels of one slice that the viewer and the segmenters share."""
+"""The viewer and the segmenters share these operations on the pixels of one slice."""
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ def luminance(pixels: Pixels) -> Pixels:
 
 
 def resized(values: Pixels, size: Size, enlarged: DTypeLike = np.float32) -> Pixels:
-    """Average along an axis that shrinks, and interpolate along one that grows."""
+    """Resize by averaging along an axis that shrinks, and interpolating along one that grows."""
     height, width = values.shape[:2]
     # OpenCV averages only if neither axis grows. Otherwise it skips pixels.
     shrunk = min(size[0], width), min(size[1], height)

@@ -1,4 +1,4 @@
-"""The axial, coronal and sagittal planes of a volume.
+"""This module cuts a volume into its axial, coronal and sagittal planes.
 
 Voxels stay in the order in which they were stored. A plane is cut along one stored axis, and then
 turned so that it reads the radiological way: the patient's left on the picture's right, the head
@@ -27,7 +27,7 @@ _MOST_RESAMPLED_ROWS = 2048
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """The slices of a volume in the order and orientation in which they are shown."""
+    """A plane holds a volume's slices in the order and orientation in which they are shown."""
 
     grid: VoxelGrid
     axes: tuple[int, int, int] = (0, 1, 2)

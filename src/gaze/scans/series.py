@@ -1,4 +1,4 @@
-"""An image as its file stored it, and the slices that can be taken from it."""
+"""A `Series` is an image as its file stored it, and a `Slice` is taken from one."""
 
 import hashlib
 import math
@@ -32,7 +32,7 @@ _MOST_LABELS = 15
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """Two dimensions of a source, in the source's units."""
+    """This holds one slice of a series, in the series' own units."""
 
     values: Pixels
     grid: SliceGrid
@@ -48,7 +48,7 @@ class Slice:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A picture, a stack of slices, or a stack at several time points."""
+    """A series is a picture, a stack of slices, or a stack at several time points."""
 
     voxels: Pixels
     """Stored values: frames, slices, rows, columns and perhaps three colour channels."""
@@ -82,7 +82,7 @@ class Series:
     frame_windows: tuple[Window | None, ...] = ()
     """Each frame's own window, in a file that gives several."""
     slice_windows: Mapping[tuple[int, int], Window] = field(default_factory=dict)
-    """By frame and stored slice, for a volume whose slices no one window suits."""
+    """In a volume that no one window suits, each frame and stored slice has its own."""
     pixel_shape: Point | None = None
     """The relative width and height of a pixel whose size is unknown."""
     _windows: dict[int, Window] = field(default_factory=dict, init=False, repr=False)
@@ -193,7 +193,7 @@ class Series:
         return self.window_of(0)
 
     def window_of(self, frame: int) -> Window:
-        """The window that a frame opens in. Frames of like contrast share the first one's."""
+        """Return the window that a frame opens in. Frames of like contrast share one."""
         if frame not in self._windows:
             window = self._choose_window(frame)
             alike = frame > 0 and self.window.is_near(window, _LIKE_CONTRAST)
@@ -212,7 +212,7 @@ class Series:
         return digest.hexdigest()
 
     def statistics(self) -> dict[str, float | None]:
-        """The minimum, maximum and mean in the source's units, skipping NaN."""
+        """Return the minimum, maximum and mean in the source's units, skipping NaN."""
         low, high, total, count = math.inf, -math.inf, 0.0, 0
         for frame, index in np.ndindex(self.voxels.shape[:2]):
             values = self._real(frame, self.voxels[frame, index], index, np.float64)
@@ -224,7 +224,7 @@ class Series:
         return {"min": low, "max": high, "mean": total / count}
 
     def _real(self, frame: int, stored: Pixels, which: Any, dtype: Any = np.float32) -> Pixels:
-        """Stored values from the slice or slices `which`, in the source's units."""
+        """Return stored values from the slice or slices `which`, in the source's units."""
         if self.rescale is None:
             return stored
         pairs = self.rescale[frame, which].reshape(-1, 2)
@@ -236,7 +236,7 @@ class Series:
         return own or self.window_of(frame)
 
     def _choose_window(self, frame: int) -> Window:
-        """The file's own window where it shows something, else one from the anatomy."""
+        """Return the file's own window if it shows anything, or else one for the anatomy."""
         if self.voxels.ndim == 5:
             return colour_window(self.voxels)
         stored = self.voxels[frame]
@@ -254,7 +254,7 @@ class Series:
         return replace(window, inverted=self.inverted)
 
     def _sample(self, frame: int) -> Pixels:
-        """Some of a frame's values, chosen alike however its axes are ordered."""
+        """Return some of a frame's values, chosen alike however its axes are ordered."""
         shape = self.voxels.shape[1:]
         per_axis = _SAMPLE_SIZE ** (1 / max(1, sum(length > 1 for length in shape)))
         picks = [np.arange(0, length, math.ceil(2 * length / per_axis)) for length in shape]

@@ -1,1 +1,1 @@
-"""Cases, metrics and statistics. Nothing here reads or writes a file."""
+"""This package holds cases, metrics and statistics. It reads and writes no user's file."""

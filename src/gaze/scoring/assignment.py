@@ -1,4 +1,4 @@
-"""Deciding which finding is which. Boxes, lesions and votes differ only in their overlap."""
+"""This module pairs up findings. Boxes, lesions and votes differ only in their overlap."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""A case: what a model is asked about, and the truth that it is scored against."""
+"""A case holds what a model is asked about, and the truth that it is scored against."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ VISIBLE = (
 
 @dataclass(frozen=True, slots=True, init=False)
 class Case:
-    """One item of a benchmark. Each kind of truth that it has brings its own metrics.
+    """A case is one item of a benchmark. Each kind of truth that it has brings its own metrics.
 
     `boxes` are written as in a cases file, and become `findings`. An empty list means that there is
     nothing to find, and `None` that it is not known.

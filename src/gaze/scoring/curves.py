@@ -1,4 +1,4 @@
-"""The curves behind AUROC, FROC and the calibration error. Each is `None` where it has no data."""
+"""These are the curves behind AUROC, FROC and calibration. Each is `None` without data."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 
 
 def roc(rows: Sequence[Row]) -> Curve | None:
-    """Sensitivity against the false positive rate, averaged over labels."""
+    """Return sensitivity against the false positive rate, averaged over labels."""
     calls = calls_of(rows)
     if all(call.probability is None for each in calls for call in each.values()):
         return None
@@ -39,7 +39,7 @@ def roc(rows: Sequence[Row]) -> Curve | None:
 
 
 def froc(rows: Sequence[Row]) -> Curve | None:
-    """Sensitivity against false findings a scan: of lesions in volumes, or else of boxes."""
+    """Return sensitivity against false findings per scan, for lesions or else for boxes."""
     if volumes := [row for row in rows if row.case.lesions is not None]:
         scans, truths = len(volumes), sum(len(row.case.lesions or ()) for row in volumes)
         marks = [mark for row in volumes for mark in ranked_claims(match_of(row.prediction))]
@@ -55,7 +55,7 @@ def froc(rows: Sequence[Row]) -> Curve | None:
 
 
 def reliability(rows: Sequence[Row]) -> Curve | None:
-    """The share that is right against the mean confidence, in each bin that holds an episode."""
+    """Return the share that is right against the mean confidence, for each bin in use."""
     pairs = [
         (confidence, right)
         for row in rows
@@ -71,7 +71,7 @@ def reliability(rows: Sequence[Row]) -> Curve | None:
 
 
 def _label_roc(calls: Sequence[Call]) -> Curve | None:
-    """As in AUROC, a negative with no probability ranks first, and a positive is never found."""
+    """Return a label's curve. With no probability, negatives rank first and positives never."""
     positives = sum(call.true for call in calls)
     if not 0 < positives < len(calls):
         return None
@@ -85,7 +85,7 @@ def _label_roc(calls: Sequence[Call]) -> Curve | None:
 
 
 def _above_each_threshold(marks: Sequence[tuple[float, int, bool]]) -> tuple[Weights, Weights]:
-    """From scores, each with its hits and whether it is false: the running totals, from zero."""
+    """Return the running totals of hits and of false findings as the threshold falls."""
     scores, hits, false = np.array(sorted(marks, reverse=True), np.float64).T
     last = np.flatnonzero(np.diff(scores, append=-math.inf))
     return np.append(0, hits.cumsum()[last]), np.append(0, false.cumsum()[last])

@@ -1,4 +1,4 @@
-"""Which findings of several answers are the same one, by their overlap."""
+"""This module decides which findings of several answers are the same one, by their overlap."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +13,11 @@ from gaze.scoring.assignment import assign
 from gaze.scoring.lesions.volumes import iou_with, lengths_of, shares_of, volume_of
 
 SAME_IOU = 0.3
-"""On a slice. An IoU of volumes is raised to the power 2/3, which makes it one of areas."""
+"""This applies to areas, so an IoU of volumes is first raised to the power 2/3."""
 
 
 def agreed_findings(answers: Sequence[Sequence[Finding]], repeats: int) -> tuple[Finding, ...]:
-    """Those that at least half of the answers have, each as the most typical of its group."""
+    """Return the findings that at least half of the answers have, each in its typical form."""
     groups: list[list[Finding]] = []
     for findings in answers:
         joined = assign(findings, groups, _overlap_with_group, SAME_IOU, ranked=False)
@@ -54,7 +54,7 @@ def _overlap(one: Finding, other: Finding) -> float:
 
 
 def _with_depth(extent: Extent) -> Extent:
-    """A box on one slice is given the depth of a round lesion or, with no spacing, three slices."""
+    """Give a box on one slice the depth of a round lesion or, with no spacing, of three slices."""
     if extent.first_slice != extent.last_slice or not volume_of(extent):
         return extent
     (width, height, depth), (across, down, through) = lengths_of(extent), extent.edges

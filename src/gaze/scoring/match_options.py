@@ -1,4 +1,4 @@
-"""The choices that a user has in how diagnoses are matched."""
+"""These are the choices that a user has in how diagnoses are matched."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a system said about one case, and that together with the case."""
+"""A `Prediction` is what a system said about one case, and a `Row` joins it to that case."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from gaze.scoring.match_options import STRICT, MatchOptions
 
 @dataclass(frozen=True, slots=True, init=False)
 class Prediction:
-    """What a system said about one case. Give `findings`, or `boxes` and perhaps their `scores`."""
+    """This is what a system said about a case. Give `findings`, or `boxes` and their `scores`."""
 
     answer: str | None = None
     caption: str | None = None
@@ -32,7 +32,7 @@ class Prediction:
     probabilities: Mapping[str, float] | None = None
     """One for each label of a classification. They rank the `diagnoses`, if none are given."""
     localises: bool = True
-    """False for a system that gives no boxes at all, which is not to say that it finds nothing."""
+    """This is false for a system that never gives boxes, as opposed to one that found nothing."""
     mask: str | None = None
     """The path of a predicted mask."""
     match: Match | None = None
@@ -92,7 +92,7 @@ def _with_boxes(
 
 
 def prediction_of(answer: Mapping[str, Any], findings: Sequence[Finding]) -> Prediction:
-    """The standard fields of an answer."""
+    """Return the standard fields of an answer."""
     prose = answer.get("text")  # the plain arm's reply, which may lack the line asked for
     probabilities = _probabilities(answer.get("probabilities"))
     diagnoses = answer.get("diagnoses") or answer.get("diagnosis")
@@ -127,12 +127,12 @@ def _text(value: Any) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """One episode of a run. With no prediction it failed, and scores zero."""
+    """A row is one episode of a run. If it has no prediction it failed, and scores zero."""
 
     case: Case
     prediction: Prediction | None
     scores: Mapping[str, float] = field(default_factory=dict)
-    """From the benchmark's own scorer and from a judge. Each is averaged into a metric."""
+    """These come from the benchmark's own scorer or a judge. Each is averaged into a metric."""
     repeat: int = 0
     cause: Cause | None = None
     error: str | None = None

@@ -1,4 +1,4 @@
-"""Intervals and paired tests that treat the patient, not the image, as the unit.
+"""These intervals and paired tests treat the patient, and not the image, as the unit.
 
 Intervals come from a percentile bootstrap over groups. With few groups that is too narrow, so
 its percentiles are widened as a t interval would be (Hesterberg 2015, "What teachers should know
@@ -23,7 +23,7 @@ _MOST_WORK = 10**8
 
 
 def estimate(metrics: Mapping[str, Metric], rows: Sequence[Row]) -> dict[str, Json]:
-    """Returns each metric's `value`, with a 95% interval from `low` to `high`."""
+    """Return each metric's `value`, with a 95% interval from `low` to `high`."""
     groups, everything = _groups(rows), np.ones(len(rows))
     draws = np.array([[m.compute(w) for m in metrics.values()] for w in _resamples(groups)])
     estimates = {}
@@ -45,7 +45,7 @@ def estimate(metrics: Mapping[str, Metric], rows: Sequence[Row]) -> dict[str, Js
 def contrast(
     metrics: Mapping[str, Metric], pairs: Sequence[Row], chosen: Weights | None = None
 ) -> dict[str, Json]:
-    """Compares two runs. Each metric is over the first run's rows and then the second's."""
+    """Compare two runs. Each metric is over the first run's rows and then the second's."""
     chosen = np.ones(len(pairs)) if chosen is None else chosen
     groups = _groups(pairs)
     none = np.zeros(len(pairs))
@@ -83,14 +83,14 @@ def contrast(
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """Applies Holm's step-down correction to a family of p values, and keeps their order."""
+    """Apply Holm's step-down correction to a family of p values, and keeps their order."""
     order = np.argsort(ps)
     stepped = np.maximum.accumulate(np.take(ps, order) * np.arange(len(ps), 0, -1))
     return list(map(float, np.minimum(stepped, 1)[np.argsort(order)]))
 
 
 def _groups(rows: Sequence[Row]) -> Weights:
-    """Numbers each row's group, in a way that does not depend on the order of the rows."""
+    """Number each row's group, in a way that does not depend on the order of the rows."""
     names = [f"group {r.case.group}" if r.case.group else f"case {r.case.id}" for r in rows]
     numbers = {name: number for number, name in enumerate(sorted(set(names)))}
     return np.array([numbers[name] for name in names])
@@ -135,14 +135,14 @@ def _interval(value: float, drawn: Weights, groups: int, recentre: bool) -> tupl
 
 
 def t_quantile(freedom: int) -> float:
-    """Returns the 97.5th percentile of Student's t distribution."""
+    """Return the 97.5th percentile of Student's t distribution."""
     from scipy.special import stdtrit  # SciPy is slow to import, and most commands never need it.
 
     return float(stdtrit(freedom, 1 - _TAIL))
 
 
 def _mostly_alike(values: Weights | None) -> bool:
-    """Whether half of the rows share one value, as they do in any score of right or wrong."""
+    """Return whether half of the rows share one value, as in any score of right or wrong."""
     if values is None:
         return False
     values = values[np.isfinite(values)]
@@ -152,7 +152,7 @@ def _mostly_alike(values: Weights | None) -> bool:
 def _widen_for_unseen(
     value: float, low: float, high: float, groups: int, least: float
 ) -> tuple[float, float]:
-    """Widens an interval to allow for patients unlike any in the sample.
+    """Widen an interval to allow for patients unlike any in the sample.
 
     Ten right out of ten always resamples to ten out of ten. By the exact binomial bound, a share of
     all patients could still differ, and score anything from `least` to 1.
@@ -162,7 +162,7 @@ def _widen_for_unseen(
 
 
 def _changes(metric: Metric, chosen: Weights) -> Weights | None:
-    """Returns each pair's difference, if the metric is a mean."""
+    """Return each pair's difference, if the metric is a mean."""
     if metric.per_case is None:
         return None
     first, second = metric.per_case.reshape(2, -1)
@@ -171,7 +171,7 @@ def _changes(metric: Metric, chosen: Weights) -> Weights | None:
 
 
 def _cohens_d(differences: Weights) -> float | None:
-    """Returns the mean of the paired differences over their standard deviation."""
+    """Return the mean of the paired differences over their standard deviation."""
     if not differences.any():
         return 0.0
     spread = float(differences.std(ddof=1)) if len(differences) > 1 else 0.0

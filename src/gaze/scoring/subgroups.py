@@ -1,4 +1,4 @@
-"""Parts of a set of rows: rare and common diagnoses, and the values of a user's columns."""
+"""This module divides rows into subgroups, by how rare the diagnosis is or by a column."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -23,7 +23,7 @@ def by_rarity(cases: Sequence[Case]) -> dict[str, list[bool]]:
 
 
 def by_columns(cases: Sequence[Case], by: Sequence[str]) -> Iterator[tuple[str, Json, list[int]]]:
-    """For each value of each column: a name, its `column` and `value`, and its cases' places."""
+    """Yield each subgroup's name, its `column` and `value`, and the indices of its cases."""
     for column in by:
         places: dict[str, list[int]] = {}
         for at, case in enumerate(cases):
@@ -37,7 +37,7 @@ def name_of(column: str, value: str) -> str:
 
 
 def value_in(case: Case, column: str) -> str:
-    """Empty where it is not known."""
+    """Return a case's value in a column, or an empty text if it is not known."""
     value = (case.columns or {}).get(column, getattr(case, column) if column in _FIELDS else None)
     return "" if value is None else str(value)
 
@@ -48,7 +48,7 @@ def columns_of(cases: Sequence[Case]) -> list[str]:
 
 
 def checked_columns(cases: Sequence[Case], by: str | Sequence[str]) -> list[str]:
-    """The columns as the cases spell them."""
+    """Return the columns as the cases spell them."""
     known = {_letters(name): name for name in columns_of(cases)} if by else {}
     columns = []
     for name in [by] if isinstance(by, str) else by:
@@ -72,5 +72,5 @@ def _letters(name: str) -> str:
 
 
 def _order(value: str) -> tuple[bool, int, str]:
-    """Whole numbers by size, and the unknown last."""
+    """Return a key that sorts whole numbers by size, and puts the unknown last."""
     return not value, len(value) if value.isdigit() else 1000, value

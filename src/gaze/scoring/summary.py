@@ -1,4 +1,4 @@
-"""What a set of rows comes to: alone, and beside another run's."""
+"""This module summarises the rows of one run, and compares those of two."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ def tool_use(rows: Sequence[Row]) -> Json:
 
 
 def pair_up(first: Sequence[Row], second: Sequence[Row]) -> list[tuple[Row, Row]]:
-    """The episodes that two runs share."""
+    """Return the episodes that two runs share."""
     others = {(row.case.id, row.repeat): row for row in second}
     pairs = [(row, others[key]) for row in first if (key := (row.case.id, row.repeat)) in others]
     if not pairs:
@@ -110,7 +110,7 @@ def pair_up(first: Sequence[Row], second: Sequence[Row]) -> list[tuple[Row, Row]
 
 
 def compare_rows(first: Sequence[Row], second: Sequence[Row], by: Sequence[str] = ()) -> Json:
-    """The second run minus the first, over the episodes that both have."""
+    """Return the second run minus the first, over the episodes that both have."""
     before, after = map(list, zip(*pair_up(first, second), strict=True))
     metrics, one_sided = _shared_metrics(before, after)
     cases = [_with_columns(one.case, other.case) for one, other in zip(before, after, strict=True)]
@@ -136,7 +136,7 @@ def compare_rows(first: Sequence[Row], second: Sequence[Row], by: Sequence[str] 
 
 
 def _shared_metrics(first: list[Row], second: list[Row]) -> tuple[dict[str, Metric], list[str]]:
-    """Over both runs' rows, and the names of those that only one run has, such as `ece`."""
+    """Return the metrics over both runs' rows, and the names of those that only one has."""
     one_sided = metrics_of(first).keys() ^ metrics_of(second).keys()
     metrics = metrics_of([*first, *second])
     shared = {name: metric for name, metric in metrics.items() if name not in one_sided}
@@ -144,7 +144,7 @@ def _shared_metrics(first: list[Row], second: list[Row]) -> tuple[dict[str, Metr
 
 
 def _with_columns(case: Case, twin: Case) -> Case:
-    """A column that either run keeps will do."""
+    """Return the case with the columns that either run keeps for it."""
     return replace(case, columns={**twin.columns, **(case.columns or {})}) if twin.columns else case
 
 

@@ -1,4 +1,4 @@
-"""One answer from several to the same case. No truth is used, and no value is made up.
+"""A vote makes one answer from several to the same case. It uses no truth and invents nothing.
 
 A confidence is the share of all the repeats that agree, so one that failed counts against it.
 """
@@ -27,7 +27,7 @@ _Supports = Callable[[str, str], bool]
 def vote(
     case: Case, answers: Sequence[Prediction], repeats: int, matching: MatchOptions
 ) -> Prediction:
-    """`answers` are those of the `repeats` that gave one."""
+    """Return the vote of `answers`, which come from those of the `repeats` that did not fail."""
     visible, strict = case.blind(), replace(matching, rule="strict")
 
     def names(said: str, other: str) -> bool:
@@ -67,7 +67,7 @@ def vote(
 
 
 def _ranked(lists: Sequence[Sequence[str]], supports: _Supports) -> tuple[list[str], int]:
-    """The names of several ranked lists as one, and how many lists begin with its first.
+    """Merge ranked lists of names into one, and count the lists that begin with its first name.
 
     A specific name supports a general one. But among names that a majority supports, the one that
     most lists give as it is comes first, or the vaguest would always win.
@@ -102,7 +102,7 @@ def _mean_probabilities(answers: Sequence[Prediction]) -> dict[str, float] | Non
 
 
 def _agreeing_labels(answers: Sequence[Prediction], mean: Mapping[str, float]) -> int:
-    """How many answers call the same labels, or else rank the same one first."""
+    """Count the answers that call the same labels, or else rank the same one first."""
 
     def called(stated: Mapping[str, float]) -> set[str]:
         likely = {name for name, value in stated.items() if value >= THRESHOLD}
@@ -116,9 +116,7 @@ def _most_typical(texts: Sequence[str]) -> str | None:
 
 
 def _own_fields(raws: Sequence[Mapping[str, Any]]) -> tuple[Json, int]:
-    """The median of each number and the commonest value of any other field; and the fewest votes
-    that a text or a truth value won by.
-    """
+    """Return each field's median or commonest value, and the fewest votes that any won by."""
     merged, votes = {}, []
     for name in dict.fromkeys(
         name for raw in raws for name in raw if name not in (*_STANDARD, _OF_THE_LOOP)

@@ -1,4 +1,4 @@
-"""Boxes as users write them, which may say where they are.
+"""This module reads boxes as users write them, with any image and slices that they name.
 
 [x1, y1, x2, y2]                           has no place
 [x1, y1, z1, x2, y2, z2]                   is in the first image's opening plane, and z2 is left out

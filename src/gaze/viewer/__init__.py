@@ -1,1 +1,1 @@
-"""What a model sees of a scan, and the tools with which it changes that or measures."""
+"""This package draws what a model sees of a scan, and holds the tools that it looks with."""

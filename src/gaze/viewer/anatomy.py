@@ -1,4 +1,4 @@
-"""Telling the patient from the empty space around them.
+"""This module tells the patient from the empty space around them.
 
 Anatomy is whatever is not black in a window. That is a cautious test: a table or a noisy background
 counts too, so a tile may keep some empty space, but never loses what could have been seen on it.
@@ -28,7 +28,7 @@ def is_anatomy(values: Pixels, window: Window) -> Pixels:
 
 
 def tissue_values(views: Iterable[View]) -> Pixels:
-    """A sample of the anatomy's values in these crops. CT and colour have known scales, so none."""
+    """Sample the anatomy's values in these views. CT and colour, with known scales, give none."""
     found = [np.empty(0)]
     for view in views:
         (x1, y1, x2, y2), shown = view.rect, view.slice
@@ -40,7 +40,7 @@ def tissue_values(views: Iterable[View]) -> Pixels:
 
 
 def anatomy_in(shown: Slice, *windows: Window) -> PixelRect | None:
-    """The box around all that the opening window, or any other given, shows of a slice."""
+    """Return the box around all that the opening window, or any other given, shows of a slice."""
     width, height = shown.grid.size
     small = resized(shown.values, (min(width, _SIDE), min(height, _SIDE)))
     seen = np.any([is_anatomy(small, each) for each in {shown.window, *windows}], axis=0)
@@ -59,7 +59,7 @@ def around(rects: Iterable[PixelRect]) -> PixelRect:
 
 
 def with_context(rect: PixelRect, size: Size) -> PixelRect:
-    """At least a third of each side, so that a lone bright spot does not fill its tile."""
+    """Widen a box to a third of each side, so that a lone bright spot does not fill its tile."""
     edges = []
     for low, high, side in zip(rect[:2], rect[2:], size, strict=True):
         length = max(high - low, side // 3)
@@ -70,5 +70,5 @@ def with_context(rect: PixelRect, size: Size) -> PixelRect:
 
 
 def _in_pixels(start: int, end: int, cells: int, pixels: int) -> tuple[int, int]:
-    """The pixels that a span of cells touches."""
+    """Return the pixels that a span of cells touches."""
     return math.floor(start * pixels / cells), math.ceil(end * pixels / cells)

@@ -1,4 +1,4 @@
-"""Marks drawn over rendered pictures."""
+"""These functions draw marks over rendered pictures."""
 
 import cv2
 import numpy as np
@@ -21,7 +21,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def canvas(picture: Pixels) -> Pixels:
-    """A colour copy to draw on."""
+    """Return a colour copy to draw on."""
     return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture.copy()
 
 
@@ -35,7 +35,7 @@ def draw_box(picture: Pixels, box: Rect, colour: str, label: str | None = None) 
 
 
 def draw_line(picture: Pixels, start: Point, end: Point, colour: str) -> None:
-    """A line with a black shadow. Alone, a thin one is lost in JPEG on a grey of its luminance."""
+    """Draw a line with a black shadow, or JPEG would lose it on a grey of equal brightness."""
     stroke = _stroke(picture)
     for shift, ink in ((stroke, (0, 0, 0)), (0, COLOURS[colour])):
         first, last = ((round(x) + shift, round(y) + shift) for x, y in (start, end))

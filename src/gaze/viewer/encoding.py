@@ -1,4 +1,4 @@
-"""Rendered pixels as the JPEG or PNG that a model receives, with its label."""
+"""This module encodes rendered pixels as the JPEG or PNG that a model receives, and labels it."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def encode_image(image: Image, *, format: str = "JPEG", quality: int | None = No
 
 
 def render_whole(slice: Slice) -> Pixels:
-    """Every source pixel as one 8-bit pixel."""
+    """Return every source pixel as one 8-bit pixel."""
     return cv2.convertScaleAbs(slice.window.apply(np.ascontiguousarray(slice.values)))
 
 
@@ -71,7 +71,7 @@ def picture(
 
 
 def picture_of(view: View, drawn_on: Pixels | None = None) -> Picture:
-    """A view as the model gets it, or a copy of it with marks drawn on."""
+    """Return a view as the model gets it, or a copy of it with marks drawn on."""
     pixels = view.render() if drawn_on is None else drawn_on
     return picture(pixels, view.display, label_of(view), view.panels, [view])
 
@@ -81,19 +81,19 @@ def label_of(view: View) -> str:
 
 
 def levels(view: View, tissue: Pixels) -> str:
-    """The window and, given some tissue's values, what a model needs to choose another."""
+    """Describe the window, with the tissue's median value so that a model can choose another."""
     ends = " to ".join(map(_rounded, (view.window.low, view.window.high)))
     window = f"window {ends} {view.slice.units or ''}".rstrip()
     return f"{window}, median tissue {_rounded(np.median(tissue))}" if tissue.size else window
 
 
 def _rounded(value: float) -> str:
-    """Four figures and no exponent, so that it can be written back in a window."""
+    """Write four figures with no exponent, so that a model can use the number in a window."""
     return np.format_float_positional(float(value), 4, fractional=False, trim="-")
 
 
 def orientation(view: View) -> str:
-    """Which side of the picture is the patient's left or, seen from the side, their front."""
+    """Say which side of the picture is the patient's left or, seen from the side, their front."""
     if view.slice.directions is None:
         return ""
     turn = view.spec.turn

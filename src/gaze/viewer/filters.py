@@ -1,4 +1,4 @@
-"""Pixel operations, as recipes for filters over grey levels or colours from 0 to 255.
+"""These recipes make filters over grey levels or colours from 0 to 255.
 
 A filter stays on a view through later zooms, crops and turns, and those must not change what it
 did. So statistics are taken once, and a tissue keeps its shade. A filter that looks at
@@ -20,7 +20,7 @@ _LEVELS = 4096
 """Histograms are finer than the display, so that deep sources keep their detail."""
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 _CENTRES = Affine(c=0.5, f=0.5)
-"""From OpenCV's coordinates, which count pixel centres, to ours."""
+"""This maps OpenCV's coordinates, which count pixel centres, to ours."""
 _MORPHOLOGY = {
     "erode": cv2.MORPH_ERODE,
     "dilate": cv2.MORPH_DILATE,
@@ -111,7 +111,7 @@ def adaptive_equalize(clip_limit: float, tiles: int) -> Recipe:
 
 
 class _Local:
-    """An operation on neighbourhoods, done once on `base` and carried to later framings.
+    """This filters neighbourhoods once, on `base`, and carries the result to later framings.
 
     With `keeps_detail` it is the change that is carried, so that a crop of a shrunken view still
     gains the source's finer detail.
@@ -149,7 +149,7 @@ class _Local:
 
 @dataclass(frozen=True, eq=False)
 class _Asymmetry:
-    """The difference from the mirror image, about an axis that is fixed in the source."""
+    """This shows the difference from the mirror image, about a fixed axis of the source."""
 
     base: View
     mirror: Affine
@@ -167,7 +167,7 @@ class _Asymmetry:
 
 
 def asymmetry(view: View) -> Filter:
-    """The difference from the left-right mirror image. It holds only within the view's `rect`."""
+    """Return the difference from the left-right mirror image. It holds only within the view."""
     if any(step.recipe is asymmetry for step in view.spec.filters):
         # Following two mirrors to the source would double the work with every further one.
         return _to_full_scale(view, _from_mirror_image)
@@ -203,7 +203,7 @@ def _relit(pixels: Pixels, grey: Pixels) -> Pixels:
 
 
 def _gain(peak: float) -> float:
-    """What stretches `peak` to white. Rounding noise on a flat picture is left dark."""
+    """Return the factor that makes `peak` white. Rounding noise on a flat picture stays dark."""
     return 255 / peak if peak > 0.01 else 1.0
 
 

@@ -1,4 +1,4 @@
-"""The images that a caller hands in."""
+"""This module loads the images that a caller hands in."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _TOO_MANY = f"More than {MAX_IMAGES} images or series were given. Pick fewer."
 
 @dataclass(frozen=True)
 class ImageInput:
-    """One image of a task. Once loaded, `width` and `height` are in source pixels."""
+    """This is one image of a task. Once it is loaded, `width` and `height` are in source pixels."""
 
     path: Path
     label: str | None = None
@@ -58,7 +58,7 @@ class ImageInput:
         return ImageInput(path or IN_MEMORY, label, pil_image=image).load()
 
     def load(self) -> ImageInput:
-        """A copy with its pixels read, or this one if they already are."""
+        """Return a copy with its pixels read, or this one if they already are."""
         if self.source is not None:
             return self
         config = get_config().image
@@ -76,7 +76,7 @@ Images: TypeAlias = ImageLike | Sequence[ImageLike] | None
 
 
 def as_inputs(images: Images, config: ImageProcessingConfig) -> list[ImageInput]:
-    """Pixels that were handed in are taken now, and no file is read."""
+    """Return the images as inputs. Pixels that were handed in are copied, and no file is read."""
     given = [] if images is None else images if isinstance(images, list | tuple) else [images]
     if len(given) > MAX_IMAGES:
         raise InputError(_TOO_MANY)
@@ -159,7 +159,7 @@ def reopen_images(
     config: ImageProcessingConfig,
     display: Display,
 ) -> list[ImageInput] | None:
-    """A trace's images, or `None` if any is not at hand."""
+    """Return a trace's images, or `None` if any is not at hand."""
     opened: dict[Path, list[ImageInput]] = {}
     images = []
     for each in described:
@@ -176,7 +176,7 @@ def reopen_images(
 
 
 def _the_same(opened: list[ImageInput], digest: str, display: Display) -> ImageInput | None:
-    """The image with these pixels, which may be one frame of a 4D file."""
+    """Return the image with these pixels, which may be one frame of a 4D file."""
     sources = [(image, image.source) for image in opened if image.source]
     if whole := next((image for image, source in sources if source.digest == digest), None):
         return whole
@@ -199,7 +199,7 @@ def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -
 
 
 def _channel(source: Series, frame: int) -> Series:
-    """One frame as an image of its own. A window for the whole file would not suit it."""
+    """Return one frame as a series of its own, with a window that suits that frame."""
     only = slice(frame, frame + 1)
     return replace(
         source,
@@ -214,7 +214,7 @@ def _channel(source: Series, frame: int) -> Series:
 
 
 def _find(recorded: str, folder: Path | None) -> Path | None:
-    """Within `folder`, the longest tail of the recorded path that exists; else that path."""
+    """Return the longest tail of the recorded path that exists in `folder`, or else that path."""
     parts = PureWindowsPath(recorded).parts[1:]  # which splits at either kind of slash
     tails = [folder.joinpath(*parts[at:]) for at in range(len(parts))] if folder else []
     return next((path for path in (*tails, Path(recorded)) if path.exists()), None)

@@ -1,4 +1,4 @@
-"""Slices through true lesions, which a run keeps so that its pages need no scan."""
+"""A run keeps these slices through its true lesions, so that its pages need no scan."""
 
 from collections.abc import Iterable
 from dataclasses import replace

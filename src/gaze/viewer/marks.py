@@ -1,4 +1,4 @@
-"""Boxes, rulers and outlines. They lie in source coordinates, so any view can show them."""
+"""Boxes, rulers and outlines lie in source coordinates, so any view can show them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Ruler:
 
 
 def with_marks(view: View, marks: Sequence[BoxMark | Ruler], masks: Mapping[str, Mask]) -> Pixels:
-    """A view's picture. It is in colour only if something is drawn on it."""
+    """Return a view's picture. It is in colour only if something is drawn on it."""
     cuts = {name: cut for name, mask in masks.items() if (cut := mask_on(view, mask)) is not None}
     if not (marks or cuts):
         return view.render()
@@ -58,7 +58,7 @@ def with_marks(view: View, marks: Sequence[BoxMark | Ruler], masks: Mapping[str,
 
 
 def mask_on(view: View, mask: Mask) -> Pixels | None:
-    """Which of a view's pixels lie in a mask, as 0 or 1. `None` if none does."""
+    """Return 1 for each pixel of a view that lies in a mask, or `None` if none does."""
     grid, to_view = view.slice.grid, view.to_source.inverse()
     reach = grid.to_pixels(mask.grid.corners)
     box = clip(to_view.rect((*reach.min(axis=0), *reach.max(axis=0))), view.size)
@@ -73,7 +73,7 @@ def mask_on(view: View, mask: Mask) -> Pixels | None:
 
 
 def draw_mask(picture: Pixels, inside: Pixels, label: str) -> None:
-    """The line runs just outside the mask, so that a small lesion is not hidden by it."""
+    """Outline a mask. The line runs just outside it, so that it does not hide a small lesion."""
     grown = cv2.dilate(inside, np.ones((3, 3), np.uint8))
     for contour in cv2.findContours(grown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         draw_outline(picture, contour[:, 0] + 0.5, "red")

@@ -1,4 +1,4 @@
-"""Showing a mask to a person: its outline on a view, and what it holds."""
+"""`gaze inspect` uses these to show a mask to a person."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from gaze.viewer.view import View
 
 
 def outlined(view: View, mask: Mask, colour: str = "green") -> Pixels:
-    """A whole, unturned slice with the mask's outline, holes included."""
+    """Return a whole, unturned slice with the mask's outline, holes included."""
     picture, grid = canvas(view.render()), view.slice.grid
     # Traced at the larger size, so that the line follows pixel edges and no speck is lost.
     width, height = np.maximum(view.size, grid.size).tolist()
@@ -23,7 +23,7 @@ def outlined(view: View, mask: Mask, colour: str = "green") -> Pixels:
 
 
 def count_components(mask: Mask) -> int:
-    """Groups of voxels that touch by a face, an edge or a corner, however small."""
+    """Count the groups of voxels that touch by a face, an edge or a corner, however small."""
     from scipy import ndimage
 
     return int(ndimage.label(mask.voxels, np.ones((3, 3, 3)))[1]) if mask.count else 0

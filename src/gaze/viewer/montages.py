@@ -1,4 +1,4 @@
-"""Choosing the slices of a montage, and cutting away the empty space around them."""
+"""This module chooses the slices of a montage, and cuts away the empty space around them."""
 
 import math
 from collections import defaultdict
@@ -24,7 +24,7 @@ _SPECK = 0.15
 
 
 class MontageMaker:
-    """The slices of one plane of an image, in the window and crop of the view `like`."""
+    """This makes montages of one plane of an image, in the window and crop of the view `like`."""
 
     def __init__(self, patient: Patient, like: View) -> None:
         self._patient, self._like = patient, like
@@ -33,14 +33,14 @@ class MontageMaker:
         self._found: dict[int, PixelRect | None] = {}
 
     def occupied(self, first: int, last: int) -> tuple[int, int]:
-        """A range without the empty slices at its ends. If all are empty it is kept whole."""
+        """Return a range without the empty slices at its ends, unless all are empty."""
         start = next(filter(self._holds_anatomy, range(first, last + 1)), None)
         if start is None:
             return first, last
         return start, next(filter(self._holds_anatomy, range(last, start - 1, -1)))
 
     def bulk(self) -> tuple[int, int]:
-        """The occupied range, without the specks at the very ends of the anatomy."""
+        """Return the occupied range, without the specks at the very ends of the anatomy."""
         first, last = self.occupied(0, self.count - 1)
         least = _SPECK * area(self._anatomy((first + last) // 2) or (0, 0, 0, 0))
 
@@ -55,7 +55,7 @@ class MontageMaker:
         return self._picture(indices, "", draw, math.inf)
 
     def overview(self, first: int, last: int) -> Picture:
-        """The middle slices of equal parts of a range, in a share of the display's pixels."""
+        """Show the middle slices of equal parts of a range, in a share of the display's pixels."""
         like, length = self._like, last - first + 1
         whole = like.display.size**2 * min(like.extent) / max(like.extent)
         pixels = whole * min(0.71, 0.35 + 0.02 * self.count)
@@ -94,7 +94,7 @@ class MontageMaker:
         return packed(list(map(self._trimmed, rows)), like.display, label, draw, most_pixels)
 
     def _trimmed(self, row: Sequence[Tile]) -> list[Tile]:
-        """A row no taller than its own anatomy. Its columns still line up with the others'."""
+        """Cut a row to the height of its own anatomy. Its columns still line up."""
         x1, y1, x2, y2 = row[0][1].rect
         _, top, _, bottom = self._crop([view.slice.grid.slice or 0 for _, view in row])
         rect = x1, max(y1, top), x2, min(y2, bottom)
@@ -112,7 +112,7 @@ class MontageMaker:
 
 
 def shared_spans(stacks: Mapping[int, MontageMaker]) -> dict[int, tuple[int, int]]:
-    """The range of each stack's overview. Sequences on one grid show the same slices."""
+    """Return the range of each stack's overview. Sequences on one grid show the same slices."""
     ends: dict[SliceGrid, list[int]] = defaultdict(list)
     for stack in stacks.values():
         ends[stack.grid] += stack.bulk()

@@ -1,4 +1,4 @@
-"""From a patient and a `ViewSpec` to the view. Nothing else affects what is shown."""
+"""A view is rendered from a patient and a `ViewSpec`. Nothing else affects what is shown."""
 
 from dataclasses import replace
 

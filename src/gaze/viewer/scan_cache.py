@@ -1,4 +1,4 @@
-"""Decoded scans, shared by the episodes that read the same images."""
+"""Episodes that read the same images share the decoded scans."""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -28,7 +28,7 @@ _IN_TWO_FILES = {".hdr", ".img", ".par", ".rec", ".mhd", ".nhdr", ".raw"}
 
 
 class SharedScans:
-    """The images of one task. They stay in the cache for as long as this is held."""
+    """These are the images of one task. They stay in the cache for as long as this is held."""
 
     def __init__(self) -> None:
         self.images: Sequence[ImageInput] = ()
@@ -38,7 +38,7 @@ class SharedScans:
         self._made: dict[Hashable, object] = {}
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something that follows from the images, made for the first who asks."""
+        """Return something that depends only on the images, making it for the first who asks."""
         with self.lock:
             if key not in self._made:
                 self._made[key] = make()
@@ -67,7 +67,7 @@ class ScanCache:
         config: ImageProcessingConfig,
         display: Display,
     ) -> SharedScans:
-        """As `load_images`. Those who ask for the same images at once wait for one reading."""
+        """Load images as `load_images` does. Callers who want the same ones share one reading."""
         given = as_inputs(images, config)
         named = None if labels is None else repr(labels)
         key = tuple(map(_identity, given)), named, config, display
@@ -89,7 +89,7 @@ class ScanCache:
 
 
 def _identity(image: ImageInput) -> Hashable:
-    """Equal for two inputs only if they read alike."""
+    """Return a key that is equal for two inputs only if they are read alike."""
     if (source := image.source) is None:
         return image.path, repr((image.label, image.visit)), image.encoded, _file_states(image.path)
     facts = [getattr(source, each.name) for each in fields(source) if each.repr][1:]
@@ -99,7 +99,7 @@ def _identity(image: ImageInput) -> Hashable:
 
 
 def _file_states(path: Path) -> Hashable:
-    """Changes when any file that is read for this path does."""
+    """Return a value that changes when any file that is read for this path changes."""
     if path.is_dir():
         files = sorted(path.rglob("*"))
     elif Path(path.name.lower().removesuffix(".gz")).suffix in _IN_TWO_FILES:

@@ -1,4 +1,4 @@
-"""Several views laid out in one picture, each tile keeping its map back to source pixels."""
+"""A sheet lays out several views in one picture. Each tile keeps its map to source pixels."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ _LEGIBLE_TYPE = 0.5
 def sheet(
     tiles: Sequence[Tile], display: Display, label: str, render: Render = View.render
 ) -> Picture:
-    """Named views in reading order, on a grid of equal cells that fits the display."""
+    """Lay out named views in reading order, on a grid of equal cells that fits the display."""
     columns = math.ceil(math.sqrt(len(tiles)))
     rows = math.ceil(len(tiles) / columns)
     small = Display(max(1, (_usable(display) + _GUTTER) // columns - _GUTTER))
@@ -43,7 +43,7 @@ def packed(
     render: Render = View.render,
     most_pixels: float = math.inf,
 ) -> Picture:
-    """Rows of named views with no space between them, shrunk together until they fit."""
+    """Lay out rows of named views close together, all shrunk alike until they fit."""
     shrink = shrinkage(rows, display, most_pixels)
     tiles: list[Tile] = []
     corners: list[Size] = []
@@ -63,7 +63,7 @@ def packed(
 
 
 def shrinkage(rows: Sequence[Sequence[Tile]], display: Display, most_pixels: float) -> float:
-    """What `packed` multiplies each view's scale by; at most 1."""
+    """Return what `packed` multiplies each view's scale by; at most 1."""
     sizes = [np.array([np.multiply(view.extent, view.scale) for _, view in row]) for row in rows]
     width, height = max(row[:, 0].sum() for row in sizes), sum(row[:, 1].max() for row in sizes)
     # Each tile has a gutter, and may be rounded up by a pixel.
@@ -79,7 +79,7 @@ def in_rows(tiles: Sequence[Tile], columns: int) -> list[Sequence[Tile]]:
 
 
 def best_columns(tiles: Sequence[Tile], display: Display, most_pixels: float = math.inf) -> int:
-    """The columns that give large tiles and few empty cells, in a picture near to a square."""
+    """Return the number of columns that gives large tiles, few gaps and a nearly square picture."""
 
     def merit(columns: int) -> tuple[float, float]:
         rows = in_rows(tiles, columns)
@@ -92,7 +92,7 @@ def best_columns(tiles: Sequence[Tile], display: Display, most_pixels: float = m
 
 
 def spread(first: int, last: int, count: int) -> list[int]:
-    """Up to `count` indices at even steps from `first` to `last`."""
+    """Return up to `count` indices at even steps from `first` to `last`."""
     return sorted({round(index) for index in np.linspace(first, last, count).tolist()})
 
 

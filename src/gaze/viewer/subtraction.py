@@ -1,4 +1,4 @@
-"""The difference of two images on one slice: for example, before and after contrast."""
+"""This module subtracts one image from another, such as before and after contrast."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,12 @@ from gaze.scans.window import Window
 from gaze.viewer.anatomy import is_anatomy
 
 _LEAST_RANGE = 0.25
-"""Of the first image's window. Noise alone is then not stretched until it looks like change."""
+"""A difference spans at least this share of the window, so that noise does not look like change."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Difference(Slice):
-    """A slice less another image at the same place, in a window that is even about zero."""
+    """This is a slice minus another image at the same place, in a window centred on zero."""
 
     gain: float
     """What the second image was multiplied by."""
@@ -26,7 +26,7 @@ class Difference(Slice):
 
 
 def subtract(shown: Slice, other: Series, frame: int) -> Difference:
-    """Values without a shared unit, such as MRI's, are first matched by their median ratio."""
+    """Subtract another series. Without a shared unit, it is first scaled by the median ratio."""
     first = luminance(shown.values).astype(np.float32)
     second = luminance(other.values_on(shown.grid.voxel_grid, frame)[0])
     known = np.isfinite(first) & np.isfinite(second)

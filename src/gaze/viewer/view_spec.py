@@ -13,7 +13,7 @@ from gaze.scans.window import Window
 
 @dataclass(frozen=True)
 class Slab:
-    """A range of slices that is flattened into one picture."""
+    """A slab is a range of slices that is flattened into one picture."""
 
     first: int
     last: int

@@ -1,4 +1,4 @@
-"""The way in from Python: a task, a model and settings, put together."""
+"""A processor puts a task, a model and settings together, for use from Python."""
 
 from gaze.agent.processor.base import (
     AgenticProcessorBase,

@@ -1,4 +1,4 @@
-"""The class that users extend to define a task."""
+"""Users extend `AgenticProcessorBase` to define a task."""
 
 import copy
 import math
@@ -108,26 +108,26 @@ class AgenticProcessorBase(ABC):
 
     @abstractmethod
     def get_system_prompt(self, images: list[ImageInput], metadata: Json) -> str:
-        """Who the model is. How tools, boxes and the schema work is added for you."""
+        """Return who the model is. GAZE adds how tools, boxes and the schema work."""
 
     @abstractmethod
     def get_user_message(self, images: list[ImageInput], metadata: Json) -> str:
-        """What the model is asked."""
+        """Return what the model is asked."""
 
     @abstractmethod
     def get_response_schema(self) -> Any:
-        """A Pydantic model, a JSON Schema, a `response_format`, or `None` for any object."""
+        """Return a Pydantic model, a JSON Schema, a `response_format`, or `None` for any object."""
 
     @abstractmethod
     def validate_response(self, response: Json) -> bool:
-        """Whether to accept an answer. Edits persist, and what it raises is told to the model."""
+        """Return whether to accept an answer. Edits persist, and the model is told of errors."""
 
     def should_continue(self, response: Json) -> bool:
-        """Whether a reply asks for another turn."""
+        """Return whether a reply asks for another turn."""
         return asks_to_continue(response)
 
     def calculate_confidence(self, response: Json, turns: list[Turn]) -> float:
-        """The answer's own `confidence`, else 0.5."""
+        """Return the answer's own `confidence`, or 0.5 if it has none."""
         return stated_confidence(response, turns)
 
     async def analyze(
@@ -145,7 +145,7 @@ class AgenticProcessorBase(ABC):
         return await harness.finish(await harness.begin(assignment, path))
 
     def analyze_sync(self, *args: Any, **kwargs: Any) -> AgenticResult:
-        """`analyze`, blocking. It also works where a loop is running, as in a notebook."""
+        """Run `analyze` and wait for it. This also works in a notebook, where a loop is running."""
         return run_blocking(self.analyze(*args, **kwargs))
 
     async def aclose(self) -> None:
@@ -177,7 +177,7 @@ Processor = TypeVar("Processor", bound=AgenticProcessorBase)
 
 
 def harness_of(processor: AgenticProcessorBase, *, for_policy: bool = False) -> Harness:
-    """From the processor's options as they now are. A policy's makes no adapter."""
+    """Return a harness with the processor's present options. For training it has no model."""
     model = None if for_policy else _model_of(processor)
     adapter, config = model.get() if model else processor._adapter, processor._config
     profile = profile_of(adapter)
@@ -228,7 +228,7 @@ def assignment_of(
     labels: Sequence[str] | None = None,
     exclude: Iterable[str] = (),
 ) -> Assignment:
-    """An episode whose prompts, tools and decisions come from the processor's hooks."""
+    """Return an episode whose prompts, schema and decisions come from the processor's hooks."""
     given, schema = dict(metadata or {}), processor.get_response_schema()
 
     def prompts(loaded: list[ImageInput]) -> tuple[str, str]:
@@ -254,7 +254,7 @@ def with_max_turns(processor: Processor, max_turns: int | None) -> Processor:
 
 
 def options_of(processor: AgenticProcessorBase) -> Json:
-    """The keywords that would give another processor the same model and settings."""
+    """Return the keywords that would give another processor the same model and settings."""
     return {
         **{name: getattr(processor, name) for name in _KEPT_AS_ATTRIBUTES},
         **processor._server,
@@ -270,7 +270,7 @@ def config_of(processor: AgenticProcessorBase) -> GazeConfig:
 
 
 def with_options(processor: Processor, options: Json) -> Processor:
-    """A copy with the same hooks and state, and these keywords in place of its own."""
+    """Return a copy with the same hooks and state, and these keywords in place of its own."""
     mine = copy.copy(processor)
     AgenticProcessorBase.__init__(mine, **options)
     return mine
@@ -286,7 +286,7 @@ def _model_of(processor: AgenticProcessorBase) -> ModelHandle:
 
 
 def _name_of(adapter: object) -> str:
-    """An adapter that names no model goes by its class."""
+    """Return the adapter's `model_name` or, if it has none, the name of its class."""
     if isinstance(name := getattr(adapter, "model_name", None), str) and name:
         return name
     kind = type(adapter)

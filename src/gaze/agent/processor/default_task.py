@@ -1,4 +1,4 @@
-"""The task of `gaze analyze`: a caption, ranked diagnoses and boxes."""
+"""By default a model is asked for a caption, ranked diagnoses and boxes."""
 
 from gaze.core.geometry import numbers_schema
 from gaze.core.util.values import Json
@@ -14,7 +14,7 @@ PROMPT = (
 
 
 def record(**fields: Json) -> Json:
-    """The schema of an object with just these fields."""
+    """Return the schema of an object with just these fields."""
     return {
         "type": "object",
         "properties": fields,

@@ -1,4 +1,4 @@
-"""The marked type by which a Pydantic schema asks for a lesion."""
+"""A Pydantic schema asks for a lesion by using the class `Lesion`."""
 
 from pydantic import BaseModel, ConfigDict, Field
 

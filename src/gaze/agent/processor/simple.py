@@ -1,4 +1,4 @@
-"""Tasks that need no subclass."""
+"""These run a task without a subclass of the processor."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from gaze.viewer.inputs import ImageInput, Images
 
 
 class SimpleProcessor(AgenticProcessorBase):
-    """A task with fixed prompts. With no validator, the schema alone decides."""
+    """This processor has fixed prompts. Without a validator, the schema alone judges answers."""
 
     def __init__(
         self,
@@ -67,5 +67,5 @@ async def analyze(
 
 
 def analyze_sync(images: Images = None, **kwargs: Any) -> AgenticResult:
-    """`analyze`, blocking. It also works where a loop is running, as in a notebook."""
+    """Run `analyze` and wait for it. This also works in a notebook, where a loop is running."""
     return run_blocking(analyze(images, **kwargs))

@@ -1,4 +1,4 @@
-"""The record of an episode: JSON Lines, each holding the hash of the line before."""
+"""A trace records an episode as JSON Lines, each of which holds the hash of the line before."""
 
 from gaze.agent.trace.chain import Trace
 from gaze.agent.trace.record import Record

@@ -1,4 +1,4 @@
-"""Reading a trace, and checking that nobody has changed it."""
+"""This module reads a trace, and checks that nobody has changed it."""
 
 from __future__ import annotations
 
@@ -36,17 +36,17 @@ def hash_of(data: bytes) -> str:
 
 
 def seal_after(line: bytes) -> bytes:
-    """The closing line. It holds nothing else, so that no byte of it can change unnoticed."""
+    """Return the closing line. It holds only a hash, so that no byte can change unnoticed."""
     return dumps({"type": "seal", "prev": hash_of(line)})
 
 
 @dataclass(frozen=True)
 class Trace:
-    """All that a model saw and said in one episode."""
+    """A trace holds all that a model saw and said in one episode."""
 
     lines: Sequence[bytes] = field(repr=False)
     path: Path | None = field(default=None, compare=False)
-    """Where it was written to or read from, if anywhere."""
+    """This is the file that the trace was written to or read from, if there is one."""
 
     @classmethod
     def read(cls, path: Path | str) -> Trace:
@@ -81,7 +81,7 @@ class Trace:
 
     @cached_property
     def events(self) -> list[Json]:
-        """Each line as a dict with a `type`. A damaged line has the type `unreadable`."""
+        """These are the lines as dicts, each with a `type`. A damaged line's is `unreadable`."""
         return [_parse(line) for line in self.lines]
 
     def of_type(self, *types: str) -> list[Json]:
@@ -89,7 +89,7 @@ class Trace:
 
     @property
     def outcome(self) -> Json | None:
-        """How the episode ended, unless the trace stops before that."""
+        """This says how the episode ended. It is `None` if the trace stops before the end."""
         last = (_parse(line) for line in self.lines[-2:])
         return next((event for event in last if event["type"] == "outcome"), None)
 
@@ -99,16 +99,16 @@ class Trace:
 
     @cached_property
     def views(self) -> list[Picture]:
-        """The pictures that the model was shown, by their view number."""
+        """These are the pictures that the model was shown, in the order of their view numbers."""
         return pictures_of(parse_as(Shown, each, "A picture") for each in self.of_type("picture"))
 
     @cached_property
     def record(self) -> Record:
-        """Internal: the lines as typed events. Raises `InputError` if they are not."""
+        """These are the lines as typed events. A damaged trace raises `InputError`."""
         return Record.parse(self.events, str(self.path or "the trace"))
 
     def first_break(self) -> int | None:
-        """The number, from 1, of the first line at which the hash chain breaks."""
+        """Return the first line, counted from 1, at which the hash chain breaks, or `None`."""
         for index, event in enumerate(self.events):
             if event["type"] == "unreadable":
                 return index + 1
@@ -142,7 +142,7 @@ def _parse(line: bytes) -> Json:
 
 
 def read_ends(path: Path) -> tuple[Start, Outcome] | None:
-    """A sealed trace's first line and outcome, without reading the pictures between them."""
+    """Return a sealed trace's first line and outcome, without reading the pictures between them."""
     try:
         with path.open("rb") as file:
             start, size = _parse(file.readline()), file.seek(0, 2)

@@ -1,4 +1,4 @@
-"""Comparing a trace with its replay.
+"""This module compares a trace with its replay.
 
 Each field of an event is an *input*, which replay is given; *wording*, which another edition may
 put otherwise; or a *fact*. Facts are compared over the keys that were recorded, at every depth, so
@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 class Difference:
     kind: str
     line: int
-    """In the recorded trace, from 1."""
+    """This is the line of the recorded trace, counted from 1."""
     message: str
 
 
@@ -43,13 +43,13 @@ class _Line(NamedTuple):
 
     @property
     def has_facts(self) -> bool:
-        """Another edition may note more repairs, and say more or less to the model."""
+        """This is false for repairs and reminders, of which another release may write more."""
         facts = self.facts
         return facts["type"] != "repair" and (facts.get("role") != "user" or bool(facts["views"]))
 
 
 def compare(recorded: Trace, again: Trace, same_edition: bool) -> tuple[Difference | None, bool]:
-    """The first difference, and whether the wording differs. A stopped episode is not finished."""
+    """Return the first difference, if there is one, and whether the wording differs."""
     before, after, outcome = list(_lines(recorded)), list(_lines(again)), recorded.record.outcome
     stopped = not outcome or (isinstance(outcome, Failed) and outcome.cause not in _BY_REPLIES)
     if stopped and outcome:
@@ -68,7 +68,7 @@ def compare(recorded: Trace, again: Trace, same_edition: bool) -> tuple[Differen
 
 
 def holds(recorded: Any, now: Any) -> bool:
-    """Whether all that was recorded is still so. A key that has been added since is no change."""
+    """Return whether all that was recorded is still so. A key that was added is no change."""
     if isinstance(recorded, dict) and isinstance(now, dict):
         return all(key in now and holds(value, now[key]) for key, value in recorded.items())
     if isinstance(recorded, list) and isinstance(now, list):
@@ -123,7 +123,7 @@ def _describe(
 
 
 def _only_numbers_differ(one: object, other: object) -> bool:
-    """The same sentence with other numbers is no rewording."""
+    """Return whether the texts are the same but for their numbers, which is no rewording."""
     return _NUMBER.sub("0", json_text(one)) == _NUMBER.sub("0", json_text(other))
 
 

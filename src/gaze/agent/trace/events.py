@@ -1,4 +1,4 @@
-"""A type for each line of a trace.
+"""Each line of a trace has a type here.
 
 A field that a later release adds must have a default, so that earlier traces still parse. A field
 whose default is `None` is left out of the line when it is `None`.
@@ -25,7 +25,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class CaseName:
-    """Which episode of a run a trace is."""
+    """This says which episode of a run a trace records."""
 
     id: str
     repeat: int
@@ -48,7 +48,7 @@ class EpisodeSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Start:
-    """With no `task`, the case failed before any model was asked."""
+    """This opens a trace. If it has no `task`, the case failed before a model was asked."""
 
     type: ClassVar = "start"
     format: str = FORMAT
@@ -67,7 +67,7 @@ class Start:
     edition: str | None = None
     """A digest of the loop's own wording."""
     revisions: Mapping[str, int] = field(default_factory=dict)
-    """Of the viewer tools, the opening views and the readers. One that is not listed is 1."""
+    """These are the revisions of the tools and the readers. Whatever is not listed is at 1."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Shown:
     label: str
     panels: tuple[Panel, ...]
     data: str | None = field(default=None, repr=False)
-    """Base64, the first time that a picture is shown."""
+    """This holds the picture as base64, but only the first time that it is shown."""
     mime_type: str | None = None
     alterations: tuple[str, ...] | None = None
     """This is `None` in a trace that does not record them."""
@@ -89,7 +89,7 @@ class Shown:
 class Message:
     type: ClassVar = "message"
     message: Json
-    """In Chat Completions form, with each picture as `{"type": "picture", "view": N}`."""
+    """It is in Chat Completions form, with each picture as `{"type": "picture", "view": N}`."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class ToolRan:
 
 @dataclass(frozen=True)
 class Decision:
-    """What users' code decided."""
+    """This records what one of the user's hooks decided."""
 
     type: ClassVar = "decision"
     hook: Literal["should_continue", "validate_response"]
@@ -163,7 +163,6 @@ class Answered:
     models: Sequence[str] | None = None
     """The models that the replies say they came from."""
     warnings: Sequence[str] | None = None
-    """Those of the replies' logs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,7 +196,7 @@ _KINDS: dict[str, Any] = {kind.type: kind for kind in get_args(Event)}
 
 
 def parse_event(line: Json, where: str = "An event") -> Event | None:
-    """`None` for the seal, and for a line that is not JSON, which the hash chain reports."""
+    """Return a line as an event. The seal and lines that are not JSON give `None`."""
     if line["type"] in ("seal", "unreadable"):
         return None
     if (kind := _KINDS.get(line["type"])) is None:

@@ -1,14 +1,14 @@
-"""The lines of a trace that is being written, without a second copy of each picture."""
+"""A trace that is being written keeps its lines without a second copy of each picture."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, overload
 
 Line: TypeAlias = bytes | tuple[bytes, str, bytes]
-"""Whole, or cut around a picture's base64, which the episode holds anyway."""
+"""A line is kept whole, or in three parts of which the middle is a picture's shared base64."""
 
 
 def compact(line: bytes, base64: str | None) -> Line:
-    """Always a copy, as orjson's buffer is many times the size of its text."""
+    """Return a copy of a line to keep, as the buffer that orjson returns is much larger."""
     if base64 and (at := line.rfind(b'"data":"') + 8) and line.startswith(base64.encode(), at):
         return line[:at], base64, line[at + len(base64.encode()) :]
     return bytes(memoryview(line))
@@ -19,7 +19,7 @@ def _whole(line: Line) -> bytes:
 
 
 class Lines(Sequence[bytes]):
-    """Stands for the tuple of its lines."""
+    """This behaves as a tuple of whole lines, and joins each line when it is asked for."""
 
     def __init__(self, lines: Iterable[Line]) -> None:
         self._lines = tuple(lines)

@@ -1,4 +1,4 @@
-"""A parsed trace. Whatever one of its events refers to is known to be there."""
+"""A `Record` is a parsed trace, in which all that an event refers to is known to exist."""
 
 from __future__ import annotations
 
@@ -31,12 +31,11 @@ E = TypeVar("E", bound=Event)
 class Record:
     start: Start
     steps: Sequence[Event] = field(repr=False)
-    """Every event after the start."""
     seconds: float
 
     @classmethod
     def parse(cls, lines: Sequence[Json], name: str) -> Record:
-        """Raises `InputError` unless the lines form an episode, or the beginning of one."""
+        """Raise `InputError` unless the lines form an episode, or the beginning of one."""
         parsed = (parse_event(line, f"Line {n} of {name}") for n, line in enumerate(lines, 1))
         start, *steps = list(filter(None, parsed)) or [Start()]
         if not isinstance(start, Start):
@@ -56,7 +55,7 @@ class Record:
 
     @property
     def outcome(self) -> Outcome | None:
-        """How the episode ended, unless the trace stops before that."""
+        """This says how the episode ended. It is `None` if the trace stops before the end."""
         last = self.steps[-1] if self.steps else None
         return last if isinstance(last, Answered | Failed) else None
 
@@ -66,13 +65,12 @@ class Record:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """One for each of `regions`."""
         answer = self.outcome.answer if isinstance(self.outcome, Answered) else {}
         return findings_in(answer, self.regions, self.start.images)
 
     @property
     def usage(self) -> Usage:
-        """Summed from the replies, as a trace that is cut off has no total."""
+        """This is summed from the replies, because a trace that was cut off has no total."""
         return reduce(Usage.__add__, (reply.log for reply in self.all(Reply)), Usage())
 
     def _faults(self) -> Iterator[str]:

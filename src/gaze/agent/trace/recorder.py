@@ -1,4 +1,4 @@
-"""Writing a trace as things happen."""
+"""The recorder writes a trace as things happen."""
 
 import time
 import uuid
@@ -15,16 +15,16 @@ from gaze.core.types import Picture
 from gaze.core.util.values import Json, dumps, loads
 
 Listener: TypeAlias = Callable[[Json], object]
-"""Called with each event as it is recorded."""
+"""A listener is called with each event as it is recorded."""
 Sink: TypeAlias = Callable[[bytes], object]
-"""Called with each line, which has no line end."""
+"""A sink is called with each line, without its line end."""
 
 _FEW_FILES = 100
 _SEAL = b'{"type":"seal"'
 
 
 class FileSink:
-    """Appends each line to a file, unbuffered.
+    """This appends each line to a file, unbuffered.
 
     Hundreds of episodes may be waiting on a model, so the file stays open between lines only
     while the process has few others open, which a low descriptor shows.

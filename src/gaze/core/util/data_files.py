@@ -1,4 +1,4 @@
-"""Reading the TOML files that ship inside the package."""
+"""This module reads the TOML files that ship inside the package."""
 
 import tomllib
 from functools import cache

@@ -1,4 +1,4 @@
-"""Sorting items into groups."""
+"""This module sorts items into groups."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar

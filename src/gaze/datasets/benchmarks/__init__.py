@@ -1,1 +1,1 @@
-"""The built-in benchmarks, with one module for each."""
+"""Each built-in benchmark has a module here."""

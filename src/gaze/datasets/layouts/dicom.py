@@ -1,4 +1,4 @@
-"""DICOM series with a SEG or an RTSTRUCT, in any nesting of folders.
+"""This layout finds DICOM series with a SEG or an RTSTRUCT, in any nesting of folders.
 
 A mask belongs to the series that it cites. Where anonymisation has broken that link, it belongs to
 the nearest series in its frame of reference or, failing that, in its study.
@@ -130,7 +130,8 @@ def entries_of(files: Iterable[Path]) -> list[DicomEntry]:
 
 
 def _references(path: Path) -> tuple[set[str], set[str], list[str]]:
-    """The series and frames of reference that a mask cites, and the names of its structures."""
+    """Return the series and frames of reference that a mask cites, and the names of its
+    structures."""
     import pydicom
 
     with reading(str(path)):

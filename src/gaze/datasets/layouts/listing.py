@@ -22,7 +22,7 @@ class Listing:
     taken: set[Path] = field(default_factory=set)
     """The files that belong to this layout, whether or not a row names them."""
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """Names, by the reason."""
+    """These are the names of what was left out, under the reason for it."""
     notes: list[str] = field(default_factory=list)
 
     def add(
@@ -77,7 +77,7 @@ def _is_content(entry: os.DirEntry[str]) -> bool:
 
 
 def natural(text: str) -> list[str | int]:
-    """A key that sorts slice 2 before slice 10."""
+    """Return a key that sorts slice 2 before slice 10."""
     parts = re.split(r"(\d+)", text.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 

@@ -1,1 +1,1 @@
-"""Findings against true lesions, in three dimensions. `docs/metrics.md` has the definitions."""
+"""This package compares findings with true lesions in 3D, as `docs/metrics.md` defines."""

@@ -1,4 +1,4 @@
-"""Deciding which true lesion each finding is of.
+"""This module decides which true lesion each finding refers to.
 
 The truth is a list of findings: either placed boxes, or one that has a mask of all the lesions.
 
@@ -50,7 +50,7 @@ class _Overlap(NamedTuple):
 
 @dataclass(frozen=True)
 class _Voxels:
-    """The voxels of a location, whose centres are worked out once for all the findings."""
+    """This holds a location's voxels, and works out their centres once for all the findings."""
 
     location: Location
     mask: Mask

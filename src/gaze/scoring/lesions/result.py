@@ -1,4 +1,4 @@
-"""What comparing a prediction with a case's lesions found. It is all that the metrics need."""
+"""A `Match` is the result of comparing a prediction with lesions. Metrics need nothing else."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """One finding, or one component of a predicted mask."""
+    """A claim is one finding, or one component of a predicted mask."""
 
     kind: Literal["hit", "false", "ignored"]
-    """One that repeats another's lesion, or is of a speck, is ignored."""
+    """A claim is ignored if its lesion was already found, or is too small to count."""
     score: float
     lesion: int | None = None
     iou: float = 0.0
-    """Of its 3D box with that lesion's."""
+    """This is the IoU of its 3D box with that lesion's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +23,9 @@ class Match:
     found: Sequence[int] = ()
     """The lesions that were detected."""
     ious: Sequence[Sequence[float]] = ()
-    """If the truth is placed boxes: each finding's IoU with each, on the slices that they share."""
+    """This has each finding's IoU with each placed true box, on the slices that they share."""
     volume_error: float | None = None
     volume_error_ml: float | None = None
     dice: float | None = None
-    """`None` if nothing was outlined."""
+    """This is `None` if nothing was outlined."""
     hd95_mm: float | None = None

@@ -1,4 +1,4 @@
-"""Masks and boxes as regions of space: their parts, overlaps and distances."""
+"""This module treats masks and boxes as regions of space, with parts, overlaps and distances."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -15,7 +15,7 @@ Solid: TypeAlias = Extent | VoxelGrid
 
 LEAST_ML = 0.05
 LEAST_VOXELS = 10
-"""Smaller components are specks, not lesions. The second is for images with no position."""
+"""Smaller components are specks, not lesions. Voxels are counted if there is no position."""
 _ROUNDING = 1e-3
 
 

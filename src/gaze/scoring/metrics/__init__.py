@@ -1,4 +1,4 @@
-"""The standard metrics. `docs/metrics.md` defines each one."""
+"""This package computes the standard metrics. `docs/metrics.md` defines each one."""
 
 from gaze.scoring.metrics.answers import answer_matches, is_closed, token_f1
 from gaze.scoring.metrics.metric import Metric, Weights, mean_of

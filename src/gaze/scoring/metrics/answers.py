@@ -1,4 +1,4 @@
-"""Scores for questions. The truth and the reply are each read as a label, and must be equal."""
+"""To score a question, the truth and the reply are each read as a label, and compared."""
 
 import math
 import re
@@ -40,13 +40,13 @@ def is_closed(case: Case) -> bool:
 
 
 def answer_matches(case: Case, reply: str) -> bool:
-    """Whether a reply gives the case's answer and no other."""
+    """Return whether a reply gives the case's answer and no other."""
     truth, said, _ = _read(case, reply)
     return said == truth
 
 
 def token_f1(reply: str, truth: str) -> float:
-    """Returns the F1 of the texts' words, without articles. A denied word is a different word."""
+    """Return the F1 of the texts' words, without articles. A denied word is a different word."""
     return overlap_f1(_tokens(plain_text(without_thinking(reply))), _tokens(plain_text(truth)))
 
 
@@ -63,7 +63,7 @@ def answer_scores(case: Case, prediction: Prediction | None) -> dict[str, float]
 
 
 def macro_f1(rows: Sequence[Row]) -> Metric:
-    """Returns the mean F1 over classes, of which there is one for each distinct true answer."""
+    """Return the mean F1 over classes, of which there is one for each distinct true answer."""
     asked = [index for index, row in enumerate(rows) if given(row.case.answer)]
     labels = [_read(rows[index].case, _reply(rows[index].prediction)) for index in asked]
     classes = {name: n for n, name in enumerate(dict.fromkeys(truth for truth, _, _ in labels))}
@@ -96,7 +96,7 @@ def _read(case: Case, reply: str) -> tuple[str, str | None, bool]:
 
 @lru_cache(maxsize=65536)
 def _labels(answer: str, choices: tuple[str, ...], reply: str) -> tuple[str, str | None, bool]:
-    """Returns the truth's label, the reply's if it has one, and whether they are free text."""
+    """Return the truth's label, the reply's if it has one, and whether they are free text."""
     if (choices or _is_lettered(answer)) and (truth := _option_label(answer, choices)):
         both = truth in VERDICTS and len(verdicts_in(stated_answer(reply))) > 1
         return truth, None if both else _option_label(reply, choices), False
@@ -112,19 +112,19 @@ def _labels(answer: str, choices: tuple[str, ...], reply: str) -> tuple[str, str
 
 
 def _verdict_of(answer: str) -> str | None:
-    """Returns yes, no or maybe if an answer says only that. Spreadsheets write TRUE and FALSE."""
+    """Return yes, no or maybe if an answer says only that. Spreadsheets write TRUE and FALSE."""
     found = words(plain_text(answer))
     return found[0] if len(found) == 1 and found[0] in VERDICTS else _BOOLEANS.get(found)
 
 
 def _is_lettered(answer: str) -> bool:
-    """Whether the answer is option letters, for a question that lists its options itself."""
+    """Return whether the answer is option letters, for a question that lists its options itself."""
     picked = letters(stated_answer(answer))
     return picked is not None and max(picked) < 10
 
 
 def _option_label(text: str, choices: tuple[str, ...]) -> str | None:
-    """Returns the names of the options that a text picks, joined into one label."""
+    """Return the names of the options that a text picks, joined into one label."""
     options = option_texts(choices)
     names = [
         " ".join(option) if options.count(option) == 1 else choice.strip()

@@ -1,4 +1,4 @@
-"""Localisation: per-image AP, hit rate, counts, and the same for a box drawn without looking."""
+"""This module scores boxes, and scores a box drawn without looking as a baseline."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
 
 @dataclass(frozen=True, slots=True)
 class _Overlaps:
-    """One image's predicted boxes, most confident first, against its true ones."""
+    """This holds the IoUs of an image's predicted boxes, surest first, with its true ones."""
 
     truths: int
     scores: Sequence[float]
@@ -69,7 +69,7 @@ class _Overlaps:
 
 @lru_cache(maxsize=1024)
 def _average_precision(truths: int, hits: tuple[bool, ...]) -> float:
-    """The mean, over 11 levels of recall, of the best precision at that level or above."""
+    """Return the mean, over 11 levels of recall, of the best precision at that level or above."""
     if not truths:
         return float(not hits)
     ranks = [rank for rank, hit in enumerate(hits, 1) if hit]
@@ -80,7 +80,7 @@ def _average_precision(truths: int, hits: tuple[bool, ...]) -> float:
 
 
 def _ious(case: Case, prediction: Prediction, index: int) -> Sequence[float]:
-    """Of one predicted box with each true one. A true box that has a place counts only there."""
+    """Return a predicted box's IoU with each true one. A placed box counts only in its place."""
     if prediction.match and prediction.match.ious:
         return prediction.match.ious[index]
     said = prediction.findings[index]
@@ -118,7 +118,7 @@ def box_f1(case: Case, prediction: Prediction | None, threshold: float) -> float
 
 
 def box_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
-    """The metrics that pool boxes across images, and the blind baseline."""
+    """Return the metrics that pool boxes across images, and the blind baseline."""
     boxed = [row.case for row in rows if row.case.boxes is not None]
     if not boxed:
         return {}

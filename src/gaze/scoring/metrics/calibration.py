@@ -1,4 +1,4 @@
-"""How well stated confidence foretells being right. Lower is better.
+"""Calibration is how well stated confidence foretells being right. Lower scores are better.
 
 A failure, or an answer with no confidence, has the largest error there is, 1, and shares no bin
 with other rows. Placed in a bin it could cancel their under-confidence, and failing would help.
@@ -18,7 +18,7 @@ _BINS = 10
 
 
 def outcome(scores: Mapping[str, float]) -> float | None:
-    """Whether the thing that a case's confidence is about was right."""
+    """Return whether the thing that a case's confidence is about was right."""
     return next((scores[name] for name in OUTCOMES if name in scores), None)
 
 
@@ -36,7 +36,7 @@ def brier(confidence: float | None, right: float) -> float:
 
 
 def calibration_error(rows: Sequence[Row], outcomes: Sequence[float | None]) -> Metric | None:
-    """Returns the expected calibration error, or `None` if no answer states a confidence."""
+    """Return the expected calibration error, or `None` if no answer states a confidence."""
     applies, gaps = np.zeros(len(rows)), np.zeros(len(rows))
     bins = np.full(len(rows), _BINS, np.intp)
     answered = False

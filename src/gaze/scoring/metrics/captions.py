@@ -1,4 +1,4 @@
-"""Scores for captions: the words that they share with the truth, and whether they say the same."""
+"""Captions are scored on the words that they share with the truth, and on what they say."""
 
 import math
 
@@ -18,7 +18,7 @@ COUNTS = 14
 
 
 def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float]:
-    """Scores one caption. A metric is left out if the true caption has no term of its kind."""
+    """Score one caption. A metric is left out if the true caption has no term of its kind."""
     caption = _caption(prediction)
     said, true = words(caption), words(truth)
     scores = {"meteor": meteor(said, true), "rouge_l": rouge_l(said, true)}
@@ -34,7 +34,7 @@ def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float
 
 
 def caption_counts(truth: str, prediction: Prediction | None) -> list[int]:
-    """Returns what a row adds to the pooled metrics: BLEU's counts, then `abnormal_f1`'s."""
+    """Return what a row adds to the pooled metrics: BLEU's counts, then `abnormal_f1`'s."""
     caption = _caption(prediction)
     # A missing caption counts as the truth's length of wrong words. As an empty one it would
     # cost only the brevity penalty, which long captions elsewhere cancel.
@@ -49,7 +49,7 @@ def caption_counts(truth: str, prediction: Prediction | None) -> list[int]:
 
 
 def caption_metrics(counts: Weights) -> dict[str, Metric]:
-    """Pools the `caption_counts` of all rows. A row with no true caption has zeros."""
+    """Pool the `caption_counts` of all rows. A row with no true caption has zeros."""
     if not counts.any():
         return {}
     *of_bleu, found, errors, applies, _ = counts.T.copy()

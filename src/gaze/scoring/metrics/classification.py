@@ -1,4 +1,4 @@
-"""Sensitivity, specificity, F1, AUROC and AUPRC, for each label and averaged over the labels.
+"""This module computes sensitivity, specificity, F1, AUROC and AUPRC, by label and on average.
 
 Probabilities are sorted once, into levels. Any weights then need only a count of the positives and
 negatives at each level, which is made for all labels at once and shared by all of these metrics.
@@ -35,7 +35,7 @@ class _Labels:
         self._last: tuple[bytes, dict[str, list[float]]] = (b"", {})
 
     def values(self, weights: Weights) -> dict[str, list[float]]:
-        """Returns each metric's value for each label, or NaN where it has none."""
+        """Return each metric's value for each label, or NaN where it has none."""
         if (last := self._last)[0] != (key := weights.tobytes()):
             self._last = last = key, self._compute(np.concatenate([weights] * len(self.names)))
         return last[1]
@@ -57,7 +57,7 @@ class _Labels:
         return {kind: each.tolist() for kind, each in found.items()}
 
     def _areas(self, weights: Weights, negatives: Weights) -> tuple[Weights, Weights]:
-        """Returns each label's rightly ordered pairs (a tie is half) and its sum of precisions."""
+        """Return each label's rightly ordered pairs (a tie is half) and its sum of precisions."""
         starts, sizes = self._starts, self._sizes
         above, tied, true = _sums(self._bins, weights, int(sizes.sum()), 3)
         true[starts + sizes - 1] = 0
@@ -73,7 +73,7 @@ class _Labels:
         return np.add.reduceat(pairs, starts), np.add.reduceat(precisions, starts)
 
     def metric(self, kind: str, label: int | None = None) -> Metric:
-        """Returns the metric of one label, or its mean over the labels that have a value."""
+        """Return the metric of one label, or its mean over the labels that have a value."""
         labels = slice(None) if label is None else slice(label, label + 1)
         outcomes = self.outcomes[labels]
         if len(outcomes) == 1 and kind in ("sensitivity", "specificity"):
@@ -103,7 +103,7 @@ def classification_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
 
 
 def confusion(rows: Sequence[Row]) -> Json:
-    """Returns each label's four counts and, if a case has just one true label, the whole matrix."""
+    """Return each label's four counts and, if a case has just one true label, the whole matrix."""
     if not any(calls := calls_of(rows)):
         return {}
     counts = {name: dict.fromkeys(_OUTCOMES, 0) for name in _names(calls)}
@@ -131,7 +131,7 @@ def confusion(rows: Sequence[Row]) -> Json:
 
 
 def _sums(bins: NDArray[np.intp], weights: Weights, rows: int, columns: int) -> list[Weights]:
-    """Adds up the weight in each bin of a table, and returns the table's columns."""
+    """Add up the weight in each bin of a table, and returns the table's columns."""
     return list(np.bincount(bins, weights, rows * columns).reshape(rows, columns).T)
 
 
@@ -144,7 +144,7 @@ def _with_no(yes: Call) -> dict[str, Call]:
 
 
 def _outcome(call: Call | None) -> int:
-    """Returns a call's index in `_OUTCOMES`, or 4 if the truth is not known."""
+    """Return a call's index in `_OUTCOMES`, or 4 if the truth is not known."""
     if call is None:
         return 4
     right = call.said == call.true
@@ -152,7 +152,7 @@ def _outcome(call: Call | None) -> int:
 
 
 def _levels(calls: Sequence[Call | None]) -> tuple[Weights, int]:
-    """Returns a bin for each row, and the number of distinct probabilities among the positives.
+    """Return a bin for each row, and the number of distinct probabilities among the positives.
 
     With those in falling order, bin 3k + 1 holds the negatives at the k-th, 3k + 2 the positives
     there, and 3k the negatives between it and the one before. With no probability, a negative

@@ -1,4 +1,4 @@
-"""COCO's average precision, for images that each count a whole number of times.
+"""This module computes COCO's average precision, with a whole-number weight for each image.
 
 COCO ranks all boxes by score, with ties in the order of the images. An image's boxes of one
 score therefore stay together, as a *run*, and an image of weight 3 puts each of its runs into
@@ -20,7 +20,7 @@ _RECALLS = np.linspace(0, 1, 101)
 
 
 class Detections(NamedTuple):
-    """How many boxes an image has, and the predicted ones, most confident first."""
+    """This holds an image's number of true boxes, and its predicted ones, surest first."""
 
     truths: int
     scores: Sequence[float]
@@ -43,7 +43,7 @@ def coco_ap(images: Sequence[Detections | None]) -> Metric:
     mixed = bool(misses.any())
 
     def curve(weights: Weights) -> tuple[Weights, Weights]:
-        """Hits and misses so far, wherever precision can peak."""
+        """Return hits and misses so far, wherever precision can peak."""
         copies = weights[row]
         above = np.cumsum(copies * all_misses)[scoring]
         copies = copies[scoring]
@@ -74,7 +74,7 @@ def coco_ap(images: Sequence[Detections | None]) -> Metric:
 def _ranked_boxes(
     images: Sequence[Detections | None],
 ) -> tuple[NDArray[np.intp], Weights, NDArray[np.bool_]]:
-    """Each box's image, its score and whether it is a hit."""
+    """Return each box's image, its score and whether it is a hit."""
     places: list[int] = []
     scores: list[float] = []
     hits: list[bool] = []

@@ -1,4 +1,4 @@
-"""Scores for diagnoses: whether the truth is named, and how varied the names are."""
+"""Diagnoses are scored on whether they name the truth, and on how varied they are."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def diagnosis_scores(
 
 
 def match_of(row: Row) -> DiagnosisMatch | None:
-    """Returns the first of a row's first five diagnoses that matches."""
+    """Return the first of a row's first five diagnoses that matches."""
     truth = row.case.diagnosis
     for rank, name in enumerate(_first_five(row.prediction), 1):
         if given(truth) and (why := why_matched(name, truth, row.matching)):

@@ -1,4 +1,4 @@
-"""What a case's truth and a prediction each say about the labels of a classification."""
+"""This module reads what the truth and a prediction say about each label of a classification."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ THRESHOLD = 0.5
 
 
 class Call(NamedTuple):
-    """The truth and the prediction for one label of one case."""
+    """A call holds the truth and the prediction for one label of one case."""
 
     true: bool
     said: bool | None
@@ -26,7 +26,7 @@ class Call(NamedTuple):
 
 
 def calls_of(rows: Sequence[Row]) -> list[dict[str, Call]]:
-    """Returns each row's calls. If no case has labels, a yes/no question has the label `yes`."""
+    """Return each row's calls. If no case has labels, a yes/no question has the label `yes`."""
     if any(row.case.classes for row in rows):
         return [_label_calls(row.case, row.prediction, row.matching) for row in rows]
     # If a diagnosis is asked for too, the confidence is about the diagnosis and not the answer.
@@ -37,7 +37,7 @@ def calls_of(rows: Sequence[Row]) -> list[dict[str, Call]]:
 def label_scores(
     case: Case, prediction: Prediction | None, matching: MatchOptions
 ) -> dict[str, float]:
-    """Scores one case that may have several true labels."""
+    """Score one case that may have several true labels."""
     if not (calls := _label_calls(case, prediction, matching)):
         return {}
     hits = sum(call.true and call.said is True for call in calls.values())
@@ -101,7 +101,7 @@ def _label(name: str, case: Case, matching: MatchOptions) -> str | None:
 
 @lru_cache(maxsize=65536)
 def _label_among(name: str, classes: tuple[str, ...], matching: MatchOptions) -> str | None:
-    """Returns the label with this spelling, or else the narrowest one that the name matches."""
+    """Return the label with this spelling, or else the narrowest one that the name matches."""
     found = [each for each in classes if _fold(each) == _fold(name)]
     found = found or [each for each in classes if diagnosis_matches(name, each, matching)]
     narrowest = [a for a in found if all(diagnosis_matches(a, b, matching) for b in found)]

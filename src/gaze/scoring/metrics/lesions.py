@@ -1,4 +1,4 @@
-"""Lesions in volumes: detection, extent, volume and outline. A failed case has found nothing."""
+"""Lesions are scored on detection, extent, volume and outline. A failed case finds nothing."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from gaze.scoring.metrics.metric import Metric, Weights, dot, mean_of
 from gaze.scoring.prediction import Prediction, Row
 
 NO_SURFACE_MM = 374.0
-"""BraTS 2023's HD95 where just one of two masks is empty: the diagonal of its volumes."""
+"""BraTS 2023 gives this HD95, the diagonal of its volumes, if just one of two masks is empty."""
 SIZES_ML = {"small": (0, 0.5), "medium": (0.5, 5), "large": (5, math.inf)}
 _FALSE_PER_SCAN = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8])
 
@@ -41,7 +41,7 @@ def lesion_scores(case: Case, prediction: Prediction | None) -> dict[str, float]
 
 
 def lesion_metrics(rows: Sequence[Row]) -> dict[str, Metric]:
-    """Those that pool lesions across cases."""
+    """Return the metrics that pool lesions across cases."""
     if not any(row.case.lesions for row in rows):
         return {}
     cases = [(row.case.lesions or (), match_of(row.prediction)) for row in rows]
@@ -67,7 +67,7 @@ def has_outlines(rows: Sequence[Row]) -> bool:
 
 
 def match_of(prediction: Prediction | None) -> Match:
-    """Only a case with no lesion has none, so its findings are all false."""
+    """Return a prediction's match. A case without lesions stores none, as all is false there."""
     if prediction is None:
         return Match()
     scores = prediction.scores or [1.0] * len(prediction.boxes)
@@ -75,7 +75,7 @@ def match_of(prediction: Prediction | None) -> Match:
 
 
 def ranked_claims(match: Match) -> list[tuple[float, int, bool]]:
-    """Each claim's score, the lesions that it finds, and whether it is false."""
+    """Return each claim's score, the lesions that it finds, and whether it is false."""
     marks = [(c.score, int(c.kind == "hit"), c.kind == "false") for c in match.claims]
     # One component of a mask may join several lesions.
     joined = len(match.found) - sum(hits for _, hits, _ in marks)
@@ -111,7 +111,7 @@ def _ratio(above: Sequence[int], below: Sequence[int]) -> Metric:
 
 
 def _froc(cases: Sequence[tuple[int, Match] | None]) -> Metric:
-    """The mean of the sensitivities that LUNA16's seven rates of false positives allow."""
+    """Return the mean of the sensitivities that LUNA16's seven rates of false positives allow."""
     marks = [
         (score, row, hits, false)
         for row, case in enumerate(cases)

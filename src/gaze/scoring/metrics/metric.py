@@ -21,7 +21,7 @@ _PIECE = 10_000
 @dataclass(frozen=True)
 class Metric:
     compute: Callable[[Weights], float]
-    """NaN where no row that it applies to has any weight."""
+    """This returns NaN if no row that the metric applies to has any weight."""
     per_case: Weights | None = None
     """Each row's own value (NaN where it has none), if the metric is their mean."""
     share: bool = True
@@ -33,7 +33,7 @@ class Metric:
 
 
 def dot(one: Weights, other: Weights) -> float:
-    """`one @ other`, in pieces that OpenBLAS works out on the calling thread.
+    """Return `one @ other`, computed in pieces so that OpenBLAS stays on the calling thread.
 
     For a longer one it wakes its threads, which then spin between the bootstrap's many short
     calls, and add in an order that depends on the number of cores.
@@ -45,7 +45,7 @@ def dot(one: Weights, other: Weights) -> float:
 
 
 def mean_of(values: Sequence[float | None] | Weights, *, share: bool = True) -> Metric:
-    """The mean of a value for each row, over the rows that have one."""
+    """Return the mean of a value for each row, over the rows that have one."""
     per_case = np.asarray(values, np.float64)  # None becomes NaN
     if (finite := np.isfinite(per_case)).all():
         applies, filled = _ones(len(per_case)), per_case
@@ -61,5 +61,5 @@ def mean_of(values: Sequence[float | None] | Weights, *, share: bool = True) -> 
 
 @lru_cache(maxsize=1)
 def _ones(count: int) -> Weights:
-    """Shared by the means, so that it stays in the processor's cache through a bootstrap."""
+    """Return one array for all the means, so that it stays in the CPU's cache in a bootstrap."""
     return np.ones(count)

@@ -1,4 +1,4 @@
-"""BLEU, METEOR and ROUGE-L, equal to the last digit to sacreBLEU's, NLTK's and rouge-score's.
+"""BLEU, METEOR and ROUGE-L here equal sacreBLEU's, NLTK's and rouge-score's to the last digit.
 
 The counting is done here because theirs takes several times as long, and ROUGE-L's fills a table
 of one text's length by the other's. sacreBLEU is slow to import, so it loads at first use.
@@ -17,7 +17,7 @@ _ALPHA, _BETA, _GAMMA = 0.9, 3.0, 0.5
 
 
 def bleu_counts(caption: str, truth: str) -> list[int]:
-    """Counts the matching n-grams for n from 1 to 4, then all n-grams, then the two lengths."""
+    """Count the matching n-grams for n from 1 to 4, then all n-grams, then the two lengths."""
     said, true = _tokens(caption), _tokens(truth)
     matched = [0] * _ORDERS
     for n in range(_ORDERS):
@@ -32,7 +32,7 @@ def bleu_counts(caption: str, truth: str) -> list[int]:
 
 
 def bleu(counts: list[int]) -> float:
-    """Computes corpus BLEU from the sums of `bleu_counts`."""
+    """Compute corpus BLEU from the sums of `bleu_counts`."""
     from sacrebleu.metrics.bleu import BLEU
 
     if not counts[9]:
@@ -42,7 +42,7 @@ def bleu(counts: list[int]) -> float:
 
 
 def meteor(said: Sequence[str], true: Sequence[str]) -> float:
-    """Computes METEOR, pairing equal words from the end and then words with equal stems."""
+    """Compute METEOR, pairing equal words from the end and then words with equal stems."""
     partners: dict[int, int] = {}
     for form in (str.lower, porter_stem):
         free: dict[str, list[int]] = {}
@@ -62,7 +62,7 @@ def meteor(said: Sequence[str], true: Sequence[str]) -> float:
 
 
 def rouge_l(said: Sequence[str], true: Sequence[str]) -> float:
-    """Computes the F1 of the longest common subsequence, holding each row of its table as bits."""
+    """Compute the F1 of the longest common subsequence, holding each row of its table as bits."""
     places: dict[str, int] = {}
     for at, word in enumerate(true):
         places[word] = places.get(word, 0) | 1 << at
@@ -77,7 +77,7 @@ def rouge_l(said: Sequence[str], true: Sequence[str]) -> float:
 
 
 def _tokens(text: str) -> list[str]:
-    """Splits a text as sacreBLEU does. No rule reaches across a space, so words can be cached."""
+    """Split a text as sacreBLEU does. No rule reaches across a space, so words can be cached."""
     return list(chain.from_iterable(map(_splitter(), text.rstrip().split(" "))))
 
 

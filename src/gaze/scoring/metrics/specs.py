@@ -1,4 +1,4 @@
-"""What is known of each metric besides its value. The standard ones are listed in `specs.toml`."""
+"""A `MetricSpec` describes a metric. The standard ones are listed in `specs.toml`."""
 
 from dataclasses import dataclass, replace
 
@@ -37,13 +37,13 @@ def of_label(metric: str, label: str) -> str:
 
 
 def label_in(name: str) -> str | None:
-    """Returns the label in a name such as "auroc:Edema", or `None` if the name has none."""
+    """Return the label in a name such as "auroc:Edema", or `None` if the name has none."""
     metric, _, label = name.partition(":")
     return label if label and metric in PER_LABEL else None
 
 
 def spec_of(name: str) -> MetricSpec:
-    """Describes a standard metric, one with a judge's verdicts, or a benchmark's own score."""
+    """Describe a standard metric, one with a judge's verdicts, or a benchmark's own score."""
     if name in SPECS:
         return SPECS[name]
     if label := label_in(name):

@@ -1,4 +1,4 @@
-"""Which metrics a set of rows has, and in what order they are read."""
+"""This module decides which metrics a set of rows has, and in what order."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from gaze.scoring.text.words import given
 def case_scores(
     case: Case, prediction: Prediction | None, matching: MatchOptions = STRICT
 ) -> dict[str, float]:
-    """One case's value for each metric that is a mean. `None` is a failure."""
+    """Return one case's value for each metric that is a mean. No prediction means a failure."""
     scores = lesion_scores(case, prediction) if case.truth_id or case.lesions == () else {}
     if case.boxes is not None:
         scores |= box_scores(case, prediction)
@@ -53,7 +53,7 @@ def case_scores(
 
 @dataclass(frozen=True)
 class RowValues:
-    """What is slow to work out for each row, kept for all the subgroups that the row is in."""
+    """This keeps what is slow to work out for each row, for all the subgroups that it is in."""
 
     scores: Mapping[str, Weights]
     """Each of `case_scores`, with NaN for a row that lacks it."""
@@ -82,7 +82,7 @@ class RowValues:
 
 
 def metrics_of(rows: Sequence[Row], values: RowValues | None = None) -> dict[str, Metric]:
-    """Every standard metric that the rows' truth allows, then the mean of each of their scores."""
+    """Return the standard metrics that the truth allows, then the means of the rows' own scores."""
     values = values or RowValues.of(rows)
     means = values.scores.keys() - (set() if has_outlines(rows) else {"dice", "hd95_mm"})
     found = {n: mean_of(values.scores[n], share=SPECS[n].share) for n in SPECS if n in means}

@@ -1,4 +1,4 @@
-"""Places in the body, and which lies in which. They are listed in `data/anatomy.toml`."""
+"""This module knows which place in the body lies in which, from `data/anatomy.toml`."""
 
 from functools import cache
 
@@ -19,25 +19,25 @@ _DIVISIONS = list(map(vocabulary, _TABLE["divisions"]))
 
 @cache
 def enclosing(sites: frozenset[str]) -> frozenset[str]:
-    """Returns the sites together with every place that one of them lies in."""
+    """Return the sites together with every place that one of them lies in."""
     return sites.union(*(enclosing(_PARENTS[site]) for site in sites))
 
 
 @cache
 def _narrowest(sites: frozenset[str]) -> frozenset[str]:
-    """Drops tissues, and places that enclose another site: a "frontal brain" lesion is frontal."""
+    """Drop tissues, and places that enclose another site: a "frontal brain" lesion is frontal."""
     places = sites - TISSUES
     return places.difference(*(enclosing(_PARENTS[site]) for site in places))
 
 
 def overlap(some: frozenset[str], others: frozenset[str]) -> bool:
-    """Whether a site of one set lies in a site of the other, or either set gives no place."""
+    """Return whether a site of one set lies in a site of the other, or a set gives no place."""
     some, others = _narrowest(some), _narrowest(others)
     return not some or not others or bool(some & enclosing(others) or others & enclosing(some))
 
 
 def far_apart(some: frozenset[str], others: frozenset[str]) -> bool:
-    """Whether two sets of sites cannot describe one lesion. Neighbours in the brain can."""
+    """Return whether two sets of sites cannot describe one lesion. Neighbours in the brain can."""
     if overlap(some, others):
         return False
     ours, theirs = enclosing(some), enclosing(others)

@@ -1,4 +1,4 @@
-"""What a caption says: how the image was made, its clinical terms, and whether it is abnormal."""
+"""This module reads a caption's modality, its clinical terms, and whether it is abnormal."""
 
 import re
 from functools import lru_cache
@@ -30,13 +30,13 @@ def modality_terms(caption: str) -> frozenset[str]:
 
 
 def clinical_terms(caption: str) -> frozenset[Term]:
-    """Returns the words that carry meaning, apart from modalities, numbers and single letters."""
+    """Return the words that carry meaning, apart from modalities, numbers and single letters."""
     return frozenset(term for term in signed_terms(_join_axial(caption)) if _is_clinical(term.word))
 
 
 @lru_cache(maxsize=16)
 def is_abnormal(caption: str) -> bool | None:
-    """Whether a caption affirms a finding. It is `None` if it speaks of no finding or "normal"."""
+    """Return whether a caption affirms a finding, or `None` if it names none and not "normal"."""
     claims = {
         denied if word in _NORMAL else not denied
         for word, denied in signed_terms(caption)
@@ -46,7 +46,7 @@ def is_abnormal(caption: str) -> bool | None:
 
 
 def agreement(caption: str, truth: str) -> float | None:
-    """Returns the F1 of the two captions' claims, or `None` if the truth makes none.
+    """Return the F1 of the two captions' claims, or `None` if the truth makes none.
 
     It is 0 if only one of them is normal, and is reduced if a term or the side is contradicted.
     """
@@ -86,5 +86,5 @@ def _is_clinical(word: str) -> bool:
 
 @lru_cache(maxsize=16)
 def _join_axial(caption: str) -> str:
-    """Makes one word of "extra-axial", which is a place in the head and not a plane."""
+    """Make one word of "extra-axial", which is a place in the head and not a plane."""
     return _COMPARTMENT.sub(r"\1axial", caption)

@@ -1,4 +1,4 @@
-"""Dividing the standard words of a diagnosis into clauses, at its connectives and marks."""
+"""This module divides the standard words of a diagnosis into clauses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Clause:
 
 
 def split_clauses(words: Sequence[str]) -> list[Clause]:
-    """Keeps brackets with the clause before them, and reads brackets inside them as commas."""
+    """Split into clauses. Brackets stay with the clause before them, and inner ones are commas."""
     clauses, depth = [Clause(";")], 0
     inside: list[str] = []
     for word in words:
@@ -43,7 +43,7 @@ def split_clauses(words: Sequence[str]) -> list[Clause]:
 
 
 def _starts_finding(before: Sequence[str], word: str) -> bool:
-    """Whether a word starts a second finding, as "right" does in "left cyst right infarct"."""
+    """Return whether a word starts a second finding, like "right" in "left cyst right infarct"."""
     if not before or not is_noun(before[-1]):
         return False
     groups = (*EXCLUSIVE_GROUPS, ORGANS)

@@ -1,4 +1,4 @@
-"""The standard words of a diagnosis, which have one spelling for each term, site, grade and cue.
+"""This module gives each term, site, grade and cue of a diagnosis one standard spelling.
 
 The ontology's names are stored in these words, so run `scripts/write_mondo.py` after a change here.
 """
@@ -29,7 +29,7 @@ _NOT_IN_KEYS = FILLERS | PREPOSITIONS | MARKS | {"with", "and", "dueto"}
 
 
 def standard_words(text: str) -> tuple[str, ...]:
-    """Returns the standard words of a text, with the marks that divide it."""
+    """Return the standard words of a text, with the marks that divide it."""
     # The items of a numbered list are alternatives.
     text, is_list = _FIRST_ITEM.subn(": ", fold(text), count=1)
     if is_list:
@@ -46,12 +46,12 @@ def standard_words(text: str) -> tuple[str, ...]:
 
 
 def key_of(words: Iterable[str]) -> str:
-    """Returns the ontology's key for a name, which is the same for every order of its words."""
+    """Return the ontology's key for a name, which is the same for every order of its words."""
     return " ".join(sorted(set(words) - _NOT_IN_KEYS))
 
 
 def _with_standard_numbers(words: tuple[str, ...]) -> list[str]:
-    """Makes numerals Arabic, joins a grade to its number, and tells the letter A from "a"."""
+    """Make numerals Arabic, join a grade to its number, and tell the letter A from "a"."""
     if _MAY_BE_NUMBERED.isdisjoint(words):
         return list(words)
     found: list[str] = []

@@ -1,4 +1,4 @@
-"""The key by which distinct diagnoses are counted. Whether one is right is for `matching`.
+"""This module gives the key by which distinct diagnoses are counted. It decides no match.
 
 A run's identity includes how many cases share each key, so a change here makes stored runs differ.
 """
@@ -21,7 +21,7 @@ _NO_INITIAL = vocabulary(_TABLE["not_in_initials"])
 
 @lru_cache(maxsize=65536)
 def normalise_diagnosis(text: str) -> str:
-    """Returns a key that spellings of one diagnosis share. It is empty only for blank text."""
+    """Return a key that spellings of one diagnosis share. It is empty only for blank text."""
     text = _RANK.sub("", text)
     text = _without_restatements(text) if "(" in text else text
     found = terms(_PREAMBLE.sub("", " ".join(words(text))))
@@ -33,7 +33,7 @@ def normalise_diagnosis(text: str) -> str:
 
 
 def _without_restatements(text: str) -> str:
-    """Removes brackets that only repeat the name, or give its initials."""
+    """Remove brackets that only repeat the name, or give its initials."""
     name = set(_SYNONYMS(terms(_ASIDE.sub(" ", text))))
     initials = "".join(word[0] for word in words(text.partition("(")[0]) if word not in _NO_INITIAL)
 

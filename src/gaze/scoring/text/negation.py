@@ -1,4 +1,4 @@
-"""What an English text affirms, denies or only doubts. The cues are in `data/negation.toml`.
+"""This module reads what English text affirms, denies or doubts, by `data/negation.toml`.
 
 A cue such as "no" denies what follows it, and one such as "is absent" denies what came before. How
 far a cue reaches depends on the kind of text, so this module has three parts:
@@ -71,7 +71,7 @@ class Term(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def signed_terms(text: str) -> tuple[Term, ...]:
-    """Returns the terms of prose. Every cue becomes the term "no", so that wordings agree."""
+    """Return the terms of prose. Every cue becomes the term "no", so that wordings agree."""
     found: list[Term] = []
     for clause in filter(None, _CLAUSE_END.split(fold(text))):
         clause = _DENIES_PREVIOUS.sub(f" {_BACKWARD} ", _NOT_A_DENIAL.sub(" ", clause))
@@ -87,7 +87,7 @@ def _affirmed(word: str) -> Term:
 
 
 def _split_at_commas(clause: str) -> Iterator[Sequence[str]]:
-    """Yields the terms between commas, but keeps a list together as far as its last "or"."""
+    """Yield the terms between commas, but keeps a list together as far as its last "or"."""
     if "," not in clause:
         yield from [terms(clause)] if _WORD_CHARACTER.search(clause) else []
         return
@@ -126,14 +126,14 @@ def _sign_words(phrase: Sequence[str]) -> list[Term]:
 
 
 def _starts_place(phrase: Sequence[str], index: int) -> bool:
-    """Whether a place starts here. "No enhancement of the lesion" says that there is a lesion."""
+    """Return whether a place starts here. "No enhancement of the lesion" affirms a lesion."""
     if index < 2 or phrase[index] != "the" or phrase[index - 1] not in _PLACE_STARTS:
         return False
     return phrase[index - 2] not in _BEFORE_DENIED_THING
 
 
 def _follows(cue: int | None, index: int, *, within: int) -> bool:
-    """Whether a word belongs to the cue itself, as in "not show" and "not consistent with"."""
+    """Return whether a word belongs to the cue, as in "not show" and "not consistent with"."""
     return cue is not None and index - cue <= within
 
 
@@ -157,7 +157,7 @@ _ROLES = {"with": "with", "dueto": "cause", "after": "past", "no": "denied", "or
 
 
 def resolved_clauses(words: Sequence[str]) -> list[Clause]:
-    """Returns the clauses that have words, each linked by the cue that is about it."""
+    """Return the clauses that have words, each linked by the cue that is about it."""
     clauses = split_clauses(words)
     kept: list[Clause] = []
     pending = ""
@@ -190,7 +190,7 @@ def resolved_clauses(words: Sequence[str]) -> list[Clause]:
 
 
 def role_of(link: str, previous: str, *, after_name: bool) -> str:
-    """Returns a clause's role, given its link and the role of the clause before it."""
+    """Return a clause's role, given its link and the role of the clause before it."""
     if link in LIST_LINKS and previous in ("denied", "past"):
         return previous
     if link in (",", "and", "/", "likely") and previous in ("with", "cause"):
@@ -203,19 +203,19 @@ def role_of(link: str, previous: str, *, after_name: bool) -> str:
 
 
 def opposed_by_prefix(some: frozenset[str], others: frozenset[str]) -> bool:
-    """Whether a word of either set denies one of the other, as "unruptured" does "ruptured"."""
+    """Return whether a word of one set denies one of the other, as "unruptured" does."""
     pairs = ((some, others), (others, some))
     return any(no + word in b for a, b in pairs for word in a for no in _DIAGNOSIS_PREFIXES)
 
 
 def _is_bare_link(clause: Clause) -> bool:
-    """Whether a clause says nothing itself. Brackets after a denial only give its reason."""
+    """Return whether a clause says nothing itself. Brackets after a denial only give its reason."""
     is_denial = clause.link in ("no", "unsure")
     return FILLERS.issuperset(clause.words) and (is_denial or not clause.brackets)
 
 
 def _retracts(brackets: Sequence[str]) -> bool:
-    """Whether brackets take back what they follow, as "(unlikely)" does."""
+    """Return whether brackets take back what they follow, as "(unlikely)" does."""
     if len(brackets) == 1 and brackets[0] in _FINAL_DENIALS:
         return True
     clauses = split_clauses(brackets)
@@ -237,5 +237,5 @@ NO_VERDICT = re.compile(any_of(_TABLE["patterns"]["option"]["no_verdict"]))
 
 
 def without_doubted_clauses(text: str) -> str:
-    """Removes from lower-case text each clause that only mentions something, or doubts it."""
+    """Remove from lower-case text each clause that only mentions something, or doubts it."""
     return _REPLY_CLAUSE.sub(lambda found: "" if DOUBTS_OPTION.search(found[0]) else found[0], text)

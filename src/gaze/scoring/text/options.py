@@ -1,4 +1,4 @@
-"""Reading a reply to a closed question: yes or no, or options by letter or by text."""
+"""This module reads a reply to a closed question: yes or no, or options by letter or text."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ Options = Sequence[tuple[str, ...]]
 
 
 def verdict(reply: str) -> str | None:
-    """Returns yes, no or maybe, if a reply gives only that one, at its start or as a clause."""
+    """Return yes, no or maybe, if a reply gives only that one, at its start or as a clause."""
     text = fold(stated_answer(reply))
     if len(found := verdicts_in(text)) != 1 or NO_VERDICT.search(text):
         return None
@@ -46,7 +46,7 @@ def verdict(reply: str) -> str | None:
 
 
 def verdicts_in(text: str) -> frozenset[str]:
-    """Returns the verdicts that a text gives. The "no" of "with no lesion" is not one."""
+    """Return the verdicts that a text gives. The "no" of "with no lesion" is not one."""
     found = set(words(text)[:1])
     for clause in map(words, _CLAUSE_END.split(fold(text))):
         following = zip(clause, (*clause[1:], "or"), strict=False)
@@ -55,7 +55,7 @@ def verdicts_in(text: str) -> frozenset[str]:
 
 
 def letters(text: str) -> frozenset[int] | None:
-    """Returns the options in a text of nothing but letters, such as "A, C" or "['A', 'C']"."""
+    """Return the options in a text of nothing but letters, such as "A, C" or "['A', 'C']"."""
     found = [w for w in words(text) if w not in _BESIDE_LETTERS]
     if found and "/" not in text and all(len(w) == 1 and w in ascii_lowercase for w in found):
         return frozenset(map(ascii_lowercase.index, found))
@@ -63,7 +63,7 @@ def letters(text: str) -> frozenset[int] | None:
 
 
 def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
-    """Returns the terms of each choice, without its letter if they all come lettered in order."""
+    """Return the terms of each choice, without its letter if they all come lettered in order."""
     choices = list(map(plain_text, choices))
     marked = [_OPENING_LETTER.match(choice) for choice in choices]
     pairs = zip(marked, ascii_lowercase, strict=False)
@@ -73,7 +73,7 @@ def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def chosen(reply: str, options: Options) -> frozenset[int] | None:
-    """Returns the options that a reply picks, or `None` if it picks none or hedges."""
+    """Return the options that a reply picks, or `None` if it picks none or hedges."""
     text, marked = find_answer(reply)
     if marked and (whole := terms(plain_text(without_thinking(reply)))) in options:
         return frozenset({options.index(whole)})
@@ -89,7 +89,7 @@ def chosen(reply: str, options: Options) -> frozenset[int] | None:
 
 
 def _pick_before_reason(text: str, options: Options) -> frozenset[int] | None:
-    """Reads a reply such as "B, as A would not enhance", whose reason may name other options."""
+    """Read a reply such as "B, as A would not enhance", whose reason may name other options."""
     if not (reason := _REASON.search(text[:500])):
         return None
     rest = fold(text[reason.end() :]).strip()
@@ -107,7 +107,7 @@ def _pick(text: str, options: Options) -> frozenset[int] | None:
 
 
 def _pick_in_list(text: str, options: Options) -> frozenset[int] | None:
-    """Reads a list of options, each given by its letter, its text or both."""
+    """Read a list of options, each given by its letter, its text or both."""
     picked = set()
     for part in filter(str.strip, _SEPARATOR.split(text)):
         if terms(part) in options:
@@ -125,7 +125,7 @@ def _pick_in_list(text: str, options: Options) -> frozenset[int] | None:
 
 
 def _pick_in_sentence(text: str, options: Options) -> frozenset[int] | None:
-    """Reads a sentence that gives one option and points to no other."""
+    """Read a sentence that gives one option and points to no other."""
     if options and VERDICTS.issuperset(" ".join(option) for option in options):
         word = verdict(text)
         return frozenset({options.index((word,))}) if word and (word,) in options else None
@@ -151,7 +151,7 @@ def _names_another_letter(match: re.Match[str]) -> bool:
 
 
 def _affirmed_options(text: str, options: Options) -> frozenset[int]:
-    """Returns the options that a text affirms, unless one only occurs inside a longer one."""
+    """Return the options that a text affirms, unless one only occurs inside a longer one."""
     affirmed = fold(text)
     # An option such as "possible glioma" has a cue in its own text, and must not be removed.
     if not any(DOUBTS_OPTION.search(" ".join(option)) for option in options):

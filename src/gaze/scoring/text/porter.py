@@ -1,4 +1,4 @@
-"""The Porter stemmer, by which METEOR pairs words. Its suffix rules are in `data/porter.toml`.
+"""METEOR pairs words by the Porter stemmer, whose suffix rules are in `data/porter.toml`.
 
 A word's shape has "c" for each consonant and "v" for each vowel. Porter measures the length of a
 stem by m, the number of times that "vc" occurs in its shape.
@@ -25,7 +25,7 @@ _CONDITIONS: dict[str, Callable[[str], bool]] = {
 
 @lru_cache(maxsize=65536)
 def porter_stem(word: str) -> str:
-    """Returns the stem that NLTK's stemmer gives in its default mode."""
+    """Return the stem that NLTK's stemmer gives in its default mode."""
     table, stem = _read_table("porter"), word.lower()
     if len(word) <= 2 or stem in table["irregular"]:
         return str(table["irregular"].get(stem, stem))
@@ -44,7 +44,7 @@ def _replace_suffix(word: str, rules: Mapping[str, Mapping[str, str]]) -> str:
 
 
 def _mend(stem: str) -> str:
-    """Undoes the change in spelling that "-ed" or "-ing" brought, as in "dilated" or "hopping"."""
+    """Undo the change in spelling that "-ed" or "-ing" brought, as in "dilated" or "hopping"."""
     if stem.endswith(("at", "bl", "iz")):
         return f"{stem}e"
     if stem[-2:] == 2 * stem[-1] and _shape(stem).endswith("c"):
@@ -65,6 +65,6 @@ def _measure(stem: str) -> int:
 
 
 def _is_short(stem: str) -> bool:
-    """Whether a stem ends in a short syllable, as "hop" and "us" do."""
+    """Return whether a stem ends in a short syllable, as "hop" and "us" do."""
     shape = _shape(stem)
     return shape == "vc" or (shape.endswith("cvc") and stem[-1] not in "wxy")

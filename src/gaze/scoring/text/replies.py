@@ -1,4 +1,4 @@
-"""Finding the answer in a reply. The wordings that mark one are in `data/replies.toml`."""
+"""This module finds the answer in a reply, by the wordings in `data/replies.toml`."""
 
 import re
 import unicodedata
@@ -34,19 +34,19 @@ def without_thinking(reply: str) -> str:
 
 
 def plain_text(text: str) -> str:
-    """Removes markup, and writes each sign as a word so that it counts in a comparison."""
+    """Remove markup, and write each sign as a word so that it counts in a comparison."""
     text = _TAG.sub(" ", unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
     text = _spell_signs(_EMPHASIS.sub(r"\2", text).strip())
     return re.sub(r"[^\S\n]+", " ", _MARKUP.sub(" ", text)).strip() or text
 
 
 def stated_answer(reply: str) -> str:
-    """Returns the last answer that a reply marks as such, or all of it if it marks none."""
+    """Return the last answer that a reply marks as such, or all of it if it marks none."""
     return find_answer(reply)[0]
 
 
 def find_answer(reply: str) -> tuple[str, bool]:
-    """Returns a reply's answer, and whether the reply marked it as its answer."""
+    """Return a reply's answer, and whether the reply marked it as its answer."""
     reply = without_thinking(reply)
     enclosed = [each for each in _ENCLOSED.finditer(reply) if (each[1] or each[2] or "").strip()]
     if enclosed:
@@ -60,19 +60,19 @@ def find_answer(reply: str) -> tuple[str, bool]:
 
 
 def free_text_label(text: str) -> str:
-    """Returns a label that two wordings of a short answer share."""
+    """Return a label that two wordings of a short answer share."""
     found = _LEAD_IN.sub("", " ".join(words(text)))
     return " ".join(word for word in _SYNONYMS(terms(found)) if word != "the") or found
 
 
 def _as_own_clause(found: re.Match[str]) -> str:
-    """Starts a clause at the marker in "on reflection the answer is C", unless it is doubted."""
+    """Start a clause at the marker in "on reflection the answer is C", unless it is doubted."""
     before = found.string[max(0, found.start() - 100) : found.start()]
     clause = re.split(r"[.!?\n,;:]", before)[-1]
     return found[0] if DOUBTS_MARKER.search(clause) else f"; {found[0]}"
 
 
 def _text_after(marker: re.Pattern[str], text: str) -> str:
-    """Returns what follows the last marker that has anything after it."""
+    """Return what follows the last marker that has anything after it."""
     ends = [found.end() for found in marker.finditer(text)]
     return next(filter(None, (text[end:].strip() for end in reversed(ends))), "")

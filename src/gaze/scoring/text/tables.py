@@ -1,4 +1,4 @@
-"""Reading the tables of the `data` folder. The header of each file says what it holds."""
+"""This module reads the tables in `data`. The header of each file says what it holds."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,17 +15,17 @@ def read_table(name: str) -> dict[str, Any]:
 
 
 def phrases_in(listed: str) -> list[str]:
-    """Splits a list that has commas between its phrases."""
+    """Split a list that has commas between its phrases."""
     return [phrase.strip() for phrase in listed.split(",")]
 
 
 def any_of(patterns: Iterable[str]) -> str:
-    """Joins regular expressions into one that matches any of them."""
+    """Join regular expressions into one that matches any of them."""
     return f"(?:{'|'.join(patterns)})"
 
 
 class Rewrites:
-    """Applies a table's rewrites to a text, one after another."""
+    """This applies a table's rewrites to a text, one after another."""
 
     def __init__(self, rows: Iterable[Mapping[str, str]], flags: int = 0) -> None:
         self._rows = [

@@ -1,4 +1,4 @@
-"""The part that each standard word plays in the name of a disease.
+"""This module says what part each standard word plays in the name of a disease.
 
 `data/word_classes.toml` lists the words of each class, and says what they have in common.
 """
@@ -45,10 +45,10 @@ INTRACRANIAL_KEYS: list[str] = _TABLE["ontology"]["intracranial"]
 
 @lru_cache(maxsize=65536)
 def is_noun(word: str) -> bool:
-    """Whether a word names a disease or a finding, and does not only describe one."""
+    """Return whether a word names a disease or a finding, and does not only describe one."""
     return word in _NOUNS or bool(_DISEASE_ENDING.search(word))
 
 
 def is_specific(word: str) -> bool:
-    """Whether a noun is a diagnosis that competes with others."""
+    """Return whether a noun is a diagnosis that competes with others."""
     return is_noun(word) and not (word in VAGUE or word in EFFECTS or word in CLASSES)

@@ -1,4 +1,4 @@
-"""Splitting text of any script into words, and the forms in which words are compared."""
+"""This module splits text of any script into words, in the forms in which they are compared."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ _FIXED_FORMS: dict[str, str] = _TABLE["exceptions"] | {
 
 
 def given(text: str | None) -> TypeGuard[str]:
-    """Whether there is a text, and it is not blank."""
+    """Return whether there is a text, and it is not blank."""
     return bool(text and not text.isspace())
 
 
 def fold(text: str) -> str:
-    """Makes a text lower case, opens up contractions, and drops the accents of Latin letters."""
+    """Make a text lower case, opens up contractions, and drops the accents of Latin letters."""
     text = unicodedata.normalize("NFKC", text).casefold()
     if not text.isascii():
         text = _LATIN_ACCENT.sub("", unicodedata.normalize("NFD", text))
@@ -47,14 +47,14 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def words(text: str) -> tuple[str, ...]:
-    """Returns the words and numbers of a text or, if it has none, its symbols."""
+    """Return the words and numbers of a text or, if it has none, its symbols."""
     folded = fold(text)
     return tuple(_WORD.findall(folded) or folded.split())
 
 
 @lru_cache(maxsize=65536)
 def base_form(word: str) -> str:
-    """Gives one form to British and American spelling, singular and plural, "2.0" and "two"."""
+    """Give one form to British and American spelling, singular and plural, "2.0" and "two"."""
     if word in _FIXED_FORMS:
         return _FIXED_FORMS[word]
     if number := re.fullmatch(r"(-?)(\d*)\.(\d*)", word):
@@ -69,12 +69,12 @@ def base_form(word: str) -> str:
 
 @lru_cache(maxsize=65536)
 def stem(word: str) -> str:
-    """Returns what a medical noun and its adjective share, as "necrosis" and "necrotic" do."""
+    """Return what a medical noun and its adjective share, as "necrosis" and "necrotic" do."""
     return _SUFFIX.sub("", word)
 
 
 def terms(text: str) -> tuple[str, ...]:
-    """Returns the base form of each word of a text."""
+    """Return the base form of each word of a text."""
     return tuple(map(base_form, words(text)))
 
 
@@ -83,7 +83,7 @@ def vocabulary(text: str) -> frozenset[str]:
 
 
 class Synonyms:
-    """Replaces phrases with the name that they stand for, the longest phrase first."""
+    """This replaces phrases with the name that they stand for, the longest phrase first."""
 
     def __init__(self, names: Mapping[tuple[str, ...], tuple[str, ...]]) -> None:
         self._names = names
@@ -92,7 +92,7 @@ class Synonyms:
 
     @classmethod
     def of(cls, *tables: Mapping[str, str]) -> Synonyms:
-        """Reads tables that map each name to its other names, with commas between them."""
+        """Read tables that map each name to its other names, with commas between them."""
         rows = (row for table in tables for row in table.items())
         return cls({terms(p): terms(name) for name, rest in rows for p in (name, *rest.split(","))})
 
@@ -110,7 +110,7 @@ class Synonyms:
 
 
 def overlap_f1(predicted: Iterable[Hashable], truth: Iterable[Hashable]) -> float:
-    """Returns the F1 of two bags of items, or 0 if either is empty."""
+    """Return the F1 of two bags of items, or 0 if either is empty."""
     if isinstance(predicted, frozenset) and isinstance(truth, frozenset) and predicted:
         return 2 * len(predicted & truth) / (len(predicted) + len(truth))
     one, other = Counter(predicted), Counter(truth)

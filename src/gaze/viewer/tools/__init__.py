@@ -1,1 +1,1 @@
-"""Tools: how they are defined, the viewer that they act on, and the built-in ones."""
+"""This package defines tools, the viewer that they act on, and the built-in ones."""

@@ -1,4 +1,4 @@
-"""Reading a call's arguments, and mending those of the wrong JSON type."""
+"""This module reads a call's arguments, and mends those of the wrong JSON type."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,7 +22,7 @@ def arguments_of(call: ToolCall) -> Mapping[str, Any]:
 
 
 def mended(given: Mapping[str, Any], schema: Json) -> tuple[Json, list[str]]:
-    """The arguments as the tool gets them, and each change. A null is an argument left out."""
+    """Return the arguments as the tool gets them, and each change. A null counts as left out."""
     required, properties = schema.get("required", ()), schema.get("properties", {})
     arguments = {k: v for k, v in thaw(given).items() if v is not None or k in required}
     changes = []
@@ -36,7 +36,7 @@ def mended(given: Mapping[str, Any], schema: Json) -> tuple[Json, list[str]]:
 
 
 def repairs_of(call: ToolCall, tools: list[Json]) -> list[str]:
-    """What will be mended in a call. It needs only the tools' schemas, which a trace holds."""
+    """Return what will be mended in a call. This needs only the schemas, which a trace holds."""
     for tool in tools:
         match tool:
             case {"function": {"name": call.name, "parameters": dict(schema)}}:

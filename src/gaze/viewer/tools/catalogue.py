@@ -1,4 +1,4 @@
-"""Which tools are offered for which inputs, and which of them replay can run."""
+"""This module decides which tools are offered for which inputs, and which replay can run."""
 
 import difflib
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -22,7 +22,7 @@ SEGMENTING = frozenset({"segment_region", "segment_volume", "correct_outline"})
 
 @dataclass(frozen=True)
 class Offer:
-    """The tools of an episode."""
+    """These are the tools of an episode."""
 
     tools: tuple[Tool, ...] = ()
     built_in: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ def built_in_tools(
 
 
 class Catalogue:
-    """The built-in tools, and the user's own, which replace built-in ones of their name.
+    """This holds the built-in tools and the user's own, which replace any of the same name.
 
     Each list of tools is made once, and shared by all the episodes that have such images.
     """

@@ -1,4 +1,4 @@
-"""Where the model is looking, and how to reach another slice, plane or image from there."""
+"""The focus is where the model is looking. From it, tools reach other slices and images."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _THICK = 2.5
 
 @dataclass(frozen=True, eq=False)
 class Focus:
-    """The current view and the cursor. A move gives a new focus, so a failed call moves nothing."""
+    """This holds the view and the cursor. It is frozen, so a failed call moves nothing."""
 
     patient: Patient
     view: View

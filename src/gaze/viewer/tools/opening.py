@@ -1,4 +1,4 @@
-"""The pictures with which an episode opens."""
+"""This module draws the pictures with which an episode opens."""
 
 from collections.abc import Sequence
 from dataclasses import replace

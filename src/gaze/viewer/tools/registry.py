@@ -1,4 +1,4 @@
-"""The tools of one episode, and the one place where they are checked and run."""
+"""The registry holds the tools of one episode, and is the one place that checks and runs them."""
 
 import asyncio
 import base64
@@ -26,7 +26,7 @@ CHANGED_VIEWER = "edited_view"
 
 
 class ToolRegistry:
-    """Tools by name, with the viewer that they share."""
+    """A registry holds tools by name, with the viewer that they share."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class ToolRegistry:
         return list(self._tools)
 
     def get_tool_schemas(self) -> list[Json]:
-        """The tools as a Chat Completions request lists them."""
+        """Return the tools as a Chat Completions request lists them."""
         return [
             {
                 "type": "function",
@@ -107,7 +107,7 @@ class ToolRegistry:
         self._viewer, self._attached = viewer, literature
 
     async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
-        """A result for each of a model's calls, in order. A mistake is a result too.
+        """Return a result for each of a model's calls, in order. A mistake gives a result too.
 
         Tools that use the viewer run one after another, and the rest run beside them.
         """
@@ -163,7 +163,7 @@ class ToolRegistry:
         return result
 
     def _with_picture(self, result: ToolResult) -> ToolResult:
-        """Size up a custom tool's picture. It is sent as it came, unless it cannot be."""
+        """Add a custom tool's picture to its result. It is converted only if it cannot be sent."""
         viewer, label = self._viewer, f"made by {result.tool_name}"
         image = EncodedImage(result.image_base64 or "", result.image_mime_type or "")
         try:

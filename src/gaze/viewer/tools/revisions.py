@@ -1,4 +1,4 @@
-"""The revisions that a trace records. Replay runs something again only if its revision is today's.
+"""A trace records revisions. Replay runs something again only if its revision is today's.
 
 Add one to a revision whenever a release changes the pictures or the numbers that it gives. Whatever
 is not listed is at revision 1.

@@ -1,4 +1,4 @@
-"""The built-in tools that consult the literature.
+"""These built-in tools consult the literature.
 
 The model is not told of withheld hits: that a paper was held back is itself a clue.
 """
@@ -74,13 +74,13 @@ async def search_images(
 
 
 def create_search_tools(disabled_tools: Iterable[str] | None = None) -> list[Tool]:
-    """`search_web` and `search_images`, less those named."""
+    """Return `search_web` and `search_images`, less those named."""
     disabled = set(disabled_tools or ())
     return [tool for tool in _tools() if tool.name not in disabled]
 
 
 def outage_in(error: str | None, metadata: Mapping[str, object]) -> str | None:
-    """A search's error, if it was the service's fault and not the arguments'."""
+    """Return a search's error, if it was the service's fault and not the arguments'."""
     return error if "hits" in metadata else None
 
 
@@ -137,7 +137,7 @@ def _entry(number: int, hit: Hit, config: SearchConfig) -> str:
 
 
 def _excerpt(text: str, limit: int) -> str:
-    """The start and the end, where an abstract has its conclusion."""
+    """Return the start and the end, where an abstract has its conclusion."""
     if len(text) <= limit:
         return text
     end = limit * 2 // 5
@@ -145,5 +145,5 @@ def _excerpt(text: str, limit: int) -> str:
 
 
 def _inert(text: str) -> str:
-    """Text that can close no fence, and spell no tool call or chat template's token."""
+    """Return text that cannot close the quotation, or spell a tool call or a special token."""
     return re.sub(r"<(?=\s*/|[^\W\d]|[|\uff5c])", "\u2039", text)

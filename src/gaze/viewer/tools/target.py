@@ -1,4 +1,4 @@
-"""The place that a tool call is about, worked out before the tool runs.
+"""A `Target` is the place that a tool call is about. It is worked out before the tool runs.
 
 The paper's tools take their boxes and points on the current view. The others may take them on any
 picture of the episode, or on a tile of one. Either way a tool is given a `Target`: the view of the

@@ -1,4 +1,4 @@
-"""A tool as the model knows it."""
+"""A `Tool` is an action as the model knows it."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """What a setup knows of a tool."""
+    """This is what a setup knows of a tool."""
 
     name: str
     revision: int
@@ -27,7 +27,7 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class Tool:
-    """A named action. `execute(registry, **arguments)` is awaited once the arguments are checked.
+    """A tool is a named action. Its arguments are checked, and then `execute` is awaited.
 
     `parameters` maps each name to its JSON Schema. One without a `default` is required.
     """
@@ -70,7 +70,7 @@ class Tool:
         return hashlib.sha256(dumps(told)).hexdigest()[:16]
 
     def get_prompt_documentation(self, *, compact: bool = False) -> str:
-        """The tool in words: one line, or a paragraph with a line for each parameter."""
+        """Return the tool in words: one line, or a paragraph with a line for each parameter."""
         if compact:
             return f"- {self.name}({', '.join(self.parameters)}): {self.description}"
         if self.prompt_documentation is not None:

@@ -1,4 +1,4 @@
-"""The two sets of viewer tools, each cut down to what the images at hand can use.
+"""There are two sets of viewer tools. Each is cut down to what the images at hand can use.
 
 `tools` is the paper's set, to which volumes add their own. `viewer` is a few tools that each do
 more. The same functions serve both. A tool that is offered with the argument `view` takes its boxes
@@ -33,7 +33,7 @@ _SHAPES = ("box", "point")
 
 @dataclass(frozen=True)
 class ImageKinds:
-    """What the images of an episode have, which decides its tools. By default they have it all."""
+    """This says what the images have, which decides the tools. By default they have it all."""
 
     several: bool = True
     stacks: bool = True

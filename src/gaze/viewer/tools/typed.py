@@ -1,4 +1,4 @@
-"""Making a tool from a typed function.
+"""This module makes a tool from a typed function.
 
 The function's name, docstring and annotations are the only definition: the JSON Schema, the
 checks and the reference page all come from them. A parameter is described by a string in its
@@ -37,7 +37,7 @@ _ARGS_PARSER = GoogleParser([section for section in DEFAULT_SECTIONS if section.
 
 @dataclass(frozen=True)
 class Range:
-    """The bounds of a parameter: numbers, or the names of `ImageProcessingConfig` fields."""
+    """This bounds a parameter by numbers, or by the names of `ImageProcessingConfig` fields."""
 
     minimum: float | str
     maximum: float | str | None = None
@@ -95,7 +95,7 @@ def _supplied(kind: type, registry: ToolRegistry, at: Target | None) -> object:
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
-    """The tool's description, and each parameter's. Unparsable `Args:` stay in the former."""
+    """Return the descriptions of the tool and its parameters. Broken `Args:` stay in the first."""
     try:
         notes = {each.arg_name: each.description for each in _ARGS_PARSER.parse(text).params}
     except ParseError:
@@ -145,7 +145,7 @@ def _as_result(name: str, made: Any, viewer: Viewer) -> ToolResult:
 
 
 def _without_images(made: Any, images: list[Image | Pixels]) -> Any:
-    """What a function returned, with each picture in it moved to `images`."""
+    """Return what a function returned, with each picture in it moved to `images`."""
     if isinstance(made, Image) or (isinstance(made, np.ndarray) and made.ndim > 1):
         images.append(made)
         return "The picture follows."

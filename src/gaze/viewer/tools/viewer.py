@@ -1,4 +1,4 @@
-"""The viewer of one episode: its patient, where the model is looking, and what it has drawn."""
+"""An episode's viewer holds the patient, where the model is looking, and what it has drawn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Whether a prediction names the true diagnosis.
+"""This package decides whether a prediction names the true diagnosis.
 
 The lexicon turns each text into standard words. `statements` sorts them into the diagnosis, its
 other names, its causes, what comes with it and what is denied, each as one of the `phrases`.

@@ -1,4 +1,4 @@
-"""Whether one phrase names the disease of another, or a kind of that disease.
+"""This module decides whether one phrase names the disease of another, or a kind of it.
 
 Every word of the truth must be accounted for: the prediction has it, or the ontology says that the
 prediction is a kind of what the word names, or it is a detail that may be left out. The prediction
@@ -39,7 +39,7 @@ from gaze.scoring.text.word_classes import (
 
 
 def fits(said: Phrase, truth: Phrase, context: Words = NO_WORDS) -> str | None:
-    """Returns the reason why a phrase is the truth or a kind of it, or `None` if it is not.
+    """Return the reason why a phrase is the truth or a kind of it, or `None` if it is not.
 
     `context` holds the other words that the prediction affirms.
     """
@@ -70,7 +70,7 @@ def fits(said: Phrase, truth: Phrase, context: Words = NO_WORDS) -> str | None:
 
 
 def contradicts(one: Phrase, other: Phrase) -> bool:
-    """Whether two phrases differ in side, site, course, grade, type or the like."""
+    """Return whether two phrases differ in side, site, course, grade, type or the like."""
     for group in (group for group in EXCLUSIVE_GROUPS if not group.isdisjoint(other.all_words)):
         ours, theirs = (group.intersection(p.words) or p.all_words & group for p in (one, other))
         if ours and theirs and not ours <= theirs | (other.all_words & (group - other.details)):
@@ -88,7 +88,7 @@ def contradicts(one: Phrase, other: Phrase) -> bool:
 
 
 def related(one: Phrase, other: Phrase) -> bool:
-    """Whether either phrase is a kind of the other, whatever their details."""
+    """Return whether either phrase is a kind of the other, whatever their details."""
     return bool(
         one.ancestors.intersection(other.names.values())
         or other.ancestors.intersection(one.names.values())
@@ -103,12 +103,12 @@ def shares_a_word(words: Words, phrase: Phrase) -> bool:
 
 
 def says_more(said: Words, truth: Words) -> bool:
-    """Whether a prediction says anything specific that the truth does not."""
+    """Return whether a prediction says anything specific that the truth does not."""
     return bool(said - truth - VAGUE - enclosing(truth & SITES))
 
 
 def _has_main_noun(said: Phrase, truth: Phrase, covered: Words) -> bool:
-    """Whether the phrase itself, and not only its context, has the truth's noun."""
+    """Return whether the phrase itself, and not only its context, has the truth's noun."""
     if not (nouns := truth.nouns - VAGUE):
         heads = truth.core - VAGUE or truth.core or frozenset(truth.words)
         return any(head in covered or has_form(said.all_words, head) for head in heads)
@@ -121,7 +121,7 @@ def _has_main_noun(said: Phrase, truth: Phrase, covered: Words) -> bool:
 
 
 def _is_vaguer(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
-    """Whether the prediction drops a word that matters, and says nothing in its place."""
+    """Return whether the prediction drops a word that matters, and says nothing in its place."""
     dropped = frozenset(truth.words) - offered - covered - enclosing(said.sites) - TRIVIAL - VAGUE
     if len(truth.core - VAGUE) > 1 or said.sites - ORGANS:
         dropped -= SITES
@@ -139,7 +139,7 @@ def _is_vaguer(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> b
 
 
 def _may_omit(missing: Words, present: Words, said: Phrase, truth: Phrase, offered: Words) -> bool:
-    """Whether the missing words only describe a disease that the prediction has named."""
+    """Return whether the missing words only describe a disease that the prediction has named."""
     # The word before a class noun names the disease, as "colloid" does in "colloid cyst".
     if any(a in missing and b in CLASSES - truth.name_words for a, b in pairwise(truth.words)):
         return False
@@ -169,13 +169,13 @@ def _names_disease_or_type(word: str) -> bool:
 
 
 def _words_of_synonym(said: Phrase, truth: Phrase) -> Words:
-    """Returns the words with which a prediction gives another name for the truth's disease."""
+    """Return the words with which a prediction gives another name for the truth's disease."""
     same = (name for name, term in said.names.items() if term in truth.longest_names.values())
     return NO_WORDS.union(*(name for name in same if not name > truth.name_words))
 
 
 def _gives_needed_site(said: Phrase, truth: Phrase, covered: Words, offered: Words) -> bool:
-    """Whether the prediction gives the truth's site, or the truth is a diagnosis without it."""
+    """Return whether the prediction gives the truth's site, or the truth needs none."""
     missing = truth.sites - covered - enclosing(said.sites)
     if not missing or (missing == {"brain"} and not said.sites and said.is_intracranial):
         return True
@@ -199,7 +199,7 @@ def _gives_needed_site(said: Phrase, truth: Phrase, covered: Words, offered: Wor
 
 
 def _is_other_disease(said: Phrase, truth: Phrase) -> bool:
-    """Whether what the prediction adds makes it a list, or a different disease."""
+    """Return whether what the prediction adds makes it a list, or a different disease."""
     organs = enclosing(said.sites) & ORGANS
     if len(organs) > 1 + (organs == {"brain", "spine"}) and not organs <= enclosing(truth.sites):
         return True
@@ -225,5 +225,5 @@ def _is_other_disease(said: Phrase, truth: Phrase) -> bool:
 
 
 def _is_type_label(word: str) -> bool:
-    """Whether a word is a number or a letter, of the kind that tells hepatitis B from C."""
+    """Return whether a word is a number or a letter, of the kind that tells hepatitis B from C."""
     return word.isdigit() or word == LETTER_A or (len(word) == 1 and word.isascii())

@@ -1,4 +1,4 @@
-"""Deciding whether a whole prediction matches the true diagnosis, under a run's options."""
+"""This module decides whether a whole prediction matches the true diagnosis."""
 
 import hashlib
 import re
@@ -47,13 +47,13 @@ _words = lru_cache(maxsize=16384)(standard_words)
 
 
 def diagnosis_matches(predicted: str, truth: str, options: MatchOptions = STRICT) -> bool:
-    """Whether a prediction names the true diagnosis or a kind of it, and no other."""
+    """Return whether a prediction names the true diagnosis or a kind of it, and no other."""
     return why_matched(predicted, truth, options) is not None
 
 
 @lru_cache(maxsize=65536)
 def why_matched(predicted: str, truth: str, options: MatchOptions = STRICT) -> str | None:
-    """Returns the reason why a prediction matches the truth, or `None` if it does not."""
+    """Return the reason why a prediction matches the truth, or `None` if it does not."""
     predicted = without_thinking(predicted)
     if max(len(predicted), len(truth)) > MOST_CHARACTERS:
         return _SAME if predicted.split() == truth.split() != [] else None
@@ -74,7 +74,7 @@ def why_matched(predicted: str, truth: str, options: MatchOptions = STRICT) -> s
 
 
 def describe_matcher(options: MatchOptions) -> Json:
-    """Returns what a run's summary records of how its diagnoses were matched."""
+    """Return what a run's summary records of how its diagnoses were matched."""
     names = options.synonyms
     digest = hashlib.sha256(dumps(names)).hexdigest() if names else None
     versions = {"revision": REVISION, "ontology": f"Mondo {RELEASE}"}
@@ -84,7 +84,7 @@ def describe_matcher(options: MatchOptions) -> Json:
 def _truth_contains(
     name: str, true_name: str, said: Sequence[str], wanted: tuple[str, ...]
 ) -> bool:
-    """Whether the truth holds the prediction's words in a row, and does not deny them."""
+    """Return whether the truth holds the prediction's words in a row, and does not deny them."""
     meaningful = set(name.split()) - FILLERS - CONNECTIVES
     if len(meaningful) < 2 or f" {name} " not in f" {true_name} ":
         return False
@@ -93,7 +93,7 @@ def _truth_contains(
 
 
 def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | None:
-    """Looks for a phrase of the prediction that fits one of the truth, with nothing against it."""
+    """Look for a phrase of the prediction that fits one of the truth, with nothing against it."""
     if said_words == true_words:
         return _SAME if set(said_words) - MARKS else None
     said, truth = statement(said_words), statement(true_words)
@@ -134,7 +134,7 @@ def _reason(said_words: tuple[str, ...], true_words: tuple[str, ...]) -> str | N
 
 
 def _denial_reason(said: Statement, truth: Statement) -> str | None:
-    """Matches a truth that only denies, such as "no tumour", with a denial or with "normal"."""
+    """Match a truth that only denies, such as "no tumour", with a denial or with "normal"."""
     if not (denied := truth.of("denied")) or said.of("or") or said.further():
         return None
     if any(name.nouns != {"normal"} for name in said.names):
@@ -144,7 +144,7 @@ def _denial_reason(said: Statement, truth: Statement) -> str | None:
 
 
 def _main_diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
-    """Yields the phrases that can each stand for the whole statement."""
+    """Yield the phrases that can each stand for the whole statement."""
     if not found.names:
         return
     head, *beside = found.names
@@ -174,7 +174,7 @@ def _main_diagnoses(found: Statement, *, of_truth: bool) -> Iterator[Phrase]:
 def _is_complete(
     affirmed: Sequence[Phrase], context: Words, said: Statement, truth: Statement, matched: Phrase
 ) -> bool:
-    """Whether the prediction has the truth's second disease, cause and decisive details."""
+    """Return whether the prediction has the truth's second disease, cause and decisive details."""
 
     def has(finding: Phrase) -> bool:
         return finding is matched or any(fits(phrase, finding, context) for phrase in affirmed)
@@ -203,19 +203,19 @@ def _is_complete(
 
 
 def _is_lone_effect(truth: Statement) -> bool:
-    """Whether the truth is only a finding such as "effusion", which may come with any disease."""
+    """Return whether the truth is only a finding that any disease may bring, like "effusion"."""
     head = truth.names[0]
     return not truth.others and head.is_effect and head.core <= GENERIC - STANDALONE_EFFECTS
 
 
 def _has_own_name(phrase: Phrase) -> bool:
-    """Whether it is a disease with a name of its own, unlike "trauma" or "acute hydrocephalus"."""
+    """Return whether a disease has a name of its own, unlike "trauma" or "acute hydrocephalus"."""
     own = phrase.name_words.difference(GENERIC, SITES, OPTIONAL, *EXCLUSIVE_GROUPS)
     return bool(own) and not all(map(mondo().is_general, phrase.longest_names.values()))
 
 
 def _hedges(said: Statement, matched: Phrase, true: Sequence[Phrase]) -> bool:
-    """Whether the prediction offers another diagnosis as well."""
+    """Return whether the prediction offers another diagnosis as well."""
 
     def is_true(phrase: Phrase) -> bool:
         explains = phrase.is_tumor_syndrome and matched.is_lesion
@@ -237,7 +237,7 @@ def _hedges(said: Statement, matched: Phrase, true: Sequence[Phrase]) -> bool:
 
 
 def _disagree(said: Statement, truth: Statement) -> bool:
-    """Whether either text denies a finding of the other, or changes its side, site or cause."""
+    """Return whether one text denies the other's finding, or changes its side, site or cause."""
     ours, theirs = [*said.names, *said.further()], [*truth.names, *truth.further()]
     if any(fits(true, denied) for denied in said.of("denied") for true in theirs):
         return True

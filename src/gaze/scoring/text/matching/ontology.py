@@ -1,4 +1,4 @@
-"""The names and is-a links of the Mondo Disease Ontology. `scripts/write_mondo.py` builds them."""
+"""This module loads the Mondo Disease Ontology, which `scripts/write_mondo.py` prepares."""
 
 import lzma
 from functools import cache, cached_property
@@ -22,14 +22,14 @@ class Ontology:
         return f"{label} (MONDO:{number:0>7})"
 
     def above(self, term: int) -> frozenset[int]:
-        """Returns a term together with every term that it is a kind of."""
+        """Return a term together with every term that it is a kind of."""
         if term not in self._above:
             parents = map(int, self._rows[term][2].split())
             self._above[term] = frozenset({term}).union(*map(self.above, parents))
         return self._above[term]
 
     def is_general(self, term: int) -> bool:
-        """Whether a term lies above the level of body systems, and so says nothing."""
+        """Return whether a term lies above the level of body systems, and so says nothing."""
         return len(self.above(term)) <= 3
 
     @cached_property

@@ -1,4 +1,4 @@
-"""One disease as a text names it, and what the ontology knows of it."""
+"""A `Phrase` is one disease as a text names it, with what the ontology knows of it."""
 
 from dataclasses import dataclass
 from functools import cached_property

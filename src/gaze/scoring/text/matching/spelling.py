@@ -1,4 +1,4 @@
-"""Recognising a word of the other text in another form, misspelt or abbreviated."""
+"""This module recognises a word of the other text when it is inflected, misspelt or shortened."""
 
 import re
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 
 
 def has_form(words: frozenset[str], word: str) -> bool:
-    """Whether a word is among others as a noun, as an adjective or misspelt."""
+    """Return whether a word is among others as a noun, as an adjective or misspelt."""
     if word.endswith("ia") and f"{word}l" in words:
         return True
     return any(o[0] == word[0] and (stem(o) == stem(word) or misspelt(word, o)) for o in words)
 
 
 def misspelt(one: str, other: str) -> bool:
-    """Whether two words are equal but for a slip. Two that the ontology knows never are."""
+    """Return whether two words are equal but for a slip. Two that the ontology knows never are."""
     if one == other:
         return True
     if min(len(one), len(other)) < 7 or abs(len(one) - len(other)) > 3:
@@ -36,7 +36,7 @@ def misspelt(one: str, other: str) -> bool:
 
 
 def respelt(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]:
-    """Corrects each word that the ontology lacks to the other text's spelling of it."""
+    """Correct each word that the ontology lacks to the other text's spelling of it."""
     known = mondo().words
     spellings = [other for other in others if other in known or other in SITES]
     return tuple(
@@ -46,7 +46,7 @@ def respelt(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def spelt_out(text: str, other: str) -> str:
-    """Replaces an unknown abbreviation, such as "MPNST", with its words as `other` has them."""
+    """Replace an unknown abbreviation, such as "MPNST", with its words as `other` has them."""
     found = list(_WORD.finditer(other))
     words = [match[0].casefold() for match in found]
 
@@ -68,7 +68,7 @@ def _is_unknown(short: str) -> bool:
 
 
 def _end_of_long_form(letters: str, words: Sequence[str], start: int) -> int:
-    """Returns the end of the longest run of three or more words that the letters stand for, or 0.
+    """Return the end of the longest run of three or more words that the letters stand for, or 0.
 
     Each word gives its initial, and may give one more letter, as "low-grade" gives "LG".
     """

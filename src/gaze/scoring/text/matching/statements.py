@@ -1,4 +1,4 @@
-"""Sorting a text into its diagnosis, other names for that, its causes and further findings."""
+"""This module sorts a text into its diagnosis, other names for it, causes and further findings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Statement:
         return [phrase for role in roles for phrase in self.others.get(role, ())]
 
     def further(self) -> list[Phrase]:
-        """Returns the findings and causes that are affirmed besides the diagnosis."""
+        """Return the findings and causes that are affirmed besides the diagnosis."""
         return self.of("listed", "and", "with", "cause")
 
     def add(self, role: str, phrase: Phrase) -> None:
@@ -67,7 +67,7 @@ def statement(words: tuple[str, ...]) -> Statement:
 
 
 def _add_aside(found: Statement, role: str, host: Phrase, aside: Statement) -> None:
-    """Adds the diseases in a phrase's brackets, which mostly take that phrase's role."""
+    """Add the diseases in a phrase's brackets, which mostly take that phrase's role."""
     for name in aside.names:
         if name.is_disease and not name.is_vague:
             found.add(role, Phrase(name.words, name.details | inherited_place(host, name)))
@@ -77,7 +77,7 @@ def _add_aside(found: Statement, role: str, host: Phrase, aside: Statement) -> N
 
 
 def inherited_place(host: Phrase, name: Phrase) -> frozenset[str]:
-    """Returns the site and side of a phrase, which also hold for a name in its brackets."""
+    """Return the site and side of a phrase, which also hold for a name in its brackets."""
     return host.all_words & SIDES | (frozenset() if name.sites else host.sites)
 
 
@@ -96,7 +96,7 @@ def _phrase(words: Sequence[str], details: Sequence[str] = ()) -> Phrase:
 
 
 def _merge_clauses(clauses: list[Clause]) -> Iterator[Clause]:
-    """Joins clauses that make one name, and joins a description to the disease that it is of."""
+    """Join clauses that make one name, and join a description to the disease that it is of."""
     start, last = 0, None
     while start < len(clauses):
         end = _end_of_name(clauses, start)
@@ -114,7 +114,7 @@ def _merge_clauses(clauses: list[Clause]) -> Iterator[Clause]:
 
 
 def _end_of_name(clauses: Sequence[Clause], start: int) -> int:
-    """Returns where a name that spans clauses, such as "dementia with Lewy bodies", ends."""
+    """Return where a name that spans clauses, such as "dementia with Lewy bodies", ends."""
     words, end = list(clauses[start].words), start + 1
     for index, clause in enumerate(clauses[start + 1 : start + 6], start + 2):
         if clause.link not in (",", "and", "with", "dueto", "/", "no"):
@@ -129,7 +129,7 @@ def _end_of_name(clauses: Sequence[Clause], start: int) -> int:
 
 
 def _merge_description(last: Clause, clause: Clause) -> bool:
-    """Adds a clause to the last one if either is only a description, and says whether it did."""
+    """Add a clause to the last one if either is only a description, and says whether it did."""
     if clause.link not in (*LIST_LINKS, ";", ":", "likely"):
         return False
     before, after = _phrase(last.words), _phrase(clause.words)

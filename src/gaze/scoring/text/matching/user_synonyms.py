@@ -1,4 +1,4 @@
-"""Applying a user's synonyms, by giving all the names of a group the same words."""
+"""A user's synonyms are applied by giving all the names of a group the same words."""
 
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ Name = tuple[str, ...]
 
 @lru_cache(maxsize=8)
 def user_synonyms(options: MatchOptions) -> Synonyms:
-    """Picks one name to stand for each group. Groups that share a name are merged."""
+    """Pick one name to stand for each group. Groups that share a name are merged."""
     earlier: dict[Name, Name] = {}
 
     def first(name: Name) -> Name:

@@ -1,4 +1,4 @@
-"""The built-in tools that act on the viewer, in the order in which a model is told of them."""
+"""These built-in tools act on the viewer. A model is told of them in this order."""
 
 from collections.abc import Callable
 

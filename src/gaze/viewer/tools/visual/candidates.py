@@ -1,4 +1,4 @@
-"""A tool that lists small spots for the model to accept or reject."""
+"""This tool lists small spots for the model to accept or reject."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Tools that filter the view's pixels."""
+"""These tools filter the view's pixels."""
 
 from typing import Annotated, Literal
 

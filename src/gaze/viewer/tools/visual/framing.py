@@ -1,4 +1,4 @@
-"""Tools that change which part of the image is shown, and which way up."""
+"""These tools change which part of the image is shown, and which way up."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`look`: any slice, crop and window, or a comparison, in one call and one picture."""
+"""The tool `look` gives any slice, crop and window, or a comparison, in one picture."""
 
 import re
 from dataclasses import replace
@@ -123,7 +123,7 @@ def _suits_any_image(window: str) -> bool:
 
 
 def _preset(view: View, wanted: str) -> str | None:
-    """The `ct_` may be left out. On a CT, "brain" is then the CT preset."""
+    """Return the preset that is meant. The `ct_` may be left out, and is assumed on a CT."""
     name = wanted.strip().lower()
     spellings = (f"ct_{name}", name) if view.slice.units == "HU" else (name, f"ct_{name}")
     return next((each for each in spellings if each in PRESETS), None)

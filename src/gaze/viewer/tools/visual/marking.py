@@ -1,4 +1,4 @@
-"""Tools that draw on the view. A box stays on its slice, and a grid does not."""
+"""These tools draw on the view. A box stays on its slice, and a grid does not."""
 
 from string import ascii_uppercase
 from typing import Annotated, Literal

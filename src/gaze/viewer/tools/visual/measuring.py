@@ -1,4 +1,4 @@
-"""Tools that report numbers. They describe the source, whatever the view has done to it."""
+"""These tools report numbers. They describe the source, whatever the view has done to it."""
 
 import math
 from itertools import chain
@@ -131,7 +131,7 @@ def _source_values(at: Target) -> str:
 
 
 def _rounded(value: Any) -> float:
-    """Two decimals, or four significant digits for the small values of a parametric map."""
+    """Return two decimals, or four significant digits for the small values of a parametric map."""
     number = float(value)
     number = round(number, 2) if abs(number) >= 10 else float(f"{number:.4g}")
     return int(number) if number.is_integer() else number

@@ -1,4 +1,4 @@
-"""The pictures that show an outline, or a list of candidates."""
+"""These pictures show an outline, or a list of candidates."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def flat_picture(view: View, outline: Outline, number: int) -> Picture:
 
 
 def solid_picture(focus: Focus, like: View, outline: Outline, number: int) -> Picture:
-    """The largest slice first. Then the other two planes or, if there are none, both ends."""
+    """Show the largest slice, then the other two planes or, if there are none, both ends."""
     stack, index = outline.stack, outline.largest
     x1, y1, x2, y2 = outline.footprint
     field = max(_LEAST_FIELD, 1.6 * max(np.multiply(outline.voxels.shape, stack.spacing)))
@@ -54,7 +54,7 @@ def solid_picture(focus: Focus, like: View, outline: Outline, number: int) -> Pi
 def contact_sheets(
     focus: Focus, stack: Slices, spots: Sequence[tuple[int, PixelRect]]
 ) -> list[Picture]:
-    """A tile for each slice and box, shared evenly among the fewest sheets that keep them large."""
+    """Show a tile for each spot, on the fewest sheets that keep the tiles large."""
     each = math.ceil(len(spots) / math.ceil(len(spots) / _SHEET_TILES))
     starts = range(0, len(spots), each)
     return [_contact_sheet(focus, stack, spots[at : at + each], at + 1) for at in starts]
@@ -100,7 +100,7 @@ def _near(
     field: float,
     side: int = 340,
 ) -> View:
-    """A square of a slice about a point, moved to lie within the slice, at `side` pixels."""
+    """Return a square of a slice about a point, moved to lie within it, at `side` pixels."""
     view = focus.fresh(like.grid.place._replace(plane=plane, slice=index))
     size, spacing = view.grid.size, view.grid.spacing_mm or (1.0, 1.0)
     sides = np.minimum(np.ceil(field / np.array(spacing)), size)
@@ -111,7 +111,7 @@ def _near(
 
 
 def _with_outline(outline: Outline, number: int, view: View) -> Pixels:
-    """Earlier outlines are left out, as they could be taken for this one."""
+    """Draw just this outline, because earlier ones could be mistaken for it."""
     pixels = canvas(view.render())
     if (inside := mask_on(view, outline.mask)) is not None:
         draw_mask(pixels, inside, str(number))
@@ -119,7 +119,7 @@ def _with_outline(outline: Outline, number: int, view: View) -> Pixels:
 
 
 def _ring(box: PixelRect, pixels: Pixels, view: View) -> None:
-    """It keeps clear of the spot, whose edge is what the model must judge."""
+    """Draw a ring that keeps clear of the spot, whose edge the model must judge."""
     x1, y1, x2, y2 = view.to_source.inverse().rect(box)
     radius = np.hypot(x2 - x1, y2 - y1) / 2 + max(view.size) / 16
     turns = np.linspace(0, 2 * np.pi, 32, endpoint=False)[:, None]

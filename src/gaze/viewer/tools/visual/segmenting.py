@@ -1,4 +1,4 @@
-"""Tools that outline a lesion. They read the source, whatever the view has done to it."""
+"""These tools outline a lesion. They read the source, whatever the view has done to it."""
 
 from dataclasses import asdict, replace
 from typing import Any, Literal
@@ -229,7 +229,7 @@ def _notes(outline: Outline, view: View) -> list[str]:
 
 
 def _doubts(outline: Outline) -> tuple[bool, list[str]]:
-    """Whether it may leak, and what the model should check."""
+    """Return whether the outline may leak, and what the model should check."""
     signs, notes = outline.leaks(), []
     sides = outline.open_sides() if outline.stack.shape[0] > 1 else []
     if sides:
@@ -248,5 +248,5 @@ def _doubts(outline: Outline) -> tuple[bool, list[str]]:
 
 
 def _rounded(number: float) -> float:
-    """One decimal, or three significant digits for what is small."""
+    """Return one decimal, or three significant digits for what is small."""
     return round(number, 1) if number >= 10 else float(f"{number:.3g}")

@@ -1,4 +1,4 @@
-"""The paper's names for moving through images and slices. `look` makes the same moves."""
+"""These are the paper's tools for moving through images and slices. `look` does the same."""
 
 from dataclasses import replace
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""Pictures of one place in several slices, images or planes."""
+"""These pictures show one place in several slices, images or planes."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _TICK = 12
 
 
 def views_of_all_images(focus: Focus) -> list[View]:
-    """Those that are linked to the current one are in its plane, and cropped alike."""
+    """Return a view of each image. Those linked to the current one share its plane and crop."""
     current, images = focus.view, range(len(focus.patient.series))
     plane = current.grid.plane
     linked = [
@@ -50,7 +50,7 @@ def side_by_side(focus: Focus, views: Sequence[View], draw: Render) -> Picture:
 
 
 def three_planes(focus: Focus, draw: Render) -> Picture:
-    """Through the cursor, at one scale. Ticks at the edges point to it, and hide nothing."""
+    """Show three planes through the cursor, at one scale. Ticks at the edges point to it."""
     planes, cursor = focus.series.planes, focus.cursor
     if len(planes) < 3:
         raise ToolExecutionError("This image is not a positioned volume, so it has only one plane.")

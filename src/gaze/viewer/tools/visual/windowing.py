@@ -1,4 +1,4 @@
-"""The tool that chooses which source values become visible."""
+"""This tool chooses which source values become visible."""
 
 from typing import Annotated, Literal
 
@@ -86,7 +86,7 @@ def chosen_window(
 
 
 def clipping_note(window: Window, tissue: Pixels) -> str:
-    """A warning if a window leaves most of the tissue plain black or white."""
+    """Return a warning if a window leaves most of the tissue plain black or white."""
     below, above = int(np.sum(tissue < window.low)), int(np.sum(tissue > window.high))
     if 2 * (below + above) <= tissue.size:
         return ""
