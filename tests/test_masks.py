@@ -14,7 +14,7 @@ from gaze.core.mask import largest_slice
 from gaze.exceptions import InputError
 from gaze.scans.masks import read_mask
 from gaze.scans.readers import read_path
-from gaze.viewer.mask_outline import count_components
+from gaze.viewer.inspection import count_components
 
 CONFIG = ImageProcessingConfig()
 GRID = np.diag([2.0, 2.0, 3.0, 1.0])

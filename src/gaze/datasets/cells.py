@@ -8,10 +8,13 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
+from gaze.core.findings import Finding
 from gaze.core.geometry import Rect
 from gaze.core.util.values import loads, shorten
+from gaze.scoring.written_boxes import read_location
 
 T = TypeVar("T")
 Cells = Mapping[str, Any]
@@ -77,11 +80,19 @@ def mapping(row: Cells, column: str) -> dict[str, Any]:
 
 def boxes(row: Cells, column: str) -> tuple[Rect, ...] | None:
     """Return the corners of each box in pixels, or `None` for an empty cell."""
-    listed = box_list(row, column)
+    listed = _box_list(row, column)
     return None if listed is None else tuple(box(each, column, flat=False) for each in listed)
 
 
-def box_list(row: Cells, column: str) -> Sequence[Any] | None:
+def findings(row: Cells, column: str, *, flat: bool = False) -> list[Finding] | None:
+    """Return a finding for each box, or `None` for an empty cell. A `flat` box may have no area."""
+    if (listed := _box_list(row, column)) is None:
+        return None
+    written = map(read_location, listed)
+    return [Finding(replace(each, box=box(each.box, column, flat))) for each in written]
+
+
+def _box_list(row: Cells, column: str) -> Sequence[Any] | None:
     """Return the boxes of a cell as they were written, or `None` for an empty cell."""
     if empty(value := row.get(column)):
         return None

@@ -12,7 +12,7 @@ from string import ascii_uppercase
 from gaze.core.errors import InputError
 from gaze.core.geometry import Size
 from gaze.core.util.values import Json, freeze, shorten
-from gaze.datasets import box_cells, cells, labels
+from gaze.datasets import cells, labels
 from gaze.datasets.base import Benchmark, CaseTask
 from gaze.datasets.cells import Faults
 from gaze.datasets.layouts import find_layout
@@ -178,7 +178,7 @@ class _Reader:
         for column in self.prompted:
             values["columns"] = (values["columns"] or {}) | {column: _whole(row, column)}
         values["id"] = faults.identify(values.get("id"), number, self.seen)
-        findings = faults.read(box_cells.findings, row, "boxes")
+        findings = faults.read(cells.findings, row, "boxes")
         values["labels"] = faults.read(cells.texts, row, "labels") or ()
         if "localization" in self.tasks:
             values |= self._mask(row, faults)

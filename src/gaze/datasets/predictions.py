@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from gaze.core.errors import InputError
 from gaze.core.util.values import Json, shorten
-from gaze.datasets import box_cells, cells, labels
+from gaze.datasets import cells, labels
 from gaze.datasets.cells import Faults
-from gaze.datasets.predicted_masks import read_mask_folder
 from gaze.datasets.tables import Table
 from gaze.scoring.case import Case
 from gaze.scoring.prediction import Prediction
@@ -22,14 +22,17 @@ _PREDICTED = ("boxes", "diagnoses", "diagnosis", "caption", "answer", "probabili
 _READ = ("id", *_PREDICTED, "scores", "confidence", "regions")
 _LIKE_BOXES = re.compile(r"(^|_)b?box(es)?($|_)|^(findings|detections|x1|x_?min)$")
 
+_SUFFIX = re.compile(r"(\.seg)?\.(nii(\.gz)?|nrrd|nhdr|mha|mhd|png|tiff?|dcm)$", re.IGNORECASE)
+_ENDING = re.compile(r"[-_](seg|mask|msk|pred|prediction)$", re.IGNORECASE)
+
 
 def read_predictions(path: Path | str, cases: Sequence[Case]) -> dict[str, Prediction]:
-    """The prediction for each case that the file has one for.
+    """Return the prediction for each case that the file has one for.
 
-    A row of empty cells is none, nor is one whose `boxes` are empty where they are scored.
+    A row of empty cells is no prediction. Nor is one with no `boxes`, if boxes are scored.
     """
     if (path := Path(path).expanduser()).is_dir():
-        return read_mask_folder(path, cases)
+        return _read_mask_folder(path, cases)
     table = Table(path, "id", _READ)
     names = (name for case in cases for name in case.classes or filter(None, [case.diagnosis]))
     classes = tuple(dict.fromkeys(names))
@@ -131,7 +134,7 @@ def _case_id(row: Json, known: Mapping[str, Case], faults: Faults) -> str | None
 
 def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
     before = len(faults)
-    boxes = faults.read(partial(box_cells.findings, flat=True), row, "boxes") or ()
+    boxes = faults.read(partial(cells.findings, flat=True), row, "boxes") or ()
     scores = faults.read(cells.numbers, row, "scores") or ()
     if scores and len(scores) != len(boxes) and len(faults) == before:
         faults.append(f"it has {len(scores)} scores for {len(boxes)} boxes")
@@ -150,3 +153,22 @@ def _prediction(row: Json, case: Case | None, faults: Faults) -> Prediction:
     caption = faults.read(cells.text, row, "caption")
     scores = () if faults else scores
     return Prediction(answer, caption, diagnoses, confidence, None, scores, row, boxes)
+
+
+def _read_mask_folder(folder: Path, cases: Sequence[Case]) -> dict[str, Prediction]:
+    """Read a folder of predicted masks, in which each file is named after its case."""
+    known, found, strays = {case.id for case in cases}, dict[str, Path](), []
+    for path in sorted(each for each in folder.glob("[!.]*") if _SUFFIX.search(each.name)):
+        stem = _SUFFIX.sub("", path.name)
+        # `gaze export` percent-encodes the characters that a file's name cannot hold.
+        name = next((n for n in (stem, unquote(stem)) if n in known), _ENDING.sub("", stem))
+        if name not in known:
+            strays.append(path.name)
+        elif found.setdefault(name, path) != path:
+            raise InputError(f"{folder} has two masks for {name}: {found[name].name}, {path.name}.")
+    if not found:
+        raise InputError(f"{folder} has no mask named after a case, such as {cases[0].id}.nii.gz.")
+    if strays:
+        message = "%s: left out %d file(s) that are not named after a case. The first is %s."
+        logger.warning(message, folder, len(strays), strays[0])
+    return {name: Prediction(raw={}, mask=str(path.absolute())) for name, path in found.items()}

@@ -130,8 +130,7 @@ def entries_of(files: Iterable[Path]) -> list[DicomEntry]:
 
 
 def _references(path: Path) -> tuple[set[str], set[str], list[str]]:
-    """Return the series and frames of reference that a mask cites, and the names of its
-    structures."""
+    """Return the series and frames of reference that a mask cites, and its structures' names."""
     import pydicom
 
     with reading(str(path)):
