@@ -1,19 +1,20 @@
 """Write the pages of the manual that come from the code. A test checks that they are current."""
 
 import inspect
+import pkgutil
 import textwrap
+import tomllib
+from collections.abc import Collection
 from enum import Enum
 from pathlib import Path
 from typing import Protocol, get_origin
 
-import gaze
-import gaze.utils
-import gaze.verifiers
 from gaze.core.config import ImageProcessingConfig
 from gaze.viewer.tools.catalogue import built_in_tools
 from gaze.viewer.tools.visual.windowing import PRESETS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+PUBLIC = tomllib.loads(Path(__file__).with_name("public_api.toml").read_text(encoding="utf-8"))
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"
 HEADINGS = {
     "visual": "Visual tools",
@@ -34,42 +35,47 @@ def tool_reference() -> str:
 
 
 def api_reference() -> str:
-    blocks = []
-    for module in (gaze, gaze.utils, gaze.verifiers):
-        blocks.append(f"## `{module.__name__}`")
-        for name in sorted(module.__all__, key=str.lower):
-            blocks += describe(name, getattr(module, name))
-    return "\n\n".join(blocks)
+    blocks, described = [], set()
+    for heading, names in PUBLIC["sections"].items():
+        blocks.append(f"## {heading}")
+        for name, members in names.items():
+            value = pkgutil.resolve_name(f"gaze.{name}")
+            if name in described:
+                blocks.append(f"### More of `gaze.{name}`")
+            else:
+                blocks += [f"### `gaze.{name}`", *describe(name, value)]
+            blocks.append("\n".join(describe_member(value, each) for each in members))
+            described.add(name)
+    return "\n\n".join(filter(None, blocks))
 
 
 def describe(name: str, value: object) -> list[str]:
     if get_origin(value):
-        return [f"### `{name}`", "A type, for annotations."]
-    blocks = [f"### `{name}`", *filter(None, [code(name, value), summary(value)])]
-    members = vars(value).items() if inspect.isclass(value) else ()
-    lines = [
-        f"- `{call(key, getattr(value, key)) if callable(getattr(value, key)) else key}` "
-        + summary(getattr(value, key))
-        for key, member in members
-        if not key.startswith("_")
-        and hasattr(member, "__get__")
-        and not inspect.ismemberdescriptor(member)
-        and not summary(getattr(value, key)).startswith("Internal")
-    ]
-    return blocks + ["\n".join(map(str.rstrip, lines))] * bool(lines)
-
-
-def code(name: str, value: object) -> str:
+        return ["Annotate a field with this type, and it reaches you as a box in source pixels."]
     own_call = inspect.isfunction(value.__init__ if inspect.isclass(value) else value)
     if not own_call or (inspect.isclass(value) and {Enum, Protocol} & {*value.__mro__}):
-        return ""
-    return "```text\n" + textwrap.fill(call(name, value), 100, subsequent_indent="    ") + "\n```"
+        return [summary(value)]
+    written = call(name.rpartition(".")[2], value, PUBLIC["internal_parameters"].get(name, ()))
+    if written.endswith("()") and name in PUBLIC["internal_parameters"]:
+        return [summary(value)]
+    return [
+        f"```text\n{textwrap.fill(written, 100, subsequent_indent='    ')}\n```",
+        summary(value),
+    ]
 
 
-def call(name: str, function: object) -> str:
-    """The signature without its annotations, which an editor shows better."""
-    parameters = inspect.signature(function).parameters.values()
-    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+def describe_member(owner: object, name: str) -> str:
+    member = getattr(owner, name)
+    return f"- `{call(name, member) if callable(member) else name}` {summary(member)}".rstrip()
+
+
+def call(name: str, function: object, internal: Collection[str] = ()) -> str:
+    """Return the signature without its annotations, which an editor shows better."""
+    bare = [
+        each.replace(annotation=each.empty, default=None if each.default is ... else each.default)
+        for each in inspect.signature(function).parameters.values()
+        if each.name not in ("self", *internal)
+    ]
     return "async " * inspect.iscoroutinefunction(function) + f"{name}{inspect.Signature(bare)}"
 
 

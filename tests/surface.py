@@ -1,12 +1,15 @@
 """The names, parameters and flags that this checkout offers, as plain data.
 
-`python tests/surface.py > tests/stored/surface-VERSION.json` stores them for a release.
+`python tests/surface.py > tests/stored/surface-VERSION.json` stores, for a release, those that its
+manual promises.
 """
 
 import dataclasses
 import importlib
 import inspect
 import json
+import tomllib
+from pathlib import Path
 
 import typer
 
@@ -21,6 +24,7 @@ SHOWN_IN_THE_MANUAL = (
     "gaze.retrieval:Literature",
     "gaze.verifiers.medmarks:load_environment",
 )
+PUBLIC = tomllib.loads((Path(__file__).parents[1] / "scripts/public_api.toml").read_text())
 HOOKS = ("_extract_prediction",)
 
 
@@ -63,5 +67,31 @@ def surface():
     return {"names": dict(names()), "commands": {name: flags(name) for name in cli.COMMANDS}}
 
 
+def listed():
+    """Return each name that the API reference lists, with its listed members."""
+    found = {}
+    for section in PUBLIC["sections"].values():
+        for name, members in section.items():
+            module, _, bare = f"gaze.{name}".rpartition(".")
+            found.setdefault(f"{module}:{bare}", []).extend(members)
+    return found
+
+
+def promised():
+    """Return the surface without the members and parameters that the reference leaves out."""
+    offered = surface()
+    kept = {*SHOWN_IN_THE_MANUAL}
+    for name, members in listed().items():
+        kept |= {name, *(f"{name}.{each}" for each in (*members, "__init__", *HOOKS))}
+    offered["names"] = {name: each for name, each in offered["names"].items() if name in kept}
+    for name, internal in PUBLIC["internal_parameters"].items():
+        module, _, bare = f"gaze.{name}".rpartition(".")
+        taken = offered["names"][key := f"{module}:{bare}.__init__"]
+        offered["names"][key] = [each for each in taken if each[0] not in internal]
+        if any(required for name, _, required in taken if name in internal):
+            del offered["names"][key]
+    return offered
+
+
 if __name__ == "__main__":
-    print(json.dumps(surface(), separators=(",", ":")))
+    print(json.dumps(promised(), separators=(",", ":")))

@@ -1,10 +1,11 @@
 """Every name, parameter and flag of a release is still offered."""
 
+import importlib
 import json
 from pathlib import Path
 
 import pytest
-from surface import surface
+from surface import MODULES, listed, promised, surface
 
 RELEASES = sorted(Path(__file__).with_name("stored").glob("surface-*.json"))
 
@@ -35,3 +36,15 @@ def test_what_a_release_offered_is_still_there(release):
     assert changed == []
     for command, flags in before["commands"].items():
         assert set(flags) <= set(now["commands"][command]), command
+
+
+def test_a_name_is_exported_only_if_the_reference_was_chosen_to_list_it():
+    exported = {f"{m}:{name}" for m in MODULES for name in importlib.import_module(m).__all__}
+    assert exported == listed().keys()
+
+
+def test_a_release_promises_no_internals():
+    names = promised()["names"]
+    assert "gaze:Case.blind" in names
+    assert "gaze:Case.on_image" not in names
+    assert "truth_id" not in [name for name, _, _ in names["gaze:Case.__init__"]]

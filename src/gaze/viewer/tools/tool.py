@@ -27,7 +27,7 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class Tool:
-    """A tool is a named action. Its arguments are checked, and then `execute` is awaited.
+    """A tool is a named action. GAZE checks a call, and awaits `execute(registry, **arguments)`.
 
     `parameters` maps each name to its JSON Schema. One without a `default` is required.
     """
