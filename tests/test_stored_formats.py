@@ -1,5 +1,6 @@
 """What users stored with an earlier release still opens. Never rewrite the files in `stored`."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -125,3 +126,34 @@ def test_a_run_of_version_2_needs_no_data_set(name, episodes, stored):
 def test_the_outlines_of_a_run_of_version_2_are_drawn_again(stored):
     found = gaze.replay(stored / "run-2", images=stored)
     assert (found["difference"], found["rendered"]) == (None, 2)
+
+
+def test_boxes_that_a_run_of_version_2_took_from_a_file_keep_their_slices(stored):
+    run = stored / "run-2-boxes"
+    assert gaze.replay(run)["identical"]
+    now = gaze.score(run)["metrics"]
+    assert (now["lesion_precision"]["value"], now["box_iou_3d"]["value"]) == (0.5, 0.875)
+    gaze.export(run, stored / "findings.csv", rows="findings")
+    with (stored / "findings.csv").open(encoding="utf-8-sig") as file:
+        spans = [(row["first_slice"], row["last_slice"]) for row in csv.DictReader(file)]
+    assert spans == [("6", "9"), ("2", "2")]
+
+
+def test_a_trace_that_measured_a_projection_replays_from_its_record(stored):
+    path = stored / "traces-1/slab-then-measure.jsonl"
+    found = gaze.replay(path, images=stored)
+    assert found["difference"] is None
+    assert {"project_slab", "segment_region"} <= {*found["not_run_again"]["tools"]}
+    assert "74.72" in gaze.write_report(path, out=stored / "page.html").read_text("utf-8")
+
+
+def test_a_run_of_version_3_keeps_its_visits(stored):
+    run = stored / "run-3"
+    assert json.loads((run / "settings.json").read_text())["version"] == 3
+    found = gaze.replay(run, images=stored)
+    assert (found["difference"], found["rendered"]) == (None, 1)
+    assert gaze.export(run, stored / "findings.csv", rows="findings")["exported"] == 1
+    assert gaze.write_report(run, out=stored / "report.html").exists()
+    now = gaze.score(run)["metrics"]
+    # The same box was given at both visits, and only the later one has the lesion.
+    assert (now["lesion_precision"]["value"], now["dice"]["value"]) == (0.5, 1.0)
