@@ -4,17 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gaze.core.geometry import (
-    Affine,
-    BoxFormat,
-    Panel,
-    Rect,
-    Region,
-    area,
-    intersect,
-    numbers_schema,
-    ordered,
-)
+from gaze.core import geometry
 from gaze.core.schema.coerce import as_number
 from gaze.core.schema.walk import Node, expand, has_type, map_schema, rewrite, types_of
 from gaze.core.types import Picture
@@ -35,7 +25,7 @@ def wire_schema(schema: Json) -> Json:
         asked: Json = {
             "type": "object",
             "format": "view-box",
-            "properties": {"view": {"type": "integer"}, "box": numbers_schema(4)},
+            "properties": {"view": {"type": "integer"}, "box": geometry.numbers_schema(4)},
             "required": ["view", "box"],
             "additionalProperties": False,
         }
@@ -56,9 +46,9 @@ class BoxMapper:
     """This rewrites an answer's boxes in place, and collects regions, repairs and problems."""
 
     views: Sequence[Picture]
-    box_format: BoxFormat
+    box_format: geometry.BoxFormat
     last_turn: bool
-    regions: list[Region] = field(default_factory=list)
+    regions: list[geometry.Region] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -80,7 +70,7 @@ class BoxMapper:
         self.regions.append(region)
         return list(region.box)
 
-    def _region(self, value: Any, path: str, integers: bool) -> Region:
+    def _region(self, value: Any, path: str, integers: bool) -> geometry.Region:
         if not (isinstance(value, list) or (isinstance(value, dict) and "box" in value)):
             raise _RefusedError(f"a box is {BOX_ON_VIEW}, not {shorten(json_text(value), 80)}")
         named, written = (
@@ -94,10 +84,10 @@ class BoxMapper:
         if _like_fractions(numbers) and max(view.size) > 2:
             raise _RefusedError(f"{numbers} looks like fractions; write {self.box_format} values")
         read = self.box_format.read(numbers, view.size)
-        if (box := ordered(read)) != read:
+        if (box := geometry.ordered(read)) != read:
             self.repairs.append(f"{path}: put the corners of {json_text(written)} in order")
         panel = _panel_under(box, view, number)
-        if (inside := intersect(box, panel.rect)) != box:
+        if (inside := geometry.intersect(box, panel.rect)) != box:
             self.repairs.append(f"{path}: clipped {json_text(written)} to view {number}")
         return _rounded_region(panel, inside, number, path, integers)
 
@@ -167,19 +157,21 @@ def _wants_integers(marked: Node, root: Json) -> bool:
     return "integer" in names and "number" not in names
 
 
-def _rounded_region(panel: Panel, box: Rect, view: int, path: str, integers: bool) -> Region:
+def _rounded_region(
+    panel: geometry.Panel, box: geometry.Rect, view: int, path: str, integers: bool
+) -> geometry.Region:
     """Return the region with its corners rounded, but never so that it becomes empty."""
     steps = 1 if integers else 100
     x1, y1, x2, y2 = (round(edge * steps) for edge in panel.to_source.rect(box))
     x2, y2 = max(x2, 1), max(y2, 1)
     corners = min(x1, x2 - 1) / steps, min(y1, y2 - 1) / steps, x2 / steps, y2 / steps
-    region = Panel(corners, Affine(), panel.grid).region(corners, view, path)
+    region = geometry.Panel(corners, geometry.Affine(), panel.grid).region(corners, view, path)
     x1, y1, x2, y2 = map(round, corners)
     return replace(region, box=(x1, y1, x2, y2)) if integers else region
 
 
-def _panel_under(box: Rect, view: Picture, number: int) -> Panel:
-    overlaps = [area(intersect(box, panel.rect)) for panel in view.panels]
+def _panel_under(box: geometry.Rect, view: Picture, number: int) -> geometry.Panel:
+    overlaps = [geometry.area(geometry.intersect(box, panel.rect)) for panel in view.panels]
     most = max(overlaps)
     if most == 0:
         width, height = view.size

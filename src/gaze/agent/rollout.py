@@ -16,30 +16,14 @@ from gaze.agent.hooks import Referee, Toolbox
 from gaze.agent.lesions import asked_of
 from gaze.agent.result import AgenticResult
 from gaze.agent.task import Task
-from gaze.agent.trace import Recorder
-from gaze.agent.trace.events import (
-    Answered,
-    Failed,
-    Nudge,
-    Outcome,
-    Repair,
-    Reply,
-    Request,
-    ToolRan,
-)
-from gaze.core.errors import (
-    AgenticProcessingError,
-    ContextOverflowError,
-    GazeError,
-    ModelError,
-    SchemaValidationError,
-)
+from gaze.agent.trace import Recorder, events
+from gaze.core import errors
 from gaze.core.types import Cause, GenerationLog, Picture, ToolCall, ToolResult, Turn, Usage
 from gaze.core.util.values import shorten, thaw
 from gaze.models.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.viewer.tools.arguments import repairs_of
 
-Ending: TypeAlias = AgenticResult | AgenticProcessingError
+Ending: TypeAlias = AgenticResult | errors.AgenticProcessingError
 """An episode ends with a valid answer or an error. Only `analyze` raises the error."""
 
 
@@ -84,10 +68,10 @@ class Rollout:
         self._logs.append(reply.log)
         turn = self._episode.turn
         reply = replace(reply, calls=[without_deep_values(call) for call in reply.calls])
-        self.recorder.record(Reply(turn, reply.text, reply.calls, reply.log))
+        self.recorder.record(events.Reply(turn, reply.text, reply.calls, reply.log))
         if reply.log.finish_reason in ("refusal", "content_filter"):
             reason = f"({reply.log.finish_reason}): {shorten(reply.text, 500) or 'no reason given'}"
-            error = AgenticProcessingError(f"The model gave no answer {reason}", turn)
+            error = errors.AgenticProcessingError(f"The model gave no answer {reason}", turn)
             return self._fail(error, Cause.REFUSED)
         if reply.calls and self._episode.tool_choice != "none":
             await self._run_calls(reply)
@@ -115,25 +99,25 @@ class Rollout:
             return
         self._usage += unrecorded or Usage()
         causes = {
-            ContextOverflowError: Cause.CONTEXT_OVERFLOW,
-            ModelError: Cause.MODEL_ERROR,
+            errors.ContextOverflowError: Cause.CONTEXT_OVERFLOW,
+            errors.ModelError: Cause.MODEL_ERROR,
             asyncio.CancelledError: Cause.CANCELLED,
             KeyboardInterrupt: Cause.CANCELLED,
         }
         cause = next(
             (name for kind, name in causes.items() if isinstance(error, kind)), Cause.ERROR
         )
-        if isinstance(error, ContextOverflowError) and (error.status_code or 0) >= 500:
+        if isinstance(error, errors.ContextOverflowError) and (error.status_code or 0) >= 500:
             cause = Cause.MODEL_ERROR  # a server that is failing may use the same words
-        message = str(error) if isinstance(error, GazeError) else repr(error)
-        self._finish(Failed(cause=cause, error=message, **self._totals()))
+        message = str(error) if isinstance(error, errors.GazeError) else repr(error)
+        self._finish(events.Failed(cause=cause, error=message, **self._totals()))
         error.trace = self.recorder.trace  # type: ignore[attr-defined]
 
     def _ask(self) -> ChatRequest:
         task, episode = self._task, self._episode
         if task.max_images is not None:
             self._conversation.keep_within(task.max_images)
-        self.recorder.record(Request(episode.turn, episode.tool_choice))
+        self.recorder.record(events.Request(episode.turn, episode.tool_choice))
         wire = {**(task.answer_format or {}), "schema": self._wire}
         form = {"type": "json_schema", "json_schema": wire} if self._wire else ANY_OBJECT
         response_format = None if task.free_text else form
@@ -168,7 +152,7 @@ class Rollout:
             views = list(range(first, first + len(result.pictures)))
             facts = result.description, result.error, result.metadata
             typed = result.findings or None, result.measurements or None
-            self.recorder.record(ToolRan(call, *facts, views, *typed))
+            self.recorder.record(events.ToolRan(call, *facts, views, *typed))
             texts.append(wording.tool_feedback(result, self._task.max_tool_chars))
             pictures = result.pictures if inline else ()
             later += () if inline else result.pictures
@@ -193,7 +177,7 @@ class Rollout:
             return self._accept(reading)
         if step is Step.FAIL:
             return self._reject(reading)
-        self.recorder.record(Nudge(step, reading.problems))
+        self.recorder.record(events.Nudge(step, reading.problems))
         self._tell(wording.follow_up(step, self._episode, reading.problems, self._wire))
         return None
 
@@ -212,27 +196,31 @@ class Rollout:
         result = AgenticResult(
             answer, self._turns, usage.total_tokens, confidence, None, regions, repairs, usage
         )
-        outcome = Answered(answer=answer, regions=regions, confidence=confidence, **self._totals())
+        outcome = events.Answered(
+            answer=answer, regions=regions, confidence=confidence, **self._totals()
+        )
         self._finish(outcome)
         return replace(result, trace=self.recorder.trace)
 
-    def _reject(self, reading: Reading) -> AgenticProcessingError:
+    def _reject(self, reading: Reading) -> errors.AgenticProcessingError:
         turns, response = self._episode.turn, reading.response
         message = f"No valid answer after {turns} turn(s): {'; '.join(reading.problems)}"
         if response is None:
-            return self._fail(AgenticProcessingError(message, turns), Cause.NO_ANSWER)
+            return self._fail(errors.AgenticProcessingError(message, turns), Cause.NO_ANSWER)
         required = (self._task.schema or {}).get("required", ())
         missing = [name for name in required if name not in response]
         return self._fail(
-            SchemaValidationError(message, turns, missing, response), Cause.INVALID_ANSWER
+            errors.SchemaValidationError(message, turns, missing, response), Cause.INVALID_ANSWER
         )
 
-    def _fail(self, error: AgenticProcessingError, cause: Cause) -> AgenticProcessingError:
-        self._finish(Failed(cause=cause, error=str(error), **self._totals()))
+    def _fail(
+        self, error: errors.AgenticProcessingError, cause: Cause
+    ) -> errors.AgenticProcessingError:
+        self._finish(events.Failed(cause=cause, error=str(error), **self._totals()))
         error.trace = self.recorder.trace
         return error
 
-    def _finish(self, outcome: Outcome) -> None:
+    def _finish(self, outcome: events.Outcome) -> None:
         self.toolbox = None
         self.recorder.finish(outcome)
 
@@ -246,4 +234,4 @@ class Rollout:
 
     def _record_repairs(self, repairs: Sequence[str]) -> None:
         for repair in repairs:
-            self.recorder.record(Repair(repair))
+            self.recorder.record(events.Repair(repair))

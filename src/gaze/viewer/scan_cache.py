@@ -12,14 +12,7 @@ from gaze.core.config import ImageProcessingConfig
 from gaze.core.description import ImageDescription
 from gaze.core.types import Display
 from gaze.scans.patient import Patient
-from gaze.viewer.inputs import (
-    ImageInput,
-    Images,
-    as_inputs,
-    describe_images,
-    load_images,
-    patient_of,
-)
+from gaze.viewer import inputs
 
 T = TypeVar("T")
 
@@ -31,7 +24,7 @@ class SharedScans:
     """These are the images of one task. They stay in the cache for as long as this is held."""
 
     def __init__(self) -> None:
-        self.images: Sequence[ImageInput] = ()
+        self.images: Sequence[inputs.ImageInput] = ()
         self.patient = Patient()
         self.described: Sequence[ImageDescription] = ()
         self.lock = threading.Lock()
@@ -62,22 +55,25 @@ class ScanCache:
 
     def load(
         self,
-        images: Images,
+        images: inputs.Images,
         labels: Sequence[str] | None,
         config: ImageProcessingConfig,
         display: Display,
     ) -> SharedScans:
         """Load images as `load_images` does. Callers who want the same ones share one reading."""
-        given = as_inputs(images, config)
+        given = inputs.as_inputs(images, config)
         named = None if labels is None else repr(labels)
         key = tuple(map(_identity, given)), named, config, display
         with self._lock:
             scans = self._in_use.setdefault(key, SharedScans())
         with scans.lock:
             if not scans.images:
-                loaded = load_images(given, labels, config, display)
-                scans.patient = patient_of(loaded)
-                scans.described, scans.images = describe_images(loaded, scans.patient), loaded
+                loaded = inputs.load_images(given, labels, config, display)
+                scans.patient = inputs.patient_of(loaded)
+                scans.described, scans.images = (
+                    inputs.describe_images(loaded, scans.patient),
+                    loaded,
+                )
         with self._lock:
             self._latest = [scans, *(each for each in self._latest if each is not scans)][:_KEPT]
             while sum(each.bytes for each in self._latest) > self._budget:
@@ -88,7 +84,7 @@ class ScanCache:
         self._latest = []
 
 
-def _identity(image: ImageInput) -> Hashable:
+def _identity(image: inputs.ImageInput) -> Hashable:
     """Return a key that is equal for two inputs only if they are read alike."""
     if (source := image.source) is None:
         return image.path, repr((image.label, image.visit)), image.encoded, _file_states(image.path)

@@ -6,23 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gaze.core.util.grouping import grouped
+from gaze.datasets.layouts import names
 from gaze.datasets.layouts.listing import Listing, files_in, natural
-from gaze.datasets.layouts.names import (
-    DERIVED_WORDS,
-    FILE_WORDS,
-    LESION_WORDS,
-    MASK_WORDS,
-    is_volume,
-    labels_for,
-    sequence_in,
-    stem,
-    words,
-)
 
 _RAW = ("rawdata", "raw_data", "raw")
 _NOT_ANATOMY = ("func", "fmap", "sourcedata")
-_HEALTHY = frozenset[str](FILE_WORDS["bids"]["healthy"])
-_TEMPLATE = re.compile("|".join(FILE_WORDS["bids"]["templates"]), re.IGNORECASE)
+_HEALTHY = frozenset[str](names.FILE_WORDS["bids"]["healthy"])
+_TEMPLATE = re.compile("|".join(names.FILE_WORDS["bids"]["templates"]), re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,18 +30,20 @@ class _BidsFile:
 
     @property
     def is_mask(self) -> bool:
-        return "label" in self.entities or bool({*words(self.suffix)} & (MASK_WORDS | LESION_WORDS))
+        return "label" in self.entities or bool(
+            {*names.words(self.suffix)} & (names.MASK_WORDS | names.LESION_WORDS)
+        )
 
     @property
     def is_of_a_lesion(self) -> bool:
-        names_one = any(lesion in word for word in self.said for lesion in LESION_WORDS)
+        names_one = any(lesion in word for word in self.said for lesion in names.LESION_WORDS)
         return names_one or self.entities.get("label") == "L"
 
     @property
     def sequence(self) -> str | None:
-        if self.is_mask or self.said & DERIVED_WORDS:
+        if self.is_mask or self.said & names.DERIVED_WORDS:
             return None
-        return sequence_in(self.suffix + (" ce" if "ce" in self.entities else ""))
+        return names.sequence_in(self.suffix + (" ce" if "ce" in self.entities else ""))
 
 
 def find(top: Path, files: Sequence[Path]) -> Listing:
@@ -86,7 +78,7 @@ def _add_subject(members: list[_BidsFile], wanted: set[Path], listing: Listing) 
         if wanted.isdisjoint(file.path for file in own):
             continue
         name = f"{subject}_ses-{session}" if session else subject
-        masks = [file for file in own if file.is_mask and not file.said & DERIVED_WORDS]
+        masks = [file for file in own if file.is_mask and not file.said & names.DERIVED_WORDS]
         lesions = [file for file in masks if file.is_of_a_lesion]
         masks = lesions or [file for file in masks if not file.said & _HEALTHY]
         usable = [(mask, images) for mask in masks if (images := _images_for(mask, own))]
@@ -97,7 +89,7 @@ def _add_subject(members: list[_BidsFile], wanted: set[Path], listing: Listing) 
         mask, images = min(usable, key=lambda each: _rank(each[0]))
         for other in (each for each in masks if each is not mask):
             listing.left_out["as their case has another mask"].append(other.path.name)
-        labels = labels_for([file.sequence for file in images])
+        labels = names.labels_for([file.sequence for file in images])
         group = subject if several else None
         listing.add(name, [file.path for file in images], labels, mask.path, group=group)
 
@@ -117,7 +109,7 @@ def _images_for(mask: _BidsFile, files: list[_BidsFile]) -> list[_BidsFile]:
 
 
 def _is_bids(path: Path) -> bool:
-    return bool(re.match(r"sub-[^_]+_", path.name)) and is_volume(path)
+    return bool(re.match(r"sub-[^_]+_", path.name)) and names.is_volume(path)
 
 
 def _root_of(path: Path) -> Path:
@@ -132,13 +124,16 @@ def _root_of(path: Path) -> Path:
 
 
 def _parse(path: Path, root: Path) -> _BidsFile:
-    *pairs, last = stem(path).split("_")
+    *pairs, last = names.stem(path).split("_")
     entities = {key: value for key, _, value in (pair.partition("-") for pair in pairs) if value}
     suffix = " ".join([*(pair for pair in pairs if "-" not in pair), last])
     folders = path.relative_to(root).parts[:-1]
     told = [value for key, value in entities.items() if key not in ("sub", "ses", "space")]
     pipeline = [name for name in folders if not name.startswith(("sub-", "ses-"))]
     # A pipeline called "lesions" may hold a brain mask too, so its name can only rule a file out.
-    against = {*words(" ".join(pipeline))} & (_HEALTHY | DERIVED_WORDS) - {"brain", "head"}
-    said = frozenset(words(" ".join([suffix, *told]))) | against
+    against = {*names.words(" ".join(pipeline))} & (_HEALTHY | names.DERIVED_WORDS) - {
+        "brain",
+        "head",
+    }
+    said = frozenset(names.words(" ".join([suffix, *told]))) | against
     return _BidsFile(path, entities, suffix, said, "derivatives" in folders)

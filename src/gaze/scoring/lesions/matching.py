@@ -21,18 +21,8 @@ from gaze.core.geometry import filled
 from gaze.core.mask import Mask, Voxels
 from gaze.core.space import Points
 from gaze.scoring.assignment import assign
+from gaze.scoring.lesions import volumes
 from gaze.scoring.lesions.result import Claim, Match
-from gaze.scoring.lesions.volumes import (
-    Solid,
-    components,
-    hausdorff_95,
-    iou_with,
-    lengths_of,
-    on_one_grid,
-    shares_of,
-    volume_of,
-    voxel_spans,
-)
 
 HIT_IOU = 0.3
 _PADDING_MM = 2.0
@@ -101,7 +91,7 @@ def match_mask(predicted: Mask, truth: Sequence[Finding], least_ml: float | None
     """Compare a mask with the truth. As in ISLES 2022, one voxel in common detects a lesion."""
     lesions, specks = _lesions_and_specks(truth, least_ml)
     claims, found = [], set[int]()
-    for part in (_Voxels(Location(), each) for each in components(predicted, least_ml)[0]):
+    for part in (_Voxels(Location(), each) for each in volumes.components(predicted, least_ml)[0]):
         touched = [number for number, lesion in enumerate(lesions) if _touch(part, lesion)]
         if fresh := [number for number in touched if number not in found]:
             iou = _overlap_with(part.mask.grid, lesions[fresh[0]]).iou
@@ -123,7 +113,7 @@ def _lesions_and_specks(
 ) -> tuple[list[_Voxels], _Voxels | None]:
     """Return the lesions and, if the truth is a mask, its parts that are too small to count."""
     if truth and (whole := truth[0].mask):
-        (lesions, specks), where = components(whole, least_ml), truth[0].location
+        (lesions, specks), where = volumes.components(whole, least_ml), truth[0].location
         return [_Voxels(where, each) for each in lesions], _Voxels(where, specks)
     boxes = ((each.location, each.extent) for each in truth if each.extent)
     return [_Voxels(where, filled(box, box.voxels)) for where, box in boxes], None
@@ -139,12 +129,12 @@ def _with_volume(match: Match, truth: Mask, volume: float) -> Match:
 
 
 def _with_outlines(match: Match, truth: Mask, masks: Sequence[Mask]) -> Match:
-    true, said = on_one_grid(truth, masks)
+    true, said = volumes.on_one_grid(truth, masks)
     total = int(true.sum() + said.sum())
     match = replace(match, dice=round(2 * int((true & said).sum()) / total, 6) if total else 1.0)
     if not (truth.in_patient and true.any() and said.any()):
         return match
-    return replace(match, hd95_mm=round(hausdorff_95(true, said, truth.grid.spacing), 4))
+    return replace(match, hd95_mm=round(volumes.hausdorff_95(true, said, truth.grid.spacing), 4))
 
 
 def _overlap_of(said: Location, lesion: _Voxels) -> _Overlap:
@@ -152,14 +142,14 @@ def _overlap_of(said: Location, lesion: _Voxels) -> _Overlap:
     return _overlap_with(solid, lesion) if solid else _Overlap()
 
 
-def _overlap_with(solid: Solid, lesion: _Voxels) -> _Overlap:
+def _overlap_with(solid: volumes.Solid, lesion: _Voxels) -> _Overlap:
     if solid.in_patient != lesion.mask.in_patient:
         return _Overlap()
     if (box := lesion.location.extent) and box.voxels[2] == 1:
         # A true box on one slice says nothing of the others, so the comparison is made on it.
-        said = filled(solid, lengths_of(solid))
-        return _overlap(box, *voxel_spans(box, said.points(), said.grid))
-    return _overlap(solid, *voxel_spans(solid, lesion.points, lesion.mask.grid))
+        said = filled(solid, volumes.lengths_of(solid))
+        return _overlap(box, *volumes.voxel_spans(box, said.points(), said.grid))
+    return _overlap(solid, *volumes.voxel_spans(solid, lesion.points, lesion.mask.grid))
 
 
 def _is_speck(said: Location, specks: _Voxels | None) -> bool:
@@ -167,12 +157,12 @@ def _is_speck(said: Location, specks: _Voxels | None) -> bool:
     solid = _solid_of(said) if specks and said.is_comparable_with(specks.location) else None
     if specks is None or solid is None or solid.in_patient != specks.mask.in_patient:
         return False
-    low, high = voxel_spans(solid, specks.points, specks.mask.grid)
+    low, high = volumes.voxel_spans(solid, specks.points, specks.mask.grid)
     inside = _within(low, high).all(axis=1)
     return _overlap(solid, low[inside], high[inside]).fit >= HIT_IOU
 
 
-def _overlap(solid: Solid, low: Points, high: Points) -> _Overlap:
+def _overlap(solid: volumes.Solid, low: Points, high: Points) -> _Overlap:
     """Compare a solid with voxels that begin and end here, in the solid's own coordinates."""
     within = _within(low, high)
     if not within.all(axis=1).any():
@@ -180,8 +170,10 @@ def _overlap(solid: Solid, low: Points, high: Points) -> _Overlap:
     start, end = low[within[:, 2]].min(axis=0), high[within[:, 2]].max(axis=0)
     start[2], end[2] = max(start[2], 0), min(end[2], 1)
     padding = _PADDING_MM if solid.in_patient else _PADDING_PIXELS
-    whole = iou_with(solid, low.min(axis=0), high.max(axis=0))
-    return _Overlap(iou_with(solid, start, end, padding), iou_with(solid, start, end), whole)
+    whole = volumes.iou_with(solid, low.min(axis=0), high.max(axis=0))
+    return _Overlap(
+        volumes.iou_with(solid, start, end, padding), volumes.iou_with(solid, start, end), whole
+    )
 
 
 def _within(low: Points, high: Points) -> Voxels:
@@ -193,7 +185,7 @@ def _touch(one: _Voxels, other: _Voxels) -> bool:
     if one.mask.in_patient != other.mask.in_patient:
         return False
     for mask, points in ((one.mask, other.points), (other.mask, one.points)):
-        shares = shares_of(mask.grid, points)
+        shares = volumes.shares_of(mask.grid, points)
         near = points[np.all((shares >= 0) & (shares < 1), axis=-1)]
         if len(near) and mask.contains(near).any():
             return True
@@ -204,16 +196,16 @@ def _outline_in_3d(location: Location) -> Mask | None:
     return location.mask if location.mask and min(location.mask.shape) > 1 else None
 
 
-def _solid_of(location: Location) -> Solid | None:
+def _solid_of(location: Location) -> volumes.Solid | None:
     """Return the box over the slices that it states or, if it states none, around its outline."""
     extent, outline = location.extent, _outline_in_3d(location)
     if outline and (extent is None or extent.voxels[2] == 1):
         return outline.grid
-    return extent if extent and volume_of(extent) > 0 else None
+    return extent if extent and volumes.volume_of(extent) > 0 else None
 
 
 def _volume_of(location: Location) -> float:
     """Return the volume of its outline, or else of the ellipsoid within its box."""
     if outline := _outline_in_3d(location):
         return outline.volume
-    return _ELLIPSOID * volume_of(solid) if (solid := _solid_of(location)) else 0.0
+    return _ELLIPSOID * volumes.volume_of(solid) if (solid := _solid_of(location)) else 0.0

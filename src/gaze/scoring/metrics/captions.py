@@ -5,12 +5,7 @@ import math
 from gaze.scoring.metrics.metric import Metric, Weights, dot
 from gaze.scoring.metrics.shared_words import bleu, bleu_counts, meteor, rouge_l
 from gaze.scoring.prediction import Prediction
-from gaze.scoring.text.caption_terms import (
-    agreement,
-    clinical_terms,
-    is_abnormal,
-    modality_terms,
-)
+from gaze.scoring.text import caption_terms
 from gaze.scoring.text.words import given, overlap_f1, words
 
 COUNTS = 14
@@ -22,14 +17,14 @@ def caption_scores(truth: str, prediction: Prediction | None) -> dict[str, float
     caption = _caption(prediction)
     said, true = words(caption), words(truth)
     scores = {"meteor": meteor(said, true), "rouge_l": rouge_l(said, true)}
-    agreed = agreement(caption, truth)
+    agreed = caption_terms.agreement(caption, truth)
     scores["caption_agreement"] = scores["rouge_l"] if agreed is None else agreed
-    if modalities := modality_terms(truth):
-        scores["modality_f1"] = overlap_f1(modality_terms(caption), modalities)
-    if clinical := clinical_terms(truth):
-        scores["clinical_f1"] = overlap_f1(clinical_terms(caption), clinical)
-    if (abnormal := is_abnormal(truth)) is not None:
-        scores["abnormal_accuracy"] = float(is_abnormal(caption) == abnormal)
+    if modalities := caption_terms.modality_terms(truth):
+        scores["modality_f1"] = overlap_f1(caption_terms.modality_terms(caption), modalities)
+    if clinical := caption_terms.clinical_terms(truth):
+        scores["clinical_f1"] = overlap_f1(caption_terms.clinical_terms(caption), clinical)
+    if (abnormal := caption_terms.is_abnormal(truth)) is not None:
+        scores["abnormal_accuracy"] = float(caption_terms.is_abnormal(caption) == abnormal)
     return scores
 
 
@@ -41,10 +36,10 @@ def caption_counts(truth: str, prediction: Prediction | None) -> list[int]:
     counts = bleu_counts(caption if given(caption) else truth, truth)
     if not given(caption):
         counts[:4] = [0] * 4
-    if (abnormal := is_abnormal(truth)) is None:
+    if (abnormal := caption_terms.is_abnormal(truth)) is None:
         return [*counts, 0, 0, 0, 1]
     # F1 is 2 TP / (2 TP + errors), and a caption that fails or will not say is an error.
-    right = is_abnormal(caption) == abnormal
+    right = caption_terms.is_abnormal(caption) == abnormal
     return [*counts, 2 * (right and abnormal), not right, 1, 1]
 
 

@@ -11,15 +11,9 @@ import numpy as np
 
 from gaze.scoring.case import Case
 from gaze.scoring.match_options import STRICT, MatchOptions
+from gaze.scoring.metrics import calibration
 from gaze.scoring.metrics.answers import answer_scores, macro_f1
 from gaze.scoring.metrics.boxes import box_metrics, box_scores
-from gaze.scoring.metrics.calibration import (
-    OUTCOMES,
-    brier,
-    calibration_error,
-    confidence_of,
-    outcome,
-)
 from gaze.scoring.metrics.captions import COUNTS, caption_counts, caption_metrics, caption_scores
 from gaze.scoring.metrics.classification import classification_metrics
 from gaze.scoring.metrics.diagnoses import diagnosis_metrics, diagnosis_scores
@@ -44,8 +38,8 @@ def case_scores(
         scores |= label_scores(case, prediction, matching)
     if given(case.answer):
         scores |= answer_scores(case, prediction)
-    if (right := outcome(scores)) is not None:
-        scores["brier"] = brier(confidence_of(prediction), right)
+    if (right := calibration.outcome(scores)) is not None:
+        scores["brier"] = calibration.brier(calibration.confidence_of(prediction), right)
     if given(case.caption):
         scores |= caption_scores(case.caption, prediction)
     return scores
@@ -90,8 +84,10 @@ def metrics_of(rows: Sequence[Row], values: RowValues | None = None) -> dict[str
     found |= classification_metrics(rows) | lesion_metrics(rows)
     if "accuracy" in found:
         found["macro_f1"] = macro_f1(rows)
-    outcomes = [outcome(values.of_row(at, OUTCOMES)) for at in range(len(rows))]
-    if (error := calibration_error(rows, outcomes)) is None:
+    outcomes = [
+        calibration.outcome(values.of_row(at, calibration.OUTCOMES)) for at in range(len(rows))
+    ]
+    if (error := calibration.calibration_error(rows, outcomes)) is None:
         found.pop("brier", None)
     else:
         found["ece"] = error

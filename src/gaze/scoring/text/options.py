@@ -4,28 +4,14 @@ import re
 from collections.abc import Sequence
 from string import ascii_lowercase
 
-from gaze.scoring.text.negation import (
-    DOUBTS_OPTION,
-    NO_VERDICT,
-    OVERTURNS,
-    TAKES_BACK,
-    signed_terms,
-    without_doubted_clauses,
-)
-from gaze.scoring.text.replies import (
-    OPTION_WORDINGS,
-    find_answer,
-    plain_text,
-    stated_answer,
-    without_thinking,
-)
+from gaze.scoring.text import negation, replies
 from gaze.scoring.text.words import fold, terms, words
 
 VERDICTS = frozenset({"yes", "no", "maybe"})
-_BESIDE_LETTERS = frozenset(OPTION_WORDINGS["beside_letters"])
-_OPENING_LETTER = re.compile(OPTION_WORDINGS["opening_letter"], re.IGNORECASE | re.DOTALL)
-_NAMED_LETTER = re.compile(OPTION_WORDINGS["named_letter"])
-_REASON = re.compile(OPTION_WORDINGS["reason"])
+_BESIDE_LETTERS = frozenset(replies.OPTION_WORDINGS["beside_letters"])
+_OPENING_LETTER = re.compile(replies.OPTION_WORDINGS["opening_letter"], re.IGNORECASE | re.DOTALL)
+_NAMED_LETTER = re.compile(replies.OPTION_WORDINGS["named_letter"])
+_REASON = re.compile(replies.OPTION_WORDINGS["reason"])
 _LONE_CAPITAL = re.compile(r"(?<![\w-])(?!A [a-z]|I [a-z]|I')[A-Z](?![\w-])")
 _SEPARATOR = re.compile(r"[,;\n&]|\band\b")
 _CLAUSE_END = re.compile(r"[.,;:!?\n]|\bso\b")
@@ -37,8 +23,8 @@ Options = Sequence[tuple[str, ...]]
 
 def verdict(reply: str) -> str | None:
     """Return yes, no or maybe, if a reply gives only that one, at its start or as a clause."""
-    text = fold(stated_answer(reply))
-    if len(found := verdicts_in(text)) != 1 or NO_VERDICT.search(text):
+    text = fold(replies.stated_answer(reply))
+    if len(found := verdicts_in(text)) != 1 or negation.NO_VERDICT.search(text):
         return None
     (word,) = found
     alone = any(words(part) == (word,) for part in _CLAUSE_END.split(text))
@@ -64,7 +50,7 @@ def letters(text: str) -> frozenset[int] | None:
 
 def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
     """Return the terms of each choice, without its letter if they all come lettered in order."""
-    choices = list(map(plain_text, choices))
+    choices = list(map(replies.plain_text, choices))
     marked = [_OPENING_LETTER.match(choice) for choice in choices]
     pairs = zip(marked, ascii_lowercase, strict=False)
     if all(match and match[1].lower() == letter and match[2].strip() for match, letter in pairs):
@@ -74,8 +60,8 @@ def option_texts(choices: Sequence[str]) -> list[tuple[str, ...]]:
 
 def chosen(reply: str, options: Options) -> frozenset[int] | None:
     """Return the options that a reply picks, or `None` if it picks none or hedges."""
-    text, marked = find_answer(reply)
-    if marked and (whole := terms(plain_text(without_thinking(reply)))) in options:
+    text, marked = replies.find_answer(reply)
+    if marked and (whole := terms(replies.plain_text(replies.without_thinking(reply)))) in options:
         return frozenset({options.index(whole)})
     if marked and terms(text) not in options:
         # Reasons may follow a stated answer, and speak of other options.
@@ -93,7 +79,7 @@ def _pick_before_reason(text: str, options: Options) -> frozenset[int] | None:
     if not (reason := _REASON.search(text[:500])):
         return None
     rest = fold(text[reason.end() :]).strip()
-    if _SENTENCE_END.search(rest) or TAKES_BACK.search(rest):
+    if _SENTENCE_END.search(rest) or negation.TAKES_BACK.search(rest):
         return None
     return _pick_in_list(text[: reason.start()], options)
 
@@ -140,7 +126,7 @@ def _pick_in_sentence(text: str, options: Options) -> frozenset[int] | None:
     hedged = "or" in words(text) and not any("or" in options[index] for index in mentioned)
     named = {ascii_lowercase.find(each.lower()) for each in _NAMED_LETTER.findall(text)}
     hedged |= bool(
-        named.intersection(range(len(options))) - mentioned or OVERTURNS.search(fold(text))
+        named.intersection(range(len(options))) - mentioned or negation.OVERTURNS.search(fold(text))
     )
     return mentioned if len(mentioned) == 1 and not hedged else None
 
@@ -154,8 +140,8 @@ def _affirmed_options(text: str, options: Options) -> frozenset[int]:
     """Return the options that a text affirms, unless one only occurs inside a longer one."""
     affirmed = fold(text)
     # An option such as "possible glioma" has a cue in its own text, and must not be removed.
-    if not any(DOUBTS_OPTION.search(" ".join(option)) for option in options):
-        affirmed = without_doubted_clauses(affirmed)
+    if not any(negation.DOUBTS_OPTION.search(" ".join(option)) for option in options):
+        affirmed = negation.without_doubted_clauses(affirmed)
     found, mentioned = _signed_text(affirmed), set()
     for index in sorted(range(len(options)), key=lambda n: -len(options[n])):
         if options[index] and (phrase := _signed_text(" ".join(options[index]))) in found:
@@ -165,4 +151,4 @@ def _affirmed_options(text: str, options: Options) -> frozenset[int]:
 
 
 def _signed_text(text: str) -> str:
-    return "".join(f" {'~' * denied}{word} " for word, denied in signed_terms(text))
+    return "".join(f" {'~' * denied}{word} " for word, denied in negation.signed_terms(text))

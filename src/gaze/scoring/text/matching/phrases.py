@@ -4,24 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
+from gaze.scoring.text import word_classes
 from gaze.scoring.text.anatomy import (
     SITES,
     enclosing,
 )
 from gaze.scoring.text.matching.ontology import mondo
-from gaze.scoring.text.word_classes import (
-    ADJECTIVE,
-    EFFECTS,
-    IMPLIED,
-    INTRACRANIAL_KEYS,
-    INTRACRANIAL_SPACES,
-    LESION_ENDINGS,
-    OPTIONAL,
-    STANDALONE_EFFECTS,
-    TUMOR_SYNDROME_KEYS,
-    VAGUE,
-    is_noun,
-)
 
 Words = frozenset[str]
 NO_WORDS: Words = frozenset()
@@ -43,8 +31,8 @@ class Phrase:
         """These are the phrase's words and details, and the words that they imply."""
         own = self.details.union(self.words)
         # An infarct with no site is taken to be a stroke.
-        stroke = ("stroke",) if own - OPTIONAL - {"embolic"} == {"infarct"} else ()
-        return own.union(stroke, *(IMPLIED.get(word, ()) for word in own))
+        stroke = ("stroke",) if own - word_classes.OPTIONAL - {"embolic"} == {"infarct"} else ()
+        return own.union(stroke, *(word_classes.IMPLIED.get(word, ()) for word in own))
 
     @cached_property
     def sites(self) -> Words:
@@ -53,20 +41,20 @@ class Phrase:
     @cached_property
     def core(self) -> Words:
         """These words say which disease it is. They leave out its site and optional details."""
-        return frozenset(self.words) - SITES - OPTIONAL
+        return frozenset(self.words) - SITES - word_classes.OPTIONAL
 
     @cached_property
     def nouns(self) -> Words:
-        return frozenset(filter(is_noun, self.words))
+        return frozenset(filter(word_classes.is_noun, self.words))
 
     @cached_property
     def names(self) -> dict[Words, int]:
         """This maps each set of the phrase's words that is a name in the ontology to its term."""
         terms = mondo().terms
         found: dict[Words, int] = {}
-        if self.core <= VAGUE and "disease" not in self.core:
+        if self.core <= word_classes.VAGUE and "disease" not in self.core:
             return found
-        if len(self.words) == 1 and ADJECTIVE.search(self.words[0]):
+        if len(self.words) == 1 and word_classes.ADJECTIVE.search(self.words[0]):
             return found
         own = self.details.union(self.words)
         rest = [*dict.fromkeys(w for w in (*self.words[::-1], *sorted(own)) if w not in SITES)]
@@ -75,8 +63,8 @@ class Phrase:
         parts = [c for size in (1, 2, 3, 4) for c in combinations(rest[:_MOST_COMBINED], size)]
         parts += [tuple(rest), tuple(self.core), tuple(set(self.words) - SITES)]
         places = {(), tuple(self.sites), *((site,) for site in enclosing(self.sites))}
-        heads = (self.nouns - VAGUE) or self.core - VAGUE or self.core
-        is_eponym = not self.nouns - VAGUE
+        heads = (self.nouns - word_classes.VAGUE) or self.core - word_classes.VAGUE or self.core
+        is_eponym = not self.nouns - word_classes.VAGUE
         for part in dict.fromkeys(parts):
             if heads.isdisjoint(part):
                 continue
@@ -85,7 +73,7 @@ class Phrase:
                 if term is None and not is_eponym:
                     continue
                 name = frozenset(part + place)
-                if term is None and name >= self.core - VAGUE:
+                if term is None and name >= self.core - word_classes.VAGUE:
                     term = terms.get(" ".join(sorted(name | {"disease"})))
                 # A word alone may be an abbreviation of something else.
                 if term is not None and (len(name) > 1 or name >= self.core or name <= self.nouns):
@@ -105,7 +93,7 @@ class Phrase:
     @cached_property
     def ancestors(self) -> frozenset[int]:
         """These are the ontology's terms that the phrase names, or is a kind of."""
-        cores = {name: name - SITES - OPTIONAL for name in self.names}
+        cores = {name: name - SITES - word_classes.OPTIONAL for name in self.names}
         whole = (name for name, core in cores.items() if not any(core < c for c in cores.values()))
         return frozenset[int]().union(*(mondo().above(self.names[name]) for name in whole))
 
@@ -116,32 +104,37 @@ class Phrase:
     @property
     def is_vague(self) -> bool:
         """Whether it is only a description, such as "ring-enhancing lesion"."""
-        return self.nouns <= VAGUE and "disease" not in self.nouns and not self.names
+        return self.nouns <= word_classes.VAGUE and "disease" not in self.nouns and not self.names
 
     @property
     def is_tumor_syndrome(self) -> bool:
         """Whether it is a syndrome that causes tumours, and so is no rival to one."""
-        return not self.is_lesion and self._is_kind_of(TUMOR_SYNDROME_KEYS)
+        return not self.is_lesion and self._is_kind_of(word_classes.TUMOR_SYNDROME_KEYS)
 
     @property
     def is_lesion(self) -> bool:
-        return any(noun.endswith(LESION_ENDINGS) for noun in self.nouns)
+        return any(noun.endswith(word_classes.LESION_ENDINGS) for noun in self.nouns)
 
     @property
     def is_effect(self) -> bool:
-        return bool(self.nouns & EFFECTS) and self.nouns <= EFFECTS | VAGUE
+        return (
+            bool(self.nouns & word_classes.EFFECTS)
+            and self.nouns <= word_classes.EFFECTS | word_classes.VAGUE
+        )
 
     @property
     def has_standalone_effect(self) -> bool:
         """Whether it names an effect that is often the whole diagnosis, as an infarct is."""
-        return not self.nouns.isdisjoint(STANDALONE_EFFECTS)
+        return not self.nouns.isdisjoint(word_classes.STANDALONE_EFFECTS)
 
     @property
     def is_intracranial(self) -> bool:
         """Whether the disease is taken to be in the head if no site is given."""
-        is_bleed = "hemorrhage" in self.nouns and not INTRACRANIAL_SPACES.isdisjoint(self.words)
+        is_bleed = "hemorrhage" in self.nouns and not word_classes.INTRACRANIAL_SPACES.isdisjoint(
+            self.words
+        )
         is_stroke = self.core - {"embolic"} == {"infarct"}
-        return is_bleed or is_stroke or self._is_kind_of(INTRACRANIAL_KEYS)
+        return is_bleed or is_stroke or self._is_kind_of(word_classes.INTRACRANIAL_KEYS)
 
     def _is_kind_of(self, keys: list[str]) -> bool:
         return any(mondo().terms[key] in self.ancestors for key in keys)

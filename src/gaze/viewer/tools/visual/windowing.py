@@ -6,34 +6,14 @@ import numpy as np
 
 from gaze.core.errors import ToolExecutionError
 from gaze.core.types import ToolResult
+from gaze.core.util.data_files import read_data
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels, Window
 from gaze.viewer.anatomy import tissue_values
 from gaze.viewer.tools.typed import Range
 from gaze.viewer.tools.viewer import Viewer
 
-PRESETS = {
-    "ct_brain": (40, 80),
-    "ct_subdural": (75, 215),
-    "ct_bone": (400, 1800),
-    "ct_soft_tissue": (40, 400),
-    "ct_stroke": (32, 80),
-    "ct_posterior_fossa": (36, 120),
-    "ct_lung": (-600, 1500),
-    "ct_liver": (60, 160),
-    "ct_mediastinum": (50, 350),
-    "brain": (128, 230),
-    "mri_brain": (128, 230),
-    "flair": (110, 200),
-    "mri_flair": (110, 200),
-    "t2": (140, 220),
-    "mri_t2": (140, 220),
-    "stroke": (100, 180),
-    "posterior_fossa": (120, 210),
-}
-"""Center and width. The CT ones are in Hounsfield units. MRI has no absolute scale, so the rest
-are grey levels (0 to 255) of the window that the image opened with."""
-
+PRESETS: dict[str, tuple[int, int]] = read_data(__file__, "presets.toml")
 Preset = Literal[*PRESETS]  # type: ignore[valid-type]
 
 
