@@ -29,6 +29,7 @@ from gaze.runs.grid import Cell, grid_of, spent_beside
 from gaze.runs.judge import Judge
 from gaze.runs.plan import Plan, make_plan
 from gaze.runs.runner import Caps, Progress
+from gaze.runs.scoring import Scoring
 from gaze.runs.selection import check_images, select
 from gaze.runs.workers.placement import Placement
 from gaze.scoring.case import Case
@@ -102,8 +103,9 @@ async def evaluate(
                     results[cell.name] = await describe_run(plan, own, repeats, folder)
                     continue
                 caps = Caps(max_cost, max_total_tokens, spent_beside(cell, cells))
+                scoring = Scoring(chosen, matching, judge, by)
                 results[cell.name] = await run_plan(
-                    plan, own, repeats, folder, placement, caps, judge, on_progress, by, matching
+                    plan, own, repeats, folder, placement, caps, scoring, on_progress
                 )
             await asyncio.to_thread(leave_report, folder.path)
     if len(cells) == 1:

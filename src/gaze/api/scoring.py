@@ -1,6 +1,7 @@
 """Scoring with no model: a run again, its vote, corrected truth or another system's predictions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,7 @@ from gaze.runs.corrected_truth import CHANGES, changes_between, corrected_run
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import Judge
 from gaze.runs.run import Run
-from gaze.runs.scoring import score_predictions, score_run
-from gaze.scoring.match_options import MatchOptions
+from gaze.runs.scoring import Scoring, score_predictions, score_run
 from gaze.scoring.subgroups import checked_columns
 
 
@@ -50,11 +50,12 @@ def score(
         if benchmark is not None:
             raise InputError("--benchmark is for a run. With --predictions, name it first.")
         chosen, source = find_benchmark(target, source, **options | {"check_images": False})
-        matching, file = match_options(match_rule, synonyms), Path(predictions).expanduser()
+        scoring = Scoring(chosen, match_options(match_rule, synonyms), judge, by)
+        file = Path(predictions).expanduser()
         if out is None:
-            return run_blocking(score_predictions(chosen, source, file, judge, by, matching))
+            return run_blocking(score_predictions(file, source, scoring))
         derived.predictions_run(chosen, source, file, Path(out), by)
-        return _score_in_place(Path(out), chosen, matching, judge, by)
+        return _score_in_place(Path(out), scoring)
     if truth is None and (source or options):
         flag = "data" if source else next(iter(options)).replace("_", "-")
         raise InputError(
@@ -67,18 +68,17 @@ def score(
         raise InputError(f"--out must be another folder than {target}, which stays as it is.")
     if isinstance(benchmark, str):
         benchmark = find_benchmark(benchmark, None, **run.settings.options)[0]
-    chosen, matching = (
-        benchmark or run.benchmark(),
-        match_options(match_rule, synonyms, run.matching),
-    )
+    chosen = benchmark or run.benchmark()
+    scoring = Scoring(chosen, match_options(match_rule, synonyms, run.matching), judge, by)
     if truth is None:
-        by = checked_columns(list(run.cases()), by) if by else ()
+        # A wrong column is refused before anything is written.
+        scoring = replace(scoring, by=checked_columns(list(run.cases()), by) if by else ())
         if out is not None:
-            derived.voted_run(run, chosen, matching, Path(out))
-        return _score_in_place(Path(out or target), chosen, matching, judge, by)
+            derived.voted_run(run, chosen, scoring.matching, Path(out))
+        return _score_in_place(Path(out or target), scoring)
     assert out is not None
     corrected_run(run, *_truth_of(truth, source, options, run), Path(out), by)
-    summary = _score_in_place(Path(out), chosen, matching, judge, by)
+    summary = _score_in_place(Path(out), scoring)
     changes = changes_between(run, Run.open(out), chosen)
     RunFolder(Path(out)).write_json(CHANGES, changes)
     return summary | {"truth_changes": changes}
@@ -105,15 +105,9 @@ def _truth_of(
     return find_benchmark(truth, data, **run.settings.options | options)
 
 
-def _score_in_place(
-    path: Path,
-    benchmark: Benchmark,
-    matching: MatchOptions,
-    judge: Judge | None,
-    by: str | Sequence[str],
-) -> Json:
+def _score_in_place(path: Path, scoring: Scoring) -> Json:
     folder = RunFolder(path)
     with folder.locked():
-        summary = run_blocking(score_run(folder.match_by(matching), benchmark, judge, by=by))
+        summary = run_blocking(score_run(folder.match_by(scoring.matching), scoring))
     leave_report(path)
     return summary

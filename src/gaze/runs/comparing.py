@@ -7,9 +7,8 @@ from gaze.core.errors import InputError
 from gaze.core.types import Usage
 from gaze.core.util.values import Json
 from gaze.runs.folder import differences
-from gaze.runs.judge import Judge
+from gaze.runs.judge import VERDICTS, Judge
 from gaze.runs.run import Run
-from gaze.runs.scoring import VERDICTS
 from gaze.scoring.metrics import SPECS, metrics_of, spec_of
 from gaze.scoring.statistics import estimate, holm
 from gaze.scoring.subgroups import checked_columns
@@ -33,12 +32,12 @@ def compare_runs(
         _facts(run, name) | {"scores": estimate({n: own[n] for n in shown if n in own}, run.rows)}
         for run, name, own in zip(runs, _names(runs), metrics, strict=True)
     ]
-    contrasts = [
-        own
-        | {"changes": differences(_conditions(baseline), _conditions(run))}
-        | compare_rows(baseline.rows, run.rows, _checked(by, baseline, run))
-        for run, own in zip(others, facts[1:], strict=True)
-    ]
+    contrasts = []
+    for run, own in zip(others, facts[1:], strict=True):
+        changes = differences(_conditions(baseline), _conditions(run))
+        columns = checked_columns([row.case for row in (*baseline.rows, *run.rows)], by)
+        scores = compare_rows(baseline.rows, run.rows, columns)
+        contrasts.append(own | {"changes": changes} | scores)
     _correct(contrasts)
     first = facts[0] | tally(baseline.rows) | {"tool_use": tool_use(baseline.rows)}
     return {"baseline": first, "runs": contrasts, "table_metrics": shown}
@@ -65,10 +64,6 @@ def _correct(contrasts: Sequence[Json]) -> None:
     for tests in families.values():
         for test, corrected in zip(tests, holm([each["p"] for each in tests]), strict=True):
             test["p_holm"] = corrected
-
-
-def _checked(by: str | Sequence[str], *runs: Run) -> list[str]:
-    return checked_columns([row.case for run in runs for row in run.rows], by)
 
 
 def _conditions(run: Run) -> Json:

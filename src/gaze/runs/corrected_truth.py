@@ -13,8 +13,8 @@ from gaze.core.util.values import Json
 from gaze.datasets.base import Benchmark
 from gaze.runs.attempts import RETRIED
 from gaze.runs.derived import copy_parts, drafting
+from gaze.runs.judge import VERDICTS
 from gaze.runs.run import MASKS, PREDICTIONS, VERSION, Origin, Run
-from gaze.runs.scoring import VERDICTS
 from gaze.runs.selection import fingerprint, image_hashes, select
 from gaze.runs.studies import store_truths, with_normal_volumes
 from gaze.scoring.case import Case

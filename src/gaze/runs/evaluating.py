@@ -16,12 +16,11 @@ from gaze.runs.observations import sampling_warnings
 from gaze.runs.plan import Plan
 from gaze.runs.run import FORMAT, VERSION, SettingsFile
 from gaze.runs.runner import Caps, Progress, run_jobs, unfinished
-from gaze.runs.scoring import score_run
+from gaze.runs.scoring import Scoring, score_run
 from gaze.runs.selection import fingerprint, image_hashes
 from gaze.runs.studies import store_truths
 from gaze.runs.workers.placement import Placement
 from gaze.scoring.case import Case
-from gaze.scoring.match_options import STRICT, MatchOptions
 from gaze.version import __version__
 
 _MADE_FROM_TRACES = ("summary.json", "results.jsonl", "report.html")
@@ -29,9 +28,8 @@ _log = logging.getLogger(__name__)
 
 
 def check_keys(plans: Sequence[Plan], judge: Judge | None) -> None:
-    for harness in [plan.harness for plan in plans] + (
-        [harness_of(judge.grader())] if judge else []
-    ):
+    judges = [harness_of(judge.grader())] if judge else []
+    for harness in [plan.harness for plan in plans] + judges:
         assert harness.model is not None
         harness.model.check_key()
 
@@ -43,17 +41,15 @@ async def run_plan(
     folder: RunFolder,
     placement: Placement,
     caps: Caps,
-    judge: Judge | None,
+    scoring: Scoring,
     on_progress: Callable[[Progress], object] | None,
-    by: Sequence[str] = (),
-    matching: MatchOptions = STRICT,
 ) -> Json:
     """Run or resume, and score. `cases` is emptied before scoring, which reads its own."""
     with TemporaryDirectory() as truths, ExitStack() as held:
         settings, hashes = await asyncio.to_thread(identify, plan, cases, repeats, Path(truths))
         held.enter_context(folder.locked())
         folder.claim(settings, cases, hashes, Path(truths))
-        run = folder.match_by(matching)
+        run = folder.match_by(scoring.matching)
         jobs, progress = unfinished(run, cases, repeats)
         for warning in sampling_warnings(settings.settings) if jobs else ():
             _log.warning(warning)
@@ -63,7 +59,7 @@ async def run_plan(
             report = on_progress or (lambda _: None)
             await run_jobs(jobs, executor, run, progress, in_flight, caps, report)
         del cases[:], jobs, hashes
-        return await score_run(run, plan.benchmark, judge, progress.stopped, by)
+        return await score_run(run, scoring, progress.stopped)
 
 
 def is_plug_in(benchmark: Benchmark) -> bool:

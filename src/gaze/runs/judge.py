@@ -20,6 +20,7 @@ from gaze.core.errors import (
 )
 from gaze.core.util.files import json_lines
 from gaze.core.util.values import Json, dumps, json_text, shorten
+from gaze.runs.migration import FIRST_JUDGE_PROMPT
 from gaze.scoring.metrics import answer_matches, diagnosis_matches, is_closed
 from gaze.scoring.prediction import Row
 from gaze.scoring.text.replies import without_thinking
@@ -27,6 +28,7 @@ from gaze.scoring.text.replies import without_thinking
 Pair: TypeAlias = tuple[str, str, str]
 """A question, its reference answer and a reply."""
 
+VERDICTS = "judgements.jsonl"
 _DIAGNOSIS = "What is the diagnosis?"
 _SYSTEM = (
     "You grade replies to medical questions. You get a JSON object with a question, the reference "
@@ -37,8 +39,6 @@ _SYSTEM = (
 _SCHEMA = record(reason={"type": "string"}, correct={"type": "boolean"})
 _AT_ONCE = 8
 _PROMPT = hashlib.sha256(dumps([_SYSTEM, _SCHEMA])).hexdigest()[:16]
-_FIRST_PROMPT = "34a75bc7ac85a934"
-"""That of the verdicts which name none."""
 
 
 class _Grader(SimpleProcessor):
@@ -59,7 +59,7 @@ class Judge:
             (kept["question"], kept["reference"], kept["reply"]): kept["correct"]
             for kept in _kept(self.file)
             if kept["judge_model"] == self.model and "correct" in kept
-            if kept.get("prompt", _FIRST_PROMPT) == _PROMPT
+            if kept.get("prompt", FIRST_JUDGE_PROMPT) == _PROMPT
         }
 
     @classmethod
@@ -113,13 +113,13 @@ class Judge:
         return replace(row, scores={**row.scores, **judged})
 
     def _keep(self, verdict: Json) -> None:
-        if self.file is not None:
-            with self.file.open("a+b") as file:
-                file.seek(max(0, file.tell() - 1))
-                mend = b"" if file.read(1) in (b"", b"\n") else b"\n"
-                file.write(
-                    mend + dumps({"judge_model": self.model, "prompt": _PROMPT, **verdict}) + b"\n"
-                )
+        if self.file is None:
+            return
+        line = dumps({"judge_model": self.model, "prompt": _PROMPT, **verdict}) + b"\n"
+        with self.file.open("a+b") as file:
+            file.seek(max(0, file.tell() - 1))
+            is_cut_off = file.read(1) not in (b"", b"\n")
+            file.write(b"\n" + line if is_cut_off else line)
 
 
 def _kept(file: Path | None) -> Iterator[Json]:
@@ -137,12 +137,9 @@ def _claims(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
     if case.answer is not None:
         reply = (said and said.answer) or ""
         matched = answer_matches(case, reply)
-        settled = matched or is_closed(case)
-        yield (
-            "accuracy",
-            matched,
-            [] if settled else _pairs(case.question or "", case.answer, [reply]),
-        )
+        is_settled = matched or is_closed(case)
+        doubtful = [] if is_settled else _pairs(case.question or "", case.answer, [reply])
+        yield "accuracy", matched, doubtful
 
 
 def _pairs(question: str, truth: str, replies: Sequence[str]) -> list[Pair]:

@@ -18,6 +18,9 @@ from gaze.core.findings import Finding
 from gaze.core.util.values import Json, dumps, loads
 from gaze.scoring.written_boxes import read_location
 
+FIRST_JUDGE_PROMPT = "34a75bc7ac85a934"
+"""The digest of the judge's prompt for a verdict that does not record one."""
+
 
 def upgraded_result(
     line: Json, where: str, traced: Callable[[], Sequence[Finding]] = tuple

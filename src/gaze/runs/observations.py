@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from gaze.core.types import Usage
+from gaze.agent.trace import Trace
+from gaze.agent.trace.events import ToolRan
 from gaze.core.util.values import Json
 from gaze.models.names import is_same_model
 from gaze.runs.attempts import retried_usage, usage_in
 from gaze.runs.run import Run
 from gaze.scoring.prediction import Row
+from gaze.viewer.tools.search import create_search_tools, outage_in
 
 _NO_CALLS = (
     "Tools were offered, but no tool was ever called. If the server does not show this model its "
@@ -22,11 +24,11 @@ _NO_VARIETY = (
 
 
 def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
-    """The summary's `usage`, `answered_by` and `warnings`."""
-    earlier = [*earlier, *(run.stored.origin.warnings if run.stored.origin else ())]
+    """Return the fields that the traces add to a summary, whose warnings so far are `earlier`."""
+    notes = [*earlier, *(run.stored.origin.warnings if run.stored.origin else ())]
+    found = {"searches": _count_searches(run, rows), "answered_by": {}, "warnings": notes}
     if not run.has_traces:
-        spent = sum((row.usage for row in rows), Usage())
-        return {"usage": _totals(spent), "answered_by": {}, "warnings": earlier}
+        return found
     usage, offered = retried_usage(run.path), False
     models, warnings = Counter[str](), dict[str, None]()
     for row in rows:
@@ -38,7 +40,7 @@ def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
         offered |= bool(outcome.turns and start.task and start.task.tools)
         models.update(outcome.models or ())
         warnings |= dict.fromkeys(outcome.warnings or ())
-    notes = [*earlier, *warnings, *sampling_warnings(run.stored.settings)]
+    notes += [*warnings, *sampling_warnings(run.stored.settings)]
     notes += [
         f"Replies in {count:,} episode(s) came from {name}, and not from {run.settings.model}."
         for name, count in models.most_common()
@@ -46,17 +48,25 @@ def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
     ]
     if offered and not any(row.tools for row in rows):
         notes.append(_NO_CALLS)
-    return {"usage": _totals(usage), "answered_by": dict(models.most_common()), "warnings": notes}
+    totals = asdict(usage) | {"total_tokens": usage.total_tokens}
+    return found | {"usage": totals, "answered_by": dict(models.most_common()), "warnings": notes}
 
 
 def sampling_warnings(settings: Json) -> list[str]:
     sent = (settings.get("profile") or {}).get("sends_temperature", True)
-    return (
-        [_NO_VARIETY]
-        if settings["repeats"] > 1 and settings.get("temperature") == 0 and sent
-        else []
-    )
+    is_greedy = sent and settings.get("temperature") == 0
+    return [_NO_VARIETY] if settings["repeats"] > 1 and is_greedy else []
 
 
-def _totals(usage: Usage) -> Json:
-    return asdict(usage) | {"total_tokens": usage.total_tokens}
+def _count_searches(run: Run, rows: Sequence[Row]) -> Json:
+    """An episode goes on when a search fails, so an arm can lose its literature unnoticed."""
+    names = {tool.name for tool in create_search_tools()}
+    outages = [
+        outage_in(ran.error, ran.metadata)
+        for row in rows
+        if run.has_traces and names.intersection(row.tools)
+        for ran in Trace.read(run.trace_path(row.case.id, row.repeat)).record.all(ToolRan)
+        if ran.call.name in names
+    ]
+    failed = list(filter(None, outages))
+    return {"calls": len(outages), "failed": len(failed), "error": next(iter(failed), None)}
