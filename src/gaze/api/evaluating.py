@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +15,11 @@ from gaze.api.reporting import leave_report
 from gaze.core.config import GazeConfig, config_context, get_config
 from gaze.core.errors import InputError
 from gaze.core.util.blocking import run_blocking
+from gaze.core.util.files import input_path
 from gaze.core.util.values import Json
 from gaze.datasets import find_benchmark
 from gaze.datasets.base import Benchmark
+from gaze.datasets.batch import Batch
 from gaze.datasets.own import OwnCases
 from gaze.datasets.synonyms import GivenSynonyms, match_options
 from gaze.models.choice import DEFAULT_MODEL
@@ -122,6 +124,29 @@ async def evaluate(
 def evaluate_sync(benchmark: str | Path | Benchmark, out: Path | str, **options: Any) -> Json:
     """`evaluate`, blocking."""
     return run_blocking(evaluate(benchmark, out, **options))
+
+
+async def batch(
+    inputs: str | Path | Iterable[str | Path],
+    out: Path | str,
+    *,
+    image_dir: Path | str | None = None,
+    **options: Any,
+) -> Json:
+    """Read each scan, study or row of a cases file on its own, into the run `out`.
+
+    Nothing is scored. Further keywords are those of `evaluate`.
+    """
+    named = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not named:
+        raise InputError("Name some scans, a folder of them or a cases file.")
+    paths = [input_path(os.fspath(each)) for each in named]
+    return await evaluate(Batch(paths, Path(image_dir) if image_dir else None), out, **options)
+
+
+def batch_sync(inputs: str | Path | Iterable[str | Path], out: Path | str, **options: Any) -> Json:
+    """`batch`, blocking."""
+    return run_blocking(batch(inputs, out, **options))
 
 
 def _load(

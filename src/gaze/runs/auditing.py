@@ -22,15 +22,17 @@ from gaze.scoring.metrics import metrics_of, spec_of
 from gaze.scoring.prediction import Row
 from gaze.scoring.summary import tally
 
+_Fault = tuple[Path, Difference]
+
 
 @dataclass(frozen=True)
-class _Stated:
+class _StatedMetric:
     value: float
 
 
 @dataclass(frozen=True)
-class _Scores:
-    metrics: dict[str, _Stated]
+class _StatedScores:
+    metrics: dict[str, _StatedMetric]
     revisions: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -50,76 +52,77 @@ def replay(target: Trace | Path | str, *, images: Path | str | None = None) -> J
 
 
 async def _replay(target: Trace | Run, images: Path | None) -> Json:
-    checked: list[tuple[Path | None, loop.Replayed]] = []
-    of_the_run, revised = list[tuple[Path, Difference]](), list[str]()
+    replayed: dict[Path | None, loop.Replayed] = {}
+    faults, revised = list[_Fault](), list[str]()
     if isinstance(target, Trace):
-        checked.append((target.path, await loop.replay(target, images)))
-    elif not target.has_traces:
-        rows, revised, of_the_run = _check_results(target)
-        of_the_run = [*_check_predictions(target, rows), *of_the_run]
+        replayed[target.path] = await loop.replay(target, images)
     else:
-        run = target
-        rows, revised, of_the_run = _check_results(run)
-        lines = zip(rows, run.results(), strict=False)
-        reported = {run.trace_path(row.case.id, row.repeat): (row, line) for row, line in lines}
-        expected = (path for path, (row, _) in reported.items() if row.cause != Cause.NOT_RUN)
-        for path in sorted({*(run.path / "traces").glob("*.jsonl"), *expected}):
-            checked.append((path, await _replay_case(path, reported.get(path), run, images)))
-    different = [(path, each.difference) for path, each in checked if each.difference]
-    found = ({"trace": path, **asdict(each)} for path, each in (*different, *of_the_run))
-    first = next(found, None)
-    summary = {
-        "identical": first is None,
-        "difference": first,
-        "episodes": len(checked),
-        **(
-            {"predictions": len(target.rows)}
-            if first is None and isinstance(target, Run) and not target.has_traces
-            else {}
-        ),
+        rows, revised, faults = _check_results(target)
+        if target.has_traces:
+            replayed = await _replay_traces(target, rows, images)
+        else:
+            faults = _check_predictions(target, rows) + faults
+    different = [(path, each.difference) for path, each in replayed.items() if each.difference]
+    first = next(({"trace": path, **asdict(each)} for path, each in (*different, *faults)), None)
+    episodes = replayed.values()
+    summary: Json = {"identical": first is None, "difference": first, "episodes": len(episodes)}
+    if first is None and isinstance(target, Run) and not target.has_traces:
+        summary["predictions"] = len(target.rows)
+    summary |= {
         "different": len(different),
-        "rendered": sum(each.rendered for _, each in checked),
-        "incomplete": sum(not each.complete for _, each in checked),
-        "reworded": sum(each.reworded for _, each in checked),
+        "rendered": sum(each.rendered for each in episodes),
+        "incomplete": sum(not each.complete for each in episodes),
+        "reworded": sum(each.reworded for each in episodes),
         "not_run_again": {
-            "tools": {name for _, each in checked for name in each.revised_tools},
-            "readers": {name for _, each in checked for name in each.revised_readings},
+            "tools": {name for each in episodes for name in each.revised_tools},
+            "readers": {name for each in episodes for name in each.revised_readings},
             "metrics": revised,
         },
     }
     return dict(loads(dumps(summary)))
 
 
-def _check_results(run: Run) -> tuple[list[Row], list[str], list[tuple[Path, Difference]]]:
+async def _replay_traces(
+    run: Run, rows: Sequence[Row], images: Path | None
+) -> dict[Path | None, loop.Replayed]:
+    """Replay each trace that the folder holds or that the results list."""
+    lines = zip(rows, run.results(), strict=False)
+    reported = {run.trace_path(row.case.id, row.repeat): (row, line) for row, line in lines}
+    expected = (path for path, (row, _) in reported.items() if row.cause != Cause.NOT_RUN)
+    paths = sorted({*(run.path / "traces").glob("*.jsonl"), *expected})
+    return {path: await _replay_case(path, reported.get(path), run, images) for path in paths}
+
+
+def _check_results(run: Run) -> tuple[list[Row], list[str], list[_Fault]]:
     """A run's rows, its metrics that were corrected since, and where its summary is wrong."""
     rows, revised, faults, file = list[Row](), list[str](), list[str](), run.path / "results.jsonl"
     try:
         rows = run.rows if file.exists() else []
         if (file := run.path / "summary.json").exists():
-            scores = parse_as(_Scores, run.summary, str(file))
-            revised, faults = scores.revised, list(_misstated(scores, rows, run))
+            scores = parse_as(_StatedScores, run.summary, str(file))
+            revised, faults = scores.revised, list(_summary_faults(scores, rows, run))
     except InputError as error:
         faults = [str(error)]
     return rows, revised, [(file, Difference("changed_results", 0, fault)) for fault in faults]
 
 
-def _check_predictions(run: Run, rows: Sequence[Row]) -> Iterator[tuple[Path, Difference]]:
+def _check_predictions(run: Run, rows: Sequence[Row]) -> list[_Fault]:
     """Where the results of a run with no traces do not follow from the predictions it keeps."""
-    for row, line in zip(rows, run.results() if rows else (), strict=False):
+    for row, line in zip(rows, run.results(), strict=False):
         try:
-            fault = _unlike(line, run.row_from_trace(row.case, row.repeat), "the kept prediction")
+            again = run.row_from_trace(row.case, row.repeat)
+            fault = _line_fault(line, again, "the kept prediction")
         except (InputError, OSError) as error:
             fault = str(error)
         if fault:
-            yield run.path, Difference("changed_results", 0, f"case {row.case.id}: {fault}")
-            return
+            return [(run.path, Difference("changed_results", 0, f"case {row.case.id}: {fault}"))]
+    return []
 
 
-def _misstated(scores: _Scores, rows: Sequence[Row], run: Run) -> Iterator[str]:
+def _summary_faults(scores: _StatedScores, rows: Sequence[Row], run: Run) -> Iterator[str]:
     """Values only: the draws behind an interval can change with NumPy's release."""
-    for name, fact in (
-        {"model": run.settings.model, "arm": run.settings.arm} | tally(rows)
-    ).items():
+    facts = {"model": run.settings.model, "arm": run.settings.arm} | tally(rows)
+    for name, fact in facts.items():
         if (stated := run.summary.get(name)) != fact:
             yield f"it gives {name} as {json_text(stated)}, and the run {json_text(fact)}"
     metrics = metrics_of(rows)
@@ -133,22 +136,21 @@ async def _replay_case(
     path: Path, reported: tuple[Row, Json] | None, run: Run, images: Path | None
 ) -> loop.Replayed:
     if not _has_a_line(path):
-        missing = Difference(
-            "missing_trace", 0, "the results list this episode, but it has no trace"
-        )
-        listed = reported and reported[0].cause != Cause.NOT_RUN
-        return loop.Replayed(missing if listed else None, complete=False)
+        if not reported or reported[0].cause == Cause.NOT_RUN:
+            return loop.Replayed(None, complete=False)
+        missing = "the results list this episode, but it has no trace"
+        return loop.Replayed(Difference("missing_trace", 0, missing), complete=False)
     try:
         trace = Trace.read(path)
     except InputError as error:
         return loop.Replayed(Difference("malformed", 1, str(error)), complete=True)
     replayed = await loop.replay(trace, images)
-    if not replayed.difference and reported and (fault := _misreported(*reported, trace, run)):
+    if not replayed.difference and reported and (fault := _result_fault(*reported, trace, run)):
         return loop.Replayed(Difference("changed_results", 0, fault), trace.sealed)
     return replayed
 
 
-def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
+def _result_fault(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
     start, outcome = trace.record.start, trace.record.outcome if trace.sealed else None
     if start.case is None or (start.case.id, start.case.repeat) != (row.case.id, row.repeat):
         return f"this is not the trace of case {row.case.id}"
@@ -162,10 +164,10 @@ def _misreported(row: Row, line: Json, trace: Trace, run: Run) -> str | None:
         again = run.matched(row_of(row.case, row.repeat, start, outcome or NOT_RUN))
     except (InputError, OSError) as error:
         return str(error)
-    return _unlike(line, again, "this trace")
+    return _line_fault(line, again, "this trace")
 
 
-def _unlike(line: Json, again: Row, source: str) -> str | None:
+def _line_fault(line: Json, again: Row, source: str) -> str | None:
     traced = loads(dumps(ResultLine.of(again).to_json()))
     for name in ("prediction", "usage", "cause", "error", "tools"):
         if not holds(line[name], traced[name]):

@@ -14,11 +14,12 @@ from gaze.datasets.base import Benchmark
 from gaze.runs.attempts import RETRIED
 from gaze.runs.derived import copy_parts, drafting
 from gaze.runs.judge import VERDICTS
-from gaze.runs.run import MASKS, PREDICTIONS, VERSION, Origin, Run
+from gaze.runs.rows import scores_of
+from gaze.runs.run import MASKS, PREDICTIONS, VERSION, Origin, Run, truth_name
 from gaze.runs.selection import fingerprint, image_hashes, select
 from gaze.runs.studies import store_truths, with_normal_volumes
 from gaze.scoring.case import Case
-from gaze.scoring.metrics import case_scores, metrics_of, normalise_diagnosis
+from gaze.scoring.metrics import metrics_of, normalise_diagnosis
 from gaze.scoring.prediction import Row
 from gaze.scoring.subgroups import checked_columns
 
@@ -51,24 +52,20 @@ def corrected_run(
         lines = list(run.lines("cases.jsonl"))
         cases, outlined = _corrected(lines, given, run)
         checked_columns(cases, by)
-        (truths := draft.path / "truth").mkdir()
-        read = store_truths([c for c in cases if c.id in outlined], get_config().image, truths)
+        (draft.path / "truth").mkdir()
+        read = store_truths([c for c in cases if c.id in outlined], get_config().image, draft.path)
         fresh = {case.id: case for case in read}
         cases = with_normal_volumes([fresh.get(case.id, case) for case in cases])
-        kept = (
-            f"truth/{Path(c.truth_id).name}.json" for c in cases if c.truth_id and c.id not in fresh
-        )
+        kept = (truth_name(c) for c in cases if c.truth_id and c.id not in fresh)
         copy_parts(run, draft, *kept, "traces", RETRIED, MASKS, PREDICTIONS, VERDICTS)
         hashes = ({"sha256": line["sha256"]} if "sha256" in line else {} for line in lines)
-        draft.write_lines(
-            "cases.jsonl", (c.to_json() | h for c, h in zip(cases, hashes, strict=True))
-        )
+        corrected = (case.to_json() | own for case, own in zip(cases, hashes, strict=True))
+        draft.write_lines("cases.jsonl", corrected)
         settings = run.stored.settings | {"cases_sha256": fingerprint(cases)}
         if not run.has_traces:  # its cases hold sizes too, so the digest would match no other run's
             del settings["cases_sha256"]
-        note = " ".join(
-            filter(None, (truth.note, f"The episodes of {run.name}, with other truth."))
-        )
+        remark = f"The episodes of {run.name}, with other truth."
+        note = f"{truth.note} {remark}" if truth.note else remark
         stored = replace(run.stored, version=VERSION, settings=settings, note=note, origin=origin)
         draft.write_json("settings.json", stored)
 
@@ -80,11 +77,10 @@ def changes_between(before: Run, after: Run, benchmark: Benchmark) -> Json:
     cases: dict[str, Json] = {}
     for one, other in zip(old, new, strict=True):
         if fields := _differences(_truth_in(one.case), _truth_in(other.case)):
-            entry = cases.setdefault(
-                one.case.id, {"id": one.case.id, "truth": fields, "scores": []}
-            )
-            entry["scores"].append(_differences(_scores_of(one), _scores_of(other)))
-    return {"cases": list(cases.values()), "metrics": _differences(_values(old), _values(new))}
+            entry = cases.setdefault(one.case.id, {"id": one.case.id, "truth": fields})
+            entry.setdefault("scores", []).append(_differences(scores_of(one), scores_of(other)))
+    metrics = _differences(_metric_values(old), _metric_values(new))
+    return {"cases": list(cases.values()), "metrics": metrics}
 
 
 def _corrected(
@@ -131,11 +127,7 @@ def _truth_in(case: Case) -> Json:
     return {name: values.get(name) for name in _LISTED} | {"mask": case.mask and case.truth_id}
 
 
-def _scores_of(row: Row) -> Json:
-    return case_scores(row.case, row.prediction, row.matching) | dict(row.scores)
-
-
-def _values(rows: Sequence[Row]) -> Json:
+def _metric_values(rows: Sequence[Row]) -> Json:
     values = {name: m.compute(np.ones(len(rows))) for name, m in metrics_of(rows).items()}
     return {name: float(value) for name, value in values.items() if np.isfinite(value)}
 

@@ -13,16 +13,14 @@ from gaze.core.errors import InputError
 from gaze.core.types import INFRASTRUCTURE, Usage
 from gaze.core.util.values import Json
 from gaze.datasets.base import Benchmark
-from gaze.runs.evaluating import is_plug_in
 from gaze.runs.folder import RunFolder
 from gaze.runs.observations import sampling_warnings
 from gaze.runs.predicted import predicted_rows, run_of_results, without_scores
 from gaze.runs.rows import ResultLine
-from gaze.runs.run import FORMAT, PREDICTIONS, VERSION, Origin, Run, SettingsFile
+from gaze.runs.run import PREDICTIONS, VERSION, Origin, Run, SettingsFile
 from gaze.scoring.match_options import MatchOptions
 from gaze.scoring.prediction import Row
 from gaze.scoring.voting import vote
-from gaze.version import __version__
 
 
 @contextmanager
@@ -46,21 +44,12 @@ def predictions_run(
         raise InputError(f"{out} holds the predictions. Choose another --out.")
     with drafting(out, origin) as draft:
         rows = predicted_rows(benchmark, data, path, by, draft.path)
-        cases = [row.case for row in rows if row.repeat == 0]
-        settings = {
-            "benchmark": benchmark.name,
-            "options": benchmark.options(),
-            "cases": len(cases),
-            "model": source.settings.model
-            if source
-            else named.stem
-            if path.is_file()
-            else named.name,
-            "arm": source.settings.arm if source else "predictions",
-            "repeats": len(rows) // len(cases),
-        }
-        notes = __version__, benchmark.note, is_plug_in(benchmark)
-        _write(draft, rows, SettingsFile(FORMAT, VERSION, settings, *notes, origin=origin))
+        count = sum(row.repeat == 0 for row in rows)
+        model, arm = named.stem if path.is_file() else named.name, "predictions"
+        if source:
+            model, arm = source.settings.model, source.settings.arm
+        settings = {"cases": count, "model": model, "arm": arm, "repeats": len(rows) // count}
+        _write(draft, rows, replace(SettingsFile.of(benchmark, settings), origin=origin))
 
 
 def voted_run(run: Run, benchmark: Benchmark, matching: MatchOptions, out: Path) -> None:
@@ -68,7 +57,7 @@ def voted_run(run: Run, benchmark: Benchmark, matching: MatchOptions, out: Path)
         raise InputError(f"{run.path} has one episode for each case. A vote needs --repeats.")
     episodes = run.rows_from_traces(benchmark)
     count = len(episodes) // repeats
-    rows = [_merged(episodes[at::count], matching) for at in range(count)]
+    rows = [_vote_of(episodes[at::count], matching) for at in range(count)]
     warnings = sampling_warnings(run.stored.settings)
     if lost := sum(row.cause in INFRASTRUCTURE for row in episodes):
         warnings.append(
@@ -89,7 +78,7 @@ def copy_parts(run: Run, to: RunFolder, *names: str) -> None:
             (shutil.copytree if part.is_dir() else shutil.copy)(part, to.path / name)
 
 
-def _merged(repeats: Sequence[Row], matching: MatchOptions) -> Row:
+def _vote_of(repeats: Sequence[Row], matching: MatchOptions) -> Row:
     """It has cost all that its repeats did."""
     tools = [name for row in repeats for name in row.tools]
     usage = sum((row.usage for row in repeats), Usage())

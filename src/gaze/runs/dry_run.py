@@ -10,7 +10,7 @@ from gaze.core.errors import InputError
 from gaze.core.util.values import Json
 from gaze.datasets.tables import listing
 from gaze.runs.estimate import FirstRequest, estimate
-from gaze.runs.evaluating import identify
+from gaze.runs.evaluating import prepare
 from gaze.runs.folder import RunFolder
 from gaze.runs.observations import sampling_warnings
 from gaze.runs.plan import Plan
@@ -19,8 +19,8 @@ from gaze.scoring.case import Case
 
 async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunFolder) -> Json:
     requests, messages = await _first_requests(plan, cases)
-    with TemporaryDirectory() as truths:
-        settings, hashes = await asyncio.to_thread(identify, plan, cases, repeats, Path(truths))
+    with TemporaryDirectory() as draft:
+        settings, hashes = await asyncio.to_thread(prepare, plan, cases, repeats, Path(draft))
     folder.resumes(settings, cases, hashes)
     return {
         "dry_run": True,

@@ -10,9 +10,8 @@ from gaze.agent.trace import Trace
 from gaze.agent.trace.events import CaseName, Failed
 from gaze.core.errors import InputError
 from gaze.core.types import Cause
-from gaze.runs.rows import row_of
+from gaze.runs.rows import row_of, scores_of
 from gaze.scoring.case import Case
-from gaze.scoring.metrics import case_scores
 from gaze.scoring.prediction import Row
 
 _CUT_OFF = Failed(cause=Cause.CUT_OFF, error="The trace stops early.")
@@ -41,9 +40,7 @@ class StoredEpisode:
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        return case_scores(self.row.case, self.row.prediction, self.row.matching) | dict(
-            self.row.scores
-        )
+        return scores_of(self.row)
 
     def trace(self) -> Trace:
         if self.source is None:

@@ -15,14 +15,14 @@ from gaze.core.util.values import Json, json_text
 from gaze.models.http.prices import listed_cost, profile_cost
 from gaze.models.messages import parts_of
 
-_CHARACTERS = (5.0, 3.0)
-"""For each token. Each pair gives the low estimate and then the high one."""
-_PIXELS = (1024, 750)
-_PICTURE = (256, 1120)
+_CHARACTERS = {"low": 5.0, "high": 3.0}
+"""The characters in a token, for the low estimate and for the high one."""
+_PIXELS = {"low": 1024, "high": 750}
+_FLAT_TOKENS = {"low": 256, "high": 1120}
 """Some models charge a flat number of tokens for a picture, whatever its size."""
-_REPLY = (50, 1000)
-_REASONING = 4000
-_TOOL_RESULT = 500
+_REPLY_TOKENS = {"low": 50, "high": 1000}
+_REASONING_TOKENS = 4000
+_TOOL_RESULT_TOKENS = 500
 
 
 @dataclass(frozen=True)
@@ -41,48 +41,55 @@ class FirstRequest:
 
 
 def estimate(requests: Sequence[FirstRequest], repeats: int, harness: Harness) -> Json:
-    setup, side = harness.setup, harness.setup.display.size
-    longest = min(setup.max_tokens, _REPLY[1] + _REASONING * setup.reasoning_enabled)
-    shortest, turns = min(_REPLY[0], longest), setup.max_turns
-    prompts = [sum(_tokens(request, end) for request in requests) for end in (0, 1)]
-    result = _TOOL_RESULT + _picture_tokens((side, side), 1)
+    """Return a low and a high estimate of a run's requests, tokens and cost."""
+    setup, side, turns = harness.setup, harness.setup.display.size, harness.setup.max_turns
+    reasoning = _REASONING_TOKENS if setup.reasoning_enabled else 0
+    longest = min(setup.max_tokens, _REPLY_TOKENS["high"] + reasoning)
+    shortest = min(_REPLY_TOKENS["low"], longest)
+    result = _TOOL_RESULT_TOKENS + _picture_tokens((side, side), "high")
+    # Each turn sends the first request again, with all the replies and results so far.
     growth = sum(longest + result * request.has_tools for request in requests)
-    prompts[1] = turns * prompts[1] + growth * turns * (turns - 1) // 2
-    counts = len(requests) * repeats, len(requests) * repeats * turns
-    ends = [
-        (round(prompt * repeats), reply * count, count)
-        for prompt, reply, count in zip(prompts, (shortest, longest), counts, strict=True)
-    ]
-    low, high = (_cost(harness, *end) for end in ends)
-    priced = low is not None and high is not None
+    most_sent = turns * _tokens(requests, "high") + growth * turns * (turns - 1) // 2
+    episodes = len(requests) * repeats
+    low = _totals(harness, episodes, _tokens(requests, "low") * repeats, shortest)
+    high = _totals(harness, episodes * turns, most_sent * repeats, longest)
+    ranges: Json = {name: {"low": low[name], "high": high[name]} for name in low}
+    priced = None not in ranges["cost"].values()
     tool = f", and a tool's result of {result:,}" * any(each.has_tools for each in requests)
+    assumptions = [
+        f"Low: each episode answers at once, in {shortest:,} tokens.",
+        f"High: each takes all of its {turns} turn(s), and each turn adds a reply of "
+        f"{longest:,} tokens{tool}. Longer replies or several calls a turn cost more.",
+        f"A token is {_CHARACTERS['high']:g} to {_CHARACTERS['low']:g} characters. "
+        f"A picture is at most {_FLAT_TOKENS['low']} tokens in the low estimate, "
+        f"and at least {_FLAT_TOKENS['high']:,} in the high.",
+        "The cost is in US dollars at the profile's or the list price, with nothing cached."
+        if priced
+        else "No price is known. Give a profile input_price and output_price for a cost.",
+        "Every episode is counted, finished or not. A judge and retries are not.",
+    ]
+    return ranges | {"cost": ranges["cost"] if priced else None, "assumptions": assumptions}
+
+
+def _totals(harness: Harness, requests: int, prompt_tokens: int, tokens_per_reply: int) -> Json:
+    completion_tokens = tokens_per_reply * requests
     return {
-        "requests": _range(*counts),
-        "prompt_tokens": _range(ends[0][0], ends[1][0]),
-        "completion_tokens": _range(ends[0][1], ends[1][1]),
-        "tokens": _range(*(prompt + reply for prompt, reply, _ in ends)),
-        "cost": _range(low, high) if priced else None,
-        "assumptions": [
-            f"Low: each episode answers at once, in {shortest:,} tokens.",
-            f"High: each takes all of its {turns} turn(s), and each turn adds a reply of "
-            f"{longest:,} tokens{tool}. Longer replies or several calls a turn cost more.",
-            f"A token is {_CHARACTERS[1]:g} to {_CHARACTERS[0]:g} characters. A picture is at most "
-            f"{_PICTURE[0]} tokens in the low estimate, and at least {_PICTURE[1]:,} in the high.",
-            "The cost is in US dollars at the profile's or the list price, with nothing cached."
-            if priced
-            else "No price is known. Give a profile input_price and output_price for a cost.",
-            "Every episode is counted, finished or not. A judge and retries are not.",
-        ],
+        "requests": requests,
+        "prompt_tokens": prompt_tokens,
+        "completion_tokens": completion_tokens,
+        "tokens": prompt_tokens + completion_tokens,
+        "cost": _cost(harness, prompt_tokens, completion_tokens, requests),
     }
 
 
-def _tokens(request: FirstRequest, end: int) -> int:
-    pictures = sum(_picture_tokens(size, end) for size in request.pictures)
-    return math.ceil(request.characters / _CHARACTERS[end]) + pictures
+def _tokens(requests: Sequence[FirstRequest], end: str) -> int:
+    text = sum(math.ceil(each.characters / _CHARACTERS[end]) for each in requests)
+    return text + sum(_picture_tokens(size, end) for each in requests for size in each.pictures)
 
 
-def _picture_tokens(size: Size, end: int) -> int:
-    return (min, max)[end](math.ceil(size[0] * size[1] / _PIXELS[end]), _PICTURE[end])
+def _picture_tokens(size: Size, end: str) -> int:
+    tokens = math.ceil(size[0] * size[1] / _PIXELS[end]), _FLAT_TOKENS[end]
+    return min(tokens) if end == "low" else max(tokens)
 
 
 def _cost(harness: Harness, prompt: int, reply: int, requests: int) -> float | None:
@@ -94,7 +101,3 @@ def _cost(harness: Harness, prompt: int, reply: int, requests: int) -> float | N
         url = str(getattr(harness.model.get(), "base_url", ""))
         cost = listed_cost(log, harness.setup.model, url, profile)
     return None if cost is None else round(cost * requests, 6)
-
-
-def _range(low: float | None, high: float | None) -> Json:
-    return {"low": low, "high": high}

@@ -40,25 +40,28 @@ class RunFolder:
         with held:
             yield
 
+    def run(self) -> Run | None:
+        """Return the run that the folder holds, if it holds one."""
+        return Run.open(self.path) if (self.path / "settings.json").exists() else None
+
     def check_usable(self) -> None:
+        """Refuse a folder that holds anything but a run, or the start of one."""
         if self.path.is_file():
             raise InputError(f"{self.path} is a file, and a run is a folder. Choose another --out.")
-        if (self.path / "settings.json").exists():
-            Run.open(self.path)
-        elif self.path.exists() and any(
-            not any(map(each.match, _OWN_FILES)) for each in self.path.iterdir()
-        ):
+        if not self.path.exists() or self.run():
+            return
+        if any(not any(map(each.match, _OWN_FILES)) for each in self.path.iterdir()):
             raise InputError(
                 f"{self.path} holds other files and is not a run. Choose another --out."
             )
-        elif (self.path / "cases.jsonl").exists() and not (self.path / ".lock").exists():
+        if (self.path / "cases.jsonl").exists() and not (self.path / ".lock").exists():
             raise InputError(f"{self.path} holds a cases.jsonl of yours. Choose another --out.")
 
     def check_replaceable(self, origin: Origin) -> None:
         """Only by the same command run again: any other run may be the one copy of its results."""
         self.check_usable()
-        if (self.path / "settings.json").exists():
-            old = Run.open(self.path).stored.origin
+        if run := self.run():
+            old = run.stored.origin
             if old is None or (old.kind, old.source) != (origin.kind, origin.source):
                 raise InputError(f"{self.path} holds another run. Choose another --out.")
 
@@ -78,9 +81,8 @@ class RunFolder:
 
     def resumes(self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str]) -> bool:
         """Whether this very run is here. Refuses to mix it with the results of another."""
-        if not (self.path / "settings.json").exists():
+        if (run := self.run()) is None:
             return False
-        run = Run.open(self.path)
         if origin := run.stored.origin:
             raise InputError(
                 f"`gaze score` made {self.path} from {origin.source}, so it cannot be resumed. "
@@ -118,13 +120,13 @@ class RunFolder:
         return True
 
     def claim(
-        self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str], truths: Path
+        self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str], draft: Path
     ) -> Run:
         """Start a run here, or resume the one that is here, whose settings stay as they are."""
         if not (resumed := self.resumes(new, cases, hashes)):
             for stale in (*self.path.glob("traces/*.jsonl"), *self.path.glob(f"{RETRIED}/*.jsonl")):
                 stale.unlink()
-        for file in truths.iterdir():
+        for file in draft.glob("truth/*"):
             _replace_file(self.path / "truth" / file.name, [file.read_bytes()])
         lines = (c.to_json() | {"sha256": [hashes[each] for each in c.images]} for c in cases)
         self.write_lines("cases.jsonl", lines)
@@ -133,7 +135,7 @@ class RunFolder:
         return Run.open(self.path)
 
     def matching(self) -> MatchOptions:
-        return Run.open(self.path).matching if (self.path / "settings.json").exists() else STRICT
+        return run.matching if (run := self.run()) else STRICT
 
     def match_by(self, options: MatchOptions) -> Run:
         """Record how diagnoses are matched. A summary made another way no longer holds."""
@@ -156,20 +158,22 @@ def _replace_file(path: Path, pieces: Iterable[bytes]) -> None:
         os.fsync(file.fileno())
 
 
-def differences(before: Json, now: Json) -> list[str]:
-    """In words. A setting that only one side has came with another release, and is not one."""
-    return list(_differences(before, now, ""))
+def differences(before: Json, now: Json, prefix: str = "") -> list[str]:
+    """Describe each setting that differs, in words.
 
-
-def _differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
+    A setting that only one side has came with another release, so it is not a difference. A
+    benchmark's options are the exception.
+    """
+    found = []
     for name in (name for name in now if name in before and before[name] != now[name]):
         if isinstance(before[name], dict) and isinstance(now[name], dict):
             keys = dict.fromkeys([*before[name], *now[name]]) if name == "options" else {}
-            yield from _differences(keys | before[name], keys | now[name], f"{prefix}{name}.")
+            found += differences(keys | before[name], keys | now[name], f"{prefix}{name}.")
         elif name == "edition":
-            yield "GAZE's own wording differs"
+            found.append("GAZE's own wording differs")
         elif name.endswith("_sha256"):
-            yield f"the {name.split('_')[-2]} differ"
+            found.append(f"the {name.split('_')[-2]} differ")
         else:
             was, wanted = (shorten(json_text(side[name]), 60) for side in (before, now))
-            yield f"{prefix}{name} was {was}, and is now {wanted}"
+            found.append(f"{prefix}{name} was {was}, and is now {wanted}")
+    return found

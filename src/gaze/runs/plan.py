@@ -1,7 +1,6 @@
 """A benchmark and a harness: all that is needed to run any case, here or in a worker."""
 
 import hashlib
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -23,12 +22,10 @@ from gaze.core.util.values import Json, dumps
 from gaze.datasets.base import Benchmark, CaseTask
 from gaze.datasets.truth import images_of
 from gaze.runs.custom_task import CustomTask, variables_of
-from gaze.runs.scored_fields import missing_fields, truths_of
+from gaze.runs.scored_fields import check_scored_fields, truths_of
 from gaze.scoring.case import Case
 from gaze.viewer.inputs import ImageInput, load_images
 from gaze.viewer.tools.catalogue import as_names
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,24 +54,13 @@ class Plan:
             names.update(tools)
             if (kind := dumps([schema, truths_of(case)])) not in checked:
                 checked.add(kind)
-                self._check_schema(case, task.schema, warned)
+                check_scored_fields(self.benchmark, case, task.schema, warned)
         catalogue.check_disabled(self.harness.setup.disabled_tools, names)
         if self.custom.processor:  # its prompts need the images, so one case stands for all
             first, setup = self._assignment(cases[0], 0), self.harness.setup
             images = load_images(first.images, first.labels, setup.image, setup.display)
             digest.update(dumps(first.prompts(images)))
         return digest.hexdigest()
-
-    def _check_schema(self, case: Case, schema: object, warned: set[str]) -> None:
-        form = answer_format(schema)
-        if form is None or (missing := missing_fields(case, form["schema"])) is None:
-            return
-        words, nothing_left = missing
-        if nothing_left and type(self.benchmark).score is Benchmark.score:
-            raise InputError(f"Case {case.id} {words} Rename the field, or define `score`.")
-        if words not in warned:
-            warned.add(words)
-            logger.warning("Case %s %s Those metrics will mean nothing.", case.id, words)
 
     async def begin(self, case: Case, repeat: int = 0, to: Path | Sink | None = None) -> Rollout:
         return await self.harness.begin(self._assignment(case, repeat), to)
@@ -129,9 +115,10 @@ def make_plan(
     for_policy: bool = False,
 ) -> tuple[Plan, AgenticProcessorBase]:
     """From a processor's keywords. That processor holds the options, and the benchmark the task."""
-    fixed: Json = {"use_tools": arm.tools, "use_web_search": arm.search, "disabled_tools": None}
-    fixed |= {"toolset": arm.toolset}
-    fixed |= {"max_turns": 1} if arm.free_text else {}
+    fixed: Json = {"use_tools": arm.tools, "use_web_search": arm.search, "toolset": arm.toolset}
+    fixed["disabled_tools"] = None  # They may name a task's own tools, which no processor knows.
+    if arm.free_text:
+        fixed["max_turns"] = 1
     custom = custom or CustomTask()
     if custom.processor is None:
         processor: AgenticProcessorBase = SimpleProcessor(

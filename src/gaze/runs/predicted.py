@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gaze.core.config import get_config
 from gaze.core.errors import InputError
 from gaze.core.types import Cause
 from gaze.core.util.files import json_lines, read_text
@@ -50,9 +49,7 @@ def predicted_rows(
         for case in cases:
             row = given.get((case.id, repeat)) or Row(case, None, {}, repeat, Cause.NO_PREDICTION)
             rows.append(replace(row, case=case.on_image(row.case.size)))
-    kept = run.predicted_mask if run else None
-    matched = match_predictions(rows, get_config().image, kept, into)
-    return [scored(benchmark, row) for row in matched]
+    return [scored(benchmark, row) for row in match_predictions(rows, run, into)]
 
 
 def run_of_results(path: Path) -> Run | None:
@@ -75,9 +72,8 @@ def _lines_in(path: Path) -> Iterator[ResultLine]:
         raise InputError(f"{path}: line {number} is not valid JSON ({cause}).")
 
     for number, values in json_lines(read_text(path).split("\n"), refuse):
-        yield ResultLine.parse(
-            values if isinstance(values, dict) else {}, f"Line {number} of {path}"
-        )
+        where = f"Line {number} of {path}"
+        yield ResultLine.parse(values if isinstance(values, dict) else {}, where)
 
 
 def _results_for(
@@ -99,6 +95,5 @@ def _results_for(
 
 def without_scores(row: Row) -> Row:
     """With nothing that depends on the truth."""
-    return replace(
-        row, scores={}, prediction=row.prediction and replace(row.prediction, match=None)
-    )
+    unmatched = row.prediction and replace(row.prediction, match=None)
+    return replace(row, scores={}, prediction=unmatched)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +20,7 @@ from gaze.datasets.base import Benchmark, checked_scores
 from gaze.runs.migration import has_several_slices, upgraded_result
 from gaze.scans.readers import read_path
 from gaze.scoring.case import Case
-from gaze.scoring.metrics import spec_of
+from gaze.scoring.metrics import case_scores, spec_of
 from gaze.scoring.metrics.diagnoses import DiagnosisMatch, match_of
 from gaze.scoring.prediction import Prediction, Row, prediction_of
 
@@ -88,7 +89,7 @@ def scored(benchmark: Benchmark, row: Row) -> Row:
     case, said = row.case, row.prediction
     scores = checked_scores(benchmark, benchmark.score(case, said or Prediction(raw={})))
     if case.boxes is not None and case.size is None:
-        size, is_stack = _size_of(case.images)
+        size, is_stack = _first_image(case)
         several = is_stack or len(case.images) > 1
         case = replace(case.on_image(size or case.box_frame), several_slices=several or None)
     if said is None:
@@ -96,19 +97,21 @@ def scored(benchmark: Benchmark, row: Row) -> Row:
     return replace(row, case=case, scores=scores)
 
 
-def _size_of(images: Sequence[str]) -> tuple[Size | None, bool]:
-    try:
-        return (
-            _size_at(Path(images[0]), Path(images[0]).stat().st_mtime_ns)
-            if images
-            else (None, False)
-        )
-    except (InputError, OSError):
-        return None, False
+def scores_of(row: Row) -> dict[str, float]:
+    """Return a row's standard scores together with its benchmark's and its judge's."""
+    return case_scores(row.case, row.prediction, row.matching) | dict(row.scores)
+
+
+def _first_image(case: Case) -> tuple[Size | None, bool]:
+    """Return the size of a case's first image, if it can be read, and whether it is a stack."""
+    with suppress(InputError, OSError):
+        if case.images:
+            return _read_size(path := Path(case.images[0]), path.stat().st_mtime_ns)
+    return None, False
 
 
 @lru_cache(maxsize=4096)
-def _size_at(path: Path, _changed: int) -> tuple[Size, bool]:
+def _read_size(path: Path, _modified_at: int) -> tuple[Size, bool]:
     """Many cases may share an image."""
     first, *others = read_path(path, get_config().image)
     return first.slice().grid.size, first.is_stack or bool(others)

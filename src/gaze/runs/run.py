@@ -22,7 +22,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import Literal, NoReturn, TypeVar
 
 from gaze.agent.trace import Trace
 from gaze.agent.trace.chain import read_ends
@@ -44,7 +44,9 @@ from gaze.scoring.case import Case
 from gaze.scoring.match_options import STRICT, MatchOptions
 from gaze.scoring.prediction import Row
 from gaze.scoring.summary import summarise
+from gaze.version import __version__
 
+T = TypeVar("T")
 FORMAT = "gaze-run"
 VERSION = 3
 PREDICTIONS = "predictions.jsonl"
@@ -85,6 +87,13 @@ class SettingsFile:
     origin: Origin | None = None
     predictions_sha256: str | None = None
 
+    @classmethod
+    def of(cls, benchmark: Benchmark, settings: Json) -> SettingsFile:
+        """Return the file for a new run of a benchmark."""
+        settings = {"benchmark": benchmark.name, "options": benchmark.options(), **settings}
+        is_plug_in = not type(benchmark).__module__.startswith("gaze.datasets.")
+        return cls(FORMAT, VERSION, settings, __version__, benchmark.note, is_plug_in)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -112,9 +121,7 @@ class Run:
 
     @cached_property
     def matching(self) -> MatchOptions:
-        if not (file := self.path / MATCHING).exists():
-            return STRICT
-        return parse_as(MatchOptions, read_json_object(file), str(file))
+        return self._read(MatchOptions, MATCHING) if (self.path / MATCHING).exists() else STRICT
 
     @property
     def has_traces(self) -> bool:
@@ -162,27 +169,28 @@ class Run:
         return self.matched(replace(row, matching=self.matching))
 
     def truth_of(self, case: Case) -> StudyTruth | None:
-        if case.truth_id is None:
-            return None
-        file = self.path / "truth" / f"{Path(case.truth_id).name}.json"
-        return parse_as(StudyTruth, read_json_object(file), str(file))
+        return None if case.truth_id is None else self._read(StudyTruth, truth_name(case))
 
     def matched(self, row: Row) -> Row:
         """A row whose findings have been compared with its case's lesions."""
         if row.prediction is None or (truth := self.truth_of(row.case)) is None:
             return row
-        return replace(
-            row, prediction=truth.matched(row.case, row.prediction, self.predicted_mask(row))
-        )
+        prediction = truth.matched(row.case, row.prediction, self.predicted_mask(row))
+        return replace(row, prediction=prediction)
 
     def predicted_mask(self, row: Row) -> Mask | None:
         if self.has_traces or row.prediction is None or row.prediction.mask is None:
             return None
-        file = self.path / mask_name(row)
-        return parse_as(Mask, read_json_object(file), str(file))
+        return self._read(Mask, mask_name(row))
 
     def trace_path(self, case_id: str, repeat: int = 0) -> Path:
         return self.path / "traces" / f"{_stem(case_id, repeat)}.jsonl"
+
+    def ends(self, case_id: str, repeat: int) -> tuple[Start, Outcome] | None:
+        """An episode's first line and outcome, if it has ended. A copy of another's is not it."""
+        ends = read_ends(self.trace_path(case_id, repeat))
+        named = ends[0].case if ends else None
+        return ends if named and (named.id, named.repeat) == (case_id, repeat) else None
 
     def finished(self, case_id: str, repeat: int) -> Outcome | None:
         """The outcome of an episode that is not to be run again."""
@@ -207,6 +215,9 @@ class Run:
             for number, line in json_lines(file, refuse):
                 yield line if isinstance(line, dict) and "id" in line else refuse(number)
 
+    def _read(self, kind: type[T], name: str) -> T:
+        return parse_as(kind, read_json_object(self.path / name), str(self.path / name))
+
     @cached_property
     def _predictions(self) -> dict[tuple[str, int], ResultLine]:
         file = self.path / PREDICTIONS
@@ -220,20 +231,12 @@ class Run:
         cases, repeats = list(islice(self.cases(), limit)), range(self.settings.repeats)
         return islice(((case, repeat) for repeat in repeats for case in cases), limit)
 
-    def ends(self, case_id: str, repeat: int) -> tuple[Start, Outcome] | None:
-        """An episode's first line and outcome, if it has ended. A copy of another's is not it."""
-        ends = read_ends(self.trace_path(case_id, repeat))
-        named = ends[0].case if ends else None
-        return ends if named and (named.id, named.repeat) == (case_id, repeat) else None
-
     def _rows(self, limit: int | None) -> list[Row]:
         """There must be one for every episode: a failure cannot be left out."""
         if not (file := self.path / "results.jsonl").exists():
             return self.rows_from_traces(self.benchmark(), limit)
-        rows = []
-        for number, (job, values) in enumerate(
-            zip_longest(self._jobs(limit), self.results(limit)), 1
-        ):
+        rows, pairs = [], zip_longest(self._jobs(limit), self.results(limit))
+        for number, (job, values) in enumerate(pairs, 1):
             line = values and ResultLine.parse(values, f"Line {number} of {file}")
             if not (job and line and (job[0].id, job[1]) == (line.id, line.repeat)):
                 advice = "`gaze score` writes it again."
@@ -258,6 +261,11 @@ def open_target(target: Trace | Path | str) -> Trace | Run:
 def mask_name(row: Row) -> str:
     """Where in a run's folder the mask that a row predicts is kept."""
     return f"{MASKS}/{_stem(row.case.id, row.repeat)}.json"
+
+
+def truth_name(case: Case) -> str:
+    """Return where in a run's folder a case's mask or placed boxes are kept."""
+    return f"truth/{Path(str(case.truth_id)).name}.json"
 
 
 def _stem(case_id: str, repeat: int) -> str:

@@ -10,6 +10,7 @@ from typing import Protocol
 from gaze.agent.trace.events import Failed, Outcome
 from gaze.core.errors import FatalAPIError
 from gaze.core.types import Cause, Usage
+from gaze.core.util.grouping import grouped
 from gaze.runs.attempts import earlier_attempts, keep_attempt, retried_usage, usage_in
 from gaze.runs.run import Run
 from gaze.scoring.case import Case
@@ -120,9 +121,7 @@ def unfinished(
     cannot keep the others from running. Those on the same images follow one another, so that the
     images are decoded once.
     """
-    by_images: dict[Sequence[str], list[Case]] = {}
-    for case in cases:
-        by_images.setdefault(tuple(case.images), []).append(case)
+    by_images = grouped(cases, lambda case: tuple(case.images))
     jobs, progress = [], Progress(len(cases) * repeats, usage=retried_usage(run.path))
     for repeat in range(repeats):
         for case in chain.from_iterable(by_images.values()):

@@ -1,7 +1,12 @@
 """Whether a task's schema asks for what its case is scored on."""
 
+import logging
+
+from gaze.core.errors import InputError
+from gaze.core.schema.answer_format import answer_format
 from gaze.core.schema.walk import expand
-from gaze.core.util.values import Json, json_text, shorten
+from gaze.core.util.values import json_text, shorten
+from gaze.datasets.base import Benchmark
 from gaze.scoring.case import Case
 
 _READ_FROM = {
@@ -12,16 +17,20 @@ _READ_FROM = {
 }
 """The fields of an answer that `prediction_of` reads for each kind of truth."""
 
+_log = logging.getLogger(__name__)
+
 
 def truths_of(case: Case) -> list[str]:
-    return [name for name in _READ_FROM if getattr(case, name)] + ["boxes"] * (
-        case.boxes is not None or case.mask is not None
-    )
+    """Return the kinds of truth that a case has."""
+    truths = [name for name in _READ_FROM if getattr(case, name)]
+    return [*truths, "boxes"] if case.boxes is not None or case.mask is not None else truths
 
 
-def missing_fields(case: Case, schema: Json) -> tuple[str, bool] | None:
-    """What the schema lacks, in words, and whether that leaves nothing to score."""
-    nodes = list(expand(schema, schema))
+def check_scored_fields(benchmark: Benchmark, case: Case, schema: object, warned: set[str]) -> None:
+    """Refuse a schema that leaves nothing to score, and warn once of one that leaves out a part."""
+    if (form := answer_format(schema)) is None:
+        return
+    nodes = expand(form["schema"], form["schema"])
     fields = dict.fromkeys(name for node in nodes for name in node.get("properties", ()))
     asked = {
         repr(names[0]): any(name in fields for name in names)
@@ -29,9 +38,14 @@ def missing_fields(case: Case, schema: Json) -> tuple[str, bool] | None:
         if truth in truths_of(case)
     }
     if "boxes" in truths_of(case):
-        asked['an array marked "format": "box"'] = '"format":"box"' in json_text(schema)
-    if not fields or all(asked.values()):  # a schema that names no field leaves them to the prompt
-        return None
+        asked['an array marked "format": "box"'] = '"format":"box"' in json_text(form["schema"])
+    if not fields or all(asked.values()):  # A schema that names no field leaves them to the prompt.
+        return
     lacks = " and ".join(name for name, found in asked.items() if not found)
     has = shorten(", ".join(fields), 200)
-    return f"is scored on {lacks}, but its task's schema has only: {has}.", not any(asked.values())
+    fault = f"is scored on {lacks}, but its task's schema has only: {has}."
+    if not any(asked.values()) and type(benchmark).score is Benchmark.score:
+        raise InputError(f"Case {case.id} {fault} Rename the field, or define `score`.")
+    if fault not in warned:
+        warned.add(fault)
+        _log.warning("Case %s %s Those metrics will mean nothing.", case.id, fault)

@@ -29,9 +29,8 @@ def select(loaded: Iterable[Case], max_samples: int | None = None, seed: int = 0
     names = {each: normalise_diagnosis(each) for each in {case.diagnosis for case in cases} if each}
     counts = Counter(names[case.diagnosis] for case in cases if case.diagnosis)
     if max_samples is not None and max_samples < len(cases):
-        cases = [
-            cases[at] for at in sorted(random.Random(seed).sample(range(len(cases)), max_samples))
-        ]
+        chosen = random.Random(seed).sample(range(len(cases)), max_samples)
+        cases = [cases[at] for at in sorted(chosen)]
     return [replace(c, examples=counts[names[c.diagnosis]]) if c.diagnosis else c for c in cases]
 
 

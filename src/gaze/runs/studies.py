@@ -8,12 +8,11 @@ from typing import TypeVar
 
 from gaze.core.config import ImageProcessingConfig, get_config
 from gaze.core.errors import InputError
-from gaze.core.mask import Mask
 from gaze.core.util.grouping import grouped
 from gaze.core.util.values import dumps
 from gaze.datasets.tables import listing
 from gaze.datasets.truth import needs_reading, open_study
-from gaze.runs.run import mask_name
+from gaze.runs.run import Run, mask_name, truth_name
 from gaze.scoring.case import Case
 from gaze.scoring.prediction import Row
 from gaze.viewer.scan_cache import ScanCache
@@ -27,44 +26,40 @@ def store_truths(cases: Sequence[Case], config: ImageProcessingConfig, into: Pat
 
     def store(case: Case, scans: ScanCache) -> Case:
         study = open_study(case, config, scans)
-        _write(into / f"{study.case.truth_id}.json", study.with_pictures())
+        _write(into / truth_name(study.case), study.with_pictures())
         return study.case
 
-    stored = _for_each(cases, store)
+    stored = _read_each(cases, store)
     return with_normal_volumes([stored.get(case.id, case) for case in cases])
 
 
-def match_predictions(
-    rows: Sequence[Row],
-    config: ImageProcessingConfig,
-    kept: Callable[[Row], Mask | None] | None = None,
-    into: Path | None = None,
-) -> list[Row]:
+def match_predictions(rows: Sequence[Row], source: Run | None, into: Path | None) -> list[Row]:
     """Each row with its case's lesions, and its prediction compared with them.
 
     `kept` gives a predicted mask that has been read before. `into` is the folder of a new run.
     """
-    by_case = grouped(rows, lambda row: row.case.id)
+    by_case, config = grouped(rows, lambda row: row.case.id), get_config().image
 
     def match(case: Case, scans: ScanCache) -> list[Row]:
         placed = any(row.prediction and row.prediction.findings for row in by_case[case.id])
         study, matched = open_study(case, config, scans, placed or into is not None), []
         if into is not None:
-            _write(into / "truth" / f"{study.case.truth_id}.json", study.with_pictures())
+            _write(into / truth_name(study.case), study.with_pictures())
         for row in by_case[case.id]:
             said = row.prediction
-            mask = (kept(row) if kept else None) or (study.predicted_mask(said) if said else None)
+            mask = source.predicted_mask(row) if source else None
+            if said and mask is None:
+                mask = study.predicted_mask(said)
             if into is not None and mask is not None:
                 _write(into / mask_name(row), mask)
-            matched.append(
-                replace(row, case=study.case, prediction=said and study.matched(said, mask))
-            )
+            said = said and study.matched(said, mask)
+            matched.append(replace(row, case=study.case, prediction=said))
         return matched
 
     for row in rows:
         if row.prediction and row.prediction.mask is not None and row.case.mask is None:
             raise InputError(f"Case {row.case.id} has a predicted mask, but no true mask.")
-    by_case |= _for_each([own[0].case for own in by_case.values()], match)
+    by_case |= _read_each([own[0].case for own in by_case.values()], match)
     cases = with_normal_volumes([own[0].case for own in by_case.values()])
     done = (replace(row, case=case) for case in cases for row in by_case[case.id])
     return sorted(done, key=lambda row: row.repeat)
@@ -84,7 +79,7 @@ def with_normal_volumes(cases: list[Case]) -> list[Case]:
     return [replace(c, lesions=(), localised=localised) if c.id in normal else c for c in cases]
 
 
-def _for_each(cases: Sequence[Case], work: Callable[[Case, ScanCache], T]) -> dict[str, T]:
+def _read_each(cases: Sequence[Case], work: Callable[[Case, ScanCache], T]) -> dict[str, T]:
     """Names every case whose truth cannot be used."""
     problems, scans = [], ScanCache(get_config().cache.max_scan_bytes)
     waiting = sorted(filter(needs_reading, cases), key=lambda case: tuple(case.images))

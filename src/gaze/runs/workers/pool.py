@@ -66,8 +66,9 @@ class Pool:
         self._numbers = count(1)
 
     async def run(self, case: Case, repeat: int, path: Path) -> Outcome:
-        for _ in range(0 if self._tasks else self._size):
-            self._spawn(self._maintain_worker())
+        if not self._tasks:  # The workers start with the first case.
+            for _ in range(self._size):
+                self._spawn(self._maintain_worker())
         for tries in range(1, _TRIES + 1):
             worker, job = await self._free_worker(alone=tries == _TRIES), next(self._numbers)
             outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
@@ -81,9 +82,8 @@ class Pool:
             finally:
                 del worker.jobs[job]
                 self._changed.set()
-        return record_failure(
-            case, repeat, Cause.ERROR, f"{lost} It was tried {_TRIES} times.", path
-        )
+        message = f"{lost} It was tried {_TRIES} times."
+        return record_failure(case, repeat, Cause.ERROR, message, path)
 
     async def aclose(self) -> None:
         for task in self._tasks:
