@@ -1,4 +1,4 @@
-"""`evaluate`, `batch` and `score`. They stand above runs and reports, as each leaves a report."""
+"""`evaluate`, `batch` and `score` each make a run and its report, so they lie above both."""
 
 from gaze.api.evaluating import batch, batch_sync, evaluate, evaluate_sync
 from gaze.api.scoring import score

@@ -1,4 +1,4 @@
-"""Running a benchmark: with one model and arm, or with each of several."""
+"""Run a benchmark or a batch of scans, with one model and arm or with each of several."""
 
 import asyncio
 import copy
@@ -98,6 +98,7 @@ async def evaluate(
         if not dry_run:
             check_keys(plans, judge)
         for cell, matching in zip(cells, matchings, strict=True):
+            # Each plan is let go once it has run, and the last run may empty the list of cases.
             plan, folder = plans.pop(0), cell.folder
             own = list(cases) if plans else cases
             async with aclosing(plan.harness):
@@ -122,7 +123,7 @@ async def evaluate(
 
 
 def evaluate_sync(benchmark: str | Path | Benchmark, out: Path | str, **options: Any) -> Json:
-    """`evaluate`, blocking."""
+    """Call `evaluate` and wait for its result."""
     return run_blocking(evaluate(benchmark, out, **options))
 
 
@@ -145,7 +146,7 @@ async def batch(
 
 
 def batch_sync(inputs: str | Path | Iterable[str | Path], out: Path | str, **options: Any) -> Json:
-    """`batch`, blocking."""
+    """Call `batch` and wait for its result."""
     return run_blocking(batch(inputs, out, **options))
 
 
@@ -166,7 +167,7 @@ def _plan_of(cell: Cell, benchmark: Benchmark, custom: CustomTask) -> Plan:
 
 
 def _with_cache(config: GazeConfig, cell: Cell) -> GazeConfig:
-    """Runs that lie side by side share a search cache, so that arms see the same literature."""
+    """Give neighbouring runs one search cache, so that their arms see the same literature."""
     search = config.search
     if not cell.arm.search or search.cache_dir or search.index or os.environ.get("GAZE_CACHE_DIR"):
         return config

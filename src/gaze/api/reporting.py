@@ -1,4 +1,4 @@
-"""The report that is left with a run, or with a grid of them."""
+"""Write the report that comes with every run or grid of runs."""
 
 import logging
 from pathlib import Path
@@ -7,13 +7,13 @@ from gaze.core.errors import InputError
 from gaze.pages.writing import write_report
 
 REPORTED_EPISODES = 1000
-"""A page is about as large as its trace, so the report that nobody asked for stops at this many."""
+"""A page is about as large as its trace, so an automatic report has at most this many episodes."""
 
 _log = logging.getLogger(__name__)
 
 
 def leave_report(folder: Path, *runs: Path) -> None:
-    """Of the run in the folder, or of `runs`. A failure must not hide the scores, now safe."""
+    """Report on the folder's run, or on `runs`. A failure is only logged: the scores are saved."""
     try:
         write_report(*runs or [folder], out=folder / "report.html", max_episodes=REPORTED_EPISODES)
     except (InputError, OSError) as error:

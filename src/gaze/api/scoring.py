@@ -1,4 +1,4 @@
-"""Scoring with no model: a run again, its vote, corrected truth or another system's predictions."""
+"""Score a run again, as it is, by vote or against new truth, or score others' predictions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,7 +41,7 @@ def score(
 
     With `vote`, a run's repeats are merged into one answer for each case. With `truth`, its
     episodes are scored against those cases. Each makes the new run `out`.
-    A run of a plug-in needs that plug-in as `benchmark`: no code is imported on a folder's word.
+    A run of a plug-in needs that plug-in as `benchmark`, as code that a folder names is never run.
     """
     judge = Judge.named(judge_model, judge_base_url)
     _check_flags(out, predictions=predictions is not None, vote=vote, truth=truth is not None)
@@ -97,7 +97,7 @@ def _check_flags(out: Path | str | None, **asked: bool) -> None:
 def _truth_of(
     truth: str | Path | Benchmark, data: Path | None, options: Json, run: Run
 ) -> tuple[Benchmark, Path | None]:
-    """Read with the run's own options, if it is of the run's own kind."""
+    """Find the new truth. If it is the run's own benchmark, it is read with the run's options."""
     options = options | {"check_images": False}
     found = find_benchmark(truth, data, **options)
     if isinstance(truth, Benchmark) or found[0].name != run.settings.benchmark:

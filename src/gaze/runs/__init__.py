@@ -1,1 +1,1 @@
-"""Running a benchmark into a folder, and reading, scoring, comparing and auditing what is there."""
+"""Run a benchmark into a folder, and read, score, compare and audit what is there."""

@@ -20,7 +20,7 @@ ARMS = {str(arm.name): arm for arm in _ALL}
 
 
 def choose_arm(name: str | None, options: Json) -> Arm:
-    """The arm that was named, or else the one that a processor's options amount to."""
+    """Return the named arm, or else the one that a processor's options amount to."""
     several_turns = options.get("max_turns") != 1
     tools = several_turns and bool(options.get("use_tools", True))
     search = several_turns and bool(options.get("use_web_search"))

@@ -1,4 +1,4 @@
-"""What a run spent on attempts that gave no result.
+"""Count what a run spent on attempts that gave no result.
 
 A case that is run again gets a new trace. If the old one holds a reply, it is first moved to
 `retried/`, in one step, so that its tokens count once however the process ends.
@@ -16,7 +16,7 @@ RETRIED = "retried"
 
 
 def usage_in(trace: Path) -> Usage:
-    """Of a trace that may be sealed, cut off, unreadable or missing."""
+    """Return the usage in a trace, which may be sealed, cut off, unreadable or missing."""
     try:
         ends = read_ends(trace)
         return ends[1].usage if ends else Trace.read(trace).record.usage
@@ -29,7 +29,7 @@ def earlier_attempts(trace: Path) -> list[Path]:
 
 
 def keep_attempt(trace: Path) -> None:
-    """Call this before a trace is written again."""
+    """Move a trace that spent tokens to `retried/`. Call this before its case is run again."""
     if usage_in(trace) != Usage():
         target = _attempt(trace, len(earlier_attempts(trace)) + 1)
         target.parent.mkdir(exist_ok=True)

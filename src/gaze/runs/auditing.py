@@ -1,4 +1,4 @@
-"""Replaying a trace, or a run: its traces, and then the results and scores that rest on them."""
+"""Replay a trace or a run's traces, and check that the run's results and scores follow."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -94,7 +94,7 @@ async def _replay_traces(
 
 
 def _check_results(run: Run) -> tuple[list[Row], list[str], list[_Fault]]:
-    """A run's rows, its metrics that were corrected since, and where its summary is wrong."""
+    """Return a run's rows, the metrics that were revised since, and its summary's faults."""
     rows, revised, faults, file = list[Row](), list[str](), list[str](), run.path / "results.jsonl"
     try:
         rows = run.rows if file.exists() else []
@@ -107,7 +107,7 @@ def _check_results(run: Run) -> tuple[list[Row], list[str], list[_Fault]]:
 
 
 def _check_predictions(run: Run, rows: Sequence[Row]) -> list[_Fault]:
-    """Where the results of a run with no traces do not follow from the predictions it keeps."""
+    """Return the first result, if any, that does not follow from the run's stored predictions."""
     for row, line in zip(rows, run.results(), strict=False):
         try:
             again = run.row_from_trace(row.case, row.repeat)
@@ -120,7 +120,7 @@ def _check_predictions(run: Run, rows: Sequence[Row]) -> list[_Fault]:
 
 
 def _summary_faults(scores: _StatedScores, rows: Sequence[Row], run: Run) -> Iterator[str]:
-    """Values only: the draws behind an interval can change with NumPy's release."""
+    """Yield each value that the summary misstates. Intervals can vary with NumPy's release."""
     facts = {"model": run.settings.model, "arm": run.settings.arm} | tally(rows)
     for name, fact in facts.items():
         if (stated := run.summary.get(name)) != fact:
@@ -176,7 +176,7 @@ def _line_fault(line: Json, again: Row, source: str) -> str | None:
 
 
 def _has_a_line(path: Path) -> bool:
-    """A crash can leave a trace without even its first line."""
+    """Return whether a trace has its first line, which a crash can leave unwritten."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         return file.readline().endswith(b"\n")
     return False

@@ -1,4 +1,4 @@
-"""Runs beside each other: what differs in their settings, and in their scores."""
+"""Compare runs by their settings and their scores."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ from gaze.scoring.text.matching import describe_matcher
 def compare_runs(
     runs: Sequence[Run], by: str | Sequence[str] = (), shown: Sequence[str] = ()
 ) -> Json:
-    """Each further run minus the first. `shown` are the metrics of the table."""
+    """Return how each later run differs from the first. `shown` names the table's metrics."""
     baseline, *others = runs
     metrics = [metrics_of(run.rows) for run in runs]
     known = list(dict.fromkeys(name for each in metrics for name in each))
@@ -30,7 +30,7 @@ def compare_runs(
     shown = list(dict.fromkeys(shown)) or headlines(known)
     facts = [
         _facts(run, name) | {"scores": estimate({n: own[n] for n in shown if n in own}, run.rows)}
-        for run, name, own in zip(runs, _names(runs), metrics, strict=True)
+        for run, name, own in zip(runs, _distinct_names(runs), metrics, strict=True)
     ]
     contrasts = []
     for run, own in zip(others, facts[1:], strict=True):
@@ -38,24 +38,24 @@ def compare_runs(
         columns = checked_columns([row.case for row in (*baseline.rows, *run.rows)], by)
         scores = compare_rows(baseline.rows, run.rows, columns)
         contrasts.append(own | {"changes": changes} | scores)
-    _correct(contrasts)
+    _add_holm(contrasts)
     first = facts[0] | tally(baseline.rows) | {"tool_use": tool_use(baseline.rows)}
     return {"baseline": first, "runs": contrasts, "table_metrics": shown}
 
 
 def headlines(metrics: Iterable[str]) -> list[str]:
-    """The few to show first: up to four of a benchmark's own scores, then the headline ones."""
+    """Return the metrics to show first: up to four of a benchmark's own, then the main ones."""
     names = list(metrics)
     own = [n for n in names if n.removesuffix("_judged").partition(":")[0] not in SPECS]
     chosen = {name for name in names if spec_of(name).headline}
-    if "closed_accuracy" in names:  # on which token F1 is accuracy again
+    if "closed_accuracy" in names:  # On closed questions token F1 only repeats the accuracy.
         mixed = {"closed_accuracy", "open_accuracy", "open_token_f1"}
         chosen = chosen - {"token_f1"} | (mixed if "open_accuracy" in names else {"macro_f1"})
     return own[:4] + [name for name in names if name in chosen] or names[:4]
 
 
-def _correct(contrasts: Sequence[Json]) -> None:
-    """Adds `p_holm`. A family is the runs' tests of one metric, on all cases or in one subgroup."""
+def _add_holm(contrasts: Sequence[Json]) -> None:
+    """Add `p_holm` to each test. The runs' tests of one metric in one subgroup are a family."""
     families = defaultdict[tuple[str | None, str], list[Json]](list)
     for run in contrasts:
         for subgroup, part in [(None, run), *run["subgroups"].items()]:
@@ -67,6 +67,7 @@ def _correct(contrasts: Sequence[Json]) -> None:
 
 
 def _conditions(run: Run) -> Json:
+    """Return all the settings of a run and of its scoring that could explain a difference."""
     judge = Judge.last_in(run.path / VERDICTS)
     matcher = describe_matcher(run.matching)
     scoring = {"match_rule": matcher["rule"], "synonyms_sha256": matcher["synonyms_sha256"]}
@@ -79,7 +80,7 @@ def _conditions(run: Run) -> Json:
     }
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
+def _distinct_names(runs: Sequence[Run]) -> list[str]:
     names = [run.name for run in runs]
     if len(set(names)) == len(names):
         return names

@@ -1,4 +1,4 @@
-"""A run's episodes with other truth, and what that changes."""
+"""Copy a run with corrected truth for its cases, and report what that changes."""
 
 import logging
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _KINDS = {
     ("truth",): ("truth",),
     ("group",): ("group",),
 }
-"""For each kind of truth, what shows that a case has it, and the fields that are then replaced."""
+"""For each kind of truth: the fields that show that a case has it, and the fields to replace."""
 _LISTED = (*(name for kind in _KINDS for name in kind if name != "mask"), "places", "lesions")
 """The keys of a stored case for which a change is reported."""
 
@@ -45,7 +45,7 @@ _log = logging.getLogger(__name__)
 def corrected_run(
     run: Run, truth: Benchmark, data: Path | None, out: Path, by: str | Sequence[str]
 ) -> None:
-    """A case that `truth` lacks keeps its own, as does a kind of truth that it has none of."""
+    """Write the run to `out` with new truth. Cases and kinds of truth that it lacks are kept."""
     origin = Origin("truth", run.name, run.stored.origin.warnings if run.stored.origin else ())
     with drafting(out, origin) as draft:
         given = {case.id: case for case in select(truth.load(data))}
@@ -62,7 +62,7 @@ def corrected_run(
         corrected = (case.to_json() | own for case, own in zip(cases, hashes, strict=True))
         draft.write_lines("cases.jsonl", corrected)
         settings = run.stored.settings | {"cases_sha256": fingerprint(cases)}
-        if not run.has_traces:  # its cases hold sizes too, so the digest would match no other run's
+        if not run.has_traces:  # Its cases hold image sizes too, so no other digest would match.
             del settings["cases_sha256"]
         remark = f"The episodes of {run.name}, with other truth."
         note = f"{truth.note} {remark}" if truth.note else remark
@@ -71,7 +71,7 @@ def corrected_run(
 
 
 def changes_between(before: Run, after: Run, benchmark: Benchmark) -> Json:
-    """Both are scored by today's metrics and the same matching, so only the truth differs."""
+    """Return the changes in truth and scores. Both runs are scored anew, in the same way."""
     old = [replace(row, matching=after.matching) for row in before.rows_from_traces(benchmark)]
     new = after.rows_from_traces(benchmark)
     cases: dict[str, Json] = {}
@@ -86,7 +86,7 @@ def changes_between(before: Run, after: Run, benchmark: Benchmark) -> Json:
 def _corrected(
     lines: Sequence[Json], given: dict[str, Case], run: Run
 ) -> tuple[list[Case], set[str]]:
-    """The cases, and the ids of those whose boxes or masks are now the given ones."""
+    """Return the corrected cases, and the ids of those whose boxes or masks were replaced."""
     old = list(map(Case.from_json, lines))
     if not (shared := {case.id for case in old} & given.keys()):
         raise InputError(f"The truth has no case of {run.path}, such as {old[0].id!r}.")
@@ -101,7 +101,7 @@ def _corrected(
             cases.append(case)
             continue
         values = {name: getattr(new, name) for kind in kinds for name in _KINDS[kind]}
-        if lacking and new.diagnosis:  # a few corrections say nothing of how rare a diagnosis is
+        if lacking and new.diagnosis:  # A few corrections do not show how rare a diagnosis is.
             values["examples"] = counts.get(normalise_diagnosis(new.diagnosis), new.examples)
         if case.classes and not new.classes and values.get("present") is None and not case.present:
             values["classes"] = case.classes
@@ -112,7 +112,7 @@ def _corrected(
 
 
 def _same_images(case: Case, new: Case, hashes: Sequence[str] | None) -> Sequence[str]:
-    """Where the case's images now lie. Refuses truth about another question or other images."""
+    """Return the images' present paths. Refuse truth about another question or other images."""
     if case.question and new.question and case.question != new.question:
         raise InputError(f"Case {case.id} was asked another question than the new truth's.")
     if not new.images or not all(Path(each).exists() for each in new.images):

@@ -1,4 +1,4 @@
-"""A user's own prompts, schema or processor, in place of a benchmark's."""
+"""Put a user's own prompts, schema or processor in place of a benchmark's."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ _PLACEHOLDER = re.compile(r"(\\)?(\{\{ *(\w[\w -]*?) *\}\}|\{([^\W\d][\w -]*)\})
 _FIELDS = ("id", "question", "history", "choices", "classes", "labels", "group")
 _TRUTH = {*JSON_KEYS} - {*VISIBLE, "columns"}
 _TASK = "task"
-"""Stands for the message that the benchmark would have sent."""
+"""The placeholder `{task}` stands for the message that the benchmark would have sent."""
 
 
 def load_schema(given: Any) -> Any:
-    """A schema as it is given, or the one in a JSON file or at `file.py:Class`."""
+    """Load a schema from a JSON file or from `file.py:Class`. Return any other as it is."""
     if not isinstance(given, str | Path):
         return given
     if re.fullmatch(r"(.+\.py|\w[\w.]*):[^\W\d]\w*", text := str(given)):
@@ -41,7 +41,7 @@ def load_schema(given: Any) -> Any:
 
 
 def variables_of(case: Case) -> Json:
-    """What a prompt or a processor may know of a case. A layout's column `classes` is truth."""
+    """Return what a prompt or a processor may know of a case. A column `classes` is truth."""
     visible = case.blind()
     known = {name: value for name in _FIELDS if (value := getattr(visible, name))}
     columns = {k: v for k, v in (case.columns or {}).items() if k not in (*_TRUTH, "classes")}
@@ -53,7 +53,7 @@ class CustomTask:
     prompt: str | None = None
     system: str | None = None
     schema: Any = None
-    """A class that is named by its file stays a name, which a worker can import."""
+    """A class that was given as `file.py:Class` is kept by name, so that a worker can import it."""
     processor: AgenticProcessorBase | None = None
 
     @classmethod
@@ -75,7 +75,7 @@ class CustomTask:
         return _names_in(self.prompt) | _names_in(self.system)
 
     def check(self, cases: Sequence[Case]) -> None:
-        """Refuses a placeholder that is truth, or that no case has."""
+        """Refuse a placeholder that names the truth, or that no case has."""
         if not self.names:
             return
         labels = {label for case in cases if case.present is not None for label in case.classes}
@@ -89,7 +89,7 @@ class CustomTask:
             )
 
     def applied(self, task: CaseTask, case: Case) -> CaseTask:
-        """With a processor, its prompts are still to come: they need the images."""
+        """Return the task with the user's parts. A processor's prompts wait for the images."""
         schema = self.processor.get_response_schema() if self.processor else task.schema
         system, user = self.prompts(task.system, task.user, case)
         schema = schema if self.schema is None else load_schema(self.schema)
@@ -100,19 +100,19 @@ class CustomTask:
             return system, user
         values = variables_of(case) | {_TASK: user}
         if self.prompt is not None:
-            user = "\n\n".join(filter(None, (self._unplaced(case), _filled(self.prompt, values))))
+            user = "\n\n".join(filter(None, (self._preamble(case), _filled(self.prompt, values))))
         return system if self.system is None else _filled(self.system, values), user
 
     def to_json(self) -> Json:
-        """For a run's settings."""
+        """Return the parts that were given, as a run's settings record them."""
         form = answer_format(load_schema(self.schema))
         named = self.processor and type(self.processor).__qualname__
         given: Json = {"prompt": self.prompt, "system": self.system, "processor": named}
         given |= {"schema": form and form["schema"]}
         return {name: value for name, value in given.items() if value is not None}
 
-    def _unplaced(self, case: Case) -> str:
-        """What the case itself says goes before a prompt that gives it no place."""
+    def _preamble(self, case: Case) -> str:
+        """Return the case's history, question and so on, where no placeholder asks for them."""
         if _TASK in (used := self.names):
             return ""
         kept: Json = {n: getattr(case, n) for n in ("history", "question", "classes")}
@@ -127,7 +127,7 @@ def _names_in(template: str | None) -> set[str]:
 
 
 def _filled(template: str, values: Mapping[str, Any]) -> str:
-    """In one pass, so that braces in a cell stay text."""
+    """Fill the placeholders in one pass, so that braces within a value stay as they are."""
 
     def fill(found: re.Match[str]) -> str:
         value = found[2] if found[1] else values.get(column_name(found[3] or found[4]), "")

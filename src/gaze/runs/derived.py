@@ -1,4 +1,4 @@
-"""Runs that no model is run for: of another system's predictions, and of a run's vote."""
+"""Make runs that need no model: from another system's predictions, or by a vote of repeats."""
 
 import hashlib
 import shutil
@@ -25,7 +25,7 @@ from gaze.scoring.voting import vote
 
 @contextmanager
 def drafting(out: Path, origin: Origin) -> Iterator[RunFolder]:
-    """A folder to write a run in. It takes its place in `out` only once it is whole."""
+    """Yield a temporary folder to write a run in, and move the run to `out` once it is whole."""
     folder = RunFolder(out)
     folder.check_replaceable(origin)
     with TemporaryDirectory() as draft:
@@ -79,7 +79,7 @@ def copy_parts(run: Run, to: RunFolder, *names: str) -> None:
 
 
 def _vote_of(repeats: Sequence[Row], matching: MatchOptions) -> Row:
-    """It has cost all that its repeats did."""
+    """Merge a case's repeats into one row, which has the tools and usage of them all."""
     tools = [name for row in repeats for name in row.tools]
     usage = sum((row.usage for row in repeats), Usage())
     if answered := [row for row in repeats if row.prediction]:

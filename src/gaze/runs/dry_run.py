@@ -1,4 +1,4 @@
-"""Everything up to each case's first request. Nothing is sent or written."""
+"""Prepare a run up to each case's first request, without sending or writing anything."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ async def describe_run(plan: Plan, cases: list[Case], repeats: int, folder: RunF
     requests, messages = await _first_requests(plan, cases)
     with TemporaryDirectory() as draft:
         settings, hashes = await asyncio.to_thread(prepare, plan, cases, repeats, Path(draft))
-    folder.resumes(settings, cases, hashes)
+    folder.resumes(settings, cases, hashes)  # This refuses a folder that holds another run.
     return {
         "dry_run": True,
         "cases": len(cases) * repeats,
@@ -55,7 +55,7 @@ def describe_grid(runs: Mapping[str, Json]) -> Json:
 async def _first_requests(
     plan: Plan, cases: Sequence[Case]
 ) -> tuple[list[FirstRequest], list[Json]]:
-    """Of every case, and the messages of the first. Names each case that cannot begin."""
+    """Return each case's first request and the first case's messages, or name all that fail."""
     requests, messages, problems = [], list[Json](), []
     for case in cases:
         try:

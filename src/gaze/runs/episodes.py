@@ -1,4 +1,4 @@
-"""An episode on disk, with its row. Its trace is opened only when asked for."""
+"""A stored episode has a row, and a trace that is read only when it is asked for."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _CUT_OFF = Failed(cause=Cause.CUT_OFF, error="The trace stops early.")
 class StoredEpisode:
     row: Row
     source: Trace | Path | None
-    """A lone trace, or the path of one in a run. Predictions and votes have none."""
+    """The trace itself, or its path if it is in a run. Predictions and votes have no trace."""
 
     @classmethod
     def alone(cls, trace: Trace) -> StoredEpisode:

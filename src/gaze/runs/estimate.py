@@ -1,4 +1,4 @@
-"""What a run may cost, from the first request of each of its episodes."""
+"""Estimate what a run may cost, from the first request of each of its episodes."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def _picture_tokens(size: Size, end: str) -> int:
 
 
 def _cost(harness: Harness, prompt: int, reply: int, requests: int) -> float | None:
-    """Of the mean request, as a price can depend on a request's length."""
+    """Return the cost of the mean request times their number, as prices can depend on length."""
     if (profile := harness.setup.profile) is None or harness.model is None:
         return None
     log = GenerationLog(round(prompt / requests), round(reply / requests), None)

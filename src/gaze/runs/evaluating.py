@@ -1,4 +1,4 @@
-"""Running a plan's cases into a folder."""
+"""Run a plan's cases into a folder."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ async def run_plan(
     scoring: Scoring,
     on_progress: Callable[[Progress], object] | None,
 ) -> Json:
-    """Run or resume, and score. `cases` is emptied before scoring, which reads its own."""
+    """Run or resume a plan, and return its summary. `cases` is emptied, to free its memory."""
     with TemporaryDirectory() as draft, ExitStack() as held:
         settings, hashes = await asyncio.to_thread(prepare, plan, cases, repeats, Path(draft))
         held.enter_context(folder.locked())
@@ -64,7 +64,10 @@ async def run_plan(
 def prepare(
     plan: Plan, cases: list[Case], repeats: int, draft: Path
 ) -> tuple[SettingsFile, dict[str, str]]:
-    """What must be the same for a run to resume. `cases` gain their lesions, kept in `truths`."""
+    """Return the settings and the images' hashes, which must be the same for a run to resume.
+
+    `cases` gain their lesions in place, and their truth is written to the folder `draft`.
+    """
     setup = plan.harness.setup
     cases[:] = store_truths(cases, setup.image, draft)
     settings = {

@@ -1,4 +1,4 @@
-"""Writing a run's folder, and deciding whether the run that is there may be resumed.
+"""Write a run's folder, and decide whether the run that is there may be resumed.
 
 Traces are appended to, and every other file is replaced in one step. So whenever the process
 dies, each file is whole or is an unsealed trace, whose case is simply run again.
@@ -31,7 +31,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system releases the lock when its process ends, however it ends."""
+        """Keep other processes out. The system releases the lock even if this one is killed."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = filelock.FileLock(self.path / ".lock", timeout=0).acquire()
@@ -58,7 +58,7 @@ class RunFolder:
             raise InputError(f"{self.path} holds a cases.jsonl of yours. Choose another --out.")
 
     def check_replaceable(self, origin: Origin) -> None:
-        """Only by the same command run again: any other run may be the one copy of its results."""
+        """Refuse to replace a run of another origin, which may be the only copy of its results."""
         self.check_usable()
         if run := self.run():
             old = run.stored.origin
@@ -66,7 +66,7 @@ class RunFolder:
                 raise InputError(f"{self.path} holds another run. Choose another --out.")
 
     def replace_with(self, draft: Path) -> None:
-        """The settings come first and the cases last, so a part of a run is never read as one."""
+        """Move a drafted run here. Its cases come last, so half a run is never read as whole."""
         for name in ("cases.jsonl", "summary.json", "results.jsonl", "report.html"):
             (self.path / name).unlink(missing_ok=True)
         for name in ("traces", "truth", MASKS, RETRIED):
@@ -80,7 +80,7 @@ class RunFolder:
                 _replace_file(self.path / part.name, [part.read_bytes()])
 
     def resumes(self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str]) -> bool:
-        """Whether this very run is here. Refuses to mix it with the results of another."""
+        """Return whether the folder holds this same run. Refuse it if it has other results."""
         if (run := self.run()) is None:
             return False
         if origin := run.stored.origin:
@@ -93,7 +93,9 @@ class RunFolder:
         wanted["tool_definitions"] = {n: wanted["tool_definitions"][n] for n in wanted["tools"]}
         changes = differences(old.settings, wanted)
         if (changes or old.setup_sha256 != new.setup_sha256) and not run.has_results():
-            return False  # it never got an answer, say with a misspelt model
+            return (
+                False  # It never got an answer, perhaps through a misspelt model, so start again.
+            )
         if changes:
             raise InputError(
                 f"{self.path} was run with other settings: {'; '.join(changes)}. "
@@ -111,7 +113,7 @@ class RunFolder:
             )
         for case, line in zip(cases, run.lines("cases.jsonl"), strict=False):
             for image, before in zip(case.images, line.get("sha256", ()), strict=False):
-                # An image may be mended, but not once a result rests on it.
+                # An image may be corrected, but not once a result depends on it.
                 if hashes[image] != before and any(run.finished(case.id, r) for r in repeats):
                     raise InputError(
                         f"{image} has changed since case {case.id} of {self.path} was run. "
@@ -122,7 +124,7 @@ class RunFolder:
     def claim(
         self, new: SettingsFile, cases: Sequence[Case], hashes: Mapping[str, str], draft: Path
     ) -> Run:
-        """Start a run here, or resume the one that is here, whose settings stay as they are."""
+        """Start a run here, or resume the one that is here. `draft` holds the cases' truth."""
         if not (resumed := self.resumes(new, cases, hashes)):
             for stale in (*self.path.glob("traces/*.jsonl"), *self.path.glob(f"{RETRIED}/*.jsonl")):
                 stale.unlink()
@@ -138,7 +140,7 @@ class RunFolder:
         return run.matching if (run := self.run()) else STRICT
 
     def match_by(self, options: MatchOptions) -> Run:
-        """Record how diagnoses are matched. A summary made another way no longer holds."""
+        """Record how diagnoses are matched, and delete a summary that matched them otherwise."""
         if options != self.matching():
             (self.path / "summary.json").unlink(missing_ok=True)
             self.write_json(MATCHING, {"rule": options.rule, "synonyms": options.synonyms})

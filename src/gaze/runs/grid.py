@@ -1,4 +1,4 @@
-"""A run for each model and arm that is named."""
+"""Lay out a grid of runs, with one for each pair of a model and an arm."""
 
 import hashlib
 import re
@@ -26,7 +26,7 @@ class Cell:
     folder: RunFolder
     arm: Arm
     options: Json
-    """A processor's keywords."""
+    """The keywords that make this run's processor."""
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ def grid_of(
     options: Json,
     processor: AgenticProcessorBase | None = None,
 ) -> list[Cell]:
-    """A single run is `out` itself. Several lie in it, each as `MODEL--ARM`."""
+    """Return the runs to make. A single one goes in `out`, and several in `out/MODEL--ARM`."""
     models = list(dict.fromkeys([model] if isinstance(model, str) else model))
     named_arms = [arm] if isinstance(arm, str) else arm or ()
     arms: list[str | None] = list(dict.fromkeys(named_arms)) or [None]
@@ -51,7 +51,7 @@ def grid_of(
     if len(models) > 1 and (fixed := {"model_name", "adapter", "adapter_factory"} & options.keys()):
         raise InputError(f"Several models cannot share one {min(fixed)}.")
     own = options_of(processor) if processor else {}
-    if own.get("toolset") == "tools":  # the default, which an arm may replace
+    if own.get("toolset") == "tools":  # An arm may replace the default toolset.
         del own["toolset"]
     cells = []
     for name, stem in zip(models, _stems(models), strict=True):
@@ -59,7 +59,7 @@ def grid_of(
         for wanted in arms:
             given = own | named | options
             if "search" not in str(wanted) and any("search" in str(each) for each in arms):
-                given["use_web_search"] = False  # `--index` is for the arms that search
+                given["use_web_search"] = False  # `--index` is meant only for the arms that search.
             offered = choose_arm(wanted, given)
             folder = RunFolder(out / f"{stem}--{offered.name}" if count > 1 else out)
             folder.check_usable()
@@ -68,7 +68,7 @@ def grid_of(
 
 
 def spent_beside(cell: Cell, cells: Sequence[Cell]) -> Usage:
-    """By the other runs of a grid, whose caps are for them all."""
+    """Return what the grid's other runs have spent, since they all share the caps."""
     usage = Usage()
     for path in (each.folder.path for each in cells if each is not cell):
         usage += sum(map(usage_in, path.glob("traces/*.jsonl")), retried_usage(path))
@@ -76,7 +76,7 @@ def spent_beside(cell: Cell, cells: Sequence[Cell]) -> Usage:
 
 
 def _stems(models: Sequence[str]) -> list[str]:
-    """Names that differ only in case or in unsafe characters gain a hash."""
+    """Return a safe folder name for each model. Names that would collide gain a hash."""
     stems = [re.sub(r"[^A-Za-z0-9._]+", "-", name)[-100:].strip(".-") for name in models]
     counts = Counter(stem.lower() for stem in stems)
     return [

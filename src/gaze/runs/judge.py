@@ -1,4 +1,4 @@
-"""A model's opinion on replies that the text match rejects. It adds metrics, and changes none."""
+"""A judge is a model that grades the replies which text matching rejects. It only adds metrics."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Judge:
         self.error: str | None = None
         self.verdicts: dict[Pair, bool] = {
             (kept["question"], kept["reference"], kept["reply"]): kept["correct"]
-            for kept in _kept(self.file)
+            for kept in _read_verdicts(self.file)
             if kept["judge_model"] == self.model and "correct" in kept
             if kept.get("prompt", FIRST_JUDGE_PROMPT) == _PROMPT
         }
@@ -70,8 +70,8 @@ class Judge:
 
     @classmethod
     def last_in(cls, file: Path) -> Judge | None:
-        """The judge that was the last to write to a file."""
-        verdicts = list(_kept(file))
+        """Return the judge that last wrote to a file of verdicts."""
+        verdicts = list(_read_verdicts(file))
         return cls(verdicts[-1]["judge_model"], file=file) if verdicts else None
 
     def grader(self) -> SimpleProcessor:
@@ -79,7 +79,7 @@ class Judge:
         return _Grader(system_prompt=_SYSTEM, user_message="", response_schema=_SCHEMA, **options)
 
     def undecided(self, rows: Sequence[Row]) -> list[Pair]:
-        pairs = (pair for row in rows for _, _, doubtful in _claims(row) for pair in doubtful)
+        pairs = (pair for row in rows for _, _, doubtful in _text_matches(row) for pair in doubtful)
         return [pair for pair in dict.fromkeys(pairs) if pair not in self.verdicts]
 
     async def decide(self, rows: Sequence[Row]) -> None:
@@ -96,23 +96,23 @@ class Judge:
                         return
                 else:
                     self.verdicts[pair] = result.final_response["correct"]
-                    self._keep(asked | {k: result.final_response[k] for k in _SCHEMA["required"]})
+                    self._append(asked | {k: result.final_response[k] for k in _SCHEMA["required"]})
 
         async with self.grader() as grader:
             await asyncio.gather(*(work(grader) for _ in range(_AT_ONCE)))
         last = self.file and Judge.last_in(self.file)
         if self.error is None and not (last and last.model == self.model):
-            self._keep({})  # it had nothing new to say, but is now the run's judge
+            self._append({})  # An empty verdict records that this is now the run's judge.
 
     def applied(self, row: Row) -> Row:
-        """A row with its judged scores. A reply that has no verdict yet counts as wrong."""
+        """Return the row with its judged scores. A reply with no verdict yet counts as wrong."""
         judged = {
             f"{name}_judged": float(matched or any(map(self.verdicts.get, doubtful)))
-            for name, matched, doubtful in _claims(row)
+            for name, matched, doubtful in _text_matches(row)
         }
         return replace(row, scores={**row.scores, **judged})
 
-    def _keep(self, verdict: Json) -> None:
+    def _append(self, verdict: Json) -> None:
         if self.file is None:
             return
         line = dumps({"judge_model": self.model, "prompt": _PROMPT, **verdict}) + b"\n"
@@ -122,13 +122,14 @@ class Judge:
             file.write(b"\n" + line if is_cut_off else line)
 
 
-def _kept(file: Path | None) -> Iterator[Json]:
+def _read_verdicts(file: Path | None) -> Iterator[Json]:
     lines = file.read_bytes().splitlines() if file and file.exists() else ()
-    return (verdict for _, verdict in json_lines(lines, lambda *_: None))  # a crash may cut one
+    # A line that a crash cut short is skipped.
+    return (verdict for _, verdict in json_lines(lines, lambda *_: None))
 
 
-def _claims(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
-    """For each metric: whether the text match accepts the row, and else what a judge could."""
+def _text_matches(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
+    """Yield each metric's name, whether the text matches and, if not, what to ask the judge."""
     case, said = row.case, row.prediction
     for name, depth in (("top1", 1), ("top5", 5)) if case.diagnosis else ():
         truth, ranked = case.diagnosis or "", said.diagnoses[:depth] if said else ()

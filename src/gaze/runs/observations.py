@@ -1,4 +1,4 @@
-"""What a run's traces show besides its scores: who answered, what it cost, and what looks wrong."""
+"""Gather from a run's traces which models answered, what it cost, and what looks wrong."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ def sampling_warnings(settings: Json) -> list[str]:
 
 
 def _count_searches(run: Run, rows: Sequence[Row]) -> Json:
-    """An episode goes on when a search fails, so an arm can lose its literature unnoticed."""
+    """Count searches and their failures, which do not end an episode and so are easy to miss."""
     names = {tool.name for tool in create_search_tools()}
     outages = [
         outage_in(ran.error, ran.metadata)

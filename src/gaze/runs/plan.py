@@ -1,4 +1,4 @@
-"""A benchmark and a harness: all that is needed to run any case, here or in a worker."""
+"""A plan joins a benchmark and a harness. It can run any case, here or in a worker."""
 
 import hashlib
 from collections.abc import Sequence
@@ -38,9 +38,9 @@ class Plan:
         return self.custom.applied(self.benchmark.task(case.blind()), case)
 
     def check_tasks(self, cases: Sequence[Case]) -> str:
-        """Refuses a disabled tool that no case has, and a task of which nothing would be scored.
+        """Check every case's task, and return a digest of all that the tasks ask.
 
-        Returns a digest of all that is asked.
+        A disabled tool that no case has is refused, as is a task that leaves nothing to score.
         """
         digest, names, catalogue = hashlib.sha256(), set[str](), self.harness.catalogue
         schema_of_model = cache(answer_format)
@@ -56,7 +56,7 @@ class Plan:
                 checked.add(kind)
                 check_scored_fields(self.benchmark, case, task.schema, warned)
         catalogue.check_disabled(self.harness.setup.disabled_tools, names)
-        if self.custom.processor:  # its prompts need the images, so one case stands for all
+        if self.custom.processor:  # Its prompts need the images, so one case stands for all.
             first, setup = self._assignment(cases[0], 0), self.harness.setup
             images = load_images(first.images, first.labels, setup.image, setup.display)
             digest.update(dumps(first.prompts(images)))
@@ -89,7 +89,7 @@ class Plan:
         return replace(assignment, prompts=prompts, referee=referee)
 
     async def run(self, case: Case, repeat: int, to: Path | Sink) -> Outcome:
-        """A case's outcome, whatever it is. Raises only if no other case could run either."""
+        """Run a case and return its outcome. Raise only if no other case could run either."""
         try:
             rollout = await self.begin(case, repeat, to)
         except (InputError, FileNotFoundError) as error:
@@ -99,7 +99,7 @@ class Plan:
                 await self.harness.finish(rollout)
         except (FatalAPIError, ModelSetupError, ImportError, OSError):
             raise
-        except Exception:  # the trace names it, and the case is tried again on resuming
+        except Exception:  # The trace records the error, and resuming tries the case again.
             if not rollout.recorder.sealed:
                 raise
         assert rollout.recorder.outcome is not None
@@ -114,7 +114,7 @@ def make_plan(
     custom: CustomTask | None = None,
     for_policy: bool = False,
 ) -> tuple[Plan, AgenticProcessorBase]:
-    """From a processor's keywords. That processor holds the options, and the benchmark the task."""
+    """Return a plan and the processor that holds its options. The benchmark sets the task."""
     fixed: Json = {"use_tools": arm.tools, "use_web_search": arm.search, "toolset": arm.toolset}
     fixed["disabled_tools"] = None  # They may name a task's own tools, which no processor knows.
     if arm.free_text:

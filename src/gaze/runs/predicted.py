@@ -1,4 +1,4 @@
-"""Another system's predictions, as rows."""
+"""Read another system's predictions as rows."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ def predicted_rows(
     by: str | Sequence[str],
     into: Path | None = None,
 ) -> list[Row]:
-    """One for each case and repeat. True and predicted masks are kept in the folder `into`."""
+    """Return a row for each case and repeat. Any masks are written to the run folder `into`."""
     cases = select(benchmark.load(data))
     checked_columns(cases, by)
     run = run_of_results(path)
@@ -53,7 +53,7 @@ def predicted_rows(
 
 
 def run_of_results(path: Path) -> Run | None:
-    """The run whose results a file is. It knows what the file may not, such as masks."""
+    """If the file is a run's `results.jsonl`, return that run, which also has the masks."""
     is_own = path.name == "results.jsonl" and path.is_file()
     with suppress(InputError):
         return Run.open(path.parent) if is_own else None
@@ -94,6 +94,6 @@ def _results_for(
 
 
 def without_scores(row: Row) -> Row:
-    """With nothing that depends on the truth."""
+    """Return the row without anything that depends on the truth."""
     unmatched = row.prediction and replace(row.prediction, match=None)
     return replace(row, scores={}, prediction=unmatched)

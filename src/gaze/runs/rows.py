@@ -1,4 +1,4 @@
-"""From an episode's outcome to a row, and rows to and from the lines of `results.jsonl`."""
+"""Turn an episode's outcome into a row, and convert rows to and from lines of `results.jsonl`."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class ResultLine:
 
 
 def row_of(case: Case, repeat: int, start: Start, outcome: Outcome) -> Row:
-    """Without the benchmark's own scores."""
+    """Return an episode's row, which does not have the benchmark's own scores yet."""
     case = case.on_image(start.images[0].size if start.images else None)
     if case.boxes and has_several_slices(start.images):
         case = replace(case, several_slices=True)
@@ -86,6 +86,7 @@ def row_of(case: Case, repeat: int, start: Start, outcome: Outcome) -> Row:
 
 
 def scored(benchmark: Benchmark, row: Row) -> Row:
+    """Add the benchmark's own scores to a row, and its image's size if its boxes need that."""
     case, said = row.case, row.prediction
     scores = checked_scores(benchmark, benchmark.score(case, said or Prediction(raw={})))
     if case.boxes is not None and case.size is None:
@@ -112,6 +113,6 @@ def _first_image(case: Case) -> tuple[Size | None, bool]:
 
 @lru_cache(maxsize=4096)
 def _read_size(path: Path, _modified_at: int) -> tuple[Size, bool]:
-    """Many cases may share an image."""
+    """Read an image for its size. This is cached because many cases may share an image."""
     first, *others = read_path(path, get_config().image)
     return first.slice().grid.size, first.is_stack or bool(others)

@@ -1,12 +1,12 @@
-"""Reading a run.
+"""Read a run's folder, which holds these files.
 
 settings.json      what was run, with the format's version
 cases.jsonl        the cases with their truth, so that scoring needs no data set,
                    and the hashes of their images
-traces/            one for each episode; these alone say what is finished
-predictions.jsonl  in their place, in a run of another system's predictions or of a vote
-masks/             that system's masks
-truth/             for each case with a mask or placed boxes, those and pictures of its lesions
+traces/            a trace for each episode; only the traces say which episodes have finished
+predictions.jsonl  replaces the traces in a run made from another system's predictions or a vote
+masks/             the masks that the other system predicted
+truth/             each case's true mask or placed boxes, with pictures of its lesions
 results.jsonl      each episode's prediction and own scores, made from the traces
 summary.json       the metrics
 matching.json      the rule and synonyms that diagnoses are matched by, if any were given
@@ -56,7 +56,7 @@ MATCHING = "matching.json"
 
 @dataclass(frozen=True)
 class RunSettings:
-    """Those that reading a run needs."""
+    """The few settings that are needed to read a run."""
 
     benchmark: str
     options: Json
@@ -131,7 +131,7 @@ class Run:
         return map(Case.from_json, self.lines("cases.jsonl"))
 
     def episodes(self, limit: int | None = None) -> list[StoredEpisode]:
-        """As last scored or, if the run was interrupted, from the traces that it has."""
+        """Return the episodes as last scored or, in an interrupted run, as far as they went."""
         rows = self.rows if limit is None else self._rows(limit)
         if not self.has_traces:
             return [StoredEpisode(row, None) for row in rows]
@@ -148,7 +148,7 @@ class Run:
         return {**self.stored.settings, "note": self.stored.note} | summarise(self.rows)
 
     def benchmark(self) -> Benchmark:
-        """Only one of ours: no code is imported on a folder's word."""
+        """Return the run's built-in benchmark. Importing a plug-in that it names is unsafe."""
         name, ours = self.settings.benchmark, not self.stored.plug_in
         if not ours or not (found := restore_benchmark(name, self.settings.options)):
             raise InputError(
@@ -161,7 +161,7 @@ class Run:
         return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
 
     def row_from_trace(self, case: Case, repeat: int) -> Row:
-        """Or, in a run that has none, from the prediction that it keeps."""
+        """Make an episode's row from its trace or, in a run without traces, its prediction."""
         if not self.has_traces and (line := self._predictions.get((case.id, repeat))):
             row = line.row(case)
         else:
@@ -172,7 +172,7 @@ class Run:
         return None if case.truth_id is None else self._read(StudyTruth, truth_name(case))
 
     def matched(self, row: Row) -> Row:
-        """A row whose findings have been compared with its case's lesions."""
+        """Return the row with its findings compared with its case's lesions."""
         if row.prediction is None or (truth := self.truth_of(row.case)) is None:
             return row
         prediction = truth.matched(row.case, row.prediction, self.predicted_mask(row))
@@ -187,13 +187,13 @@ class Run:
         return self.path / "traces" / f"{_stem(case_id, repeat)}.jsonl"
 
     def ends(self, case_id: str, repeat: int) -> tuple[Start, Outcome] | None:
-        """An episode's first line and outcome, if it has ended. A copy of another's is not it."""
+        """Return a finished trace's start and outcome, unless it names another episode."""
         ends = read_ends(self.trace_path(case_id, repeat))
         named = ends[0].case if ends else None
         return ends if named and (named.id, named.repeat) == (case_id, repeat) else None
 
     def finished(self, case_id: str, repeat: int) -> Outcome | None:
-        """The outcome of an episode that is not to be run again."""
+        """Return an episode's outcome, or `None` if resuming would have to run it."""
         ends = self.ends(case_id, repeat)
         return ends[1] if ends and _is_finished(ends[1]) else None
 
@@ -227,12 +227,12 @@ class Run:
         return {(line.id, line.repeat): line for line in lines}
 
     def _jobs(self, limit: int | None) -> Iterator[tuple[Case, int]]:
-        """Each case with each repeat, in the order of the results."""
+        """Yield each case with each repeat, in the order of the results."""
         cases, repeats = list(islice(self.cases(), limit)), range(self.settings.repeats)
         return islice(((case, repeat) for repeat in repeats for case in cases), limit)
 
     def _rows(self, limit: int | None) -> list[Row]:
-        """There must be one for every episode: a failure cannot be left out."""
+        """Read the results. Every episode must have its line, so that no failure is left out."""
         if not (file := self.path / "results.jsonl").exists():
             return self.rows_from_traces(self.benchmark(), limit)
         rows, pairs = [], zip_longest(self._jobs(limit), self.results(limit))
@@ -252,14 +252,14 @@ class Run:
 
 
 def open_target(target: Trace | Path | str) -> Trace | Run:
-    """A folder is a run, and a file is a trace."""
+    """Open a folder as a run, and a file as a trace."""
     if isinstance(target, Trace):
         return target
     return Run.open(target) if Path(target).is_dir() else Trace.read(target)
 
 
 def mask_name(row: Row) -> str:
-    """Where in a run's folder the mask that a row predicts is kept."""
+    """Return where in a run's folder a row's predicted mask is kept."""
     return f"{MASKS}/{_stem(row.case.id, row.repeat)}.json"
 
 
@@ -269,7 +269,7 @@ def truth_name(case: Case) -> str:
 
 
 def _stem(case_id: str, repeat: int) -> str:
-    """Ids are anyone's text, so the name keeps their safe letters and adds a hash."""
+    """Return a file name for an episode. An id may be any text, so a hash keeps names distinct."""
     slug = re.sub(r"[^A-Za-z0-9_-]+", "_", case_id)[:60]
     digest = hashlib.sha256(dumps(case_id)).hexdigest()[:10]
     return f"{slug}-{digest}{f'-r{repeat}' if repeat else ''}"

@@ -1,4 +1,4 @@
-"""Working through a run's unfinished episodes."""
+"""Work through a run's unfinished episodes."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -19,10 +19,10 @@ FAILURES_IN_A_ROW = 5
 
 
 class Executor(Protocol):
-    """Somewhere to run cases: this process, others, or a cluster."""
+    """An executor runs cases in this process, in other processes or on a cluster."""
 
     async def run(self, case: Case, repeat: int, path: Path, /) -> Outcome:
-        """The case's outcome. Its trace is at `path` by the time that this returns."""
+        """Run a case and return its outcome, once its trace has been written to `path`."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Caps:
     cost: float | None = None
     tokens: int | None = None
     elsewhere: Usage = field(default_factory=Usage)
-    """Spent by other runs under the same caps."""
+    """What other runs under the same caps have spent."""
 
     def reached(self, usage: Usage) -> str | None:
         usage += self.elsewhere
@@ -43,7 +43,7 @@ class Caps:
         return None
 
     def cannot_count(self, outcome: Outcome) -> str | None:
-        """Why a cap cannot be kept, if this episode's replies did not say what it needs."""
+        """Return why a cap cannot be kept, if the episode's replies report no usage or cost."""
         unpriced = self.cost is not None and outcome.usage.cost is None
         if not outcome.turns or not (unpriced or self.tokens is not None):
             return None
@@ -60,7 +60,7 @@ class Progress:
     done: int = 0
     failed: int = 0
     usage: Usage = field(default_factory=Usage)
-    """With that of attempts that failed or were cut off."""
+    """All that was spent, including on attempts that failed or were cut off."""
     stopped: str | None = None
     """Why the run ended before its last case."""
 
@@ -71,7 +71,7 @@ class Progress:
 
 
 class _Outage:
-    """Tells a server that fails every case from one that fails a few.
+    """Tell a server that fails every case from one that fails a few.
 
     Failures return sooner than answers, so after a series of them no case starts until one of those
     in flight has a result. If none has, the run stops.
@@ -89,7 +89,7 @@ class _Outage:
         if len(self._failures) < FAILURES_IN_A_ROW:
             return None
         for failure, path in self._failures:
-            if failure.cause is Cause.CONTEXT_OVERFLOW:  # or it would stand as a result
+            if failure.cause is Cause.CONTEXT_OVERFLOW:  # It would otherwise count as a result.
                 path.unlink(missing_ok=True)
         return (
             f"{len(self._failures)} cases in a row failed. Run the same command to resume. "
@@ -115,7 +115,7 @@ class _Outage:
 def unfinished(
     run: Run, cases: Sequence[Case], repeats: int
 ) -> tuple[list[tuple[Case, int]], Progress]:
-    """The episodes still to run, and the tally of the rest.
+    """Return the episodes that are still to run, and the progress that the others make up.
 
     Untried cases come first, and then those tried longest ago, so that cases that always fail
     cannot keep the others from running. Those on the same images follow one another, so that the
@@ -158,7 +158,7 @@ async def run_jobs(
             outage.started()
             progress.add(outcome := await executor.run(case, repeat, path))
             outage.ended(outcome, path, progress.done > progress.failed)
-            for lost in earlier_attempts(path)[counted:]:  # with a worker that died
+            for lost in earlier_attempts(path)[counted:]:  # These were lost with a worker.
                 progress.usage += usage_in(lost)
             uncounted = uncounted or caps.cannot_count(outcome)
             report(progress)

@@ -1,4 +1,4 @@
-"""Whether a task's schema asks for what its case is scored on."""
+"""Check that a task's schema asks for what its case is scored on."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""Scores from what is on disk: a run's traces, or another system's predictions."""
+"""Score what is on disk: a run's traces, or another system's predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Choosing a run's cases, and checking them before the first request."""
+"""Choose a run's cases, and check them before the first request."""
 
 import hashlib
 import random
@@ -19,7 +19,7 @@ _MOST_LISTED = 20
 
 
 def select(loaded: Iterable[Case], max_samples: int | None = None, seed: int = 0) -> list[Case]:
-    """A seeded sample in the data's own order. Data sets are often sorted by their labels."""
+    """Return the cases, or a seeded sample. The first few would be biased in sorted data."""
     cases = list(loaded)
     if not cases:
         raise InputError("The benchmark has no cases.")
@@ -35,7 +35,7 @@ def select(loaded: Iterable[Case], max_samples: int | None = None, seed: int = 0
 
 
 def check_images(cases: Sequence[Case], config: ImageProcessingConfig, decode: bool) -> None:
-    """Name every case whose image is missing or no image. With `decode`, read each in full."""
+    """Refuse missing or unreadable images, naming each case. `decode` reads every one in full."""
     faults = {image: "" for case in cases for image in case.images}
     for image in faults:
         try:
@@ -52,23 +52,23 @@ def check_images(cases: Sequence[Case], config: ImageProcessingConfig, decode: b
 
 
 def fingerprint(cases: Sequence[Case]) -> str:
-    """The same for the same cases, wherever their files now lie."""
+    """Return a digest of the cases that does not depend on where their files are."""
     digest = hashlib.sha256()
     for case in cases:
         values = case.to_json() | {"images": [Path(each).name for each in case.images]}
-        values.pop("mask", None)  # `truth_id` is a digest of its voxels
-        values.pop("columns", None)  # they change no answer, so one may be added to a finished run
+        values.pop("mask", None)  # `truth_id` already stands for the mask's voxels.
+        values.pop("columns", None)  # They change no answer, so a finished run may gain one.
         digest.update(dumps(values))
     return digest.hexdigest()
 
 
 def image_hashes(cases: Sequence[Case]) -> dict[str, str]:
-    """A hash of each image's bytes. A scanner's files are alike in name and size."""
+    """Return a hash of each image's bytes, since different scans often share a name and size."""
     return {image: _hash_of(Path(image)) for image in {i for case in cases for i in case.images}}
 
 
 def _hash_of(image: Path) -> str:
-    """A folder's hidden files are left out, as merely browsing it can add one."""
+    """Hash a file or a folder. Hidden files are left out, as browsing a folder can add one."""
     digest = hashlib.sha256()
     for path in sorted(image.rglob("[!.]*")) if image.is_dir() else [image]:
         if path.is_file():

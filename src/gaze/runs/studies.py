@@ -1,4 +1,4 @@
-"""Reading the masks and placed boxes of a run's cases, one case at a time."""
+"""Read the masks and placed boxes of a run's cases, with few scans in memory at once."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ _THREADS = 2
 
 
 def store_truths(cases: Sequence[Case], config: ImageProcessingConfig, into: Path) -> list[Case]:
-    """The cases with their lesions. Each one's `StudyTruth` is written to the folder."""
+    """Return the cases with their lesions, and write their truth to the run folder `into`."""
 
     def store(case: Case, scans: ScanCache) -> Case:
         study = open_study(case, config, scans)
@@ -34,9 +34,9 @@ def store_truths(cases: Sequence[Case], config: ImageProcessingConfig, into: Pat
 
 
 def match_predictions(rows: Sequence[Row], source: Run | None, into: Path | None) -> list[Row]:
-    """Each row with its case's lesions, and its prediction compared with them.
+    """Return each row with its case's lesions, and with its prediction compared with them.
 
-    `kept` gives a predicted mask that has been read before. `into` is the folder of a new run.
+    `source` is the run that the rows come from, if any. Masks are written to the run folder `into`.
     """
     by_case, config = grouped(rows, lambda row: row.case.id), get_config().image
 
@@ -71,7 +71,7 @@ def _write(file: Path, value: object) -> None:
 
 
 def with_normal_volumes(cases: list[Case]) -> list[Case]:
-    """Among volumes with lesions, a case with no box has none, and counts as such."""
+    """If some cases have lesions in a volume, mark those with no box or mask as having none."""
     if not any(case.lesions for case in cases):
         return cases
     localised = any(case.findings for case in cases)
@@ -80,7 +80,7 @@ def with_normal_volumes(cases: list[Case]) -> list[Case]:
 
 
 def _read_each(cases: Sequence[Case], work: Callable[[Case, ScanCache], T]) -> dict[str, T]:
-    """Names every case whose truth cannot be used."""
+    """Return what `work` gives for each case with truth to read. One error names all failures."""
     problems, scans = [], ScanCache(get_config().cache.max_scan_bytes)
     waiting = sorted(filter(needs_reading, cases), key=lambda case: tuple(case.images))
 

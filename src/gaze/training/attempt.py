@@ -28,13 +28,12 @@ Reward = Callable[[Any, Any, Any], float | Awaitable[float]]
 
 @dataclass(frozen=True)
 class Feedback:
-    """This holds what follows a reply: more messages or, at the end, the reward."""
+    """What follows a reply: more messages or, at the end, the reward."""
 
     messages: list[Json]
     reward: float | None = None
     sequence_broken: bool = False
-    """This is true if the reply was tidied on entering the history, so the next prompt does not
-    extend the tokens that were sampled."""
+    """True if the history holds a tidied reply, which differs from the tokens that were sampled."""
 
     @property
     def done(self) -> bool:
@@ -42,7 +41,7 @@ class Feedback:
 
 
 class Attempt:
-    """`Environment.reset` makes this. Show the policy `messages` and `tools`; `step` its reply."""
+    """One try at a case. Show the policy `messages` and `tools`, and pass its reply to `step`."""
 
     def __init__(self, rollout: Rollout, case: Mapping[str, Any], reward: Reward) -> None:
         self._rollout, self._score = rollout, reward
@@ -54,7 +53,7 @@ class Attempt:
         if size := self._size:
             self._info = {"image_size": list(size), "image_area": math.prod(size)} | self._info
         self.result: AgenticResult | None = None
-        """This is the valid answer, once there is one."""
+        """The valid answer, once there is one."""
         self.reward: float | None = None
 
     @property

@@ -26,9 +26,9 @@ from gaze.training.rows import exclusions_of, images_of, without_truth
 
 
 class Environment:
-    """This holds cases, a task and a reward. Make one with `of_benchmark` or `of_processor`.
+    """Cases with a task and a reward. Make one with `of_benchmark` or `of_processor`.
 
-    It holds nothing of any attempt, so any number can run at once. No image is read before `reset`.
+    Attempts share no state, so any number can run at once. No image is read before `reset`.
     """
 
     def __init__(

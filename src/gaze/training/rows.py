@@ -1,4 +1,4 @@
-"""This module reads the fields of free-form cases, which users' own processors take."""
+"""Read the fields of the free-form cases that users' own processors take."""
 
 import re
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ def path_of(name: str | Path, *folders: Path) -> Path:
 
 
 def exclusions_of(case: Mapping[str, Any]) -> list[str]:
-    """Return what searches must withhold as text, since a PMID is often written as a number."""
+    """Return the ids that searches must withhold. A PMID written as a number becomes text."""
     return list(map(str, _listed(case.get("exclude") or [])))
 
 

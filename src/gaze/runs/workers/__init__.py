@@ -1,7 +1,7 @@
-"""Running a run's cases in other processes, here or on a Ray cluster.
+"""Run a run's cases in other processes, here or on a Ray cluster.
 
-A worker holds a model and steps episodes. Whatever must be done in one place, the driver does: it
-writes each trace as its lines arrive, counts the cost, and makes every search, so that there is one
-rate limiter and one cache. The two trade the messages of `messages` over a `Link`, which is all
-that differs between local processes and Ray.
+A worker holds a model and steps episodes. The driver, which is the main process, writes each trace
+as its lines arrive, counts the cost, and makes every search, so that there is one rate limiter and
+one cache. They exchange messages over a `Link`, the only part that differs between local processes
+and Ray.
 """

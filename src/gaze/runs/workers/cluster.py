@@ -1,4 +1,4 @@
-"""Workers as the actors of a Ray cluster."""
+"""Run workers as the actors of a Ray cluster."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Cluster:
             self._ray.shutdown()
 
     def capacity(self) -> int:
-        """How many workers fit, each with a CPU and its GPUs on one machine."""
+        """Return how many workers fit, each with a CPU and its GPUs on one machine."""
         machines = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         needs = {"CPU": 1.0} | ({"GPU": self._gpus} if self._gpus else {})
         fit = sum(min(int(has.get(kind, 0) / n) for kind, n in needs.items()) for has in machines)
@@ -71,7 +71,7 @@ class ActorLink:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself tries a dead address for minutes, and for "local" starts a cluster."""
+    """Fail at once where Ray would retry for minutes or, given "local", start a cluster."""
     if address == "auto":
         return
     url = urlsplit(address if "://" in address else f"//{address}")

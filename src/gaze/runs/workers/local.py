@@ -1,4 +1,4 @@
-"""Workers as child processes, which trade pickles with the driver over their standard streams."""
+"""Run workers as child processes, which exchange pickles with the driver over standard streams."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ import cloudpickle
 from gaze.runs.workers.messages import WorkerLostError, WorkerMessage
 from gaze.runs.workers.worker import Worker
 
-_HEADER = 8
+_LENGTH_BYTES = 8
 
 
 class ProcessLink:
@@ -32,7 +32,7 @@ class ProcessLink:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env={"OMP_NUM_THREADS": threads, **os.environ, "PYTHONPATH": search_path},
-            start_new_session=True,  # Ctrl-C is for the driver to act on
+            start_new_session=True,  # Only the driver should receive Ctrl-C.
             limit=2**22,
         )
         return cls(process)
@@ -43,7 +43,7 @@ class ProcessLink:
 
     async def receive(self) -> list[WorkerMessage]:
         try:
-            size = int.from_bytes(await self._reader.readexactly(_HEADER))
+            size = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
             return list(pickle.loads(await self._reader.readexactly(size)))
         except asyncio.IncompleteReadError:
             status = await self._process.wait()
@@ -56,7 +56,7 @@ class ProcessLink:
 
 
 def serve() -> None:
-    """Be a worker. Whatever else reads or prints must not touch the driver's streams."""
+    """Run as a worker. Redirect the standard streams, so that a print cannot spoil a message."""
     source, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -69,13 +69,13 @@ async def _serve(source: BinaryIO, output: BinaryIO) -> None:
     def listen() -> None:
         try:
             while True:
-                message = pickle.loads(source.read(int.from_bytes(source.read(_HEADER))))
+                message = pickle.loads(source.read(int.from_bytes(source.read(_LENGTH_BYTES))))
                 asyncio.run_coroutine_threadsafe(worker.put(message), loop)
         except (EOFError, pickle.UnpicklingError):
-            os._exit(0)  # the driver has gone, and nothing here is worth finishing
+            os._exit(0)  # The driver has gone, so nothing here is worth finishing.
         except BaseException:
             traceback.print_exc()
-            os._exit(1)  # the driver would wait for ever on a worker that no longer hears it
+            os._exit(1)  # The driver would wait for ever on a worker that no longer listens.
 
     threading.Thread(target=listen, daemon=True).start()
     try:
@@ -88,4 +88,4 @@ async def _serve(source: BinaryIO, output: BinaryIO) -> None:
 
 def _framed(value: object) -> bytes:
     data: bytes = cloudpickle.dumps(value)
-    return len(data).to_bytes(_HEADER) + data
+    return len(data).to_bytes(_LENGTH_BYTES) + data

@@ -1,4 +1,4 @@
-"""What the driver and a worker say to each other."""
+"""The driver and a worker exchange these messages."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Done:
     def raising(cls, job: int, error: BaseException) -> Done:
         try:
             return cls(job, error=pickle.loads(pickle.dumps(error)))
-        except Exception:  # users' exceptions need not survive pickling
+        except Exception:  # A user's exception may not survive pickling.
             return cls(job, error=GazeError(f"{type(error).__name__}: {error}"))
 
 
@@ -73,7 +73,7 @@ class Link(Protocol):
     def send(self, message: WorkerMessage) -> None: ...
 
     async def receive(self) -> list[WorkerMessage]:
-        """The worker's next messages, in order. Raises `WorkerLostError` once it is gone."""
+        """Return the worker's next messages in order, or raise `WorkerLostError` if it is gone."""
 
     async def aclose(self) -> None:
         """End the worker."""

@@ -1,4 +1,4 @@
-"""Where a run's cases run."""
+"""Choose whether a run's cases run in this process, in local workers or on a Ray cluster."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -14,13 +14,13 @@ from gaze.runs.workers.messages import Link
 from gaze.runs.workers.pool import Pool
 
 IN_FLIGHT = 8
-"""Episodes in each process, unless a run says otherwise."""
+"""Each process runs this many episodes at once, unless `concurrency` is given."""
 MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
 class Placement:
-    """None of this can change an answer, so a run may resume with another."""
+    """Where episodes run. It cannot change an answer, so a run may resume somewhere else."""
 
     concurrency: int | None = None
     workers: int | None = None
@@ -37,7 +37,7 @@ class Placement:
 
     @asynccontextmanager
     async def executor(self, plan: Plan, jobs: int) -> AsyncIterator[tuple[Executor, int]]:
-        """Somewhere to run this many episodes, and how many to keep in flight."""
+        """Yield an executor for this many episodes, and the number to run at once."""
         if not jobs or (self.ray is None and (self.workers or 1) == 1):
             yield plan, self.concurrency or IN_FLIGHT
             return

@@ -1,4 +1,4 @@
-"""The driver's side."""
+"""The driver's pool hands cases to workers, writes their traces and makes their searches."""
 
 import asyncio
 import math
@@ -25,7 +25,7 @@ from gaze.scoring.case import Case
 
 _TRIES = 3
 """A case's last try has a worker to itself, so it never fails for what a neighbour does."""
-_FORWARDED = (
+_FORWARDED_VARIABLES = (
     *("OPENAI_", "OPENROUTER_", "GEMINI_", "ANTHROPIC_", "LMSTUDIO_", "GAZE_", "HF_TOKEN"),
     *("AZURE_OPENAI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_"),
 )
@@ -42,7 +42,7 @@ class _WorkerState:
 
 
 class Pool:
-    """Keeps `size` workers, and replaces any that is lost. Its cases are then run again."""
+    """A pool of `size` workers. One that is lost is replaced, and its cases are run again."""
 
     def __init__(
         self, plan: Plan, connect: Callable[[], Awaitable[Link]], size: int, concurrency: int
@@ -52,11 +52,11 @@ class Pool:
         remote = replace(harness, literature=RemoteLiterature(harness.setup.search), on_event=None)
         try:
             pickled = cloudpickle.dumps(replace(plan, harness=remote))
-        except Exception as error:  # whatever users' objects raise
+        except Exception as error:  # A user's object may raise anything as it is pickled.
             raise InputError(
                 f"The benchmark and options must pickle for workers: {error}"
             ) from None
-        variables = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED)}
+        variables = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED_VARIABLES)}
         self._start = Configure(pickled, str(Path.cwd()), variables)
         self._connect, self._size, self._share = connect, size, math.ceil(concurrency / size)
         self._workers = set[_WorkerState]()
@@ -105,7 +105,7 @@ class Pool:
         return record
 
     async def _free_worker(self, *, alone: bool) -> _WorkerState:
-        """The least busy worker with room. Cases wait in order, so a worker does become idle."""
+        """Wait for the least busy worker with room. Cases queue, so a last try is never starved."""
         room = 1 if alone else self._share
         async with self._queue:
             while self._failure is None:
@@ -170,7 +170,7 @@ def _deliver(message: Line | Done, write: Sink, outcome: asyncio.Future[Outcome]
     if isinstance(message, Line):
         try:
             write(message.data)
-        except Exception as error:  # a full disk, or whatever a listener raises
+        except Exception as error:  # The disk may be full, or a listener may raise anything.
             outcome.set_exception(error)
     elif message.error:
         outcome.set_exception(message.error)

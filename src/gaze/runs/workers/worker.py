@@ -1,4 +1,4 @@
-"""The worker's side."""
+"""A worker runs the cases that the driver sends, and sends back the lines of their traces."""
 
 import asyncio
 import copy
@@ -22,7 +22,7 @@ class Worker:
     """Messages go in through `put` and come out through `take`, both on one event loop."""
 
     def __init__(self) -> None:
-        configure_process()  # a worker has a process to itself, locally or as a Ray actor
+        configure_process()  # A worker has a process to itself, locally or as a Ray actor.
         self._outbox = asyncio.Queue[WorkerMessage]()
         self._tasks = set[asyncio.Task[None]]()
         self._searches: dict[int, asyncio.Future[Done]] = {}
@@ -47,7 +47,7 @@ class Worker:
                 self._outbox.put_nowait(Done(job, await work))
             except Exception as error:
                 self._outbox.put_nowait(Done.raising(job, error))
-            except asyncio.CancelledError:  # only users' code can have done it
+            except asyncio.CancelledError:  # Only a user's code can have cancelled it.
                 self._outbox.put_nowait(Done(job, error=GazeError("A case was cancelled.")))
 
         self._tasks.add(task := asyncio.create_task(report()))
@@ -55,7 +55,7 @@ class Worker:
 
     async def _start(self, start: Configure) -> None:
         os.environ.update(start.variables)
-        with suppress(OSError):  # another machine need not have it
+        with suppress(OSError):  # Another machine may not have this folder.
             os.chdir(start.folder)
         plan: Plan = pickle.loads(start.plan)
         literature = RemoteLiterature(plan.harness.setup.search, self._ask)
@@ -78,7 +78,7 @@ class Worker:
 
 
 class RemoteLiterature(Literature):
-    """Has the driver make each search."""
+    """A worker's stand-in for `Literature`, which asks the driver to make each search."""
 
     def __init__(self, config: SearchConfig, ask: Any = None) -> None:
         self.config, self._ask = config, ask

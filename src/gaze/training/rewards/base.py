@@ -1,4 +1,4 @@
-"""This module has the base class of every reward, and weighted sums of rewards."""
+"""Every reward extends `BaseRewardFunction`, and `CombinedReward` adds several together."""
 
 import logging
 import math
@@ -37,7 +37,7 @@ class BaseRewardFunction(ABC):
 
 
 class CombinedReward(BaseRewardFunction):
-    """This is a weighted sum of rewards. The weights, equal by default, must add up to 1."""
+    """A weighted sum of rewards. The weights, equal by default, must add up to 1."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The reward that `gaze eval` would give, so that training and evaluation agree."""
+"""Reward an answer as `gaze eval` would score it, so that training and evaluation agree."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,9 +27,8 @@ _DEFAULTS = [name for name, spec in SPECS.items() if spec.default_reward]
 class BenchmarkReward(BaseRewardFunction):
     """The weighted mean of those `metrics` that the case has a truth for.
 
-    By default they are `lesion_f1`, `box_iou_3d`, `box_f1`,
-    `top1`, `accuracy`, `caption_agreement` and the benchmark's own scores.
-    `synonyms` are those of `gaze eval`.
+    By default they are `lesion_f1`, `box_iou_3d`, `box_f1`, `top1`, `accuracy`,
+    `caption_agreement` and the benchmark's own scores. `synonyms` are those of `gaze eval`.
     """
 
     def __init__(
@@ -42,17 +41,15 @@ class BenchmarkReward(BaseRewardFunction):
         metrics = [metrics] if isinstance(metrics, str) else metrics or ()
         self.benchmark = benchmark
         self.matching = match_options(None, synonyms)
-        self.metrics = (
-            dict(metrics) if isinstance(metrics, Mapping) else dict.fromkeys(metrics, 1.0)
-        )
+        weights = metrics if isinstance(metrics, Mapping) else dict.fromkeys(metrics, 1.0)
+        self.metrics = dict(weights)
         if not all(0 < weight < float("inf") for weight in self.metrics.values()):
             raise InputError(f"Each metric's weight must be positive, not {metrics}.")
-        scores_more = benchmark is not None and type(benchmark).score is not Benchmark.score
-        for name in sorted(self.metrics):  # a name that is not standard may be the benchmark's own
+        has_scorer = benchmark is not None and type(benchmark).score is not Benchmark.score
+        for name in sorted(self.metrics):
             spec = spec_of(name)
-            if not (
-                spec.rewardable or (scores_more and spec.share and not spec.lower_is_better)
-            ) or not (name in SPECS or scores_more):
+            may_be_own = has_scorer and spec.share and not spec.lower_is_better
+            if not (may_be_own or (spec.rewardable and (has_scorer or name in SPECS))):
                 known = ", ".join(sorted(n for n, spec in SPECS.items() if spec.rewardable))
                 raise InputError(f"{name!r} cannot be rewarded. Choose from {known}.")
 
@@ -72,9 +69,8 @@ class BenchmarkReward(BaseRewardFunction):
             prediction = truth.matched(case, prediction)
         own = self._own_scores(case, prediction)
         scores = case_scores(case, prediction, self.matching) | own
-        weights = self.metrics or dict.fromkeys(
-            (*_DEFAULTS, *(n for n in own if spec_of(n).share)), 1.0
-        )
+        defaults = [*_DEFAULTS, *(name for name in own if spec_of(name).share)]
+        weights = self.metrics or dict.fromkeys(defaults, 1.0)
         counted = {name: weight for name, weight in weights.items() if name in scores}
         if not counted:
             self._warn(f"a case earns 0 unless it has a truth for one of {', '.join(weights)}.")
@@ -83,13 +79,13 @@ class BenchmarkReward(BaseRewardFunction):
         return min(1.0, total / sum(counted.values()))
 
     def applies_to(self, case: Case) -> bool:
-        """Whether the case has a truth for any metric that is rewarded."""
+        """Return whether the case has a truth for any metric that is rewarded."""
         own = self._own_scores(case, nothing := Prediction(raw={}))
         scores = case_scores(case, nothing) | own
         return any(name in scores for name in self.metrics or (*_DEFAULTS, *own))
 
     def _own_scores(self, case: Case, prediction: Prediction) -> dict[str, float]:
-        """Checked as in an evaluation. An answer that the scorer refuses earns none of them."""
+        """Return the benchmark's own scores. An answer that its scorer refuses earns nothing."""
         if self.benchmark is None:
             return {}
         try:
@@ -106,10 +102,9 @@ def _as_reward(name: str, value: float) -> float:
 
 @lru_cache(maxsize=64)
 def _with_truth(case: bytes) -> tuple[Case, StudyTruth]:
-    """The rollouts of a group share a case."""
-    study = open_study(
-        Case.from_json(loads(case)), get_config().image, ScanCache(), every_image=False
-    )
+    """Read a case's mask or placed boxes. This is cached, as a group's rollouts share a case."""
+    parsed = Case.from_json(loads(case))
+    study = open_study(parsed, get_config().image, ScanCache(), every_image=False)
     return study.case, study.truth
 
 

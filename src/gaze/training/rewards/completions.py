@@ -1,4 +1,4 @@
-"""This module reads the completions and cases that a reward is given."""
+"""Read the completions and cases that a reward is given."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from gaze.core.util.values import Json, json_text
 
 
 class EpisodeCompletion(list[Json]):
-    """This is the completion of an episode that ended with a valid answer.
+    """The completion of an episode that ended with a valid answer.
 
     Any reward sees one assistant message that holds the answer, with its boxes in source pixels.
     GAZE's rewards also read `result`, to learn which parts are boxes. They read `image_size` from

@@ -1,4 +1,4 @@
-"""This module rewards a reply for how well its box overlaps the true one."""
+"""Reward a reply for how well its box overlaps the true one."""
 
 import math
 import re
@@ -24,7 +24,7 @@ _BRACKETED = re.compile(rf"\[{','.join([_NUMBER] * 4)}\]")
 
 
 class IoUReward(BaseRewardFunction):
-    """This rewards the overlap of the reply's box with the case's `bbox` or `reference_bbox`.
+    """Reward the overlap of the reply's box with the case's `bbox` or `reference_bbox`.
 
     A box over more than `area_penalty_start` of the image loses reward, down to none for the whole
     image. So a box in pixels needs `info["image_area"]`, and with `normalized` earns 0 without it.

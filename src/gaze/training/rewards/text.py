@@ -29,7 +29,7 @@ class _TextReward(BaseRewardFunction):
 
 
 class ExactMatchReward(_TextReward):
-    """This gives 1 if the texts are equal once tidied, and 0 otherwise."""
+    """Give 1 if the texts are equal once tidied, and 0 otherwise."""
 
     def __init__(
         self, normalize: bool = True, case_sensitive: bool = False, strip_braces: bool = True
@@ -50,7 +50,7 @@ class ExactMatchReward(_TextReward):
 
 
 class TokenF1Reward(_TextReward):
-    """This gives the F1 of the two texts' tokens. A negation is never a stop word."""
+    """Give the F1 of the two texts' tokens. A negation is never a stop word."""
 
     STOPWORDS = frozenset[str](read_data(__file__, "stop_words.toml")["words"])
 

@@ -1,4 +1,4 @@
-"""This package trains with TRL and PEFT, which it imports once `train` has checked its input."""
+"""Train a model with TRL and PEFT, which are imported only once `train` has checked its input."""
 
 from gaze.training.trainer.job import train
 from gaze.training.trainer.recipe import TrainingProgress

@@ -1,4 +1,4 @@
-"""This module fine-tunes a model on a run's good episodes."""
+"""Fine-tune a model on a run's good episodes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class _ExampleTrainer(Trainer):
 
 
 class _Examples:
-    """This gives the episodes of a chat export. They hold pictures, so each is read when used."""
+    """The episodes of a chat export. They hold pictures, so each is read only when it is used."""
 
     def __init__(self, path: Path, model: Loaded) -> None:
         self._path, self._model = path, model

@@ -1,4 +1,4 @@
-"""This module lays out a training's folder, and checks whether it may be resumed."""
+"""Lay out a training's folder, and check whether it may be resumed."""
 
 from dataclasses import dataclass
 from pathlib import Path

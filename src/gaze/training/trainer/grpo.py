@@ -1,4 +1,4 @@
-"""This module runs TRL's GRPO on an `Environment`.
+"""Run TRL's GRPO on an `Environment`.
 
 TRL groups the cases, turns rewards into advantages and computes the loss. It holds a rollout as one
 row of tokens, which has no place for pictures or for a prompt that is encoded anew each turn. So
@@ -38,7 +38,7 @@ def reinforce(stage: Stage, policy: Policy, environment: Environment) -> Json:
     return {
         "steps": len(log),
         "rewards": [each["reward"] for each in log],
-        "steps_with_varied_reward": _varied(log),
+        "steps_with_varied_reward": _count_varied(log),
         _GAP: max(each[_GAP] for each in log),
     }
 
@@ -121,7 +121,7 @@ def _rewards(earned: list[float], **_: Any) -> list[float]:
     return earned
 
 
-def _varied(log: list[Json]) -> int:
+def _count_varied(log: list[Json]) -> int:
     return sum(each["frac_reward_zero_std"] < 1 for each in log)
 
 
@@ -131,7 +131,7 @@ class _RewardWatcher(TrainerCallback):
 
     def on_log(self, _args: Any, state: Any, control: Any, **_: Any) -> None:
         log = steps_in(state)
-        if len(log) >= _FLAT_STEPS and not _varied(log):
+        if len(log) >= _FLAT_STEPS and not _count_varied(log):
             control.should_training_stop = control.should_save = True
 
     def on_save(self, _args: Any, state: Any, _control: Any, **_: Any) -> None:

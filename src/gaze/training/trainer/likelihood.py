@@ -1,4 +1,4 @@
-"""This module computes the log-probabilities of replies, with gradients.
+"""Compute the log-probabilities of replies, with gradients.
 
 Each reply is scored after the very prompt that it was written for. One sequence for a whole episode
 would not do: templates respace earlier replies, and tokenizers split them anew.
@@ -81,9 +81,9 @@ class _PrefixTree:
         self._parents: list[int] = []
         self._children: dict[tuple[int, Mark], int] = {}
         self._features: dict[int, Any] = {}
-        """This holds the features of each node that lies within a picture."""
+        """The features of each node that lies within a picture."""
         self._wanted: list[int] = []
-        """This holds, for each target, the node whose logits predict it."""
+        """For each target, the node whose logits predict it."""
 
     def add(self, exchange: Exchange) -> None:
         model, network = self._model, self._model.network

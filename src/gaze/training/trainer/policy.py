@@ -19,18 +19,18 @@ from gaze.training.attempt import Attempt
 
 @dataclass(frozen=True)
 class Target:
-    """This is a token of a reply that the loss covers."""
+    """A token of a reply that the loss covers."""
 
     at: int
     allowed: NDArray[np.uint8] | None = None
-    """This has a bit for each token that could have been drawn. `None` allows them all."""
+    """One bit for each token says whether it could have been drawn. `None` allows them all."""
     sampled: float = 0.0
-    """This was the token's log-probability when it was drawn."""
+    """The token's log-probability when it was drawn."""
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """This holds one turn: all that the model read, and the tokens that it wrote."""
+    """One turn: all that the model read, and the tokens that it wrote."""
 
     prompt: Any
     reply: Sequence[int]

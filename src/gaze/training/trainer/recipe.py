@@ -1,4 +1,4 @@
-"""These types hold the settings of a training and its reports of progress."""
+"""A `Recipe` holds a training's settings, and `TrainingProgress` reports one of its steps."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -32,4 +32,4 @@ class TrainingProgress:
     step: int
     steps: int
     value: float
-    """This is the step's loss in fine-tuning, and its mean reward in GRPO."""
+    """The step's loss in fine-tuning, and its mean reward in GRPO."""

@@ -29,7 +29,7 @@ class Stage:
     name: StageName
     model: Loaded
     network: Any
-    """This is the model as PEFT wraps it."""
+    """The model as PEFT wraps it."""
     recipe: Recipe
     folder: TrainingFolder
     on_progress: Callable[[TrainingProgress], object]

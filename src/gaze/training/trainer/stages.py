@@ -1,4 +1,4 @@
-"""This module takes the base model through both stages. It imports the heavy libraries."""
+"""Take the base model through fine-tuning and GRPO. Importing this loads the heavy libraries."""
 
 import tempfile
 import warnings

@@ -1,4 +1,4 @@
-"""This poses NOVA as MedMarks does: with the history, without tools, and with its own reward.
+"""Pose NOVA as MedMarks does: with the history, without tools, and with its own reward.
 
 That reward is not one of NOVA's metrics, so its figures compare only with each other.
 """
@@ -26,13 +26,13 @@ _WEIGHTS = {"caption_f1": 0.33, "diagnosis_match": 0.34, "localization_f1": 0.33
 _TEXT = {"type": "string"}
 
 
-def _having(required: str, **fields: Json) -> Json:
+def _object_requiring(required: str, **fields: Json) -> Json:
     return {"type": "object", "properties": fields, "required": [required]}
 
 
 _FIELDS = {
     "caption": CAPTION,
-    "diagnosis": _having(
+    "diagnosis": _object_requiring(
         "primary_diagnosis",
         primary_diagnosis=_TEXT,
         differential_diagnoses={"type": "array"},
@@ -41,7 +41,7 @@ _FIELDS = {
     ),
     "localization": {
         "type": "array",
-        "items": _having("bounding_box", bounding_box=BOX, label=_TEXT),
+        "items": _object_requiring("bounding_box", bounding_box=BOX, label=_TEXT),
     },
 }
 

@@ -1,4 +1,4 @@
-"""This turns a processor into an environment for verifiers 0.3."""
+"""Turn a processor into an environment for verifiers 0.3."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -14,9 +14,11 @@ from gaze.training.rewards.completions import content_text, first_of
 from gaze.training.rewards.text import ExactMatchReward
 from gaze.training.rows import TRUTH_FIELDS, exclusions_of, images_of, without_truth
 
+_SOURCES = ("cases", "dataset_path")
+
 
 class VerifiableProcessorMixin(ABC):
-    """This gives a processor a reward, so that a policy can be trained on its task."""
+    """Give a processor a reward, so that a policy can be trained on its task."""
 
     truth_fields: ClassVar[Sequence[str]] = TRUTH_FIELDS
     """These fields of a case are given to the reward and kept out of the prompts."""
@@ -38,7 +40,7 @@ class VerifiableProcessorMixin(ABC):
         make: Callable[..., Any] = partial(cls, **processor_kwargs)
 
         def processor(turns: int) -> AgenticProcessorBase:
-            made: AgenticProcessorBase = make()  # a subclass need not take `max_turns`
+            made: AgenticProcessorBase = make()  # A subclass may not take `max_turns`.
             return with_max_turns(made, turns)
 
         data = {"cases": cases, "dataset_path": dataset_path, "image_base_path": image_base_path}
@@ -46,7 +48,7 @@ class VerifiableProcessorMixin(ABC):
 
 
 class GazeAdapter:
-    """This lets a verifiers program use a processor."""
+    """Let a verifiers program use a processor."""
 
     def __init__(self, processor: AgenticProcessorBase) -> None:
         self.processor = processor
@@ -59,7 +61,7 @@ class GazeAdapter:
         metadata = without_truth(info, self.processor)
         metadata["user_prompt"] = content_text(next(asked, None))
         images, excluded = images_of(info, Path.cwd()), exclusions_of(info)
-        guard: Json = {"exclude": excluded} if excluded else {}  # an override may lack this keyword
+        guard: Json = {"exclude": excluded} if excluded else {}  # An override may not take it.
         result = await self.processor.analyze(images, metadata, **guard)
         calls = [call for turn in result.turns for call in turn.tool_calls]
         return {
@@ -110,6 +112,3 @@ def _environment_class(
 
     ProcessorEnv.__name__ = f"{title}Env"
     return ProcessorEnv
-
-
-_SOURCES = ("cases", "dataset_path")

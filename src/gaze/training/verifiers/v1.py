@@ -1,4 +1,4 @@
-"""These are the bindings for verifiers 0.4 and later: a taskset, and a harness that runs it."""
+"""Bind GAZE to verifiers 0.4 and later, with a taskset and a harness that runs it."""
 
 from __future__ import annotations
 
@@ -29,18 +29,18 @@ __all__ = ["GazeHarness", "GazeTaskset"]
 
 class GazeTasksetConfig(vf.TasksetConfig):
     benchmark: str = "nova"
-    """This is a benchmark's name, a file of cases or FILE.py:CLASS."""
+    """A benchmark's name, a file of cases or FILE.py:CLASS."""
     data: Path | None = None
     """The data set is read from this folder instead of the hub."""
     options: dict[str, Any] = Field(default_factory=dict)
-    """These are further keywords of `Environment.of_benchmark`."""
+    """Further keywords of `Environment.of_benchmark`."""
 
 
 class GazeData(vf.TaskData):
-    """This describes one task. Its `prompt` is empty, as the real one needs the case's pixels."""
+    """The data of one task. Its `prompt` is empty, as the real one needs the case's pixels."""
 
     environment: str
-    """This holds the environment's keywords as JSON, so that another process can make it."""
+    """The environment's keywords as JSON, so that another process can make it."""
     case: dict[str, Any]
 
 
@@ -65,7 +65,7 @@ class GazeTaskset(vf.Taskset[GazeTask, GazeTasksetConfig]):
 
 
 class GazeHarness(vf.Harness[vf.HarnessConfig]):
-    """This steps attempts in process, and asks the policy through the rollout's own endpoint."""
+    """Step attempts in this process, and ask the policy through the rollout's own endpoint."""
 
     APPENDS_SYSTEM_PROMPT = True
     EXECUTES_CODE = False
@@ -97,7 +97,7 @@ class GazeHarness(vf.Harness[vf.HarnessConfig]):
         except BaseException as error:
             attempt.abandon(error)
             if trace.stop_condition is None or not isinstance(error, Exception):
-                raise  # otherwise verifiers ended the rollout itself, by refusing a turn
+                raise  # Otherwise verifiers ended the rollout itself, by refusing a turn.
         finally:
             trace.info["gaze"] = attempt.summary()
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")

@@ -1,4 +1,4 @@
-"""These are the bindings for verifiers 0.3, whose environments are `MultiTurnEnv`s."""
+"""Bind GAZE to verifiers 0.3, whose environments are `MultiTurnEnv`s."""
 
 from gaze.core.errors import MissingExtraError, import_extra
 

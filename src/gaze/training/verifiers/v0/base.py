@@ -1,4 +1,4 @@
-"""This holds the base class for environments that users write turn by turn."""
+"""Users extend `BaseMultiTurnEnv` to write an environment turn by turn."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ RENAMED_TASK = "case_task"
 
 
 class BaseMultiTurnEnv(vf.MultiTurnEnv):
-    """This adds cases, a turn count and a log to `MultiTurnEnv`. Rewards come from a `rubric`."""
+    """A `MultiTurnEnv` with cases, a turn count and a log. Rewards come from a `rubric`."""
 
     def __init__(
         self,

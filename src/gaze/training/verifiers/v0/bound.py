@@ -1,4 +1,4 @@
-"""This lets verifiers 0.3 drive an `Environment`."""
+"""Let verifiers 0.3 drive an `Environment`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ _ATTEMPT = "gaze_attempt"
 
 
 class BoundEnv(BaseMultiTurnEnv):
-    """This makes each prompt as its rollout starts, because a prompt needs the case's pixels."""
+    """An environment that makes each prompt as its rollout starts, since that needs the pixels."""
 
     def __init__(self, environment: Environment, name: str = "GazeEnv", **kwargs: Any) -> None:
         self.environment = environment
