@@ -33,8 +33,8 @@ EDITS = {
         "\nSPECS['hit30'] = replace(SPECS['hit30'], revision=99)\ndef spec_of",
     ),
     "scans/readers/__init__.py": (
-        "[read_tiff(file, config)]",
-        "[__import__('dataclasses').replace(read_tiff(file, config), inverted=True)]",
+        "[read(file, path, config)]",
+        "[__import__('dataclasses').replace(read(file, path, config), inverted=kind == 'tiff')]",
     ),
     "runs/judge.py": ("You grade replies", "You mark replies"),
     "version.py": ('= "', '= "99.'),

@@ -1,26 +1,31 @@
-"""Readers. Each turns a file into a `Series`, or says in one sentence why it cannot.
+"""Turn a file into a `Series`, or say in one sentence why that cannot be done.
 
 A file is recognised by its first bytes, and its size is checked from its header before any pixel
-is decoded. Each format's library is imported when it is first needed.
+is decoded. DICOM files, folders and zips go to `study`. Every other format in `formats.toml` has a
+module of its name with a `read` function. Readers are imported when they are first needed, because
+their libraries are slow to load.
 """
 
 import io
+import re
+from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
-from gaze.scans.readers.checks import Opener, opener, partner, reading, recognise
-from gaze.scans.readers.unsupported import why_unsupported
+from gaze.core.util.data_files import read_data
+from gaze.scans.readers.checks import FORMATS, Opener, opener, partner, reading, recognise
 from gaze.scans.series import Series
 
-_HEADERS = {".img": (".hdr", ".hdr.gz"), ".rec": (".par",), ".raw": (".mhd", ".nhdr")}
-"""Bare voxels have no first bytes to know them by, so their header is found by its name."""
+_Reader: TypeAlias = Callable[[IO[bytes], Path | None, ImageProcessingConfig], Series]
+"""A reader takes the open file, its path if it has one, and the limits."""
 
 
 def read_path(path: Path, config: ImageProcessingConfig) -> list[Series]:
-    """The images at a path: one, unless it holds several DICOM series."""
+    """Return the images at a path. There is one, unless it holds several DICOM series."""
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder.")
     with reading(str(path)):
@@ -40,7 +45,8 @@ def read_bytes(data: bytes, config: ImageProcessingConfig) -> Series:
 
 
 def _header_of(path: Path) -> Path:
-    suffixes = _HEADERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    """Return the header that belongs to a file of bare voxels, or else the path itself."""
+    suffixes = FORMATS["header_suffixes"].get(Path(path.name.lower().removesuffix(".gz")).suffix)
     if suffixes is None or not (header := partner(path, *suffixes)).is_file():
         return path
     if header.resolve().parent != path.resolve().parent:
@@ -51,53 +57,22 @@ def _header_of(path: Path) -> Path:
 def _read(open_file: Opener, path: Path | None, config: ImageProcessingConfig) -> list[Series]:
     kind, head, open_file = recognise(open_file, config)
     if kind is None:
-        raise InputError(why_unsupported(head))
-    if kind == "dicom":
-        from gaze.scans.readers.study import read_file
+        raise InputError(_why_unsupported(head))
+    if kind in ("dicom", "zip"):
+        from gaze.scans.readers.study import read_file, read_zip
 
-        return read_file(open_file, config)
+        return read_file(open_file, config) if kind == "dicom" else read_zip(open_file, config)
+    read: _Reader = import_module(f"{__name__}.{kind}").read
     with open_file() as file:
-        match kind:
-            case "raster":
-                from gaze.scans.readers.raster import read_raster
-
-                return [read_raster(file, config)]
-            case "tiff":
-                from gaze.scans.readers.tiff import read_tiff
-
-                return [read_tiff(file, config)]
-            case "zip":
-                from gaze.scans.readers.study import read_zip
-
-                return read_zip(file, config)
-        return [_read_volume(kind, file, path, config)]
+        return [read(file, path, config)]
 
 
-def _read_volume(
-    kind: str, file: IO[bytes], path: Path | None, config: ImageProcessingConfig
-) -> Series:
-    match kind:
-        case "nifti":
-            from gaze.scans.readers.nifti import read_nifti
-
-            return read_nifti(file, path, config)
-        case "nrrd":
-            from gaze.scans.readers.nrrd import read_nrrd
-
-            return read_nrrd(file, path, config)
-        case "metaimage":
-            from gaze.scans.readers.metaimage import read_metaimage
-
-            return read_metaimage(file, path, config)
-        case "mgh":
-            from gaze.scans.readers.mgh import read_mgh
-
-            return read_mgh(file, config)
-        case "parrec":
-            from gaze.scans.readers.parrec import read_parrec
-
-            return read_parrec(file, path, config)
-        case _:
-            from gaze.scans.readers.npy import read_npy
-
-            return read_npy(file, config)
+def _why_unsupported(head: bytes) -> str:
+    """Explain why a file that starts with these bytes is not read, and how to convert it."""
+    if not head:
+        return "it is empty."
+    unsupported = read_data(__file__, "unsupported.toml")
+    for known in unsupported["formats"]:
+        if re.match(known["signature"].encode(), head, re.S):
+            return f"unsupported format: it is {known['name']}. {known['advice']}"
+    return f"unsupported format. {unsupported['otherwise']}"

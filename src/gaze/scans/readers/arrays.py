@@ -1,4 +1,4 @@
-"""Images that are already in memory."""
+"""Make a series of pixels that are already in memory."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F")
 
 
 def from_array(array: Pixels, config: ImageProcessingConfig) -> Series:
-    """Rows and columns, with up to four channels last. Any other third axis is a stack's first."""
+    """Read a picture, with up to four channels last, or else a stack with its slices first."""
     with reading("The array"):
         if array.dtype.kind not in "buif" or array.ndim not in (2, 3):
             raise InputError(
@@ -38,7 +38,7 @@ def from_pil(image: Image, config: ImageProcessingConfig) -> Series:
 
 
 def pixels_of(image: Image) -> Pixels:
-    """A copy of the pixels as grey or RGB, with alpha if any, and at the depth they have."""
+    """Return a copy of the pixels as grey or RGB, with alpha if any, at their own bit depth."""
     keyed = "transparency" in image.info and image.mode in ("P", "L", "RGB")
     if keyed or not (image.mode in _PLAIN_MODES or image.mode.startswith("I;")):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
@@ -46,13 +46,13 @@ def pixels_of(image: Image) -> Pixels:
 
 
 def exif_orientation(image: Image) -> int:
-    """Call this once the pixels are loaded: Pillow turns a TIFF then, and drops the tag."""
+    """Return the EXIF orientation. Load the pixels first: Pillow turns a TIFF as it loads it."""
     orientation = image.getexif().get(EXIF_ORIENTATION, 1)
     return int(orientation) if orientation in range(1, 9) else 1
 
 
 def from_pages(pages: Pixels, orientation: int = 1, inverted: bool = False) -> Series:
-    """A source from pages of rows, columns and perhaps channels, turned as EXIF says."""
+    """Make a series of pages of rows, columns and perhaps channels, turned as EXIF says."""
     if pages.dtype == bool:
         pages = np.where(pages, np.uint8(255), np.uint8(0))
     pages = pages.astype(pages.dtype.newbyteorder("="), copy=False)
@@ -65,15 +65,10 @@ def from_pages(pages: Pixels, orientation: int = 1, inverted: bool = False) -> S
     down = -1 if orientation in (3, 4, 7, 8) else 1
     pages = pages[:, ::down, :: -1 if orientation in (2, 3, 6, 7) else 1]
     shape = pages.shape[1:] if len(pages) == 1 else pages.shape
-    if pages.ndim == 4 and _is_grey(pages):
-        pages = pages[..., 0]
+    if pages.ndim == 4 and all(np.array_equal(pages[..., 0], pages[..., at]) for at in (1, 2)):
+        pages = pages[..., 0]  # Grey scans are often saved as RGB, which triples the work.
     window = Window() if pages.dtype == np.uint8 else None
     return Series(np.ascontiguousarray(pages)[None], shape, own_window=window, inverted=inverted)
-
-
-def _is_grey(pages: Pixels) -> bool:
-    """Scans are often saved as RGB, and one channel is a third of the work."""
-    return all(np.array_equal(pages[..., 0], pages[..., channel]) for channel in (1, 2))
 
 
 def _flatten(colour: Pixels, alpha: Pixels) -> Pixels:

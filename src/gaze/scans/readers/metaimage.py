@@ -1,4 +1,4 @@
-"""MetaImage: `.mha`, or `.mhd` with its voxels in a second file."""
+"""Read MetaImage: `.mha`, or `.mhd` with its voxels in a second file."""
 
 import io
 import zlib
@@ -10,38 +10,17 @@ import numpy as np
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
-from gaze.scans.readers.checks import RESAVE
-from gaze.scans.readers.volume import (
-    check_volume,
-    data_file,
-    from_volume,
-    header_lines,
-    read_values,
-    truncated,
-    unpacked,
-)
+from gaze.scans.readers import volume
+from gaze.scans.readers.checks import FORMATS, RESAVE
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels
 
-_TYPES = {
-    "CHAR": "i1",
-    "SHORT": "i2",
-    "INT": "i4",
-    "LONG": "i4",
-    "LONG_LONG": "i8",
-    "UCHAR": "u1",
-    "USHORT": "u2",
-    "UINT": "u4",
-    "ULONG": "u4",
-    "ULONG_LONG": "u8",
-    "FLOAT": "f4",
-    "DOUBLE": "f8",
-}
+_TYPES = FORMATS["metaimage_types"]
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
-def read_metaimage(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
-    pairs = (line.partition("=") for line in header_lines(file, last=b"ElementDataFile"))
+def read(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
+    pairs = (line.partition("=") for line in volume.header_lines(file, last=b"ElementDataFile"))
     header = {key.strip(): value.strip() for key, _, value in pairs}
     if not {"DimSize", "ElementType", "ElementDataFile"} <= header.keys():
         raise InputError("it is truncated, or a MetaIO object that is no image.")
@@ -55,29 +34,30 @@ def read_metaimage(file: IO[bytes], path: Path | None, config: ImageProcessingCo
     dtype = np.dtype((">" if big else "<") + _TYPES[kind])
     shape = tuple(int(length) for length in header["DimSize"].split())
     channels = int(header.get("ElementNumberOfChannels", 1))
-    size = check_volume(shape, dtype.itemsize, config, channels)
-    with nullcontext(file) if name.upper() == "LOCAL" else data_file(path, name).open("rb") as data:
+    size = volume.checked_size(shape, dtype.itemsize, config, channels)
+    is_attached = name.upper() == "LOCAL"
+    with nullcontext(file) if is_attached else volume.data_file(path, name).open("rb") as data:
         values = _values(data, header, dtype, size)
-    volume = (*shape, 1)[2::-1]
-    voxels = values.reshape(-1, *volume, channels)
-    if not (channels == 3 and dtype == np.uint8):
-        voxels = np.ascontiguousarray(np.moveaxis(voxels, -1, 0)).reshape(-1, *volume)
+    sides = (*shape, 1)[2::-1]
+    voxels = values.reshape(-1, *sides, channels)
+    if not (channels == 3 and dtype == np.uint8):  # Channels other than RGB become frames.
+        voxels = np.ascontiguousarray(np.moveaxis(voxels, -1, 0)).reshape(-1, *sides)
     steps = _numbers(header, "ElementSpacing", "ElementSize")[:3]
     affine = _affine(header, len(shape), steps)
-    return from_volume(voxels, (*shape, channels) if channels > 1 else shape, affine, steps)
+    return volume.to_series(voxels, (*shape, channels) if channels > 1 else shape, affine, steps)
 
 
 def _values(file: IO[bytes], header: dict[str, str], dtype: np.dtype[Any], size: int) -> Pixels:
     skip = int(header.get("HeaderSize", 0))
     if skip > 0:
         file.seek(skip)
-    _, room = unpacked(file, gzipped=False)
+    room = volume.bytes_left(file)
     if not _is_set(header, "CompressedData"):
         file.seek(max(room - size, 0) if skip < 0 else 0, io.SEEK_CUR)
-        return read_values(file, dtype, size, room)
+        return volume.read_values(file, dtype, size, room)
     data = zlib.decompressobj(_ZLIB_OR_GZIP).decompress(file.read(min(room, 2 * size + 1024)), size)
     if len(data) < size:
-        raise truncated(size)
+        raise volume.truncated(size)
     return np.frombuffer(data, dtype).astype(dtype.newbyteorder("="), copy=False)
 
 
@@ -91,7 +71,7 @@ def _affine(header: dict[str, str], axes: int, steps: list[float]) -> Pixels | N
 
 
 def _numbers(header: dict[str, str], *names: str) -> list[float]:
-    """The value of a field that has several names."""
+    """Return the numbers in a field that may go by any of these names."""
     text = next((header[name] for name in names if name in header), "")
     return [float(number) for number in text.split()]
 

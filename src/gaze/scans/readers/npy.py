@@ -1,9 +1,9 @@
-"""NumPy's `.npy` and `.npz`. Only arrays of numbers are read, so nothing is ever unpickled."""
+"""Read NumPy's `.npy` and `.npz`. Only arrays of numbers are read, so nothing is unpickled."""
 
-import io
 import math
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -11,17 +11,16 @@ import numpy as np
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.scans.readers.arrays import from_array, from_pages
-from gaze.scans.readers.checks import MASK_NAME, check_bytes, check_size
-from gaze.scans.readers.volume import read_values
+from gaze.scans.readers.checks import FORMATS, MASK_NAME, check_bytes, check_size
+from gaze.scans.readers.volume import bytes_left, read_values
 from gaze.scans.series import Series
 
-_IMAGE_NAMES = ("image", "images", "img", "imgs", "data", "volume", "vol", "scan", "ct", "mri")
+
+def read(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
+    return _read_array(file, bytes_left(file), config)
 
 
-def read_npy(file: IO[bytes], config: ImageProcessingConfig, room: int | None = None) -> Series:
-    if room is None:
-        room = file.seek(0, io.SEEK_END)
-        file.seek(0)
+def _read_array(file: IO[bytes], room: int, config: ImageProcessingConfig) -> Series:
     shape, fortran, dtype = _header(file)
     if dtype.hasobject:
         raise InputError("it holds pickled objects, which are never loaded. Save a plain array.")
@@ -35,9 +34,9 @@ def read_npy(file: IO[bytes], config: ImageProcessingConfig, room: int | None = 
         return from_array(array, config)
     if colour and (shape[3] == 1 or dtype == np.uint8):
         return from_pages(array)
-    volumes = np.moveaxis(array, 3, 0) if colour else array  # channels that are no colours
-    source = from_pages(volumes.reshape(-1, *volumes.shape[2:]))
-    return replace(source, voxels=source.voxels.reshape(volumes.shape), shape=shape)
+    volumes = np.moveaxis(array, 3, 0) if colour else array  # Other channels become frames.
+    series = from_pages(volumes.reshape(-1, *volumes.shape[2:]))
+    return replace(series, voxels=series.voxels.reshape(volumes.shape), shape=shape)
 
 
 def is_npz(archive: zipfile.ZipFile) -> bool:
@@ -46,7 +45,7 @@ def is_npz(archive: zipfile.ZipFile) -> bool:
 
 
 def read_npz(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> Series:
-    """One array. Data sets keep the truth beside the scan, so among several a name must tell."""
+    """Read the one array that is the scan. Data sets often keep the true mask beside it."""
     check_bytes(sum(entry.file_size for entry in archive.infolist()), config)
     entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
     names = list(entries)
@@ -54,22 +53,23 @@ def read_npz(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> Series:
         names = [name for name in names if _holds_image(archive, entries[name])]
     if len(names) > 1:
         scans = [name for name in names if not MASK_NAME.search(name)]
-        names = scans if len(scans) == 1 else [n for n in names if n.lower() in _IMAGE_NAMES]
+        usual = [name for name in names if name.lower() in FORMATS["scan_names"]]
+        names = scans if len(scans) == 1 else usual
     if len(names) != 1:
         held = ", ".join(list(entries)[:10])
         raise InputError(
             f"it is unclear which of its arrays ({held}) is the scan. Name it 'image'."
         )
     with archive.open(entry := entries.pop(names[0])) as file:
-        source = read_npy(file, config, entry.file_size)
+        series = _read_array(file, entry.file_size, config)
     note = f"Only the array '{names[0]}' is read. Left out: {', '.join(list(entries)[:10])}."
-    return replace(source, warnings=(note,)) if entries else source
+    return replace(series, warnings=(note,)) if entries else series
 
 
 def _holds_image(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bool:
     with archive.open(entry) as file:
         shape, _, dtype = _header(file)
-    return _is_image(shape, dtype) and max(shape) > 4  # not an affine
+    return _is_image(shape, dtype) and max(shape) > 4  # An affine is at most 4x4.
 
 
 def _is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -78,6 +78,7 @@ def _is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy: Any = np.lib.format
-    read = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
-    shape, fortran, dtype = read(file)
+    is_first_version = npy.read_magic(file)[0] == 1
+    parse = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, fortran, dtype = parse(file)
     return shape, fortran, dtype

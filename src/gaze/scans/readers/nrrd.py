@@ -1,6 +1,6 @@
-"""NRRD, with its voxels attached or in a second file.
+"""Read NRRD, with its voxels attached or in a second file.
 
-pynrrd parses the header. The voxels are read here, as it would unpack any amount of them.
+pynrrd parses the header. The voxels are read here, because pynrrd would unpack any amount.
 """
 
 import bz2
@@ -14,30 +14,18 @@ import numpy as np
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
-from gaze.scans.readers.checks import MM_PER_UNIT, RESAVE, check_bytes
-from gaze.scans.readers.volume import (
-    check_volume,
-    data_file,
-    from_volume,
-    header_lines,
-    read_values,
-    truncated,
-    unpacked,
-)
+from gaze.scans.readers import volume
+from gaze.scans.readers.checks import FORMATS, MM_PER_UNIT, RESAVE, check_bytes
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels
 
-_TO_LPS = {
-    **dict.fromkeys(("left-posterior-superior", "lps", "lpst"), (1, 1, 1)),
-    **dict.fromkeys(("right-anterior-superior", "ras", "rast"), (-1, -1, 1)),
-    **dict.fromkeys(("left-anterior-superior", "las", "last"), (1, -1, 1)),
-}
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
+_TEXT_ENCODINGS = ("ascii", "text", "txt")
 _LONGEST_NUMBER = 32
 
 
-def read_nrrd(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
-    lines = header_lines(file, last=b"")
+def read(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
+    lines = volume.header_lines(file, last=b"")
     if any(line.replace(" ", "").startswith("datafile:LIST") for line in lines):
         raise InputError(f"it is a NRRD header that lists several data files. {RESAVE}")
     header: Any = nrrd.read_header(lines)
@@ -49,31 +37,32 @@ def read_nrrd(file: IO[bytes], path: Path | None, config: ImageProcessingConfig)
     others = [axis for axis in range(len(sizes)) if axis not in spatial]
     dtype, lengths = _dtype(header), [sizes[axis] for axis in spatial]
     shape = (*lengths, *(sizes[axis] for axis in others))
-    check_volume(lengths, dtype.itemsize, config)
-    size = check_volume(shape, dtype.itemsize, config)
+    volume.checked_size(lengths, dtype.itemsize, config)
+    size = volume.checked_size(shape, dtype.itemsize, config)
 
     name = header.get("data file", header.get("datafile"))
     if name and "%" in name and " " in name:
         raise InputError(f"it is a NRRD header that numbers several data files. {RESAVE}")
-    with data_file(path, name).open("rb") if name else nullcontext(file) as data:
+    with volume.data_file(path, name).open("rb") if name else nullcontext(file) as data:
         values = _values(data, header, dtype, size, config).reshape(sizes, order="F")
     colour = [axis for axis in others[:1] if _is_colour(kinds[axis], sizes[axis], dtype)]
     values = values.transpose(*others[len(colour) :][::-1], *spatial[::-1], *colour)
     values = values[..., :3] if colour else values
     voxels = values.reshape(-1, *(*lengths, 1)[2::-1], *[3] * len(colour))
     affine, steps = _geometry(header, spatial, directions)
-    return from_volume(np.ascontiguousarray(voxels), shape, affine, steps)
+    return volume.to_series(np.ascontiguousarray(voxels), shape, affine, steps)
 
 
 def _is_colour(kind: str, size: int, dtype: np.dtype[Any]) -> bool:
-    as_vector = kind == "vector" and dtype == np.uint8  # as ITK writes it
+    as_vector = kind == "vector" and dtype == np.uint8  # ITK writes RGB like this.
     return size in (3, 4) and (kind.startswith("rgb") or (as_vector and size == 3))
 
 
 def _dtype(header: Any) -> np.dtype[Any]:
+    """Ask pynrrd for the type of the voxels, by having it read an empty array."""
     empty = {"dimension": 1, "sizes": np.array([0]), "encoding": "raw"}
     fields: Any = {key: header[key] for key in ("type", "endian") if key in header} | empty
-    if header["encoding"].lower() in ("ascii", "text", "txt"):
+    if header["encoding"].lower() in _TEXT_ENCODINGS:
         fields["endian"] = "little"
     dtype: np.dtype[Any] = nrrd.read_data(fields, io.BytesIO()).dtype
     return dtype
@@ -87,25 +76,25 @@ def _values(
     check_bytes(skip, config)
     for _ in range(header.get("line skip", header.get("lineskip", 0))):
         if not file.readline():
-            raise truncated(size)
-    if encoding in ("ascii", "text", "txt"):
+            raise volume.truncated(size)
+    if encoding in _TEXT_ENCODINGS:
         count = size // dtype.itemsize
         values = np.fromstring(file.read(count * _LONGEST_NUMBER), dtype, sep=" ")
         if len(values) < count:
-            raise truncated(size)
+            raise volume.truncated(size)
         return values[:count]
     if encoding not in ("raw", "gzip", "gz", "bzip2", "bz2") or (skip < 0 and encoding != "raw"):
         raise InputError(f"its NRRD encoding, {encoding}, is unsupported. {RESAVE}")
-    stream, room = unpacked(file, gzipped=encoding.startswith("g"))
+    stream, room = volume.unpacked(file, gzipped=encoding.startswith("g"))
     if encoding.startswith("b"):
         stream, room = bz2.BZ2File(file), size + skip
     skip = max(room - size, 0) if skip < 0 else skip
     stream.seek(skip, io.SEEK_CUR)
-    return read_values(stream, dtype, size, room - skip)
+    return volume.read_values(stream, dtype, size, room - skip)
 
 
 def _directions(header: Any, count: int) -> dict[int, Pixels]:
-    """The step along each axis that has one."""
+    """Return the step in space along each axis that has one."""
     rows = enumerate(header.get("space directions", [None] * count))
     return {at: np.array(row) for at, row in rows if row is not None and np.isfinite(row).all()}
 
@@ -113,6 +102,7 @@ def _directions(header: Any, count: int) -> dict[int, Pixels]:
 def _geometry(
     header: Any, spatial: list[int], directions: dict[int, Pixels]
 ) -> tuple[Pixels | None, list[float]]:
+    """Return the affine, if the header names a known space, and the spacing in millimetres."""
     if not directions:
         if "spacings" not in header:
             return None, []
@@ -123,7 +113,7 @@ def _geometry(
     steps = [float(np.linalg.norm(column)) for column in columns]
     # ITK names no space for a 4D image, and means LPS.
     space = header.get("space", "lps" if header.get("space dimension") == 4 else "")
-    if (signs := _TO_LPS.get(space.lower().removesuffix("-time"))) is None:
+    if (signs := FORMATS["nrrd_spaces"].get(space.lower().removesuffix("-time"))) is None:
         return None, steps
     columns = [column[:3] for column in columns]
     columns += [np.cross(columns[0], columns[1])] if len(columns) == 2 else []

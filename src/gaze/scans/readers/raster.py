@@ -1,6 +1,7 @@
-"""PNG, JPEG, WebP and BMP."""
+"""Read PNG, JPEG, WebP and BMP."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 import imagecodecs
@@ -21,21 +22,21 @@ _BY_FIRST_BYTE: dict[int, Any] = {
 _MAY_HOLD_ORIENTATION = (b"eXIf", b"Raw profile type", b"XML:com.adobe.xmp")
 
 
-def read_raster(file: IO[bytes], config: ImageProcessingConfig) -> Series:
+def read(file: IO[bytes], path: Path | None, config: ImageProcessingConfig) -> Series:
     head = file.read(26)
     file.seek(0)
     image = _BY_FIRST_BYTE[head[0]](file)
-    check_size(
-        image.width, image.height, image.width * image.height * len(image.getbands()), config
-    )
-    if image.format == "PNG" and head[24] == 8 and image.mode in ("L", "RGB") and not image.info:
-        with suppress(imagecodecs.PngError):  # Pillow is slower, but says better what is wrong
+    width, height = image.size
+    check_size(width, height, width * height * len(image.getbands()), config)
+    png_bits = head[24] if image.format == "PNG" else None
+    if png_bits == 8 and image.mode in ("L", "RGB") and not image.info:
+        with suppress(imagecodecs.PngError):  # Pillow is slower, but explains a fault better.
             data = _all_of(file)
             if not any(chunk in data for chunk in _MAY_HOLD_ORIENTATION):
                 return from_pages(imagecodecs.png_decode(data)[None])
     pixels, orientation = pixels_of(image), exif_orientation(image)
-    if image.format == "PNG" and head[24] == 16 and pixels.ndim == 3:
-        pixels = imagecodecs.png_decode(_all_of(file))  # Pillow keeps 8 bits of a colour channel
+    if png_bits == 16 and pixels.ndim == 3:
+        pixels = imagecodecs.png_decode(_all_of(file))  # Pillow keeps only 8 bits of each colour.
     return from_pages(pixels[None], orientation)
 
 

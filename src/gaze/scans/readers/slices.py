@@ -1,7 +1,6 @@
-"""A folder or zip of numbered pictures, read as the slices of one stack."""
+"""Read a folder or zip of numbered pictures as the slices of one stack."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
+from gaze.core.util.grouping import grouped
+from gaze.scans.readers import raster, tiff
 from gaze.scans.readers.arrays import from_pages
 from gaze.scans.readers.checks import MASK_NAME, Opener, check_bytes, format_of, reading
-from gaze.scans.readers.raster import read_raster
-from gaze.scans.readers.tiff import read_tiff
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels
 
@@ -20,12 +19,10 @@ _NUMBER = re.compile(r"\d+")
 
 
 def read_slices(pictures: Mapping[str, Opener], config: ImageProcessingConfig) -> Series | None:
-    """`None` if no two pictures have names that differ only in their numbers."""
-    runs = defaultdict(list)
-    for name in pictures:
-        runs[_NUMBER.sub("#", name).lower()].append(name)
+    """Return the stack, or `None` if no two pictures have names that differ only in numbers."""
+    runs = grouped(pictures, lambda name: _NUMBER.sub("#", name).lower())
     numbered = {pattern: names for pattern, names in runs.items() if len(names) > 1}
-    only_masks = all(map(MASK_NAME.search, runs))  # then they are what was asked for
+    only_masks = all(map(MASK_NAME.search, runs))  # Then the masks are what was asked for.
     scans = {key: run for key, run in numbered.items() if only_masks or not MASK_NAME.search(key)}
     if not scans:
         return None
@@ -46,14 +43,14 @@ def read_slices(pictures: Mapping[str, Opener], config: ImageProcessingConfig) -
     slices: list[Pixels] = []
     for name in names:
         with reading(name):
-            source = _read(pictures[name], config)
-            slices.append(pixels := source.voxels[0, 0])
+            series = _read(pictures[name], config)
+            slices.append(pixels := series.voxels[0, 0])
             if (pixels.shape[:2], pixels.dtype) != (slices[0].shape[:2], slices[0].dtype):
                 raise InputError(f"it differs from {names[0]} in size or depth, so is no slice.")
         check_bytes(pixels.nbytes * len(names), config)
-    if any(pixels.ndim == 3 for pixels in slices):  # a blank slice of a colour stack reads as grey
+    if any(pixels.ndim == 3 for pixels in slices):  # A blank slice of a colour stack reads as grey.
         slices = [np.dstack([each] * 3) if each.ndim == 2 else each for each in slices]
-    return replace(from_pages(np.stack(slices), inverted=source.inverted), warnings=tuple(notes))
+    return replace(from_pages(np.stack(slices), inverted=series.inverted), warnings=tuple(notes))
 
 
 def _numbers(name: str) -> list[int]:
@@ -65,7 +62,7 @@ def _read(open_file: Opener, config: ImageProcessingConfig) -> Series:
         if (kind := format_of(file.read(512))) not in ("raster", "tiff"):
             raise InputError("it is empty, truncated or no picture. Remove it to read the rest.")
         file.seek(0)
-        source = (read_tiff if kind == "tiff" else read_raster)(file, config)
-    if source.is_stack:
+        series = (tiff.read if kind == "tiff" else raster.read)(file, None, config)
+    if series.is_stack:
         raise InputError("it is a stack itself. Name the files one by one.")
-    return source
+    return series

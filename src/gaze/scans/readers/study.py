@@ -9,7 +9,6 @@ from functools import partial
 from gzip import BadGzipFile
 from itertools import islice
 from pathlib import Path, PurePath
-from typing import IO
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
@@ -54,8 +53,8 @@ def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Series]:
     return _sources(_in_folder(folder, config), config)
 
 
-def read_zip(file: IO[bytes], config: ImageProcessingConfig) -> list[Series]:
-    with zipfile.ZipFile(file) as archive:
+def read_zip(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
+    with open_file() as file, zipfile.ZipFile(file) as archive:
         if is_npz(archive):
             return [read_npz(archive, config)]
         return _sources(_in_zip(archive, config), config)

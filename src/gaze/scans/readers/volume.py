@@ -1,4 +1,8 @@
-"""What the formats share that hold a header, an affine and a block of voxels."""
+"""Read the formats that hold a header, an affine and a block of voxels.
+
+Each format's module parses its own header, and then calls these functions to check the size, read
+the voxels and build the series.
+"""
 
 import gzip
 import io
@@ -13,19 +17,20 @@ from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.core.space import VoxelGrid
 from gaze.scans.planes import planes_of
-from gaze.scans.readers.checks import GZIP, check_size
+from gaze.scans.readers.checks import check_size
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels
 
 RAS_TO_LPS = np.array([[-1], [-1], [1]])
-_UNPLACED = "The file does not say how it is oriented: left and right are unknown."
+_GZIP = b"\x1f\x8b"
+_NO_ORIENTATION = "The file does not say how it is oriented: left and right are unknown."
 _BEST_DEFLATE_RATIO = 1032
 _LONGEST_HEADER = 2**22
 _CHUNK = 2**22
 
 
 def data_file(header: Path | None, name: str) -> Path:
-    """The file that a header names. It must lie in or below the header's own folder."""
+    """Return the file that a header names. It must lie in or below the header's own folder."""
     if header is None:
         raise InputError("its voxels are in a second file, so it must be given as a path.")
     path = (header.parent / name).resolve()
@@ -38,7 +43,7 @@ def data_file(header: Path | None, name: str) -> Path:
 
 
 def header_lines(file: IO[bytes], last: bytes) -> list[str]:
-    """Lines of text, up to one that is `last` or that sets `last`, or to the end of the file."""
+    """Read lines of text until one is `last` or assigns to `last`, or until the file ends."""
     lines = []
     while line := file.readline(_LONGEST_HEADER):
         if file.tell() >= _LONGEST_HEADER:
@@ -49,10 +54,10 @@ def header_lines(file: IO[bytes], last: bytes) -> list[str]:
     return lines
 
 
-def check_volume(
+def checked_size(
     shape: Sequence[int], voxel_bytes: int, config: ImageProcessingConfig, frames: int = 1
 ) -> int:
-    """The bytes that a header claims, if they are within the limits. Columns come first."""
+    """Return the bytes that a shape takes, or refuse it if it is over the limits."""
     if len(shape) < 2 or min(*shape, frames) < 1:
         raise InputError(f"its shape, {tuple(shape)}, is not that of an image.")
     size = math.prod(shape) * voxel_bytes * frames
@@ -61,11 +66,17 @@ def check_volume(
     return size
 
 
-def unpacked(file: IO[bytes], gzipped: bool | None = None) -> tuple[Any, int]:
-    """The rest of a file, through gzip if need be, and the most bytes that it can give."""
+def bytes_left(file: IO[bytes]) -> int:
     start = file.tell()
-    gzipped = file.read(2) == GZIP if gzipped is None else gzipped
-    room = file.seek(0, io.SEEK_END) - start
+    end = file.seek(0, io.SEEK_END)
+    file.seek(start)
+    return end - start
+
+
+def unpacked(file: IO[bytes], gzipped: bool | None = None) -> tuple[Any, int]:
+    """Return the rest of a file as a stream, unpacked if need be, and the most that it can hold."""
+    start, room = file.tell(), bytes_left(file)
+    gzipped = file.read(2) == _GZIP if gzipped is None else gzipped
     file.seek(start)
     return (gzip.GzipFile(fileobj=file), room * _BEST_DEFLATE_RATIO) if gzipped else (file, room)
 
@@ -75,25 +86,29 @@ def truncated(size: int) -> InputError:
 
 
 def read_values(stream: Any, dtype: np.dtype[Any], size: int, room: int) -> Pixels:
-    """The next `size` bytes as a row of values, in this machine's byte order."""
+    """Read `size` bytes as values in native byte order, from a stream of at most `room` bytes."""
     if size > room:
         raise truncated(size)
     data = np.empty(size, np.uint8)
-    for start in range(0, size, _CHUNK):  # in pieces, or gzip would hold a second copy
+    for start in range(0, size, _CHUNK):  # In one piece, gzip would hold a second copy.
         piece = data[start : start + _CHUNK]
         if stream.readinto(piece.data) != len(piece):
             raise truncated(size)
-    stream.read(1)  # reaching the end makes gzip check its sum
+    stream.read(1)  # Reaching the end makes gzip verify its checksum.
     values: Pixels = data.view(dtype)
     if not dtype.isnative:
         values = values.byteswap(inplace=True).view(dtype.newbyteorder("="))
     return values
 
 
-def from_volume(
+def to_series(
     voxels: Pixels, shape: tuple[int, ...], affine: Pixels | None, steps: Sequence[float]
 ) -> Series:
-    """`affine` maps (column, row, slice, 1) to LPS millimetres. `steps` serve where it does not."""
+    """Return the series of voxels whose axes are frames, slices, rows and columns.
+
+    `affine` maps (column, row, slice, 1) to LPS millimetres. `steps` are the spacings that the
+    header states, in that order, and are used where the affine gives none.
+    """
     steps = [abs(float(step)) for step in steps]
     if grid := _grid(affine, voxels.shape[1:4], steps[2:]):
         steps[:2] = (float(np.linalg.norm(step)) for step in (grid.across, grid.down))
@@ -107,7 +122,7 @@ def from_volume(
         slice_mm=next(iter(known[2:]), None),
         position=grid,
         preferred_plane=_opening_plane(grid),
-        warnings=(_UNPLACED,) if grid is None else (),
+        warnings=(_NO_ORIENTATION,) if grid is None else (),
     )
 
 
