@@ -1,11 +1,11 @@
-"""One DICOM file: its header, and its frames as stored values."""
+"""Read one DICOM file: first its header, and then its frames as stored values."""
 
 from __future__ import annotations
 
 import io
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any
@@ -20,7 +20,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, ite
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
-from gaze.scans.readers.checks import Opener, check_bytes, check_size
+from gaze.scans.readers.checks import Opener, check_bytes, check_size, reading
 from gaze.scans.readers.dicom_codecs import plugin_for
 from gaze.scans.readers.dicom_index import DicomEntry
 from gaze.scans.window import Pixels
@@ -31,10 +31,11 @@ _IMPLIED_SYNTAX = {
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
 }
+"""A file that names no syntax gets one by whether it is implicit VR and little-endian."""
 
 
 class NotAnImageError(InputError):
-    """A DICOM object that is not to be shown, such as a report or a plan."""
+    """The file is a DICOM object that is not to be shown, such as a report or a plan."""
 
     def __init__(self, message: str, kind: str | None = None) -> None:
         super().__init__(message)
@@ -82,6 +83,10 @@ class DicomFile:
                 if file.seek(0, io.SEEK_END) < least:
                     raise InputError(f"it is truncated: it claims {least:,} bytes of pixels.")
 
+    def reading(self) -> AbstractContextManager[None]:
+        """Put the name of a member of a folder or zip into any error that is raised within."""
+        return reading(self.name) if self.name else nullcontext()
+
     @property
     def frame_count(self) -> int:
         return max(1, int(self.value("NumberOfFrames") or 1))
@@ -99,7 +104,7 @@ class DicomFile:
         return bool(kind == "PALETTE COLOR" or self.header.get("SamplesPerPixel") == 3)
 
     def tag(self, frame: int, group: str, keyword: str) -> Any:
-        """A frame's value, from its own functional group, the shared one or the header."""
+        """Look a tag up in a frame's functional group, then the shared one, then the header."""
         own = self.value("PerFrameFunctionalGroupsSequence") or ()
         shared = self.value("SharedFunctionalGroupsSequence") or ()
         for holder in (*own[frame : frame + 1], *shared[:1]) if group else ():
@@ -108,11 +113,11 @@ class DicomFile:
         return self.value(keyword)
 
     def value(self, keyword: str) -> Any:
-        """As `header.get`, which is slow for the many tags that a file lacks."""
+        """Return `header.get(keyword)`, but quickly for the many tags that a file lacks."""
         return self.header.get(keyword) if tag_for_keyword(keyword) in self._tags else None
 
     def private(self, group: int, element: int, creator: str) -> Any:
-        """The value of a maker's own tag, or `None`."""
+        """Return the value of a manufacturer's private tag, or `None`."""
         if group in self._groups:
             with suppress(KeyError, ValueError, BytesLengthException):
                 return self.header.get_private_item(group, element, creator).value
@@ -127,7 +132,7 @@ class DicomFile:
         return frozenset(tag >> 16 for tag in self._tags)
 
     def frames(self) -> Iterator[Pixels]:
-        """Each frame: RGB if it has colour, and through the modality LUT if it has one."""
+        """Yield each frame, as RGB if it has colour, and through its modality LUT if it has one."""
         header = self.header
         syntax = header.file_meta.TransferSyntaxUID
         try:
@@ -163,7 +168,7 @@ def _dataset(file: IO[bytes], stop_before_pixels: bool = False) -> Dataset:
 
 
 def _check_inflated_size(file: Any, config: ImageProcessingConfig) -> None:
-    """pydicom inflates a deflated file whole, even for its header. Measure it in pieces first."""
+    """Measure a deflated file in pieces, because pydicom inflates it whole even for its header."""
     read_preamble(file, force=True)
     if _read_file_meta_info(file).get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
         inflater, total = zlib.decompressobj(-zlib.MAX_WBITS), 0

@@ -1,15 +1,13 @@
-"""Sorting the frames of a study into images."""
+"""Sort the frames of a study into images."""
 
 import re
 from collections.abc import Hashable, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 
 from gaze.core.util.grouping import grouped
-from gaze.scans.readers.checks import reading
 from gaze.scans.readers.dicom_file import DicomFile
-from gaze.scans.readers.dicom_index import series_keys
+from gaze.scans.readers.dicom_index import DICOM, series_keys
 from gaze.scans.readers.dicom_mosaic import frames_of
 from gaze.scans.readers.dicom_tags import Frame
 from gaze.scans.readers.dicom_volumes import FrameStack, volumes_in
@@ -17,30 +15,22 @@ from gaze.scans.readers.dicom_volumes import FrameStack, volumes_in
 _SAME_AXES = 0.01
 _FEWEST_SLICES = 3
 _FEWEST_NUMBERED_APART = 8
-_PROJECTIONS = ("CR", "DX", "MG", "XA", "RF", "US", "XC", "IO", "PX")
-"""Each file of these modalities is a picture or a clip of its own, not a slice."""
-_LOCALISER = re.compile(
-    r"locali[sz]er|scout|survey|surview|topogram|scanogram|(\b|_)loc(\b|_)", re.I
-)
 
 
 def images_in(files: Sequence[DicomFile]) -> list[FrameStack]:
-    """Return the frames of each image, by their series numbers and with localisers last."""
+    """Return the frames of each image, in the order of series numbers and with localisers last."""
     frames = []
     for file in sorted(files, key=_file_order):
-        with reading(file.name) if file.name else nullcontext():
+        with file.reading():
             frames += frames_of(file)
-    names = dict(zip(files, series_keys([file.entry for file in files]), strict=True))
-    formats = {frame: _format(frame) for frame in frames}
-    groups = [
-        group
-        for series in grouped(frames, lambda frame: (names[frame.file], formats[frame])).values()
-        for parallel in _parallel_groups(series)
-        for group in _unless_too_few(parallel)
-    ]
-    stacks = [stack for group in groups for stack in volumes_in(group)]
-    in_volumes = {names[each.table[0][0].file] for each in stacks if len(each.table[0]) > 2}
-    return sorted(stacks, key=lambda s: _is_localiser(s, names[s.table[0][0].file] in in_volumes))
+    keys = dict(zip(files, series_keys([file.entry for file in files]), strict=True))
+    stacks = []
+    for series in grouped(frames, lambda frame: (keys[frame.file], _format(frame))).values():
+        for parallel in _parallel_groups(series):
+            for group in _split_unless_a_volume(parallel):
+                stacks += volumes_in(group)
+    has_volume = {keys[stack.first.file] for stack in stacks if len(stack.table[0]) > 2}
+    return sorted(stacks, key=lambda each: _is_localiser(each, keys[each.first.file] in has_volume))
 
 
 def _instance(frame: Frame) -> list[float]:
@@ -53,10 +43,10 @@ def _file_order(file: DicomFile) -> tuple[list[float], str, list[float], str]:
 
 
 def _format(frame: Frame) -> Hashable:
+    """Return what frames must have in common to be stacked."""
     file, header = frame.file, frame.file.header
-    alone = frame.position is None and (
-        file.frame_count > 1 or header.get("Modality") in _PROJECTIONS
-    )
+    is_whole_image = file.frame_count > 1 or header.get("Modality") in DICOM["projections"]
+    alone = frame.position is None and is_whole_image
     spacing = tuple(round(step, 3) for step in frame.pixel_mm or ())
     return file if alone else None, frame.size, header.get("PhotometricInterpretation"), spacing
 
@@ -78,8 +68,8 @@ def _parallel(one: Frame, other: Frame) -> bool:
     return bool(np.abs(first - second).max() < _SAME_AXES)
 
 
-def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
-    """Files with different UIDs stay together only if they make a volume."""
+def _split_unless_a_volume(frames: list[Frame]) -> list[list[Frame]]:
+    """Split frames by their series UIDs, unless together they have enough slices for a volume."""
     series = list(grouped(frames, lambda frame: frame.file.entry.series).values())
     if len(series) == 1:
         return series
@@ -90,7 +80,7 @@ def _unless_too_few(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _is_localiser(stack: FrameStack, series_has_volume: bool) -> bool:
-    """One that says so, or a lone picture in the series of a volume."""
-    first = stack.table[0][0]
-    said = " ".join([*first.image_type, first.file.entry.description])
-    return bool(_LOCALISER.search(said)) or (series_has_volume and len(stack.table[0]) == 1)
+    """A localiser either says that it is one, or is a lone picture in the series of a volume."""
+    text = " ".join([*stack.first.image_type, stack.first.file.entry.description])
+    is_lone_picture = series_has_volume and len(stack.table[0]) == 1
+    return is_lone_picture or bool(re.search(DICOM["localiser"], text, re.I))

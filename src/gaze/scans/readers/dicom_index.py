@@ -1,4 +1,4 @@
-"""The index of DICOM files: what each one is, and which study and series it belongs to.
+"""Index DICOM files: say what each one is, and which study and series it belongs to.
 
 An entry is small, so a whole data set can be indexed. Reading one study and finding the cases in a
 folder both sort their files here.
@@ -15,32 +15,34 @@ from datetime import date
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
+from gaze.core.util.data_files import read_data
 from gaze.core.util.grouping import grouped
 from gaze.scans.readers.checks import format_of, reading
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-_STANDARD = "1.2.840.10008.5.1.4.1.1."
-_INTERPRETATIONS = {
-    "segmentation": (("SEG",), r"66\.[4-8]"),
-    "structure set": (("RTSTRUCT",), r"481\.3"),
-    "presentation state": (("PR",), r"11\.\d+"),
-    "report": (("SR", "KO", "DOC"), r"88\.\d+|104\.[12]"),
+DICOM = read_data(__file__, "dicom.toml")
+_STORAGE_CLASSES = "1.2.840.10008.5.1.4.1.1."
+_TEXT_FIELDS = {
+    "modality": "Modality",
+    "patient": "PatientID",
+    "study": "StudyInstanceUID",
+    "date": "StudyDate",
+    "space": "FrameOfReferenceUID",
+    "series": "SeriesInstanceUID",
+    "number": "SeriesNumber",
+    "description": "SeriesDescription",
+    "protocol": "ProtocolName",
 }
-"""The modalities and SOP classes of objects that hold what somebody found in a scan."""
-_TEXTS = (
-    *("Modality", "PatientID", "StudyInstanceUID", "StudyDate", "FrameOfReferenceUID"),
-    *("SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "ProtocolName"),
-)
 _ROWS = 0x00280010
-"""The last tag that an entry needs."""
+"""Rows is the last tag that an entry needs."""
 
 
 @dataclass(frozen=True, slots=True)
 class DicomEntry:
     name: str
-    """The file's path, or its name within a folder or a zip."""
+    """The name is the file's path, or its path within a folder or a zip."""
     modality: str
     patient: str
     study: str
@@ -52,17 +54,22 @@ class DicomEntry:
     protocol: str
     has_pixels: bool
     is_slice: bool
-    """Whether it is one slice with a position, which other files may join to make a volume."""
+    """A slice is a single frame with a position, which other files may join to make a volume."""
     interpretation: str | None
-    """What it is called if it tells what a scan shows, and so may give the answer away."""
+    """A file that may give the answer away has its kind here, such as "report"."""
 
     @classmethod
     def of(cls, name: str, header: Dataset) -> DicomEntry:
-        texts = ("" if (value := header.get(tag)) is None else str(value).strip() for tag in _TEXTS)
+        values = {field: header.get(tag) for field, tag in _TEXT_FIELDS.items()}
+        texts = {field: "" if v is None else str(v).strip() for field, v in values.items()}
         several = int(header.get("NumberOfFrames") or 1) > 1 or "MOSAIC" in _image_type(header)
-        is_slice = "ImagePositionPatient" in header and not several
-        kind = bool(header.get("Rows")), is_slice, _interpretation_in(header)
-        return cls(name, *texts, *kind)  # type: ignore[arg-type, call-arg]
+        return cls(
+            name,
+            **texts,
+            has_pixels=bool(header.get("Rows")),
+            is_slice="ImagePositionPatient" in header and not several,
+            interpretation=_interpretation_in(header),
+        )
 
     @property
     def path(self) -> Path:
@@ -70,7 +77,7 @@ class DicomEntry:
 
     @property
     def is_scan(self) -> bool:
-        """Whether it can be a case's image. A dose map is an image, but not of the patient."""
+        """Say whether it can be a case's image. A dose map has pixels, but is not a scan."""
         return self.has_pixels and not self.interpretation and self.modality not in ("", "RTDOSE")
 
     @property
@@ -122,12 +129,12 @@ def _image_type(header: Dataset) -> str:
 
 def _interpretation_in(header: Dataset) -> str | None:
     sop_class = str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID"))
-    sop_class = sop_class.removeprefix(_STANDARD)
-    for name, (modalities, classes) in _INTERPRETATIONS.items():
-        if header.get("Modality") in modalities or re.fullmatch(classes, sop_class):
-            return name
+    sop_class = sop_class.removeprefix(_STORAGE_CLASSES)
+    for name, kind in DICOM["interpretations"].items():
+        if header.get("Modality") in kind["modalities"] or re.fullmatch(kind["classes"], sop_class):
+            return str(name)
     if re.fullmatch(r"7(\.\d)?", sop_class):  # Scanners save pages of text as secondary captures.
         said = f"{header.get('SeriesDescription')} {_image_type(header)}"
-        if re.search(r"report|dose.?(info|record)|patient protocol|SOM5 PROT", said, re.I):
+        if re.search(DICOM["page_of_text"], said, re.I):
             return "report"
     return None

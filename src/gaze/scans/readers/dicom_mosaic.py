@@ -1,4 +1,4 @@
-"""Siemens and UIH mosaics: a volume stored as one picture, with its slices side by side."""
+"""Split Siemens and UIH mosaics, which store a volume's slices side by side in one picture."""
 
 import math
 import struct
@@ -11,7 +11,7 @@ from gaze.scans.readers.dicom_file import DicomFile
 from gaze.scans.readers.dicom_tags import Frame, Tile
 from gaze.scans.window import Pixels
 
-_UNKNOWN = (
+_UNPLACED = (
     "it is a mosaic whose header does not say where its slices lie. Convert it with dcm2niix."
 )
 _CSA_TAG_BYTES = 84
@@ -19,10 +19,10 @@ _MOST_TILES = 1024
 
 
 def frames_of(file: DicomFile) -> list[Frame]:
-    """A file's frames or, for a mosaic, its tiles."""
+    """Return a file's frames or, for a mosaic, its tiles."""
     whole = Frame(file, 0)
     uih = file.private(0x0065, 0x51, "Image Private Header")
-    if isinstance(uih, bytes):  # with implicit VR, nothing says that it is a sequence
+    if isinstance(uih, bytes):  # With implicit VR, nothing says that it is a sequence.
         uih = convert_SQ(uih, True, True)
     if file.frame_count == 1 and len(uih or ()) > 1:
         positions = np.array([item.ImagePositionPatient for item in uih], float)
@@ -34,16 +34,16 @@ def frames_of(file: DicomFile) -> list[Frame]:
 
 
 def _siemens_tiles(whole: Frame) -> list[Frame]:
-    """The position is that of the whole picture, as if it were centred on the first slice."""
+    """Place the tiles. The header places the whole picture, as if centred on the first slice."""
     header = whole.file.header
     csa = whole.file.private(0x0029, 0x10, "SIEMENS CSA HEADER") or b""
     count, normal = _csa(csa, b"NumberOfImagesInMosaic", 1), _csa(csa, b"SliceNormalVector", 3)
     step = whole.numbers("", "SpacingBetweenSlices") or whole.numbers("", "SliceThickness")
     position, axes, spacing = whole.position, whole.axes, whole.pixel_mm
     if position is None or axes is None or not (spacing and count and normal and step):
-        raise InputError(_UNKNOWN)
+        raise InputError(_UNPLACED)
     if whole.file.frame_count > 1 or not 1 <= count[0] <= _MOST_TILES:
-        raise InputError(_UNKNOWN)
+        raise InputError(_UNPLACED)
     side = math.ceil(math.sqrt(count[0]))
     margins = np.array([header.Columns, header.Rows]) * (1 - 1 / side) / 2 * spacing
     positions = position + margins @ axes + np.outer(np.arange(count[0]) * abs(step[0]), normal)
@@ -52,7 +52,7 @@ def _siemens_tiles(whole: Frame) -> list[Frame]:
 
 def _tiles(file: DicomFile, positions: Pixels, across: int, down: int) -> list[Frame]:
     if file.header.Columns % across or file.header.Rows % down:
-        raise InputError(_UNKNOWN)
+        raise InputError(_UNPLACED)
     width, height = file.header.Columns // across, file.header.Rows // down
     return [
         Frame(file, 0, Tile(at % across * width, at // across * height, width, height, position))
@@ -61,7 +61,7 @@ def _tiles(file: DicomFile, positions: Pixels, across: int, down: int) -> list[F
 
 
 def _csa(block: bytes, name: bytes, count: int) -> list[float]:
-    """A field of Siemens' own header. nibabel's reader of it warns whenever it is imported."""
+    """Read a field of Siemens' CSA header. nibabel can too, but warns when that is imported."""
     if not block.startswith(b"SV10") or (at := block.find(name + b"\0")) < 0:
         return []
     (items,) = struct.unpack_from("<i", block, at + _CSA_TAG_BYTES - 8)

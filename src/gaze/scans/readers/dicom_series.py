@@ -1,14 +1,12 @@
-"""Stacking DICOM frames into a source."""
+"""Decode a stack of DICOM frames into a series."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from gaze.core.space import VoxelGrid
-from gaze.scans.readers.checks import reading
 from gaze.scans.readers.dicom_description import description_of
 from gaze.scans.readers.dicom_file import DicomFile
 from gaze.scans.readers.dicom_tags import Frame
@@ -16,13 +14,13 @@ from gaze.scans.readers.dicom_volumes import FrameStack, Layout
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels, Window
 
-_UNLIKE_WIDTHS: dict[str | None, float] = {"PT": 1.1, "NM": 1.1}
-"""How far the widths may differ, if less than twofold. There the hottest spot is the finding."""
+_WIDTH_RATIOS: dict[str | None, float] = {"PT": 1.1, "NM": 1.1}
+"""Windows may differ twofold in width, but less in PET and NM, where hot spots are findings."""
 _OWN_WINDOWS = "Each slice opens in the window that the file gives it, so their greys differ."
 _BURNED_IN = "The file declares burned-in annotation: its pixels may identify the patient."
 
 
-def stack_frames(stack: FrameStack) -> Series:
+def decode_series(stack: FrameStack) -> Series:
     table = stack.table
     frames, middle = [frame for row in table for frame in row], table[0][len(table[0]) // 2]
     header = middle.file.header
@@ -39,7 +37,7 @@ def stack_frames(stack: FrameStack) -> Series:
         notes.append(_BURNED_IN)
     if kind := middle.file.entry.interpretation:
         notes.append(f"This file is a {kind}, not a scan: it may give the answer away.")
-    source = Series(
+    series = Series(
         voxels,
         shape=tuple(n for axis, n in enumerate(voxels.shape) if axis > 1 or n > 1),
         spacing_mm=spacing,
@@ -59,7 +57,7 @@ def stack_frames(stack: FrameStack) -> Series:
         study_day=middle.file.entry.day,
         warnings=tuple(notes),
     )
-    return source if middle.file.is_colour or len(frames) == 1 else _with_windows(source, table)
+    return series if middle.file.is_colour or len(frames) == 1 else _with_windows(series, table)
 
 
 def _grid(row: list[Frame], sides: tuple[int, ...]) -> VoxelGrid | None:
@@ -92,30 +90,30 @@ def _geometry_notes(grid: VoxelGrid | None) -> list[str]:
     return notes
 
 
-def _with_windows(source: Series, table: Layout) -> Series:
-    """A volume takes its middle slice's window, unless that would hide other slices."""
-    as_stored = Window() if source.rescale is None and source.voxels.dtype == np.uint8 else None
+def _with_windows(series: Series, table: Layout) -> Series:
+    """Give each volume its middle slice's window or, if that would hide others, each its own."""
+    as_stored = Window() if series.rescale is None and series.voxels.dtype == np.uint8 else None
     of_volumes, of_slices = [], {}
     for time, row in enumerate(table):
         middle = row[len(row) // 2].window
-        own = [] if source.units == "HU" else [each for frame in row if (each := frame.window)]
-        if middle and len(own) == len(row) and _differ(own, middle, source.modality):
+        own = [] if series.units == "HU" else [each for frame in row if (each := frame.window)]
+        if middle and len(own) == len(row) and _differ(own, middle, series.modality):
             middle = Window(min(each.low for each in own), max(each.high for each in own))
             for at, window in enumerate(own):
-                of_slices[time, at] = replace(window, inverted=source.inverted)
+                of_slices[time, at] = replace(window, inverted=series.inverted)
         of_volumes.append(middle or as_stored)
-    source = replace(source, frame_windows=tuple(of_volumes))
+    series = replace(series, frame_windows=tuple(of_volumes))
     if not of_slices:
-        return source
-    notes = (*source.warnings, _OWN_WINDOWS)
-    return replace(source, slice_windows=of_slices, warnings=notes)
+        return series
+    notes = (*series.warnings, _OWN_WINDOWS)
+    return replace(series, slice_windows=of_slices, warnings=notes)
 
 
 def _differ(windows: list[Window], middle: Window, modality: str | None) -> bool:
-    """MR narrows the window on its empty outer slices, which are better left dark."""
     widths = [each.high - each.low for each in windows]
+    # MR narrows the window on its empty outer slices, which are better left dark.
     least = middle.high - middle.low if modality == "MR" else min(widths)
-    return max(widths) > _UNLIKE_WIDTHS.get(modality, 2) * least
+    return max(widths) > _WIDTH_RATIOS.get(modality, 2) * least
 
 
 def _decode(table: Layout) -> Pixels:
@@ -126,7 +124,7 @@ def _decode(table: Layout) -> Pixels:
             places[frame.file].setdefault(frame.index, []).append((time, depth))
     voxels = np.empty(0)
     for file, wanted in places.items():
-        with reading(file.name) if file.name else nullcontext():
+        with file.reading():
             for index, whole in enumerate(file.frames()):
                 kind = whole.dtype.newbyteorder("=")
                 for time, depth in wanted.get(index, ()):

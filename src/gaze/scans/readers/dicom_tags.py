@@ -1,4 +1,4 @@
-"""What a DICOM header says about geometry and display, with no defaults for what is missing."""
+"""Read a frame's geometry and display settings from its header, inventing none that it lacks."""
 
 import math
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _TWO_DIMENSIONAL = 1
 
 
 class Tile(NamedTuple):
-    """Where a slice lies in a mosaic, and in the patient."""
+    """A tile says where a slice lies in a mosaic, and where in the patient."""
 
     x: int
     y: int
@@ -39,21 +39,21 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One picture of a file."""
+    """A frame is one picture of a file, or one tile of a mosaic."""
 
     file: DicomFile
     index: int
     tile: Tile | None = None
 
     def numbers(self, group: str, keyword: str) -> list[float]:
-        """A tag's values, or none if any of them is not a finite number."""
+        """Return a tag's values if all are finite. An empty `group` looks only in the header."""
         try:
             return _floats(self.file.tag(self.index, group, keyword))
         except (TypeError, ValueError):
             return []
 
     def private(self, group: int, element: int, creator: str) -> tuple[float, ...]:
-        """The numbers in a maker's own tag."""
+        """Return the numbers in a manufacturer's private tag."""
         value = self.file.private(group, element, creator)
         return tuple(_floats(value) or (value if isinstance(value, bytes) else ()))
 
@@ -63,7 +63,7 @@ class Frame:
         return (self.tile.width, self.tile.height) if self.tile else (header.Columns, header.Rows)
 
     def part_of(self, pixels: Pixels) -> Pixels:
-        """This frame's share of a decoded picture."""
+        """Cut this frame's tile, if it is one, out of a decoded picture."""
         if self.tile is None:
             return pixels
         x, y, width, height, _ = self.tile
@@ -81,7 +81,7 @@ class Frame:
             return self.tile.position
         values = self.numbers("PlanePositionSequence", "ImagePositionPatient")
         if not values and (self._offset_mm is not None or self.file.frame_count == 1):
-            values = self._geometry("ImagePositionPatient")
+            values = self._of_detector("ImagePositionPatient")
         if len(values) != 3:
             return None
         if self._offset_mm is None or self.axes is None:
@@ -91,9 +91,9 @@ class Frame:
 
     @cached_property
     def axes(self) -> Pixels | None:
-        """Unit vectors along a row and down a column."""
+        """Return the unit vectors along a row and down a column."""
         values = self.numbers("PlaneOrientationSequence", "ImageOrientationPatient")
-        values = values or self._geometry("ImageOrientationPatient")
+        values = values or self._of_detector("ImageOrientationPatient")
         if len(values) != 6 or np.linalg.norm(np.cross(values[:3], values[3:])) < 0.5:
             return None
         axes = np.reshape(values, (2, 3))
@@ -102,6 +102,7 @@ class Frame:
 
     @property
     def directions(self) -> tuple[Vector, Vector] | None:
+        """Return the axes or, as radiographs have none, the directions that its letters name."""
         if (axes := self.axes) is not None:
             return tuple(axes[0].tolist()), tuple(axes[1].tolist())
         header = self.file.header
@@ -120,7 +121,7 @@ class Frame:
 
     @property
     def pixel_shape(self) -> Point | None:
-        """The width and height of a pixel that is not square, and whose size is unknown."""
+        """Return the relative width and height of a pixel that is oblong and of unknown size."""
         shape = None if self.pixel_mm else self._spacing(("PixelAspectRatio",))
         return shape if shape and shape[0] != shape[1] else None
 
@@ -152,17 +153,17 @@ class Frame:
     @property
     def padding(self) -> tuple[float, float] | None:
         values = self.numbers("", "PixelPaddingValue") + self.numbers("", "PixelPaddingRangeLimit")
-        if self.file.value("PixelRepresentation") == 1:  # often written as unsigned
+        if self.file.value("PixelRepresentation") == 1:  # Signed values are often written unsigned.
             values = [value - 65536 if value > 32767 else value for value in values]
         return (min(values), max(values)) if values else None
 
     @property
     def window(self) -> Window | None:
-        """The first VOI LUT or window that the file suggests."""
+        """Return the first VOI LUT or window that the file suggests."""
         if tables := self.file.tag(self.index, "FrameVOILUTSequence", "VOILUTSequence"):
             if len(curve := self._curve(tables[0])) < 2:
                 return None
-            first, white = tables[0].LUTDescriptor[1], 2 ** _depth(curve, tables[0]) - 1
+            first, white = tables[0].LUTDescriptor[1], 2 ** _bits_used(curve, tables[0]) - 1
             return Window(first, first + len(curve) - 1, curve * 255 / max(white, curve.max()))
         centers = self.numbers("FrameVOILUTSequence", "WindowCenter")
         widths = self.numbers("FrameVOILUTSequence", "WindowWidth")
@@ -177,7 +178,7 @@ class Frame:
             center, width = center - 0.5, width - 1  # PS3.3 C.11.2.1.2.1
         return Window(center - width / 2, center + width / 2)
 
-    def _geometry(self, keyword: str) -> list[float]:
+    def _of_detector(self, keyword: str) -> list[float]:
         """A reconstructed SPECT volume keeps its position and orientation with its detector."""
         detectors = self.file.value("DetectorInformationSequence")
         return _floats(detectors[0].get(keyword)) if detectors and self._is_tomogram else []
@@ -188,7 +189,7 @@ class Frame:
 
     @cached_property
     def _offset_mm(self) -> float | None:
-        """How far this frame lies from the first, in a file that gives just one position."""
+        """Return how far this frame lies from the first, in a file that gives just one position."""
         header = self.file.header
         if self.file.frame_count == 1 or "PerFrameFunctionalGroupsSequence" in header:
             return None
@@ -211,11 +212,11 @@ class Frame:
 
     @property
     def _region_scales(self) -> set[Point | None]:
-        """The pixel size in each region of an ultrasound picture; `None` in a trace over time."""
+        """Return the pixel size in each ultrasound region, with `None` for a trace over time."""
         header, scales = self.file.header, set[Point | None]()
         for region in header.get("SequenceOfUltrasoundRegions") or ():
             right, bottom = (region.get(f"RegionLocationMax{at}") or 0 for at in ("X1", "Y1"))
-            if right > header.Columns or bottom > header.Rows:  # it has been resized since
+            if right > header.Columns or bottom > header.Rows:  # The picture has been resized.
                 return set()
             units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "XY"}
             x, y = (round(abs(region.get(f"PhysicalDelta{axis}") or 0) * 10, 9) for axis in "XY")
@@ -232,8 +233,8 @@ class Frame:
         return np.array(data, np.float64).ravel()
 
 
-def _depth(curve: Pixels, table: Any) -> int:
-    """The bits that a table's entries use. Many declare 16 and use 12."""
+def _bits_used(curve: Pixels, table: Any) -> int:
+    """Return the bits that a table's entries really use. Many declare 16 and use 12."""
     return min(int(table.LUTDescriptor[2]), max(int(curve.max(initial=0)).bit_length(), 1))
 
 

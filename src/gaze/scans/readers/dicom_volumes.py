@@ -1,4 +1,4 @@
-"""Telling apart the volumes among parallel frames of one series.
+"""Tell apart the volumes among parallel frames of one series.
 
 Volumes on the same positions become the frames of one image, and volumes on other positions become
 images of their own. No tag can be trusted to mean a volume: an acquisition number may count phases,
@@ -17,30 +17,36 @@ import numpy as np
 
 from gaze.core.space import are_equal
 from gaze.core.util.grouping import grouped
+from gaze.scans.readers.dicom_index import DICOM
 from gaze.scans.readers.dicom_tags import Frame
 
 Layout: TypeAlias = list[list[Frame]]
-"""The frame behind each time point and stored slice of a source."""
+"""A layout has a row of frames for each time point of a series, and a column for each slice."""
 
 Key: TypeAlias = Callable[[Frame], Any]
 
 _SAME_PLACE_MM = 0.01
 _UNEQUAL = "Some positions hold more slices than others, so this is not read as a volume."
-_UNTOLD = "Nothing in the headers tells this series' volumes apart, so their slices may be mixed."
+_MIXED = "Nothing in the headers tells this series' volumes apart, so their slices may be mixed."
 _INTERLEAVED = "The slices come from several interleaved acquisitions, and are read as one volume."
 
 
 @dataclass(frozen=True, eq=False)
 class FrameStack:
-    """The frames of one image."""
+    """A stack holds the frames of one image."""
 
     table: Layout
     positioned: bool = True
     notes: tuple[str, ...] = ()
 
+    @property
+    def first(self) -> Frame:
+        return self.table[0][0]
 
-def _numbers(*places: tuple[str, str]) -> Key:
-    """The first of these tags that a frame has. Each is a functional group and a keyword."""
+
+def _numbers(tags: list[str]) -> Key:
+    """Return a key that reads the first of these tags that a frame has."""
+    places = [tag.rpartition(".")[::2] for tag in tags]
     return lambda frame: next((tuple(v) for at in places if (v := frame.numbers(*at))), ())
 
 
@@ -49,6 +55,7 @@ def _text(*keywords: str) -> Key:
 
 
 def _kind(frame: Frame) -> Hashable:
+    """Return what sort of image a frame is, such as magnitude, phase or a derived map."""
     part = frame.file.tag(frame.index, "MRImageFrameTypeSequence", "ComplexImageComponent")
     return frame.image_type, str(part), frame.private(0x0043, 0x2F, "GEMS_PARM_01")
 
@@ -80,38 +87,18 @@ def _folder(frame: Frame) -> Hashable:
     return str(PurePath(frame.file.name).parent)
 
 
-_ACQUISITION = _numbers(("", "AcquisitionNumber"))
-_INSTANCE = _numbers(("", "InstanceNumber"))
-_TRIGGER = _numbers(
-    ("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
-    ("", "TriggerTime"),
-    ("", "FrameReferenceTime"),
-)
-_TIME_AND_ECHO = (
-    _numbers(("FrameContentSequence", "TemporalPositionIndex"), ("", "TemporalPositionIdentifier")),
-    _numbers(("MREchoSequence", "EffectiveEchoTime"), ("", "EchoTime")),
-    _numbers(("", "EchoNumbers")),
-)
-_CONTRAST = (
-    _b_value,
-    _gradient,
-    _numbers(("SegmentIdentificationSequence", "ReferencedSegmentNumber")),
-    _numbers(("MRModifierSequence", "InversionTimes"), ("", "InversionTime")),
-    _text("SequenceName", "SeriesDescription", "ConvolutionKernel", "ContrastBolusAgent"),
-)
-_CIRCUMSTANCE = (
-    _numbers(("", "FlipAngle")),
-    _numbers(("", "RepetitionTime")),
-    _numbers(("", "KVP")),
-    _numbers(("", "SliceThickness")),
-    _numbers(("FrameContentSequence", "StackID")),
-    _folder,
-)
-"""Tags that may also change within a volume."""
+_TAGS = DICOM["volumes"]
+_ACQUISITION = _numbers(["AcquisitionNumber"])
+_INSTANCE = _numbers(["InstanceNumber"])
+_TRIGGER = _numbers(_TAGS["trigger"])
+_PROTOCOL = _text("SequenceName", "SeriesDescription", "ConvolutionKernel", "ContrastBolusAgent")
+_TIME_AND_ECHO = tuple(map(_numbers, _TAGS["time_and_echo"]))
+_CONTRAST = (_b_value, _gradient, *map(_numbers, _TAGS["contrast"]), _PROTOCOL)
+_CIRCUMSTANCE = (*map(_numbers, _TAGS["circumstance"]), _folder)
 
 
 def volumes_in(frames: list[Frame]) -> list[FrameStack]:
-    """The images that parallel frames form. The frames come in the order of their instances."""
+    """Return the images that parallel frames form. Give the frames in order of instance number."""
     axes = frames[0].axes
     if axes is None or any(frame.position is None for frame in frames):
         return [FrameStack([frames], positioned=False)]
@@ -129,13 +116,13 @@ def volumes_in(frames: list[Frame]) -> list[FrameStack]:
             break
         return [stack for group in _by_positions(groups, depth) for stack in volumes_in(group)]
     row = [frame for place in places for frame in place]
-    return [
-        FrameStack([row], True, notes) if counts == {1} else FrameStack([row], False, (_UNEQUAL,))
-    ]
+    if counts != {1}:
+        return [FrameStack([row], positioned=False, notes=(_UNEQUAL,))]
+    return [FrameStack([row], notes=notes)]
 
 
 def _places(frames: list[Frame], depth: dict[Frame, float]) -> list[list[Frame]]:
-    """The frames at each position, in the order given."""
+    """Group the frames by position. Within a group they keep their order."""
     depths = np.array([depth[frame] for frame in frames])
     order = np.argsort(depths, kind="stable")
     starts = np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE_MM) + 1
@@ -143,7 +130,7 @@ def _places(frames: list[Frame], depth: dict[Frame, float]) -> list[list[Frame]]
 
 
 def _repeated(places: list[list[Frame]]) -> list[FrameStack]:
-    """Every position recurs equally often. Put the frames of each in the same order."""
+    """Make volumes where all positions recur equally often, by sorting their frames alike."""
     keys = [key for key in (_ACQUISITION, *_TIME_AND_ECHO) if _recurs(key, places)]
     kinds = [_kind(frame) for frame in places[0]]
     if all(Counter(map(_kind, place)) == Counter(kinds) for place in places):
@@ -154,21 +141,21 @@ def _repeated(places: list[list[Frame]]) -> list[FrameStack]:
     telling = [key for key in (*_CONTRAST, *_CIRCUMSTANCE) if _recurs(key, places)]
     if any(len(set(map(key, row))) > 1 for key in telling for row in table):
         table, tied = _sorted_by(keys + telling, places)
-    by_tile = places[0][0].tile is not None  # a mosaic is a whole volume
-    notes = (_UNTOLD,) if tied and len(places) > 1 and not (telling or by_tile) else ()
+    by_tile = places[0][0].tile is not None  # Each mosaic is a whole volume, so none can be mixed.
+    notes = (_MIXED,) if tied and len(places) > 1 and not (telling or by_tile) else ()
     stations = grouped((row[0] for row in table), _station(table[0][0])).values()
     rows = {row[0]: row for row in table}
-    return [FrameStack([rows[first] for first in each], True, notes) for each in stations]
+    return [FrameStack([rows[first] for first in each], notes=notes) for each in stations]
 
 
 def _recurs(key: Key, places: list[list[Frame]]) -> bool:
-    """Whether a tag divides the frames of every position alike."""
+    """Return whether a tag divides the frames of every position in the same way."""
     shares = {tuple(len(list(same)) for _, same in groupby(sorted(map(key, at)))) for at in places}
     return len(shares) == 1 and len(shares.pop()) > 1
 
 
 def _sorted_by(keys: list[Key], places: list[list[Frame]]) -> tuple[Layout, bool]:
-    """The volumes, and whether some frames were left in the order of their names."""
+    """Return the volumes, and whether any frames tied and so stayed in the order of their names."""
     keys = [*keys, _acquired_at, _TRIGGER, _INSTANCE, _text("ContentTime"), attrgetter("index")]
     ranks = {frame: tuple(key(frame) for key in keys) for place in places for frame in place}
     ordered = [sorted(place, key=ranks.__getitem__) for place in places]
@@ -177,14 +164,14 @@ def _sorted_by(keys: list[Key], places: list[list[Frame]]) -> tuple[Layout, bool
 
 
 def _station(first: Frame) -> Key:
-    """Stations of a whole-body scan share their depths, but lie centimetres apart in the plane."""
+    """Tell apart a whole-body scan's stations, which share depths but lie centimetres apart."""
     return lambda frame: tuple(np.rint((np.asarray(frame.position) - first.position) / 10))
 
 
 def _partitions(
     frames: list[Frame], depth: dict[Frame, float], regular: bool
 ) -> Iterator[tuple[Key, list[list[Frame]]]]:
-    """Each way to divide the frames by a tag into volumes that cover the same stretch."""
+    """Yield each way to divide the frames by a tag into volumes that cover the same stretch."""
     keys = [_kind, *_TIME_AND_ECHO, *_CONTRAST, _ACQUISITION]
     weak: list[Key] = [_acquired_at] if frames[0].file.value("Modality") == "CT" else []
     if not regular:
@@ -196,15 +183,15 @@ def _partitions(
         depths = [np.array([depth[at[0]] for at in _places(group, depth)]) for group in groups]
         longest = max(depths, key=np.ptp)
         shared = [min(each[-1], longest[-1]) - max(each[0], longest[0]) for each in depths]
-        woven = all(part >= np.ptp(each) / 2 for part, each in zip(shared, depths, strict=True))
+        overlap = all(part >= np.ptp(each) / 2 for part, each in zip(shared, depths, strict=True))
         even = all(len(each) > 2 and are_equal(np.diff(each)) for each in depths)
         credible = even or not (regular or key in weak)
-        if woven and credible and len(_by_positions(groups, depth)) > 1:
+        if overlap and credible and len(_by_positions(groups, depth)) > 1:
             yield key, groups
 
 
 def _passes(frames: list[Frame], depth: dict[Frame, float]) -> dict[Frame, int]:
-    """In the order of the instances, a new pass begins at each step against the usual way."""
+    """Number the passes over the patient. One begins at each step against the usual direction."""
     steps = np.sign(np.diff([depth[frame] for frame in frames]))
     usual = 1 if steps.sum() >= 0 else -1
     return dict(zip(frames, accumulate(map(int, steps != usual), initial=0), strict=True))
@@ -219,7 +206,7 @@ def _by_positions(groups: list[list[Frame]], depth: dict[Frame, float]) -> list[
 
 
 def _is_one_mr_volume(places: list[list[Frame]]) -> bool:
-    """MR often takes the odd slices and then the even ones, and numbers them by position."""
+    """Recognise MR that took the odd slices and then the even, but numbered them by position."""
     numbers = [_INSTANCE(place[0]) for place in places]
     in_order = sorted(set(numbers)) in (numbers, numbers[::-1])
     return in_order and places[0][0].file.value("Modality") == "MR"

@@ -1,4 +1,4 @@
-"""Finding the images in a DICOM file, a folder or a zip."""
+"""Find the images in a DICOM file, a folder or a zip."""
 
 import zipfile
 import zlib
@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
+from gaze.core.util.grouping import grouped
 from gaze.scans.readers.checks import (
     Opener,
     check_bytes,
@@ -23,13 +24,13 @@ from gaze.scans.readers.checks import (
 )
 from gaze.scans.readers.dicom_file import DicomFile, NotAnImageError
 from gaze.scans.readers.dicom_grouping import images_in
-from gaze.scans.readers.dicom_series import stack_frames
+from gaze.scans.readers.dicom_series import decode_series
 from gaze.scans.readers.dicom_volumes import Layout
 from gaze.scans.readers.npy import is_npz, read_npz
 from gaze.scans.series import Series
 
 MAX_FILES = 20_000
-"""The most files in a folder or zip, and the most frames in all."""
+"""A folder or zip may hold this many files, and this many frames in all."""
 
 
 @dataclass
@@ -46,22 +47,22 @@ class _Contents:
 
 
 def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
-    return _sources(_Contents([DicomFile.read("", open_file, config)]), config)
+    return _series_in(_Contents([DicomFile.read("", open_file, config)]), config)
 
 
 def read_folder(folder: Path, config: ImageProcessingConfig) -> list[Series]:
-    return _sources(_in_folder(folder, config), config)
+    return _series_in(_in_folder(folder, config), config)
 
 
 def read_zip(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
     with open_file() as file, zipfile.ZipFile(file) as archive:
         if is_npz(archive):
             return [read_npz(archive, config)]
-        return _sources(_in_zip(archive, config), config)
+        return _series_in(_in_zip(archive, config), config)
 
 
 def read_layouts(path: Path, config: ImageProcessingConfig) -> list[Layout]:
-    """Where the slices of each source at a path come from. Empty if it is not DICOM."""
+    """Return the frames behind each series at a path, or nothing if it is not DICOM."""
     with reading(str(path)):
         files = _in_folder(path, config).files if path.is_dir() else _in_file(path, config)
         return [stack.table for stack in images_in(files)]
@@ -90,24 +91,24 @@ def _in_zip(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> _Content
 
 
 def _read_members(members: Mapping[str, Opener], config: ImageProcessingConfig) -> _Contents:
-    """Files that are no images are skipped. A damaged image is refused: it would leave a gap."""
+    """Skip files that are not images, but refuse a damaged image, which would leave a gap."""
     if len(members) > MAX_FILES:
         raise InputError(f"it holds more than {MAX_FILES:,} files. Name one study's folder.")
     contents = _Contents()
     for name, open_file in sorted(members.items()):
-        if not PurePath(name).name.startswith("._"):  # macOS keeps a file's attributes beside it
+        if not PurePath(name).name.startswith("._"):  # macOS keeps attributes in such files.
             with reading(name):
                 _add_member(contents, name, open_file, config)
-    files: dict[tuple[str, str], DicomFile] = {}
-    for file in contents.files:
-        header = file.header  # exports often hold the same instance twice
-        identity = str(header.get("SOPInstanceUID") or file.name)
-        place = [
-            header.get(tag)
-            for tag in ("SeriesInstanceUID", "ImagePositionPatient", "InstanceNumber")
-        ]
-        files.setdefault((identity, str(place)), file)
-    return replace(contents, files=list(files.values()))
+    # Exports often hold the same instance twice.
+    contents.files = [copies[0] for copies in grouped(contents.files, _instance).values()]
+    return contents
+
+
+def _instance(file: DicomFile) -> tuple[str, str]:
+    """Identify an instance by its UID and its place, as anonymisers may give many the same UID."""
+    tags = ("SeriesInstanceUID", "ImagePositionPatient", "InstanceNumber")
+    place = [file.header.get(tag) for tag in tags]
+    return str(file.header.get("SOPInstanceUID") or file.name), str(place)
 
 
 def _add_member(
@@ -131,13 +132,13 @@ def _add_member(
         contents.has_other_scans = True
 
 
-def _sources(contents: _Contents, config: ImageProcessingConfig) -> list[Series]:
+def _series_in(contents: _Contents, config: ImageProcessingConfig) -> list[Series]:
     if not (files := contents.files):
         return [_from_pictures(contents, config)]
     check_bytes(sum(file.pixel_bytes for file in files), config)
     if (frames := sum(file.frame_count for file in files)) > MAX_FILES:
         raise InputError(f"it claims {frames:,} frames, over the limit of {MAX_FILES:,}.")
-    first, *others = map(stack_frames, images_in(files))
+    first, *others = map(decode_series, images_in(files))
     return [replace(first, warnings=(*first.warnings, *contents.notes)), *others]
 
 
@@ -145,7 +146,7 @@ def _from_pictures(contents: _Contents, config: ImageProcessingConfig) -> Series
     from gaze.scans.readers.slices import read_slices
 
     are_previews = contents.has_other_scans or contents.left_out
-    if are_previews or (source := read_slices(contents.pictures, config)) is None:
+    if are_previews or (series := read_slices(contents.pictures, config)) is None:
         advice = contents.notes or ("Name files of other formats one by one.",)
         raise InputError(f"it holds no DICOM image. {advice[0]}")
-    return source
+    return series
