@@ -1,4 +1,4 @@
-"""The map from a source's own units to grey levels."""
+"""Map the values of a series to grey levels, and choose a window where the file gives none."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels: TypeAlias = NDArray[Any]
-"""Rows, columns and perhaps three colour channels."""
+"""Pixels are most often rows, columns and perhaps three colour channels."""
 
 _PERCENTILES = (0.5, 99.5)
 _BRIGHTEST_TISSUE = 99.98
 _HEADROOM = 1.1
-"""A small lesion may lie wholly in the last part of a percent."""
+"""A small lesion may be brighter even than that percentile, so the window reaches beyond it."""
 _MOST_STRETCH = 3
 _OUTLIER_ROOM = 1.5
 _AIR_HU = -500
@@ -27,21 +27,21 @@ class Window:
     low: float = 0.0
     high: float = 255.0
     curve: Pixels | None = None
-    """Grey levels at even steps across the window, if the ramp is not straight."""
+    """If the ramp is not straight, this holds its grey levels at even steps across the window."""
     inverted: bool = False
-    """Whether low values are white, as in MONOCHROME1."""
+    """In an inverted window low values are white, as in MONOCHROME1."""
 
     @property
     def is_identity(self) -> bool:
         return (self.low, self.high, self.inverted) == (0, 255, False) and self.curve is None
 
-    def is_near(self, other: Window, share: float = 0.0) -> bool:
-        """Whether both ends lie within this share of the width from the other's."""
+    def is_near(self, other: Window, share: float) -> bool:
+        """Return whether both ends lie within this share of the width from the other's."""
         apart = max(abs(self.low - other.low), abs(self.high - other.high))
         return apart <= share * (self.high - self.low)
 
     def apply(self, values: Pixels) -> Pixels:
-        """Grey levels as floats, so that later operations lose no depth. NaN is black."""
+        """Return grey levels as floats, so that later operations lose no depth. NaN is black."""
         grey = np.subtract(values, np.float32(self.low), dtype=np.float32)
         if (span := self.high - self.low) != 255:
             grey *= np.float32(255 / span)
@@ -57,7 +57,7 @@ class Window:
 
 
 def robust_window(sample: Pixels) -> Window:
-    """A window that a few extreme values cannot stretch."""
+    """Return a window that a few extreme values cannot stretch."""
     finite = sample[np.isfinite(sample)]
     if finite.size == 0:
         return Window()
@@ -69,7 +69,7 @@ def robust_window(sample: Pixels) -> Window:
 
 
 def anatomy_window(sample: Pixels) -> Window:
-    """A window that reaches the brightest tissue, since that is often the lesion.
+    """Return a window that reaches the brightest tissue, since that is often the lesion.
 
     The top is a percentile of the foreground alone, so the amount of air does not move it. CT,
     known by its air, keeps the plain percentiles: there the brightest things are bone and metal.
@@ -84,13 +84,13 @@ def anatomy_window(sample: Pixels) -> Window:
     heights = foreground.astype(np.float64) - plain.low
     most = _MOST_STRETCH * np.percentile(heights, _PERCENTILES[1])
     top = min(np.percentile(heights, _BRIGHTEST_TISSUE) * _HEADROOM, heights.max())
-    if top > most > 0:  # hot pixels or a marker, which need only be whiter than the tissue
+    if top > most > 0:  # Hot pixels or a marker need only be whiter than the tissue.
         top = min(most, _OUTLIER_ROOM * heights[heights <= most].max())
     return Window(plain.low, max(plain.low + float(top), plain.high))
 
 
 def shows_nothing(window: Window, sample: Pixels) -> bool:
-    """Whether values that differ all fall on one side of the window."""
+    """Return whether the window makes all the values black, or all white, though they differ."""
     finite = sample[np.isfinite(sample)]
     if finite.size == 0 or finite.min() == finite.max():
         return False
@@ -98,7 +98,7 @@ def shows_nothing(window: Window, sample: Pixels) -> bool:
 
 
 def hides_anatomy(window: Window, sample: Pixels) -> bool:
-    """Whether most of the foreground is white, or all of it is nearly black."""
+    """Return whether most of the foreground is white, or all of it is nearly black."""
     finite = sample[np.isfinite(sample)]
     foreground = finite[finite > finite.mean(dtype=np.float64)] if finite.size else finite
     if foreground.size == 0:
@@ -108,7 +108,7 @@ def hides_anatomy(window: Window, sample: Pixels) -> bool:
 
 
 def colour_window(values: Pixels) -> Window:
-    """Colours keep their balance: black stays black, and only the top of the scale moves."""
+    """Return a window that starts at zero, so that the colours keep their balance."""
     if values.dtype == np.uint8:
         return Window()
     peak = float(np.max(values, where=np.isfinite(values), initial=0))

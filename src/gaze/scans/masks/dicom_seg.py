@@ -1,4 +1,4 @@
-"""DICOM Segmentation: binary, fractional or a label map.
+"""Read a DICOM Segmentation, which may be binary, fractional or a label map.
 
 A SEG usually leaves out its empty frames, so the distance between those that remain need not be
 its slice spacing. That comes from its header, or from the image on whose slices the frames lie.
@@ -13,7 +13,7 @@ from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.core.mask import Voxels
 from gaze.core.space import Points, VoxelGrid
-from gaze.scans.masks.selection import Selection, chosen
+from gaze.scans.masks.label_names import Selection, chosen
 from gaze.scans.readers.checks import check_bytes
 from gaze.scans.readers.dicom_file import DicomFile
 from gaze.scans.readers.dicom_tags import Frame
@@ -23,7 +23,7 @@ from gaze.scans.window import Pixels
 
 _SAME_PLACE_MM = 0.02
 _ON_A_SLICE = 0.1
-"""How far from a slice, as a share of the spacing, a frame may lie."""
+"""A frame may lie this share of the spacing away from its slice."""
 
 
 def read_seg(
@@ -46,12 +46,13 @@ def read_seg(
     return voxels, grid
 
 
-def _inside(frame: Frame, pixels: Pixels, wanted: set[int], only: int) -> Voxels | bool:
+def _inside(frame: Frame, pixels: Pixels, wanted: set[int], default: int) -> Voxels | bool:
+    """Return a frame's wanted pixels. A frame that names no segment belongs to `default`."""
     header = frame.file.header
     if header.get("SegmentationType") == "LABELMAP":
         return np.isin(pixels, list(wanted))
     number = frame.numbers("SegmentIdentificationSequence", "ReferencedSegmentNumber")
-    if (number[0] if number else only) not in wanted:
+    if (number[0] if number else default) not in wanted:
         return False
     full = header.get("MaximumFractionalValue") if header.BitsAllocated > 1 else None
     inside: Voxels = pixels >= (full or 1) / 2
@@ -61,7 +62,7 @@ def _inside(frame: Frame, pixels: Pixels, wanted: set[int], only: int) -> Voxels
 def _pixels(file: DicomFile) -> Iterator[Pixels]:
     header = file.header
     if header.BitsAllocated > 1 or header.file_meta.TransferSyntaxUID.is_encapsulated:
-        header.PhotometricInterpretation = "MONOCHROME2"  # a label map's palette is not applied
+        header.PhotometricInterpretation = "MONOCHROME2"  # A label map's palette must not apply.
         yield from file.frames()
         return
     # Frames of one bit a pixel follow each other with no padding, so may begin within a byte.
@@ -76,7 +77,7 @@ def _pixels(file: DicomFile) -> Iterator[Pixels]:
 
 
 def _arrange(frames: list[Frame], images: Sequence[Series]) -> tuple[VoxelGrid | None, list[int]]:
-    """The mask's slices, and the one that each frame belongs to."""
+    """Return the mask's grid, and the slice of it that each frame belongs to."""
     axes, spacing = frames[0].axes, frames[0].pixel_mm
     positions = np.array([at for frame in frames if (at := frame.position) is not None])
     if axes is None or spacing is None or len(positions) < len(frames):
@@ -91,7 +92,7 @@ def _arrange(frames: list[Frame], images: Sequence[Series]) -> tuple[VoxelGrid |
     depths -= depths.min()
     if np.abs(first + depths[:, None] * per_mm - positions).max() > max(spacing) / 2:
         raise InputError("its frames are tiles or parts of several stacks, which is unsupported.")
-    planes = _planes(depths, frames[0], _image_depths(images, normal, first, depths))
+    planes = _slice_depths(depths, frames[0], _image_depths(images, normal, first, depths))
     thickness = _measure(frames[0], "SpacingBetweenSlices") or _measure(frames[0], "SliceThickness")
     origins, header = first + planes[:, None] * per_mm, frames[0].file.header
     across, down = axes * np.array(spacing)[:, None]
@@ -100,8 +101,8 @@ def _arrange(frames: list[Frame], images: Sequence[Series]) -> tuple[VoxelGrid |
     return grid, grid.nearest_slice(positions).tolist()
 
 
-def _planes(depths: Points, frame: Frame, of_image: Points | None) -> Points:
-    """The depth of every slice, with those that were left out."""
+def _slice_depths(depths: Points, frame: Frame, of_image: Points | None) -> Points:
+    """Return the depth of every slice, including the empty ones that the file left out."""
     ordered = np.sort(depths)
     own = ordered[np.diff(ordered, prepend=-1) > _SAME_PLACE_MM]
     stated = _measure(frame, "SpacingBetweenSlices")
@@ -117,6 +118,7 @@ def _planes(depths: Points, frame: Frame, of_image: Points | None) -> Points:
 
 
 def _fits(depths: Points, step: float) -> bool:
+    """Return whether all the depths are a whole number of steps apart."""
     steps = np.diff(depths) / step
     whole = np.abs(steps - np.rint(steps)).max(initial=0) < _ON_A_SLICE
     return bool(whole and steps.min(initial=1) > 0.5 and steps.sum() < MAX_FILES)
@@ -125,7 +127,7 @@ def _fits(depths: Points, step: float) -> bool:
 def _image_depths(
     images: Sequence[Series], normal: Points, first: Points, depths: Points
 ) -> Points | None:
-    """The slices of the image that has one under every frame; the coarsest, if several do."""
+    """Return the slice depths of the coarsest image that has a slice under every frame."""
     found = []
     for grid in (image.position for image in images):
         if grid and grid.shape[0] > 1 and abs(grid.normal @ normal) > 0.9999:

@@ -1,17 +1,20 @@
-"""Masks in image formats, where a voxel's value is its label."""
+"""Read masks that are stored as images, in which a voxel's value is its label."""
 
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from gaze.core.errors import InputError
 from gaze.core.mask import Voxels
-from gaze.scans.masks.label_names import label_numbers, slicer_segments
-from gaze.scans.masks.selection import Selection, as_number, chosen
+from gaze.scans.masks.label_names import Selection, as_number, chosen, label_numbers
 from gaze.scans.readers.arrays import exif_orientation, from_pages
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels
 
+_LONGEST_HEADER = 2**22
+_SEGMENT_FIELD = re.compile(r"^Segment(\d+)_(Name|Layer|LabelValue):=(.*?)\r?$", re.MULTILINE)
 _WHOLE = 0.02
 """Labels that were stored with a scale factor come back as 0.99999 and the like."""
 _FEW_LABELS = 16
@@ -19,27 +22,27 @@ _MOST_CHANGES = 0.25
 """In a label map few neighbours differ, however many labels it has. In a scan most do."""
 
 
-def read_label_map(path: Path, source: Series, select: Selection) -> Voxels:
-    layers = _values(path, source)
-    if segments := slicer_segments(path):
+def read_label_map(path: Path, series: Series, select: Selection) -> Voxels:
+    layers = _values(path, series)
+    if segments := _slicer_segments(path):
         return _segments(layers, segments, select)
     if len(layers) > 1:
         raise InputError(f"it holds {len(layers)} volumes. A mask is one, with a label a voxel.")
     return _labelled(layers[0], label_numbers(path, select))
 
 
-def _values(path: Path, source: Series) -> Pixels:
+def _values(path: Path, series: Series) -> Pixels:
     if path.is_file() and (labels := _png_labels(path)) is not None:
         return labels
-    if source.rescale is None:
-        return source.voxels
-    slope, intercept = np.moveaxis(source.rescale.astype(np.float32)[..., None, None], 2, 0)
-    values: Pixels = source.voxels * slope + intercept
+    if series.rescale is None:
+        return series.voxels
+    slope, intercept = np.moveaxis(series.rescale.astype(np.float32)[..., None, None], 2, 0)
+    values: Pixels = series.voxels * slope + intercept
     return values
 
 
 def _png_labels(path: Path) -> Pixels | None:
-    """The labels of a PNG with a palette or transparency, which its colours would not give."""
+    """Return the labels of a PNG with a palette or transparency, which its colours would hide."""
     from PIL.PngImagePlugin import PngImageFile
 
     with path.open("rb") as file:
@@ -60,8 +63,26 @@ def _png_labels(path: Path) -> Pixels | None:
         return from_pages(labels[None], exif_orientation(image)).voxels
 
 
+def _slicer_segments(path: Path) -> list[tuple[str, int, int]]:
+    """Return the name, layer and label value of each segment of a `.seg.nrrd`."""
+    if not path.is_file():
+        return []
+    with path.open("rb") as file:
+        if file.read(4) != b"NRRD":
+            return []
+        header = re.split(rb"\n\r?\n", file.read(_LONGEST_HEADER), maxsplit=1)[0]
+    segments: dict[int, dict[str, str]] = defaultdict(dict)
+    for index, key, value in _SEGMENT_FIELD.findall(header.decode(errors="replace")):
+        segments[int(index)][key] = value
+    # Before Slicer 4.11 each segment had a layer of its own, and the header did not say so.
+    return [
+        (each.get("Name", ""), int(each.get("Layer", index)), int(each.get("LabelValue", 1)))
+        for index, each in sorted(segments.items())
+    ]
+
+
 def _segments(layers: Pixels, segments: list[tuple[str, int, int]], select: Selection) -> Voxels:
-    """Slicer puts segments that overlap in layers, where their label values may recur."""
+    """Return the chosen segments. Slicer puts those that overlap in layers, which reuse values."""
     if layers.ndim == 5:
         layers = np.moveaxis(layers[0], -1, 0)
     if not select:
@@ -81,6 +102,7 @@ def _segments(layers: Pixels, segments: list[tuple[str, int, int]], select: Sele
 
 
 def _labelled(values: Pixels, numbers: list[int]) -> Voxels:
+    """Return the voxels with these labels or, if none is given, with any. Refuse a scan."""
     if values.ndim == 4:
         if numbers:
             raise InputError("it is in colour, so it has no label numbers to choose from.")
@@ -104,7 +126,7 @@ def _labelled(values: Pixels, numbers: list[int]) -> Voxels:
 
 
 def _has_soft_edges(values: Pixels) -> bool:
-    """A black and white picture that was resized or saved as a JPEG."""
+    """Recognise a black and white picture that was blurred by resizing or by JPEG."""
     if values.dtype != np.uint8 or len(values) > 1:
         return False
     grey, white = np.count_nonzero((values > 48) & (values < 208)), np.count_nonzero(values >= 208)

@@ -1,4 +1,4 @@
-"""Giving a mask's voxels their place, and checking that it lies on its images."""
+"""Give a mask's voxels their place, and check that it lies on its images."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""DICOM RT Structure Sets: contours in patient millimetres, filled on their image's slices.
+"""Read a DICOM RT Structure Set, by filling its contours on the slices of its image.
 
 Contours are matched to slices by position, as the UIDs that they cite are often stale. A voxel is
 inside a structure if its centre is inside an odd number of the structure's contours on that slice,
@@ -17,16 +17,16 @@ from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.core.mask import Voxels
 from gaze.core.space import Points, VoxelGrid
-from gaze.scans.masks.selection import Selection, chosen
+from gaze.scans.masks.label_names import Selection, chosen
 from gaze.scans.readers.checks import check_bytes
 from gaze.scans.series import Series
 
 _CONTOUR_DATA = 0x30060050
 _ON_A_SLICE = 0.25
-"""How far from a slice, as a share of the spacing, a contour may lie."""
+"""A contour may lie this share of the spacing away from its slice."""
 
 _Outlines = dict[tuple[int, int], list[Points]]
-"""Polygons in pixel indices, by structure and slice."""
+"""Each structure and slice has its polygons, in pixel indices."""
 
 
 def read_rtstruct(
@@ -58,7 +58,7 @@ def read_rtstruct(
 
 
 def _is_cut_short(dataset: Any) -> bool:
-    """pydicom reads what there is of a file that ends early."""
+    """Return whether the file ends within its contours, which pydicom would not report."""
     raw = dataset.get_item("ROIContourSequence")
     return raw is None or (raw.is_raw and len(raw.value or b"") < raw.length)
 
@@ -67,11 +67,11 @@ def _contours(dataset: Any, wanted: set[int]) -> Iterator[tuple[int, Points]]:
     for structure in dataset.get("ROIContourSequence") or ():
         if (number := int(structure.ReferencedROINumber)) not in wanted:
             continue
-        seen = set()  # a contour that is written twice would cancel itself
+        seen = set()  # A contour that is written twice would cancel itself.
         for contour in structure.get("ContourSequence") or ():
             if not str(contour.get("ContourGeometricType")).startswith("CLOSED"):
                 continue
-            # As bytes, because pydicom would make an object of each of a million numbers.
+            # Take the bytes, because pydicom would make an object of each of a million numbers.
             text = (contour.get_item(_CONTOUR_DATA).value or b"").strip(b" \0")
             if text.count(b"\\") >= 8 and text not in seen:
                 seen.add(text)
@@ -82,7 +82,7 @@ def _contours(dataset: Any, wanted: set[int]) -> Iterator[tuple[int, Points]]:
 
 
 def _on_slices(contours: list[tuple[int, Points]], grid: VoxelGrid) -> _Outlines | None:
-    """The contours that fall on an image, or `None` if any cuts across or between its slices."""
+    """Return the contours that fall on a grid, or `None` if any lies off its slices' planes."""
     depths, (rows, columns) = grid.depths, grid.shape[1:]
     gap = float(np.diff(depths).min()) if len(depths) > 1 else grid.spacing[0]
     to_pixels = np.linalg.pinv(np.column_stack([grid.across, grid.down]))
@@ -102,7 +102,7 @@ def _on_slices(contours: list[tuple[int, Points]], grid: VoxelGrid) -> _Outlines
 
 
 def _filled(polygons: list[Points], shape: tuple[int, ...]) -> Voxels:
-    """Along each row of centres, inside and outside change places wherever an edge crosses it."""
+    """Fill polygons by switching between outside and inside wherever an edge crosses a row."""
     starts = np.concatenate(polygons)
     ends = np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons])
     top, bottom = np.clip(np.ceil(np.sort([starts[:, 1], ends[:, 1]], axis=0)), 0, shape[0])
