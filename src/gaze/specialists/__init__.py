@@ -1,1 +1,1 @@
-"""Outlining and measuring lesions, and searching a volume for small ones."""
+"""Outline and measure lesions, and search a volume for small ones."""

@@ -1,4 +1,4 @@
-"""From what a user names to a segmenter that is ready."""
+"""Load the segmenter that a user names."""
 
 from functools import cache
 from typing import Any
@@ -14,7 +14,7 @@ DEFAULT_SEGMENTER = WeightlessSegmenter()
 
 
 def load_segmenter(given: Segmenter | str | None) -> Segmenter:
-    """One that cannot load raises here, before any episode begins."""
+    """Return a segmenter that is ready, so that any fault shows before an episode begins."""
     if given is None or given == DEFAULT_SEGMENTER.name:
         return DEFAULT_SEGMENTER
     return _named(given) if isinstance(given, str) else _checked(given)
@@ -34,7 +34,7 @@ def _named(name: str) -> Segmenter:
 
 
 class _PluggedIn:
-    """A user's class. A worker process is sent its name, and loads its own."""
+    """Wrap a user's class, so that a worker process is sent only its name and loads its own."""
 
     def __init__(self, reference: str) -> None:
         kind, self._reference = import_named(reference)
@@ -44,7 +44,7 @@ class _PluggedIn:
             self._segmenter = _checked(kind())
         except GazeError:
             raise
-        except Exception as error:  # the user's code may raise anything
+        except Exception as error:  # The user's code may raise anything.
             cause = f"{type(error).__name__}: {error}"
             raise InputError(f"The segmenter {reference} cannot load. {cause}") from error
         self.name = self._segmenter.name

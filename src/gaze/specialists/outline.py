@@ -1,4 +1,4 @@
-"""A numbered outline, and what is measured of it."""
+"""Measure an outline, and look for signs that it is wrong."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from gaze.core.geometry import PixelRect, Point
 from gaze.core.mask import Mask, Voxels, largest_slice
 from gaze.core.space import Block
 from gaze.scans.window import Pixels
-from gaze.specialists.blocks import around, ends, grey
+from gaze.specialists.blocks import around, ends, grey, rect_of
 from gaze.specialists.protocol import Hints
 from gaze.specialists.slices import Slices
 
@@ -21,9 +21,8 @@ class Outline:
     stack: Slices
     hints: Hints
     block: Block
-    """The smallest that holds it."""
     voxels: Voxels
-    """Those of the block."""
+    """These are the voxels of `block`, the smallest part of the stack that holds the outline."""
 
     @property
     def image(self) -> int:
@@ -31,14 +30,13 @@ class Outline:
 
     @property
     def largest(self) -> int:
-        """The slice on which it has the most area. Of several, the middle one."""
+        """Return the slice on which it has the most area or, of several, the middle one."""
         return int(self.block[0].start + (largest_slice(self.voxels) or 0))
 
     @property
     def footprint(self) -> PixelRect:
-        """The box that holds it on every slice."""
-        _, rows, columns = self.block
-        return columns.start, rows.start, columns.stop, rows.stop
+        """Return the box that holds it on every slice."""
+        return rect_of(self.block)
 
     @property
     def finding(self) -> Finding:
@@ -49,27 +47,21 @@ class Outline:
         place = image, plane, first + self.largest, frame
         return Finding(Location(self.footprint, *place, slices, mask=self.mask))
 
-    def on(self, index: int) -> Voxels:
-        pixels: Voxels = self.voxels[index - self.block[0].start]
-        return pixels
-
     def box(self, index: int) -> PixelRect:
-        x, y, width, height = cv2.boundingRect(self.on(index).astype(np.uint8))
+        x, y, width, height = cv2.boundingRect(self._picture(index))
         x, y = x + self.block[2].start, y + self.block[1].start
         return x, y, x + width, y + height
 
     def long_axis(self, index: int, spacing: Point = (1.0, 1.0)) -> float:
-        """The greatest distance on a slice between the middles of two outermost pixel edges."""
-        rims = cv2.findContours(
-            self.on(index).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-        )[0]
+        """Return the greatest distance on a slice between the middles of two outer pixel edges."""
+        rims = cv2.findContours(self._picture(index), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         hull = cv2.convexHull(np.vstack(rims))
         edges = (hull + np.array([(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)])).reshape(-1, 2)
         edges *= spacing
         return float(np.linalg.norm(edges[:, None] - edges, axis=2).max())
 
     def leaks(self) -> list[str]:
-        """Each sign that the outline has run into other tissue."""
+        """Describe each sign that the outline has run into other tissue."""
         signs, areas = [], self.voxels.sum(axis=(1, 2))
         if (box := self.hints.box) and not self.hints.include:
             low, high = (each[:0:-1] for each in ends(self.block))
@@ -84,20 +76,18 @@ class Outline:
         return signs
 
     def open_sides(self) -> list[str]:
-        """The sides of the hinted box past which its signal goes on, on the boxed slice."""
+        """Return the sides of the hinted box beyond which the boxed slice looks like the lesion."""
         from scipy import ndimage
 
         box, index = self.hints.box, self.hints.slice
         if box is None or not self.block[0].start <= index < self.block[0].stop:
             return []
-        (x1, y1, x2, y2), (low, high) = box, ends(self.block)
+        x1, y1, x2, y2 = box
         band = max(2, min(x2 - x1, y2 - y1) // 16)
-        low[0] = high[0] = index
-        margin = np.array([0, 2, 2]) * band
-        block = around(low - margin, high + margin, self.stack.shape)
-        start, end = ends(block)
-        inside = np.pad(self.on(index), np.transpose([low - start, end - high])[1:])
-        away, values = ndimage.distance_transform_edt(~inside), grey(self.stack.read(block))[0]
+        (slices, rows, columns), padded = self._with_margin(2 * band)
+        inside = padded[index - slices.start]
+        values = grey(self.stack.read((slice(index, index + 1), rows, columns)))[0]
+        away = ndimage.distance_transform_edt(~inside)
         # The pixels next to the rim are blurred with it, so they are left out.
         beside = (away > band / 2) & (away <= 1.5 * band)
         if not (inside.any() and beside.any()):
@@ -106,25 +96,18 @@ class Outline:
         contrast = np.median(values[inside]) - usual
         if abs(contrast) <= 3 * np.median(np.abs(np.diff(values, axis=1))):
             return []
-        rows, columns = np.nonzero(beside & ((values - usual) / contrast > 2 / 3))
-        y, x = rows + start[1], columns + start[2]
+        y, x = np.nonzero(beside & ((values - usual) / contrast > 2 / 3))
+        y, x = y + rows.start, x + columns.start
         past = {"left": x < x1, "right": x >= x2, "top": y < y1, "bottom": y >= y2}
-        lengths = (y2 - y1,) * 2 + (x2 - x1,) * 2
-        return [
-            side
-            for (side, alike), length in zip(past.items(), lengths, strict=True)
-            if alike.sum() / band >= max(2, length / 5)
-        ]
+        lengths = {"left": y2 - y1, "right": y2 - y1, "top": x2 - x1, "bottom": x2 - x1}
+        return [side for side in past if past[side].sum() / band >= max(2, lengths[side] / 5)]
 
     def share_without_edge(self) -> float:
-        """How much of the rim, within the slices, has like values on both sides."""
+        """Return the share of the rim, within the slices, that has like values on both sides."""
         from scipy import ndimage
 
-        low, high = ends(self.block)
-        stride = max(1, int((high - low)[1:].max()) // 128)
-        margin = np.array([0, 4, 4]) * stride
-        block = around(low - margin, high + margin, self.stack.shape)
-        inside = np.pad(self.voxels, np.transpose([low - ends(block)[0], ends(block)[1] - high]))
+        stride = max(1, (max(self.voxels.shape[1:]) - 1) // 128)
+        block, inside = self._with_margin(4 * stride)
         thinned = np.s_[:: max(1, len(inside) // 24), ::stride, ::stride]
         inside, values = inside[thinned], grey(self.stack.read(block)[thinned])
         rim = inside & ndimage.maximum_filter(~inside, (1, 3, 3))
@@ -141,3 +124,14 @@ class Outline:
         steps = np.abs(mean_near_rim(inside) - mean_near_rim(~inside))
         noise = np.median(np.abs(np.diff(values, axis=2))) if values.shape[2] > 1 else 0
         return float(np.mean(steps <= max(np.percentile(steps, 75) / 5, noise / 2)))
+
+    def _picture(self, index: int) -> Pixels:
+        """Return one slice of the block in the type that OpenCV takes."""
+        return np.array(self.voxels[index - self.block[0].start], np.uint8)
+
+    def _with_margin(self, pixels: int) -> tuple[Block, Voxels]:
+        """Return the block widened on each slice, and the outline's voxels in that wider block."""
+        (low, high), margin = ends(self.block), np.array([0, pixels, pixels])
+        block = around(low - margin, high + margin, self.stack.shape)
+        start, end = ends(block)
+        return block, np.pad(self.voxels, np.transpose([low - start, end - high]))

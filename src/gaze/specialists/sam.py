@@ -1,4 +1,4 @@
-"""SAM 2.1 as a segmenter. It sees one slice at a time, in the window that the image opens with.
+"""Use SAM 2.1 as a segmenter. It sees one slice at a time, in the image's opening window.
 
 In a volume, the boxed slice is outlined first. Each further slice is prompted with the box of the
 outline before it, until the model finds something else or nothing.
@@ -68,7 +68,10 @@ class SamSegmenter:
     def _followed(
         self, stack: Slices, hints: Hints, indices: Sequence[int], seed: Pixels
     ) -> dict[int, Pixels]:
-        """SAM outlines something in any box, so the lesion ends where the values stop being its."""
+        """Follow a lesion from slice to slice, and return the logits of each.
+
+        SAM outlines something in any box, so the lesion ends where the values stop resembling it.
+        """
         found, before = dict[int, Pixels](), seed
         values = _grey_levels(stack, hints.slice).mean(axis=2)
         inside = np.median(values[seed > 0])
@@ -126,7 +129,7 @@ def _load(weights: str) -> Any:
             network, report = transformers.Sam2Model.from_pretrained(
                 weights, output_loading_info=True
             )
-    except Exception as error:  # the hub and the readers of weights raise many kinds
+    except Exception as error:  # The hub and the readers of weights raise many kinds.
         reason = shorten(str(error), 200)
         raise InputError(f"The segmenter's weights {weights} cannot be loaded: {reason}") from error
     if report["missing_keys"]:
@@ -135,5 +138,5 @@ def _load(weights: str) -> Any:
 
 
 def _grey_levels(stack: Slices, index: int) -> Pixels:
-    levels = stack.window.apply(stack.read((slice(index, index + 1), slice(None), slice(None)))[0])
+    levels = stack.window.apply(stack.read(np.s_[index : index + 1, :, :])[0])
     return levels if levels.ndim == 3 else np.repeat(levels[..., None], 3, axis=2)

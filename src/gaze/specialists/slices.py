@@ -1,4 +1,4 @@
-"""The slices of one plane as an array, turned as the viewer first shows them."""
+"""Give a segmenter the slices of one plane, turned as the viewer first shows them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,29 +13,29 @@ from gaze.scans.window import Pixels, Window
 
 @dataclass(frozen=True, eq=False)
 class Slices:
-    """The slices that a segmenter works on. They are read only when it asks for them."""
+    """A segmenter works on these slices. They are read only when it asks for them."""
 
     series: Series
     place: Place
-    """The slice that the model pointed at."""
+    """The model pointed at this slice."""
     whole: bool
-    """Whether these are all the slices of that plane, and not just the one."""
+    """If this is set, the stack holds every slice of that plane, and not just the one."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """The numbers of slices, rows and columns. `segment_region` gives one slice."""
+        """Return the numbers of slices, rows and columns. `segment_region` gives one slice."""
         count, rows, columns = self.grid.shape
         return count if self.whole else 1, rows, columns
 
     @cached_property
     def spacing(self) -> tuple[float, float, float]:
-        """The millimetres along each axis. One that the file does not give is taken for a pixel."""
+        """Return the millimetres along each axis. An unknown spacing is taken to be one pixel."""
         across, down = self.pixel_mm or (1.0, 1.0)
         return self._thickness or min(across, down), down, across
 
     @property
     def window(self) -> Window:
-        """The window that the image opens with. Its `apply` gives grey levels from 0 to 255."""
+        """Return the image's opening window. Its `apply` gives grey levels from 0 to 255."""
         return self.series.slice(*self.place[1:]).window
 
     def read(self, block: Block = (slice(None),) * 3) -> Pixels:
@@ -46,12 +46,12 @@ class Slices:
 
     @property
     def grid(self) -> VoxelGrid:
-        """The grid of the whole plane."""
+        """Return the grid of the whole plane."""
         return self.series.plane(self.place.plane).grid
 
     @property
     def first(self) -> int:
-        """The number, in the whole plane, of the first of these slices."""
+        """Return the number, in the whole plane, of the first of these slices."""
         return 0 if self.whole else self.place.slice or 0
 
     @property
@@ -78,7 +78,7 @@ class Slices:
 
     @cached_property
     def _thickness(self) -> float | None:
-        """The mean distance from the slice that was pointed at to its neighbours."""
+        """Return the mean distance from the slice that was pointed at to its neighbours."""
         if self.grid.in_patient and self.grid.shape[0] > 1:
             return float(np.gradient(self.grid.depths)[self.place.slice or 0])
         return self.series.slice_mm

@@ -1,1 +1,1 @@
-"""The default segmenter, which needs no model weights."""
+"""Outline lesions by rules, with no model weights."""

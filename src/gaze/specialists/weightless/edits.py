@@ -1,4 +1,4 @@
-"""Changing a mask where a model says that it is wrong, and nowhere else."""
+"""Change a mask where a model says that it is wrong, and nowhere else."""
 
 import numpy as np
 from scipy import ndimage
@@ -10,15 +10,15 @@ from gaze.specialists.protocol import Hints, Voxel
 from gaze.specialists.slices import Slices
 
 _BAND = 0.2
-"""How far one step of the level can move the rim, in the lesion's radii."""
+"""One step of the level can move the rim by this share of the lesion's radius."""
 _STEP = 0.2
-"""How far it moves the value at the rim, as a share of the lesion's contrast."""
+"""One step moves the threshold at the rim by this share of the lesion's contrast."""
 _SPECK = 0.02
-"""A share of a mask's largest part."""
+"""An island is a speck if it is no more than this share of the mask's largest part."""
 
 
 def corrected(stack: Slices, mask: Voxels, hints: Hints) -> Voxels:
-    """The mask at the hinted level, with each point on the side where it belongs."""
+    """Return the mask at the hinted level, with each point on the side where it belongs."""
     points = np.array([*hints.include, *hints.exclude], np.intp).reshape(-1, 3)
     wrong = mask[tuple(points.T)] != (np.arange(len(points)) < len(hints.include))
     if (found := bounds(mask)) is None or not (hints.level or wrong.any()):
@@ -41,7 +41,7 @@ def corrected(stack: Slices, mask: Voxels, hints: Hints) -> Voxels:
 
 
 def without_specks(mask: Voxels, kept: tuple[Voxel, ...]) -> Voxels:
-    """The mask less the tiny islands that would set its extent, unless they hold a kept voxel."""
+    """Remove the tiny islands that would set a mask's extent, unless they hold a kept voxel."""
     if (block := bounds(mask)) is None:
         return mask
     parts = ndimage.label(mask[block])[0]
@@ -60,10 +60,10 @@ class _Editor:
         beside = ndimage.binary_dilation(mask, iterations=3) & ~mask
         self.inside = float(np.median(values[mask]))
         self.outside = float(np.median(values[beside])) if beside.any() else self.inside
-        self.middle = self._deepest()
+        self.middle = _voxel(np.unravel_index(self._distance(~mask).argmax(), mask.shape))
 
     def move_rim(self, level: int) -> None:
-        """By at least a pixel for each step, and further through tissue that passes the level."""
+        """Move the rim a pixel for each step, and further through tissue that suits the level."""
         if not level:
             return
         likeness = (self.values - self.outside) / ((self.inside - self.outside) or np.inf)
@@ -76,19 +76,21 @@ class _Editor:
         self.mask = grown if level > 0 else ~grown
 
     def include(self, point: Voxel) -> None:
-        """Add the like tissue that is joined to the point or, if that has no end, a ball."""
+        """Add the similar tissue that is joined to the point or, if that has no edge, a ball."""
         if self.mask[point]:
             return
-        away, value = self._from(point), self.values[point]
+        away, value = self._away_from(point), self.values[point]
         reach = max(self.radius, 3 * self.spacing[1:].max())
         alike = np.abs(self.values - value) <= abs(value - self.outside) / 2
-        added = _part_at(alike & ~self.mask & (away <= reach), point)
-        if added.sum() > (~self.mask & (away <= reach)).sum() / 2:
+        within_reach = ~self.mask & (away <= reach)
+        parts = ndimage.label(alike & within_reach)[0]
+        added = (parts > 0) & (parts == parts[point])
+        if added.sum() > within_reach.sum() / 2:
             added &= away <= reach / 4
         self.mask |= added | (away <= reach / 8)
 
     def exclude(self, point: Voxel, kept: list[Voxel]) -> None:
-        """Take away the point's lobe, cut at its neck or, if it has none, the point's side."""
+        """Cut off the point's lobe at its neck or, if there is no neck, remove the point's side."""
         if not self.mask[point]:
             return
         depth, dropped = self._distance(~self.mask), None
@@ -103,32 +105,23 @@ class _Editor:
                 dropped = owners == owners[point]
                 break
         if dropped is None:
-            core = [self._from(each) - 0.7 * self._from(each)[point] for each in anchors]
-            dropped = self._from(point) <= np.min(core, axis=0)
+            core = [self._away_from(each) - 0.7 * self._away_from(each)[point] for each in anchors]
+            dropped = self._away_from(point) <= np.min(core, axis=0)
         self.mask &= ~dropped
         parts = ndimage.label(self.mask)[0]
-        # What hung on the lesion only by the part that is gone goes too.
+        # Also remove whatever was joined to the lesion only through the dropped part.
         touching = np.unique(parts[ndimage.binary_dilation(dropped & (depth > 0))])
         self.mask &= ~np.isin(parts, np.setdiff1d(touching, [parts[each] for each in anchors]))
-
-    def _deepest(self) -> Voxel:
-        return _voxel(np.unravel_index(self._distance(~self.mask).argmax(), self.mask.shape))
 
     def _distance(self, to: Voxels) -> Pixels:
         distance: Pixels = ndimage.distance_transform_edt(~to, self.spacing)
         return distance
 
-    def _from(self, point: Voxel) -> Pixels:
+    def _away_from(self, point: Voxel) -> Pixels:
         axes = np.indices(self.mask.shape, sparse=True)
         z, y, x = ((axes[a] - point[a]) * self.spacing[a] for a in range(3))
         distance: Pixels = np.sqrt(z * z + y * y + x * x)
         return distance
-
-
-def _part_at(voxels: Voxels, point: Voxel) -> Voxels:
-    parts = ndimage.label(voxels)[0]
-    part: Voxels = voxels & (parts == parts[point])
-    return part
 
 
 def _voxel(at: Pixels | tuple[np.intp, ...]) -> Voxel:

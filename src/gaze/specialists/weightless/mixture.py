@@ -1,4 +1,4 @@
-"""Outlining a lesion through a volume from its box on one slice, with no weights or randomness.
+"""Outline a lesion through a volume from its box on one slice, with no weights or randomness.
 
 Each voxel is lesion or surroundings, and three things say which, as log odds that are added:
 
@@ -23,29 +23,30 @@ from scipy.special import expit
 from gaze.core.geometry import PixelRect
 from gaze.core.mask import Voxels, bounds
 from gaze.scans.window import Pixels
-from gaze.specialists.blocks import around, ends, grey, scaled_to
+from gaze.specialists.blocks import around, ends, faces, grey, scaled_to
 from gaze.specialists.slices import Slices
 
 _SAMPLES, _FLAT_SAMPLES = 44, 96
-"""The most across a lesion, in a volume and on one slice. A larger one is averaged down."""
+"""A lesion is averaged down to this many samples across, in a volume and on one slice."""
 _REACH = (2.4, 1.6, 1.6)
-"""How far from its middle a lesion is sought, in its radii: through the slices, and within them."""
+"""A lesion is sought this many radii from its middle, through the slices and within them."""
 _SMALL_MM = 8
 _BINS, _ROUNDS = 32, 6
 
 
 @dataclass(frozen=True)
 class _Kind:
+    """A kind of lesion sets the weight, in log odds, of each sort of evidence."""
+
     inside: float
-    """The log odds of lesion deep within the ellipsoid."""
+    """A voxel deep within the ellipsoid starts with these odds."""
     slope: float
-    """How much they fall with each radius beyond it."""
+    """They fall by this much with each radius beyond it."""
     values: float
-    """The most that a voxel's value can add or take."""
     neighbours: float
-    """The most that its neighbours can."""
+    """A voxel's value, and its neighbours, can add or take at most this much."""
     neighbourhood: float
-    """Their distance, in radii."""
+    """Its neighbours lie this many radii away."""
 
 
 _SOLID = _Kind(inside=2, slope=5, values=3.5, neighbours=2, neighbourhood=0.07)
@@ -56,18 +57,22 @@ _BRANCHING = _Kind(inside=-0.5, slope=3, values=5, neighbours=1, neighbourhood=0
 def outline_through(
     stack: Slices, index: int, box: PixelRect, slices: tuple[int, int] | None
 ) -> Voxels:
-    """The lesion in a box on slice `index`. `slices` are its first and last, if they are known."""
+    """Outline the lesion in a box on slice `index`. `slices` are its first and last, if known."""
     box = _Samples(stack, index, box, (index, index)).trimmed_box()
     kind = _Samples(stack, index, box, (index, index)).kind()
     samples = _Samples(stack, index, box, slices)
     whole = np.zeros(stack.shape, np.bool_)
-    if not samples.even:
+    if not samples.is_only_noise:
         whole[samples.block] = scaled_to(samples.odds(kind), whole[samples.block].shape) > 0
     return whole
 
 
 class _Samples:
-    """A box's surroundings. Distances are in millimetres from the middle of the box."""
+    """Samples cover a box's surroundings. Distances are in millimetres from its middle.
+
+    `seed` is the boxed slice. `square` and `round` give each pixel's distance from the middle, and
+    are 1 on the box and on the ellipse that fills it.
+    """
 
     def __init__(
         self, stack: Slices, index: int, box: PixelRect, slices: tuple[int, int] | None
@@ -80,7 +85,7 @@ class _Samples:
         reach = radii * _REACH / spacing + (1, 2, 2)
         low, high = middle - reach, middle + reach
         self.known: tuple[float, float] | None = None
-        """The lesion's middle and radius through the slices."""
+        """If its slices are given, they fix the lesion's middle and radius through the stack."""
         if slices:
             low[0], high[0] = min(slices[0], index), max(slices[1], index)
             centre, count = sum(slices) / 2 - index, slices[1] - slices[0] + 1
@@ -99,8 +104,7 @@ class _Samples:
         self.square, self.round = np.maximum(y[:, None], x), np.hypot(y[:, None], x)
         self.boxed, self.beside = self.square <= 1, (self.square > 1) & (self.square < _REACH[1])
         noise = np.diff(values, axis=2).std() / np.sqrt(2) if values.shape[2] > 1 else 0
-        self.even = values.std() <= 1.02 * noise
-        """Whether there is nothing here but noise."""
+        self.is_only_noise = values.std() <= 1.02 * noise
         # Padding would hide how common the other values outside the box are.
         self.scanned = values > values.min()
         here = self.scanned[self.seed]
@@ -112,13 +116,13 @@ class _Samples:
         self.bins = levels.clip(0, _BINS - 1).astype(np.intp)
 
     def trimmed_box(self) -> PixelRect:
-        """The box without any margin whose values are plainly those of its surroundings."""
+        """Return the box without any margin whose values are plainly those of its surroundings."""
         lesion, beside = self._first_histograms()
         by_value = np.log((lesion + 1e-3) / (beside + 1e-3)).clip(-2, 2)[self.bins]
         possible = (self._blurred(by_value, 0.04) > -0.1) & self.boxed & self.scanned
         if (block := bounds(self._joined_to_the_box(possible))) is None:
             return self.box
-        low, high = (self.start + each * self.stride for each in np.add(ends(block), [[0], [1]]))
+        low, high = self.start + faces(block) * self.stride
         box = np.array(self.box)
         inwards = (np.r_[low[:0:-1], high[:0:-1]] - box) * (1, 1, -1, -1)
         sides = np.tile(box[2:] - box[:2], 2)
@@ -141,7 +145,7 @@ class _Samples:
         return _BRANCHING if sharper > 1.2 and np.mean(apart > 0.08 * self.radius) > 0.4 else _SOLID
 
     def odds(self, kind: _Kind) -> Pixels:
-        """Each sample's log odds."""
+        """Return each sample's log odds of being lesion."""
         seed, bins, scanned = self.seed, self.bins, self.scanned
         lesion, beside = self._first_histograms()
         rest = beside
@@ -162,7 +166,7 @@ class _Samples:
                 break
             weights = share * found
             here = share[seed] * self.boxed
-            # The boxed slice keeps a say, so that the classes cannot drift from what was meant.
+            # The boxed slice always counts, so that the classes cannot drift from what was meant.
             lesion = (_histogram(bins[seed], here) + _histogram(bins, weights)) / 2
             rest = (
                 beside
@@ -180,7 +184,7 @@ class _Samples:
         return _histogram(bins, np.maximum(1 - self.round**2, 0)), _histogram(bins, beside)
 
     def _extent(self, weights: Pixels) -> tuple[float, float]:
-        """The middle and radius of an ellipsoid that spreads as far, drawn towards a ball."""
+        """Fit the ellipsoid's middle and depth to the weights, with a pull towards a ball."""
         areas, depths = weights.sum(axis=(1, 2)), self.depths.ravel()
         middle = np.average(depths, weights=areas)
         variance = np.average((depths - middle) ** 2, weights=areas) + self.step[0] ** 2 / 12

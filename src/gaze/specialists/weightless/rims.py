@@ -1,4 +1,4 @@
-"""Outlining one structure from a rough box or a point, with no model weights and no randomness.
+"""Outline one structure from a rough box or a point, with no model weights and no randomness.
 
 No single rule finds every boundary, so many outlines are proposed and then compared.
 
@@ -28,26 +28,25 @@ from gaze.scans.pixels import resized
 from gaze.scans.window import Pixels
 
 _SIDE = 128
-"""Pixels along each side of a patch."""
 _REACH = 3.2
-"""How many box widths a patch spans."""
+"""A patch is `_SIDE` pixels wide, and spans `_REACH` widths of its box."""
 _MOST_SAMPLES = 640
-"""Along each axis. Wider surroundings are read at a stride, which bounds the cost."""
+"""Surroundings that are wider than this are read at a stride, which bounds the cost."""
 _CORE = np.s_[24:-24, 24:-24]
 _VERTICES = 48
 _ANGLES = np.arange(_VERTICES) * 2 * np.pi / _VERTICES
 _RAYS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1).astype(np.float32)
 _RADII = np.geomspace(5, 52, 56, dtype=np.float32)
 _CENTRES = np.array([(x, y) for x in (-0.28, 0, 0.28) for y in (-0.28, 0, 0.28)])
-"""Where paths are sought, in box widths from the box's middle."""
+"""Paths are sought around these centres, given in box widths from the box's middle."""
 _CLEAR = 1.25
-"""How many times steeper than the texture around it a boundary is. White noise gives about 1."""
+"""A boundary is this many times steeper than the texture around it. White noise gives about 1."""
 
 
 def outline_near(
     values: Pixels, box: PixelRect, spacing: Point, inside: Point | None = None
 ) -> tuple[Voxels | None, float]:
-    """The structure that a box most likely means, if its boundary is clear, and how clear it is."""
+    """Return the structure that a box most likely means, if its rim is clear, and its clarity."""
     patch = _Patch(values, np.array(box, float), spacing)
     shapes = patch.proposals(_CENTRES, inside)
     if not len(shapes):
@@ -63,7 +62,7 @@ def outline_near(
 
 
 def box_around(values: Pixels, point: Point, span: float, spacing: Point) -> PixelRect | None:
-    """The box of the structure at a point. Its size is sought from a 32nd to a half of `span`."""
+    """Return the box of the structure at a point, trying sizes from a 32nd to half of `span`."""
     boxes, scores = [], []
     for share in (32, 16, 8, 4, 2):
         half = np.maximum(span / share / np.array(spacing), 8) / 2
@@ -83,7 +82,7 @@ def box_around(values: Pixels, point: Point, span: float, spacing: Point) -> Pix
 
 
 class _Patch:
-    """A box's surroundings. *Shapes* are clockwise polygons on the patch's pixel centres."""
+    """A patch holds a box's surroundings. *Shapes* are clockwise polygons on its pixel centres."""
 
     def __init__(self, values: Pixels, box: Pixels, spacing: Point) -> None:
         self.box = box
@@ -101,7 +100,7 @@ class _Patch:
         self.grey = _ranked(self.linear)
         gradient = _gradient(self.grey)
         steepness = np.linalg.norm(gradient, axis=2)
-        # Saturated, so that one very strong edge cannot make up for missing ones.
+        # Edges saturate, so that one very strong edge cannot make up for missing ones.
         ceiling = steepness + 0.5 * steepness[_CORE].mean() + np.float32(1e-6)
         self.edges, self.busy = gradient / ceiling[..., None], steepness / ceiling
 
@@ -119,7 +118,7 @@ class _Patch:
         return np.hstack([(corner + 0.5) * self.step + self.origin for corner in corners])
 
     def merit(self, shapes: Pixels) -> Pixels:
-        """How much each shape looks like the boundary of one thing."""
+        """Score how much each shape looks like the boundary of one thing."""
         normals, weights = _normals(shapes)
         edges = _at(self.edges, shapes)
         falling = -(edges * normals).sum(axis=2)
@@ -131,13 +130,13 @@ class _Patch:
             9 * (np.abs(falling) * weights).sum(axis=1)
             - 5 * (crossing * weights).sum(axis=1)
             + 3 * np.abs(brighter)
-            + 0.7 * np.sign(brighter)  # of two rims, a lesion's is more often the bright one's
+            + 0.7 * np.sign(brighter)  # A lesion is more often bright than dark.
             - 3 * _at(self.busy, interior).mean(axis=1)
         )
         return merit
 
     def clarity(self, shapes: Pixels) -> Pixels:
-        """The median slope across each shape, in units of the median slope in the patch."""
+        """Return the median slope across each shape, in units of the median slope in the patch."""
         gradient = _gradient(self.linear)
         slopes = np.linalg.norm(gradient[_CORE], axis=2)
         known = resized(self.known, (_SIDE, _SIDE))[_CORE] > 0
@@ -189,7 +188,7 @@ class _Patch:
 def _surroundings(
     values: Pixels, origin: Pixels, stride: Pixels, count: Pixels
 ) -> tuple[Pixels, Pixels]:
-    """One channel of samples, and which of them lie in the image and are finite."""
+    """Return one channel of samples, and which of them lie in the image and are finite."""
     columns, rows = (origin[a] + stride[a] // 2 + stride[a] * np.arange(count[a]) for a in (0, 1))
     ys, xs = rows.clip(0, values.shape[0] - 1), columns.clip(0, values.shape[1] - 1)
     samples = np.atleast_3d(values[np.ix_(ys, xs)]).astype(np.float64)
@@ -204,7 +203,7 @@ def _surroundings(
 
 
 def _one_channel(samples: Pixels) -> Pixels:
-    """From -1 to 1 about the median. Colours are laid on the axis along which they differ most."""
+    """Scale samples to ±1 about their median, along the axis on which their colours differ most."""
     samples = samples - np.median(samples[:: 1 + len(samples) // 4096], axis=0)
     samples /= np.abs(samples).max() or 1
     axis = np.linalg.eigh(samples.T @ samples)[1][:, -1]
@@ -213,7 +212,7 @@ def _one_channel(samples: Pixels) -> Pixels:
 
 
 def _ranked(grey: Pixels) -> Pixels:
-    """Mostly ranks. The rest is linear, which keeps a clean edge above the noise beside it."""
+    """Replace values mostly by their ranks. A linear part keeps clean edges above the noise."""
     levels = np.percentile(grey[_CORE], np.linspace(0, 100, 17))
     linear = (levels - levels[0]) / (np.ptp(levels) or 1)
     # A tie is given one rank, or rounding error in a flat region would become an edge.
@@ -223,7 +222,7 @@ def _ranked(grey: Pixels) -> Pixels:
 
 
 def _paths(edges: Pixels, centres: Pixels) -> Pixels:
-    """The best closed path for each centre, each of three sizes, and each kind of edge."""
+    """Return the best closed path for each centre, each of three sizes, and each kind of edge."""
     rays = centres[:, None, None] + _RAYS[:, None] * _RADII[:, None]
     rising = (_at(edges, rays) * _RAYS[:, None]).sum(axis=3)
     straying = [np.maximum(np.abs(np.log(_RADII / radius)) - 0.35, 0) for radius in (10, 18, 30)]
@@ -247,7 +246,7 @@ def _paths(edges: Pixels, centres: Pixels) -> Pixels:
 
 
 def _level_sets(grey: Pixels) -> list[Pixels]:
-    """The outer rims of what is brighter, or darker, than each of a range of levels."""
+    """Return the outer rims of what is brighter, or darker, than each of a range of levels."""
     brush, shapes = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)), []
     for level in np.linspace(0, 1, 16)[1:-1]:
         for mask in (grey > level, grey < level):
@@ -261,7 +260,7 @@ def _level_sets(grey: Pixels) -> list[Pixels]:
 
 
 def _plausibility(boxes: Pixels, rough: Pixels, spacing: Point) -> Pixels:
-    """The log prior of each box: near the rough one, of about its size or less, and compact."""
+    """Return each box's log prior. A likely box is compact, near the rough one and no larger."""
     sizes = np.maximum(boxes[:, 2:] - boxes[:, :2], 0.5)
     growth = np.log(sizes / (rough[2:] - rough[:2]))
     shift = (boxes[:, 2:] + boxes[:, :2] - rough[2:] - rough[:2]) / 2 / sizes
@@ -272,7 +271,7 @@ def _plausibility(boxes: Pixels, rough: Pixels, spacing: Point) -> Pixels:
 
 
 def _elect(boxes: Pixels, scores: Pixels) -> int:
-    """Which box has the highest expected IoU, and among near equals the highest score."""
+    """Choose the box with the highest expected IoU and, among near equals, the highest score."""
     low = np.maximum(boxes[:, None, :2], boxes[:, :2])
     shared = np.maximum(np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - low, 0).prod(axis=2)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
@@ -282,7 +281,7 @@ def _elect(boxes: Pixels, scores: Pixels) -> int:
 
 
 def _nearby(grey: Pixels, mask: Pixels, size: tuple[int, int]) -> tuple[Pixels, Pixels]:
-    """The mean and standard deviation of the masked values around each sample."""
+    """Return the mean and standard deviation of the masked values around each sample."""
     weight = cv2.blur(mask.astype(np.float32), size) + 1e-9
     mean, square = (cv2.blur(power * mask, size) / weight for power in (grey, grey * grey))
     return mean, np.sqrt(np.maximum(square - mean * mean, 0))
@@ -293,7 +292,7 @@ def _gradient(grey: Pixels) -> Pixels:
 
 
 def _normals(shapes: Pixels) -> tuple[Pixels, Pixels]:
-    """Each vertex's outward unit normal, and its share of the perimeter."""
+    """Return each vertex's outward unit normal, and its share of the perimeter."""
     tangents = np.roll(shapes, -1, axis=-2) - np.roll(shapes, 1, axis=-2)
     lengths = np.linalg.norm(tangents, axis=-1) + 1e-6
     normals = tangents[..., ::-1] * (1, -1) / lengths[..., None]
@@ -301,7 +300,7 @@ def _normals(shapes: Pixels) -> tuple[Pixels, Pixels]:
 
 
 def _at(image: Pixels, points: Pixels) -> Pixels:
-    """An image, interpolated at (x, y) points."""
+    """Interpolate an image at (x, y) points."""
     x, y = np.moveaxis(points.reshape(-1, *points.shape[-2:]), -1, 0).astype(np.float32)
     found: Pixels = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return found.reshape(points.shape[:-1] + image.shape[2:])

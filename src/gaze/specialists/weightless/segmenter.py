@@ -1,4 +1,7 @@
-"""The default segmenter. It needs no weights, and the same hints always give the same mask."""
+"""The default segmenter needs no weights, and always gives the same mask for the same hints.
+
+It uses `mixture` in a volume. On one slice it uses `rims`, which does far better from a rough box.
+"""
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from gaze.specialists.protocol import Hints
 from gaze.specialists.slices import Slices
 from gaze.specialists.weightless.rims import box_around, outline_near
 
-_SHARP, _AGREED = 3.5, 0.55
+_SHARP_CLARITY, _AGREEING_IOU = 3.5, 0.55
 
 
 class WeightlessSegmenter:
@@ -39,8 +42,9 @@ def _on_one_slice(stack: Slices, hints: Hints, box: PixelRect) -> Voxels | None:
     if flat is None:
         return None
     found = box_of(flat)
-    if found and clarity < _SHARP and not inside and compute_iou(found, box) >= _AGREED:
-        # The rim confirms the box, but is too faint to improve on it.
+    confirms_box = found and compute_iou(found, box) >= _AGREEING_IOU
+    if confirms_box and clarity < _SHARP_CLARITY and not inside:
+        # The rim is too faint to improve on the box.
         filling = outline_through(stack, 0, box, None)
         return filling if filling.any() else flat[None]
     return flat[None]
@@ -55,5 +59,5 @@ def _box_at_point(stack: Slices, hints: Hints) -> PixelRect | None:
         return small
     x1, y1, x2, y2 = hints.visible or (0, 0, *stack.shape[:0:-1])
     span = max((x2 - x1) * spacing[0], (y2 - y1) * spacing[1])
-    values = stack.read((slice(index, index + 1), slice(None), slice(None)))[0]
+    values = stack.read(np.s_[index : index + 1, :, :])[0]
     return box_around(values, (column + 0.5, row + 0.5), span, spacing)
