@@ -1,25 +1,26 @@
-"""A trace or a run, in the forms that other programs read. Each format has a file."""
+"""Writing a trace or a run in the formats that other programs read."""
 
 from pathlib import Path
 
 from gaze.agent.trace import Trace
 from gaze.core.errors import InputError
 from gaze.core.util.values import Json
-from gaze.exports import chat, coco, masks, sr, table
+from gaze.exports import chat, coco, per_episode, table
 from gaze.exports.destination import write_all
 from gaze.exports.job import Job
-from gaze.exports.selection import episodes_of, model_and_arm, scoring_at_least
-from gaze.runs.run import open_target
+from gaze.exports.selection import scoring_at_least
+from gaze.runs.episodes import StoredEpisode
+from gaze.runs.run import Run, open_target
 
 __all__ = ["export"]
 
 _FORMATS = {
     "coco": coco.files,
-    "csv": table.files,
+    "csv": table.episode_files,
     "chat": chat.files,
-    "sr": sr.files,
-    "nifti": masks.nifti_files,
-    "seg": masks.seg_files,
+    "sr": per_episode.sr_files,
+    "nifti": per_episode.nifti_files,
+    "seg": per_episode.seg_files,
 }
 _SUFFIXES = {".json": "coco", ".csv": "csv", ".jsonl": "chat", ".dcm": "sr"}
 _SUFFIXES |= {".nii": "nifti", ".nii.gz": "nifti"}
@@ -53,10 +54,13 @@ def export(
         raise InputError("--metric names the score for --min-score: give that too.")
     if images is not None and not Path(images).is_dir():
         raise InputError(f"--images must be a folder, and {images} is not one.")
-    kept = episodes = episodes_of(opened := open_target(target))
+    opened = open_target(target)
+    kept = episodes = (
+        opened.episodes() if isinstance(opened, Run) else [StoredEpisode.alone(opened)]
+    )
     if min_score is not None:
         metric, kept = scoring_at_least(episodes, min_score, metric)
-    job = Job(kept, Path(out), Path(images) if images else None, *model_and_arm(opened))
+    job = Job(kept, Path(out), Path(images) if images else None, *_model_and_arm(opened))
     written = write_all((table.finding_files if rows == "findings" else _FORMATS[format])(job))
     return {
         "format": format,
@@ -66,3 +70,11 @@ def export(
         "filtered": len(episodes) - len(kept),
         "skipped": job.skipped,
     }
+
+
+def _model_and_arm(opened: Trace | Run) -> tuple[str | None, str | None]:
+    if isinstance(opened, Run):
+        return opened.settings.model, opened.settings.arm
+    start = opened.record.start
+    model = start.settings.model_name if start.settings else None
+    return model, start.case.arm if start.case else None

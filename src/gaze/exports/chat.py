@@ -1,6 +1,6 @@
 """JSON Lines for fine-tuning: each episode's Chat Completions messages, with their pictures.
 
-Replies are kept as the model wrote them, boxes on views and all, as that is what it must learn.
+Replies stay as the model wrote them, with boxes in view pixels, because that is what it must learn.
 """
 
 import json
@@ -11,7 +11,7 @@ from gaze.agent.trace import Trace
 from gaze.agent.trace.events import Event, Message, Nudge, Reply, ToolRan
 from gaze.core.util.values import Json
 from gaze.exports.destination import Files
-from gaze.exports.job import Job
+from gaze.exports.job import Job, answered_trace
 from gaze.runs.episodes import StoredEpisode
 
 _REJECTIONS = (Step.NUDGE, Step.INSIST, Step.LOOK_FIRST)
@@ -20,10 +20,11 @@ _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def files(job: Job) -> Files:
-    yield job.out, job.each_answered(_line)
+    yield job.out, job.each(_line)
 
 
-def _line(episode: StoredEpisode, trace: Trace) -> bytes:
+def _line(episode: StoredEpisode) -> bytes:
+    trace = answered_trace(episode)
     example = {
         "id": episode.row.case.id,
         "repeat": episode.row.repeat,
@@ -35,6 +36,7 @@ def _line(episode: StoredEpisode, trace: Trace) -> bytes:
 
 
 def _messages(trace: Trace) -> list[Json]:
+    """Return the conversation. A reply that was a mistake gets weight 0, so it is not learned."""
     messages: list[Json] = []
     reply: Json = {}
     for event in trace.record.steps:
@@ -44,7 +46,7 @@ def _messages(trace: Trace) -> list[Json]:
         elif _is_mistake(event):
             reply["weight"] = 0
     last = trace.record.all(Reply)[-1]
-    if not last.text.strip():  # the server filed the answer under reasoning
+    if not last.text.strip():  # The server returned the answer as reasoning.
         reply["content"] = last.log.reasoning_content
     return messages
 
@@ -56,7 +58,7 @@ def _is_mistake(event: Event) -> bool:
 
 
 def _portable(message: Json, trace: Trace) -> Json:
-    """A message with its pictures inline, and without the fields that only its server knows."""
+    """Return a message with its pictures inline, and without any server's own fields."""
     kept = {key: value for key, value in message.items() if key in _STANDARD_FIELDS}
     if isinstance(kept["content"], list):
         kept["content"] = [_inline(part, trace) for part in kept["content"]]

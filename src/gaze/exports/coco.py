@@ -1,7 +1,7 @@
 """COCO JSON: the predicted boxes in one data set, and the true ones in another beside it.
 
-An episode with truth is one COCO image, in the run's order, because that is how the metrics count
-it. One without is an image for each slice that has boxes.
+An episode that has true boxes is one COCO image, in the run's order, because that is how the
+metrics count it. Any other episode gets an image for each slice that has a box.
 """
 
 import math
@@ -18,7 +18,7 @@ from gaze.runs.episodes import StoredEpisode
 from gaze.scoring.written_boxes import written_place
 from gaze.version import __version__
 
-_OPENING = Place()
+_FIRST_IMAGE = Place()
 
 
 @dataclass
@@ -59,7 +59,7 @@ def files(job: Job) -> Files:
 
 def _add_scored(episode: StoredEpisode, predicted: _DataSet, true: _DataSet) -> None:
     case = episode.row.case
-    image = _add_image(predicted, episode, _OPENING, case.size)
+    image = _add_image(predicted, episode, _FIRST_IMAGE, case.size)
     if len(case.images) > 1:
         image["file_names"] = case.images
     true.images.append(image)
@@ -68,7 +68,7 @@ def _add_scored(episode: StoredEpisode, predicted: _DataSet, true: _DataSet) -> 
     for finding in case.findings:
         place = written_place(finding.location) or {}
         slices = {name: value for name, value in place.items() if value is not None}
-        true.add_box(image, finding.box, **(_named(finding.place) if place else {}) | slices)
+        true.add_box(image, finding.box, **(_place_fields(finding.place) if place else {}) | slices)
     if episode.row.prediction is None and not case.boxes:
         # The metrics count a failure on a normal image as one miss. Nothing can hit this box.
         true.add_box(image, (0, 0, 0, 0), stands_for_failure=True)
@@ -77,40 +77,39 @@ def _add_scored(episode: StoredEpisode, predicted: _DataSet, true: _DataSet) -> 
 def _add_by_slice(episode: StoredEpisode, predicted: _DataSet) -> None:
     images: dict[Place, Json] = {}
     for finding, facts in _findings(episode):
-        if (place := finding.place or _OPENING) not in images:
-            size = episode.row.case.size if place == _OPENING else _size_of(place, episode)
+        if (place := finding.place or _FIRST_IMAGE) not in images:
+            size = episode.row.case.size if place == _FIRST_IMAGE else _size_of(place, episode)
             images[place] = _add_image(predicted, episode, place, size)
         predicted.add_box(images[place], finding.box, **facts)
     if not images and episode.row.case.images:
-        _add_image(predicted, episode, _OPENING, episode.row.case.size)
+        _add_image(predicted, episode, _FIRST_IMAGE, episode.row.case.size)
 
 
 def _add_image(into: _DataSet, episode: StoredEpisode, place: Place, size: Size | None) -> Json:
     row, (width, height) = episode.row, size or (0, 0)
     paths = row.case.images
-    if (
-        place != _OPENING and episode.source is not None
-    ):  # a folder of several series is one path of a case, and several images
+    # A folder of several series is one path in a case, but several images in its trace.
+    if place != _FIRST_IMAGE and episode.source is not None:
         paths = [each.path or "" for each in episode.trace().record.start.images]
     name = paths[min(place.image, len(paths) - 1)] if paths else ""
     image = {"id": len(into.images) + 1, "file_name": name, "width": width, "height": height}
-    into.images.append(image | {"case": row.case.id, "repeat": row.repeat} | _named(place))
+    into.images.append(image | {"case": row.case.id, "repeat": row.repeat} | _place_fields(place))
     return into.images[-1]
 
 
 def _findings(episode: StoredEpisode) -> list[tuple[Finding, Json]]:
-    """Each finding, with the score that the metrics give it and what else is known of it."""
+    """Return each finding with its annotation's fields, scored as the metrics score it."""
     if (said := episode.row.prediction) is None:
         return []
     findings = []
     for finding, score in zip(said.findings, said.scores or repeat(1.0), strict=False):
-        facts = {"score": score if math.isfinite(score) else 1.0} | _named(finding.place)
+        facts = {"score": score if math.isfinite(score) else 1.0} | _place_fields(finding.place)
         label = {} if finding.label is None else {"label": finding.label}
-        findings.append((finding, facts | label | _in_3d(finding)))
+        findings.append((finding, facts | label | _volume_fields(finding)))
     return findings
 
 
-def _in_3d(finding: Finding) -> Json:
+def _volume_fields(finding: Finding) -> Json:
     if finding.extent is None:
         return {}
     extent = asdict(finding.extent)
@@ -118,11 +117,12 @@ def _in_3d(finding: Finding) -> Json:
     return facts | {"extent": extent, "volume_ml": finding.mask and finding.mask.volume_ml}
 
 
-def _named(place: Place | None) -> Json:
-    return {name: v for name, v in (place or _OPENING)._asdict().items() if v is not None}
+def _place_fields(place: Place | None) -> Json:
+    return {name: v for name, v in (place or _FIRST_IMAGE)._asdict().items() if v is not None}
 
 
 def _size_of(place: Place, episode: StoredEpisode) -> Size | None:
+    """Return the size of a slice, which only the views in a trace record."""
     if episode.source is None:
         return None
     grids = (panel.grid for view in episode.trace().views for panel in view.panels)

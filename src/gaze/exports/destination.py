@@ -1,4 +1,4 @@
-"""Writing an export: all of its files or none, and never over the evidence that it came from."""
+"""Writing all the files of an export or none, and never over a scan, a trace or a run."""
 
 import gzip
 import re
@@ -14,31 +14,26 @@ from gaze.runs.run import Run
 from gaze.scans.readers.checks import format_of
 
 Files: TypeAlias = Iterable[tuple[Path, Iterable[bytes]]]
-"""Each file's path and its pieces, which are made as they are written."""
+"""The path of each file and the pieces of its content, which are made as they are written."""
 
 MADE_BY = "Made by GAZE"
-"""In the header of a picture or a mask, which could otherwise be taken for a scan."""
+"""Exported pictures and masks have this in their header, so that none is taken for a scan."""
 _RUN_OWNS = (
     *("traces", "truth", "settings.json", "cases.jsonl", "results.jsonl", "summary.json"),
-    *(
-        "judgements.jsonl",
-        "matching.json",
-        "predictions.jsonl",
-        "masks",
-        "truth_changes.json",
-        ".lock",
-    ),
+    *("judgements.jsonl", "matching.json", "predictions.jsonl", "truth_changes.json"),
+    *("masks", ".lock"),
 )
 _TRACE = re.compile(rb'"format": ?"gaze-trace"')
 _REPORT_CLASS = b"1.2.840.10008.5.1.4.1.1.88."
 
 
 def write_all(files: Files) -> list[Path]:
-    """Every file is written under a temporary name, and takes its own once all are whole."""
+    """Write each file under a temporary name, and rename them once all are complete."""
     staged: dict[Path, Path] = {}
     with ExitStack() as undo:
         for path, pieces in files:
-            _check_replaceable(path)
+            if kind := _protected_kind(path):
+                raise InputError(f"{path} is {kind}. Choose another --out.")
             real = path.resolve()
             for folder in reversed([each for each in real.parents if not each.exists()]):
                 folder.mkdir()
@@ -58,12 +53,8 @@ def write_all(files: Files) -> list[Path]:
     return list(staged)
 
 
-def _check_replaceable(path: Path) -> None:
-    if kind := _what_is_at(path):
-        raise InputError(f"{path} is {kind}. Choose another --out.")
-
-
-def _what_is_at(path: Path) -> str | None:
+def _protected_kind(path: Path) -> str | None:
+    """Say what is at a path if it must not be replaced, or else return `None`."""
     real = path.resolve()
     if any(
         each.name.lower() in _RUN_OWNS and _is_run(each.parent) for each in (real, *real.parents)
@@ -87,6 +78,6 @@ def _what_is_at(path: Path) -> str | None:
 def _is_run(folder: Path) -> bool:
     try:
         Run.open(folder)
-    except InputError:  # its settings may be damaged, or of a newer format
+    except InputError:  # A run's settings may be damaged, or of a newer format.
         return (folder / "settings.json").exists() and (folder / "traces").is_dir()
     return True

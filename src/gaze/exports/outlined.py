@@ -1,47 +1,42 @@
 """The outlines that an episode's findings cite, with their scan opened again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from gaze.core.config import ImageProcessingConfig, get_config
-from gaze.core.errors import InputError
 from gaze.core.findings import Finding
 from gaze.core.mask import Voxels
+from gaze.core.space import VoxelGrid
 from gaze.core.types import Display
-from gaze.exports.job import UnsuitableError, answered_trace
+from gaze.exports.job import Job, UnsuitableError, answer_of, answered_trace
 from gaze.runs.episodes import StoredEpisode
-from gaze.viewer.inputs import ImageInput, load_images, reopen_images
+from gaze.viewer.inputs import ImageInput, load_images
 
 
 @dataclass(frozen=True)
 class Outlined:
-    """An episode's outlines, and the image that the first of them is on."""
+    """The findings that have a mask, by their numbers, and the image of the first of them."""
 
-    findings: Sequence[tuple[int, Finding]]
-    """Those that have a mask, by number."""
+    findings: Mapping[int, Finding]
     image: ImageInput
     config: ImageProcessingConfig
 
-    def voxels(self, finding: Finding) -> Voxels:
-        assert self.image.source is not None
-        assert finding.mask is not None
-        return finding.mask.on(self.image.source.grid)
+    def masks_on(self, grid: VoxelGrid) -> Iterator[Voxels]:
+        return (each.mask.on(grid) for each in self.findings.values() if each.mask)
 
 
-def outlined_in(episode: StoredEpisode, folder: Path | None) -> Outlined:
-    case, said = episode.row.case, episode.row.prediction
-    if said is None:
-        raise UnsuitableError(f"it has no answer ({episode.row.cause})")
-    findings = [(number, each) for number, each in enumerate(said.findings, 1) if each.mask]
-    if said.mask is not None:
+def outlined_in(job: Job, episode: StoredEpisode) -> Outlined:
+    case, answer = episode.row.case, answer_of(episode)
+    findings = {number: each for number, each in enumerate(answer.findings, 1) if each.mask}
+    if answer.mask is not None:
         raise UnsuitableError("its mask is another system's file already")
-    if said.findings and not findings:
+    if answer.findings and not findings:
         raise UnsuitableError("none of its findings cites an outline")
     if not case.images:
         raise UnsuitableError("it has no scan")
-    at = next((each.place.image for _, each in findings if each.place), 0)
-    if episode.source is None:
+    at = next((each.place.image for each in findings.values() if each.place), 0)
+    if episode.source is None:  # With no trace, only the case says where the images are.
         config, paths = get_config().image, [Path(each).resolve() for each in case.images]
         images = load_images(paths, case.labels or None, config, Display())
         return Outlined(findings, images[at], config)
@@ -50,8 +45,4 @@ def outlined_in(episode: StoredEpisode, folder: Path | None) -> Outlined:
     config, described = start.settings.image_config, start.images[at]
     if described.path is None:
         raise UnsuitableError("its scan is not a file")
-    found = reopen_images([described], folder, config, Display())
-    if found is None:
-        advice = "Name its new folder with --images."
-        raise InputError(f"A scan has moved from {described.path}. {advice}")
-    return Outlined(findings, found[0], config)
+    return Outlined(findings, job.reopen([described], config)[0], config)

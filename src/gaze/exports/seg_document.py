@@ -4,7 +4,6 @@ highdicom refuses much that real files hold, so it is shown a plain single-frame
 each slice. The references are then pointed at the real instances and frames.
 """
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 
@@ -17,10 +16,10 @@ from pydicom.uid import SecondaryCaptureImageStorage
 from pydicom.valuerep import DSfloat
 
 from gaze.exports.destination import MADE_BY
-from gaze.exports.job import UnsuitableError
-from gaze.exports.outlined import Outlined
-from gaze.exports.sr_document import checked_headers, reference_to
-from gaze.exports.stored import Scan, scan_of
+from gaze.exports.dicom import Scan, checked_headers, encoded, new_series, scans_of, stand_in_for
+from gaze.exports.job import Job, UnsuitableError
+from gaze.exports.outlined import outlined_in
+from gaze.runs.episodes import StoredEpisode
 from gaze.scans.readers.dicom_tags import Frame
 from gaze.version import __version__
 
@@ -31,17 +30,19 @@ _NOT_IN_A_LABEL = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")
 _LABEL_BYTES = 64
 
 
-def encoded_segmentation(outlined: Outlined, model: str | None) -> bytes:
-    if (scan := scan_of(outlined.image, outlined.config)) is None:
+def encoded_segmentation(job: Job, episode: StoredEpisode) -> bytes:
+    outlined = outlined_in(job, episode)
+    image, findings = outlined.image, outlined.findings
+    scan = scans_of([image], outlined.config)[0] if image.source and image.source.modality else None
+    if scan is None:
         raise UnsuitableError("its scan is not a DICOM file; --format nifti takes any")
-    header = checked_headers([scan])[0]
-    masks = [outlined.voxels(finding) for _, finding in outlined.findings]
-    masks = masks or [np.zeros(scan.source.voxels.shape[1:4], bool)]
+    header, grid = checked_headers([scan])[0], scan.series.grid
+    masks = list(outlined.masks_on(grid)) or [np.zeros(grid.shape, bool)]
     used = np.flatnonzero(np.any([mask.any(axis=(1, 2)) for mask in masks], axis=0))
     span = slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
-    time = next((each.place.frame or 0 for _, each in outlined.findings if each.place), 0)
+    time = next((each.place.frame or 0 for each in findings.values() if each.place), 0)
     frames = {UID(): frame for frame in scan.layout[time][span]}
-    names = [f"{n}: {each.label or 'finding'}" for n, each in outlined.findings] or ["No finding"]
+    names = [f"{n}: {each.label or 'finding'}" for n, each in findings.items()] or ["No finding"]
     algorithm = AlgorithmIdentificationSequence("GAZE", _AI, __version__)
     document = seg.Segmentation(
         source_images=[_plain_image(uid, frame, scan) for uid, frame in frames.items()],
@@ -51,34 +52,23 @@ def encoded_segmentation(outlined: Outlined, model: str | None) -> bytes:
             seg.SegmentDescription(at, _label(name), _ABNORMAL, _LESION, "AUTOMATIC", algorithm)
             for at, name in enumerate(names, 1)
         ],
-        series_instance_uid=UID(),
-        series_number=9001,
-        sop_instance_uid=UID(),
-        instance_number=1,
-        manufacturer="GAZE",
-        manufacturer_model_name=_label(model or "GAZE"),
+        manufacturer_model_name=_label(job.model or "GAZE"),
         software_versions=__version__,
         device_serial_number="none",
-        series_description="GAZE: unverified, not for clinical use",
         omit_empty_frames=bool(used.size),
+        **new_series(9001),
     )
-    _point_at(frames, document)
-    document.SpecificCharacterSet = "ISO_IR 192"
-    document.copy_patient_and_study_information(header)
+    _restore_references(document, frames)
     document.file_meta.ImplementationVersionName = MADE_BY
-    document.save_as(encoded := io.BytesIO(), enforce_file_format=True)
-    return encoded.getvalue()
+    return encoded(document, header)
 
 
 def _plain_image(uid: str, frame: Frame, scan: Scan) -> Dataset:
-    header, grid = frame.file.header, scan.source.position
-    image = reference_to(header)
-    image.SOPClassUID, image.SOPInstanceUID, image.Modality = (
-        SecondaryCaptureImageStorage,
-        uid,
-        header.Modality,
-    )
-    image.Rows, image.Columns = scan.source.voxels.shape[2:4]
+    header, grid = frame.file.header, scan.series.position
+    image = stand_in_for(header)
+    image.SOPClassUID, image.SOPInstanceUID = SecondaryCaptureImageStorage, uid
+    image.Modality = header.Modality
+    image.Rows, image.Columns = scan.series.grid.shape[1:]
     if frame.tile is not None:
         raise UnsuitableError("its slices are tiles of a mosaic; --format nifti can hold them")
     if frame.pixel_mm:
@@ -99,7 +89,9 @@ def _plain_image(uid: str, frame: Frame, scan: Scan) -> Dataset:
     return image
 
 
-def _point_at(frames: Mapping[UID, Frame], document: Dataset) -> None:
+def _restore_references(document: Dataset, frames: Mapping[UID, Frame]) -> None:
+    """Point each reference to a plain image at the real instance and frame that it stands for."""
+
     def restore(item: Dataset, element: DataElement) -> None:
         if element.keyword == "ReferencedSOPInstanceUID" and (frame := frames.get(element.value)):
             header = frame.file.header
@@ -109,6 +101,7 @@ def _point_at(frames: Mapping[UID, Frame], document: Dataset) -> None:
                 item.ReferencedFrameNumber = frame.index + 1
 
     document.walk(restore)
+    # The list of the series' instances must name a file of several frames only once.
     for series in document.ReferencedSeriesSequence:
         once = {each.ReferencedSOPInstanceUID: each for each in series.ReferencedInstanceSequence}
         for each in once.values():

@@ -1,30 +1,16 @@
-"""Which episodes of a trace or a run are exported."""
+"""Choosing episodes by their scores."""
 
 from collections.abc import Sequence
 
-from gaze.agent.trace import Trace
 from gaze.core.errors import InputError
 from gaze.runs.episodes import StoredEpisode
-from gaze.runs.run import Run
 from gaze.scoring.metrics import spec_of
-
-
-def episodes_of(opened: Trace | Run) -> list[StoredEpisode]:
-    return [StoredEpisode.alone(opened)] if isinstance(opened, Trace) else opened.episodes()
-
-
-def model_and_arm(opened: Trace | Run) -> tuple[str | None, str | None]:
-    if isinstance(opened, Run):
-        return opened.settings.model, opened.settings.arm
-    start = opened.record.start
-    model = start.settings.model_name if start.settings else None
-    return model, start.case.arm if start.case else None
 
 
 def scoring_at_least(
     episodes: Sequence[StoredEpisode], least: float, metric: str | None
 ) -> tuple[str, list[StoredEpisode]]:
-    """The metric that was used, and the episodes that reach `least` on it."""
+    """Return the metric that was used, and the episodes that score `least` or more on it."""
     if not 0 <= least <= 1:
         raise InputError(f"--min-score runs from 0 to 1, so it cannot be {least}.")
     offered = [name for name in score_names(episodes) if not spec_of(name).lower_is_better]

@@ -1,26 +1,31 @@
 """Lines of CSV, written for a spreadsheet.
 
-A spreadsheet runs text that looks like a formula, and models and data sets write the text. An
-apostrophe before it keeps it text. Numbers are written bare, so that they stay numbers.
+Models and data sets write the text, and a spreadsheet would run any that looks like a formula, so
+such text gets an apostrophe in front. Numbers are written bare, so that they stay numbers.
 """
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from gaze.core.util.values import json_text, shorten
+from gaze.core.util.values import Json, json_text, shorten
 
-BYTE_ORDER_MARK = "\ufeff".encode()
-"""Without it, Excel does not read UTF-8."""
 _CELL_BYTES = 2 * 32_767
-"""Excel's limit, which counts UTF-16."""
+"""The most that a cell can hold in Excel, which counts it in UTF-16."""
 _FORMULA = re.compile(
     r"\A(?=[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20])"
     # Where the list separator is not a comma, a new cell starts after any of these.
     r'|(?<=[;\t\r\n])(?=[ "]*(?:=|[-+@][^;\t\r\n]*[(|!]))'
 )
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+
+
+def csv_lines(columns: Iterable[str], rows: Iterable[Json]) -> Iterator[bytes]:
+    """Yield the lines of a file. Without a byte-order mark, Excel would not read it as UTF-8."""
+    yield codecs.BOM_UTF8 + csv_line(columns)
+    yield from (csv_line(row.values()) for row in rows)
 
 
 def csv_line(values: Iterable[object]) -> bytes:

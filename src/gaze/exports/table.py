@@ -1,53 +1,66 @@
 """CSV with a row for each episode, or for each finding."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
+import numpy as np
+
 from gaze.agent.trace.chain import read_ends
+from gaze.agent.trace.events import Answered, Outcome, Start
+from gaze.core.findings import Finding, holder_of
+from gaze.core.geometry import Place, Region
 from gaze.core.util.values import Json, freeze
 from gaze.exports.destination import Files
-from gaze.exports.finding_rows import COLUMNS, finding_rows
 from gaze.exports.job import Job
 from gaze.exports.selection import score_names
-from gaze.exports.spreadsheet import BYTE_ORDER_MARK, csv_line
+from gaze.exports.spreadsheet import csv_lines
 from gaze.runs.episodes import StoredEpisode
 from gaze.scoring.case import Case
 from gaze.scoring.prediction import Prediction
 
 _MOST_FIELDS = 1000
-"""A model may choose an object's keys. Those past this many are only in `response`."""
+"""A model may choose an object's keys, so only this many get a column. `response` has them all."""
+_CORNERS = ("x1", "y1", "x2", "y2")
+_LENGTHS = ("width_mm", "height_mm", "depth_mm")
+_CENTRE = ("centre_l_mm", "centre_p_mm", "centre_s_mm")
+_FINDING_COLUMNS = (
+    *("id", "repeat", "model", "arm"),
+    *("finding", "label", "confidence", "image", "image_label", "plane", "slice", "frame"),
+    *("first_slice", "last_slice", "side", *_CORNERS, *_LENGTHS, *_CENTRE, "volume_ml", "verdict"),
+)
+_SAID_BY_COLUMNS = ("first_slice", "last_slice", "outline")
 
 
-def files(job: Job) -> Files:
-    facts = list(map(_facts, job.episodes))
+def episode_files(job: Job) -> Files:
+    rows = list(map(_episode_row, job.episodes))
     for name in score_names(job.episodes):
-        _add_column(facts, name, [each.scores.get(name) for each in job.episodes], "score_")
-    _add_columns(facts, [_about(job, each.row.case) for each in job.episodes], "case_")
+        _add_column(rows, name, [each.scores.get(name) for each in job.episodes], "score_")
+    _add_columns(rows, [_run_and_truth(job, each.row.case) for each in job.episodes], "case_")
+    task = _ends(job.episodes[0])[0].task
+    # The schema's fields get a column even if no answer gave them.
+    asked = dict.fromkeys(_field_names((task and task.schema) or {}))
     answers = [each.row.prediction and each.row.prediction.raw for each in job.episodes]
-    asked = dict.fromkeys(_asked(_schema(job.episodes[0]) or {}))
     fields = [dict(_flat(answer or {})) for answer in answers]
-    _add_columns(facts, [asked | fields[0], *fields[1:]], "response_")
-    _add_columns(facts, [each.row.case.columns or {} for each in job.episodes], "case_")
-    yield job.out, _lines(facts[0], facts)
+    _add_columns(rows, [asked | fields[0], *fields[1:]], "response_")
+    _add_columns(rows, [each.row.case.columns or {} for each in job.episodes], "case_")
+    yield job.out, csv_lines(rows[0], rows)
 
 
 def finding_files(job: Job) -> Files:
-    found = [(each.row, *pair) for each in job.episodes for pair in finding_rows(each)]
-    run = {"model": job.model, "arm": job.arm}
-    facts = [{"id": row.case.id, "repeat": row.repeat} | run | own for row, own, _ in found]
-    _add_columns(facts, [dict(_flat(fields)) for _, _, fields in found], "response_")
-    _add_columns(facts, [row.case.columns or {} for row, _, _ in found], "case_")
-    yield job.out, _lines(facts[0] if facts else ("id", "repeat", *run, *COLUMNS), facts)
-
-
-def _lines(columns: Iterable[str], rows: Sequence[Json]) -> Iterator[bytes]:
-    yield BYTE_ORDER_MARK + csv_line(columns)
-    yield from (csv_line(row.values()) for row in rows)
+    rows, fields, case_columns = [], [], []
+    for episode in job.episodes:
+        for row, other_fields in _finding_rows(episode):
+            rows.append(row | {"model": job.model, "arm": job.arm})
+            fields.append(dict(_flat(other_fields)))
+            case_columns.append(episode.row.case.columns or {})
+    _add_columns(rows, fields, "response_")
+    _add_columns(rows, case_columns, "case_")
+    yield job.out, csv_lines(rows[0] if rows else _FINDING_COLUMNS, rows)
 
 
 def _add_columns(rows: Sequence[Json], more: Sequence[Mapping[str, Any]], prefix: str) -> None:
-    """A field that just repeats the column of its name is left out."""
+    """Add a column for each field of `more`, unless it repeats the column of the same name."""
     for name in islice(dict.fromkeys(name for each in more for name in each), _MOST_FIELDS):
         values = [each.get(name) for each in more]
         given = ((row, v) for row, v in zip(rows, values, strict=True) if v not in (None, (), []))
@@ -56,6 +69,7 @@ def _add_columns(rows: Sequence[Json], more: Sequence[Mapping[str, Any]], prefix
 
 
 def _add_column(rows: Sequence[Json], name: str, values: Sequence[object], prefix: str) -> None:
+    """Add a column, with `prefix` before its name if that is taken."""
     while name in rows[0]:
         name = prefix + name
     for row, value in zip(rows, values, strict=True):
@@ -63,34 +77,34 @@ def _add_column(rows: Sequence[Json], name: str, values: Sequence[object], prefi
 
 
 def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The fields of nested objects are named as `outer.inner`."""
+    """Yield each field with its value. Those of nested objects are named `outer.inner`."""
     for name, value in fields.items():
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{name}.")
-        elif prefix or name != "continue":  # which the loop adds
+        elif prefix or name != "continue":  # The loop adds that field to every answer.
             yield prefix + name, value
 
 
-def _schema(episode: StoredEpisode) -> Json | None:
-    if not episode.in_run:
-        task = episode.trace().record.start.task
-    else:
-        task = ends[0].task if episode.path and (ends := read_ends(episode.path)) else None
-    return task.schema if task else None
-
-
-def _asked(schema: Json, prefix: str = "") -> Iterator[str]:
-    """A schema's fields, which get a column even if no answer gave them."""
+def _field_names(schema: Json, prefix: str = "") -> Iterator[str]:
+    """Yield the names that `_flat` gives to the fields of a schema."""
     for name, field in schema.get("properties", {}).items():
         if not isinstance(field, Mapping) or "$ref" in field or name == "continue":
             continue
         if field.get("type") == "object":
-            yield from _asked(dict(field), f"{prefix}{name}.")
+            yield from _field_names(dict(field), f"{prefix}{name}.")
         else:
             yield prefix + name
 
 
-def _about(job: Job, case: Case) -> Json:
+def _ends(episode: StoredEpisode) -> tuple[Start, Outcome | None]:
+    """Return the start and the outcome of a trace. In a run, the lines between are not read."""
+    if not episode.in_run:
+        record = episode.trace().record
+        return record.start, record.outcome
+    return (episode.path and read_ends(episode.path)) or (Start(), None)
+
+
+def _run_and_truth(job: Job, case: Case) -> Json:
     present = case.present
     labels = None if present is None else "|".join(filter(present.__getitem__, present))
     return {
@@ -101,7 +115,7 @@ def _about(job: Job, case: Case) -> Json:
     }
 
 
-def _facts(episode: StoredEpisode) -> Json:
+def _episode_row(episode: StoredEpisode) -> Json:
     row, case = episode.row, episode.row.case
     said = row.prediction or Prediction()
     return {
@@ -130,3 +144,44 @@ def _facts(episode: StoredEpisode) -> Json:
         "cost": row.usage.cost,
         "trace": episode.path.name if episode.path and row.cause != "not_run" else None,
     }
+
+
+def _finding_rows(episode: StoredEpisode) -> Iterator[tuple[Json, Json]]:
+    """Yield each finding's standard columns, and the answer's other fields beside its box."""
+    case, said = episode.row.case, episode.row.prediction
+    if said is None or not said.findings:
+        return
+    claims = said.match.claims if said.match and case.lesions is not None else ()
+    # Only a trace's regions have the millimetres of a box on a single picture.
+    outcome = _ends(episode)[1]
+    regions = outcome.regions[: len(said.findings)] if isinstance(outcome, Answered) else ()
+    for at, (finding, region) in enumerate(zip_longest(said.findings, regions)):
+        place = finding.place or Place()
+        known = {
+            "id": case.id,
+            "repeat": episode.row.repeat,
+            "finding": at + 1,
+            "label": finding.label,
+            "confidence": finding.score,
+            **place._asdict(),
+            "image_label": case.labels[place.image] if place.image < len(case.labels) else None,
+            **dict(zip(_CORNERS, finding.box, strict=True)),
+            **_measurements(finding, region),
+            "verdict": claims[at].kind if len(claims) == len(said.findings) else None,
+        }
+        beside = holder_of(said.raw or {}, region.path) if region else {}
+        left_out = (region.path.rpartition("/")[2], *_SAID_BY_COLUMNS) if region else ()
+        fields = {name: value for name, value in beside.items() if name not in left_out}
+        yield {name: known.get(name) for name in _FINDING_COLUMNS}, fields
+
+
+def _measurements(finding: Finding, region: Region | None) -> Json:
+    extent, lengths = finding.extent, region and region.size_mm
+    centre = np.mean(region.patient_mm, axis=0) if region and region.patient_mm else np.array(())
+    found: Json = {"volume_ml": finding.mask and finding.mask.volume_ml}
+    if extent:
+        found |= {name: getattr(extent, name) for name in ("first_slice", "last_slice", "side")}
+    if extent and extent.mm:
+        centre = np.add(extent.corner, np.sum(extent.edges, axis=0) / 2)
+    found |= dict(zip(_LENGTHS, (extent and extent.mm) or lengths or (), strict=False))
+    return found | dict(zip(_CENTRE, centre.round(2).tolist(), strict=False))

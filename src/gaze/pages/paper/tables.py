@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from gaze.core.util.values import Json
-from gaze.exports.spreadsheet import BYTE_ORDER_MARK, csv_line
+from gaze.exports.spreadsheet import csv_lines
 from gaze.scoring.metrics import spec_of
 
 _METHOD = (
@@ -129,7 +129,7 @@ def _csv(comparison: Json) -> bytes:
             row |= {f"{column}_{kind}": test.get(kind) for kind in ("p", "p_holm")}
         changes = "; ".join(run.get("changes", ()))
         rows.append(row | run["per_case"] | {"unpaired": run.get("unpaired"), "changes": changes})
-    return b"".join([BYTE_ORDER_MARK, csv_line(rows[0]), *(csv_line(r.values()) for r in rows)])
+    return b"".join(csv_lines(rows[0], rows))
 
 
 TABLES: dict[str, Callable[[Json], bytes]] = {".tex": _latex, ".md": _markdown, ".csv": _csv}
