@@ -1,1 +1,1 @@
-"""Reports as HTML that opens from disk. Each page's module gathers what its template shows."""
+"""Reports as HTML that opens from disk. Each page has a module that gathers what it shows."""

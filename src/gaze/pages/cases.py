@@ -1,19 +1,20 @@
-"""A run's episodes as a reader meets them: a few scores each, and a line of a table."""
+"""What pages say about the episodes of a run: their truth, a few scores, and a table of them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gaze.agent.trace import Trace
 from gaze.core.errors import InputError
 from gaze.core.util.values import Json, shorten
-from gaze.pages.episode import Truth
+from gaze.datasets.truth import StudyTruth
 from gaze.runs.rows import NOT_RUN, row_of
 from gaze.runs.run import Run
 from gaze.scoring.case import Case
+from gaze.scoring.lesions.result import Match
 from gaze.scoring.metrics import case_scores, spec_of
-from gaze.scoring.metrics.diagnoses import match_of
+from gaze.scoring.metrics.diagnoses import DiagnosisMatch, match_of
 from gaze.scoring.metrics.labels import THRESHOLD
 from gaze.scoring.prediction import Row
 from gaze.scoring.subgroups import SUBGROUPS, name_of, value_in
@@ -21,10 +22,27 @@ from gaze.scoring.subgroups import SUBGROUPS, name_of, value_in
 _CELL_CHARS = 140
 
 
-def truth_of(row: Row, outlined: bool = False) -> Truth:
-    """The headline scores, the best IoU, and those of the benchmark's own scorer and of a judge.
+@dataclass(frozen=True)
+class Truth:
+    """What a run knows about an episode that its trace does not."""
 
-    In a run that has `outlined` any case, one with no outline has a Dice too, as in the mean.
+    case: Case
+    scores: dict[str, float] = field(default_factory=dict)
+    match: Match | None = None
+    study: StudyTruth | None = None
+    diagnosis_match: DiagnosisMatch | None = None
+
+    def to_json(self) -> Json:
+        return self.case.to_json() | {
+            "scores": self.scores,
+            "diagnosis_match": self.diagnosis_match,
+        }
+
+
+def truth_of(row: Row, outlined: bool = False) -> Truth:
+    """Return the truth with the headline scores, the best IoU, and a benchmark's or judge's own.
+
+    If the run has `outlined` any case, an episode with no outline gets a Dice too, as in the mean.
     """
     standard = case_scores(row.case, row.prediction, row.matching)
     scores = {
@@ -41,17 +59,17 @@ def truth_of(row: Row, outlined: bool = False) -> Truth:
 
 
 def truth_beside(trace: Trace) -> Truth | None:
-    """The truth of a trace that lies in a run's folder."""
+    """Return the truth of a trace, if it lies in a run's folder."""
     if trace.path is None or (traces := trace.path.resolve().parent).name != "traces":
         return None
     with suppress(OSError, InputError):
         start, outcome = trace.record.start, trace.record.outcome
-        for case in (run := Run.open(traces.parent)).cases():
+        run = Run.open(traces.parent)
+        for case in run.cases():
             if start.case and case.id == start.case.id:
                 row = run.matched(row_of(case, start.case.repeat, start, outcome or NOT_RUN))
-                truth = (
-                    truth_of(replace(row, matching=run.matching)) if outcome else Truth(row.case)
-                )
+                row = replace(row, matching=run.matching)
+                truth = truth_of(row) if outcome else Truth(row.case)
                 return replace(truth, study=run.truth_of(case))
     return None
 
@@ -60,22 +78,18 @@ def is_outlined(run: Run) -> bool:
     return "dice" in run.summary["metrics"]
 
 
-def gains(differences: Mapping[str, float]) -> list[float]:
-    """Those that are not zero, with the sign that is positive for the better."""
-    return [each * _better(name) for name, each in differences.items() if each]
-
-
-def _better(name: str) -> int:
-    return -1 if spec_of(name).lower_is_better else 1
+def better_sign(metric: str) -> int:
+    """Return the sign of a change in a metric that is for the better."""
+    return -1 if spec_of(metric).lower_is_better else 1
 
 
 def asked(case: Case) -> str | None:
-    """The question or, where there is neither one nor a scan, the history."""
+    """Return the question or, if the case has neither a question nor a scan, its history."""
     return case.question or (None if case.images else case.history)
 
 
-def label_of(row: Row) -> str:
-    return f"{row.case.id}, repeat {row.repeat + 1}" if row.repeat else row.case.id
+def label_of(case_id: str, repeat: int) -> str:
+    return f"{case_id}, repeat {repeat + 1}" if repeat else case_id
 
 
 def subgroups_of(case: Case, by: Sequence[str]) -> list[str]:
@@ -84,7 +98,7 @@ def subgroups_of(case: Case, by: Sequence[str]) -> list[str]:
 
 
 def scored_by(*runs: Run) -> list[str]:
-    """The columns by which any of the runs was last scored."""
+    """Return the columns by which the scores of any of the runs are broken down."""
     parts = (part for run in runs for part in run.summary["subgroups"].values())
     return list(dict.fromkeys(part["column"] for part in parts if "column" in part))
 
@@ -96,7 +110,7 @@ def expected(case: Case) -> str | None:
 
 
 def said(row: Row) -> str | None:
-    """The part of a prediction that answers to `expected` or, with no such truth, its gist."""
+    """Return the part of a prediction to compare with `expected`, or else its gist."""
     if (prediction := row.prediction) is None:
         return None
     if row.case.present is not None:
@@ -113,26 +127,26 @@ def said(row: Row) -> str | None:
 
 
 def _own_fields(answer: Mapping[str, Any]) -> str:
-    """Those of a user's schema that are a single value."""
+    """Return the fields of a user's own schema that hold a single value, as text."""
     single = ((name, v) for name, v in answer.items() if isinstance(v, str | int | float))
     return "; ".join(f"{name}: {v}" for name, v in single if name not in ("continue", "id", "mask"))
 
 
 def column(title: str, kind: str = "text", hint: str = "") -> Json:
-    """`table.js` draws each kind: link, text, passage, status, number, score and change."""
+    """Describe a column to `table.js`: a link, text, passage, status, number, score or change."""
     return {"title": title, "kind": kind, "hint": hint}
 
 
 def score_columns(names: Iterable[str], kind: str) -> list[Json]:
     return [
         column(spec.title, kind if spec.share or kind == "change" else "number", spec.definition)
-        | {"better": _better(spec.name)}
+        | {"better": better_sign(spec.name)}
         for spec in map(spec_of, names)
     ]
 
 
 def table(columns: Sequence[Json], lines: Sequence[tuple[Sequence[Any], Sequence[str]]]) -> Json:
-    """From lines of cells, each with the tags that it can be found by. Empty columns go."""
+    """Return a table without its empty columns. A line is its cells and its tags for filtering."""
     kept = [at for at in range(len(columns)) if any(cells[at] is not None for cells, _ in lines)]
     return {
         "columns": [columns[at] for at in kept],

@@ -9,7 +9,7 @@ from pathlib import Path
 from gaze.agent.trace import Record, Trace
 from gaze.agent.trace.events import Start
 from gaze.core.errors import InputError
-from gaze.core.geometry import Place, Region
+from gaze.core.findings import Finding, Location
 from gaze.core.util.values import Json, dumps
 from gaze.pages import cases
 from gaze.pages.figures import Figure, Gallery
@@ -33,14 +33,15 @@ class _Change:
     differences: dict[str, float]
 
     @property
-    def direction(self) -> str:
-        answered = bool(self.rows[1].prediction) - bool(self.rows[0].prediction)
-        moves = cases.gains(self.differences) or [answered]
-        return "better" if min(moves) > 0 else "worse" if max(moves) < 0 else "mixed"
+    def gains(self) -> list[float]:
+        """The differences that are not zero, signed so that a positive one is for the better."""
+        return [each * cases.better_sign(name) for name, each in self.differences.items() if each]
 
     @property
-    def size(self) -> float:
-        return sum(map(abs, cases.gains(self.differences)))
+    def direction(self) -> str:
+        answered = bool(self.rows[1].prediction) - bool(self.rows[0].prediction)
+        moves = self.gains or [answered]
+        return "better" if min(moves) > 0 else "worse" if max(moves) < 0 else "mixed"
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,12 @@ class ChangedCases:
     """The page of each trace that has one."""
 
     def write(self, limit: int | None, pictures: dict[str, Json]) -> tuple[Json, list[Path]]:
-        """Writes a page for each, the largest change first. Adds the cards' scans to `pictures`."""
-        changes = sorted(self._changes(), key=lambda change: -change.size)
+        """Write a page for each change, the largest first.
+
+        Return what the comparison's page shows of them, and their paths. The scans that it shows
+        are added to `pictures`.
+        """
+        changes = sorted(self._changes(), key=lambda change: -sum(map(abs, change.gains)))
         listed = changes[:limit]
         pages = list(map(self._page_of, listed))
         for at, (change, page) in enumerate(zip(listed, pages, strict=True)):
@@ -62,7 +67,7 @@ class ChangedCases:
             card = self._card(change, page, own)
             beside = [pages[n].name if 0 <= n < len(pages) else None for n in (at - 1, at + 1)]
             facts: Json = {"position": at + 1, "count": len(pages), "beside": beside}
-            back = f"../{link(self.out, self.out)}"
+            back = link(self.out, page)
             html = render("pair", title=card["name"], card=card, pictures=own, back=back, **facts)
             save(page, html)
         ways = {w: [c for c in changes if c.direction == w] for w in ("better", "worse", "mixed")}
@@ -103,7 +108,7 @@ class ChangedCases:
     def _card(self, change: _Change, source: Path, pictures: dict[str, Json]) -> Json:
         case = change.rows[0].case
         return {
-            "name": cases.label_of(change.rows[0]),
+            "name": cases.label_of(case.id, change.rows[0].repeat),
             "question": cases.asked(case),
             "truth": cases.expected(case),
             "direction": change.direction,
@@ -119,34 +124,38 @@ class ChangedCases:
         by = cases.scored_by(self.runs[0])
         scores = list(dict.fromkeys(name for change in changes for name in change.differences))
 
-        def line(change: _Change) -> tuple[list[object], list[str]]:
+        columns = [
+            cases.column("Case", "link", "Opens it side by side"),
+            cases.column("Change", "status"),
+            cases.column("Question", "passage"),
+            cases.column("Truth"),
+            *(cases.column(name, "link") for name in self.names),
+            *cases.score_columns(scores, "change"),
+        ]
+        lines = []
+        for change in changes:
             row, sides = change.rows[0], (self._side(change, at, self.out) for at in (0, 1))
-            cells: list[object] = [(cases.label_of(row), link(self._page_of(change), self.out))]
-            cells += [change.direction, cases.asked(row.case), cases.expected(row.case)]
-            cells += [[each["said"], each["link"]] for each in sides]
-            cells += cases.rounded(change.differences, scores)
-            return cells, [change.direction, *cases.subgroups_of(row.case, by)]
-
-        columns = [cases.column("Case", "link", "Opens it side by side")]
-        columns += [cases.column("Change", "status"), cases.column("Question", "passage")]
-        columns += [cases.column("Truth"), *(cases.column(name, "link") for name in self.names)]
-        return cases.table(
-            columns + cases.score_columns(scores, "change"), list(map(line, changes))
-        )
+            cells = (
+                (cases.label_of(row.case.id, row.repeat), link(self._page_of(change), self.out)),
+                change.direction,
+                cases.asked(row.case),
+                cases.expected(row.case),
+                *((side["said"], side["link"]) for side in sides),
+                *cases.rounded(change.differences, scores),
+            )
+            lines.append((cells, [change.direction, *cases.subgroups_of(row.case, by)]))
+        return cases.table(columns, lines)
 
 
-def _regions(run: Run, row: Row) -> list[Region]:
-    """Of a run that has no traces. Its mask, if it has one, is a region on no slice."""
-    regions = [
-        Region("", 0, each.box, *(each.place or Place()), extent=each.extent, mask=each.mask)
-        for each in (row.prediction.findings if row.prediction else ())
-    ]
+def _predicted(run: Run, row: Row) -> list[Finding]:
+    """Return the findings of a run that has no traces, and its mask as one more."""
+    findings = list(row.prediction.findings) if row.prediction else []
     mask = run.predicted_mask(row)
-    return regions + ([Region("", 0, (0, 0, 0, 0), image=-1, mask=mask)] if mask else [])
+    return [*findings, Finding(Location(mask=mask))] if mask else findings
 
 
 def _scans(run: Run, other: Run, row: Row, pictures: dict[str, Json]) -> list[Figure]:
-    """The planes through the largest true lesion, or else the first slice that has a box.
+    """Return the planes through the largest true lesion, or else the first slice with a box.
 
     A run that has no traces is drawn on the other's pictures.
     """
@@ -154,7 +163,8 @@ def _scans(run: Run, other: Run, row: Row, pictures: dict[str, Json]) -> list[Fi
         study = run.truth_of(row.case)
         trace = (run if run.has_traces else other).trace_path(row.case.id, row.repeat)
         record = Trace.read(trace).record if trace.is_file() else Record(Start(), (), 0)
-        gallery = Gallery(record, row.case, study, None if run.has_traces else _regions(run, row))
+        findings = record.findings if run.has_traces else _predicted(run, row)
+        gallery = Gallery(record, findings, row.case, study)
         if study and study.pictures:
             figures = [gallery.lesion_slice(each, study.images) for each in study.pictures[:3]]
         else:

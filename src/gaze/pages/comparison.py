@@ -17,10 +17,11 @@ from gaze.scoring.subgroups import SUBGROUPS
 
 
 def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[Path]:
-    """Also writes each run's own page. Returns all the pages that this one leads to."""
+    """Write the comparison and each run's own pages, and return all the pages that it leads to."""
     baseline, *others = runs
+    by = cases.scored_by(*runs)
     # Runs that cannot be paired are refused here, before anything is written.
-    comparison = compare_runs(runs, cases.scored_by(*runs))
+    comparison = compare_runs(runs, by)
     contrasts = comparison["runs"]
     own_pages = [folder_beside(out) / f"run-{at}.html" for at in range(1, len(runs) + 1)]
     episodes = {
@@ -48,7 +49,7 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
         metrics=[name for name in metrics if not name.startswith("blind_")],
         headlines=comparison["table_metrics"],
         subgroups=[name for name in SUBGROUPS if any(name in c["subgroups"] for c in contrasts)],
-        by=cases.scored_by(*runs),
+        by=by,
         reach=_reach(contrasts),
         subgroup_reach=_reach([part for c in contrasts for part in c["subgroups"].values()]),
         pictures=pictures,
@@ -58,7 +59,7 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
 
 
 def _reach(contrasts: Sequence[Json]) -> float:
-    """Half the width of an axis, centred on zero, that holds every interval."""
+    """Return half the width of an axis that is centred on zero and holds every interval."""
     ends = [
         abs(each[end])
         for contrast in contrasts

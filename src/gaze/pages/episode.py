@@ -1,8 +1,8 @@
 """The page of one episode, made from its trace alone."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from gaze.agent.trace import Record, Trace
 from gaze.agent.trace.chain import hash_of
@@ -10,37 +10,23 @@ from gaze.agent.trace.events import Answered, Message, Start
 from gaze.core.errors import InputError
 from gaze.core.geometry import Region
 from gaze.core.util.values import Json
-from gaze.datasets.truth import StudyTruth
-from gaze.pages.answers import outline
-from gaze.pages.figures import Gallery, name_of
+from gaze.pages.answers import answer_tree, box_nodes
+from gaze.pages.cases import Truth, label_of
+from gaze.pages.figures import Gallery, name_of, place_of
 from gaze.pages.rendering import render
 from gaze.pages.steps import PageStep, steps_of, words_of
 from gaze.runs.migration import has_several_slices
-from gaze.scoring.case import Case
-from gaze.scoring.lesions.result import Match
-from gaze.scoring.metrics.diagnoses import DiagnosisMatch
 from gaze.scoring.summary import UNPLACED_BOXES
-
-
-@dataclass(frozen=True)
-class Truth:
-    """What a run knows of an episode, and its trace does not."""
-
-    case: Case
-    scores: dict[str, float] = field(default_factory=dict)
-    match: Match | None = None
-    study: StudyTruth | None = None
-    diagnosis_match: DiagnosisMatch | None = None
 
 
 def episode_page(
     trace: Trace,
     truth: Truth | None = None,
     *,
-    back: Mapping[str, str] | None = None,
+    back: Json | None = None,
     stamp: str = "",
 ) -> str:
-    """An edited trace is shown with a warning: whole if that can be done, or up to the edit."""
+    """Return a page. An edited trace gets a warning and, if unreadable, ends at the edit."""
     broken = trace.first_break()
     chain = {
         "broken": broken,
@@ -63,7 +49,7 @@ def _context(record: Record, truth: Truth | None) -> Json:
     start, outcome, regions = record.start, record.outcome, record.regions
     case = replace(truth.case, several_slices=has_several_slices(start.images)) if truth else None
     study, match = (truth.study, truth.match) if truth else (None, None)
-    gallery = Gallery(record, case, study)
+    gallery = Gallery(record, record.findings, case, study)
     steps = steps_of(record, gallery.opening)
     measured = [step.measurement for step in steps if step.measurement]
     plates = [
@@ -75,24 +61,23 @@ def _context(record: Record, truth: Truth | None) -> Json:
         for at in gallery.places()
     ]
     messages = [each.message for each in record.all(Message)[:2]]
-    answered = outcome if isinstance(outcome, Answered) else None
+    answer = None
+    if isinstance(outcome, Answered):
+        answer = answer_tree(outcome.answer, box_nodes(record, gallery, case, match))
+        outcome = replace(outcome, answer={})
+    lesions = study.pictures if study else ()
     return {
         "title": _title(start),
         "start": replace(start, task=None),
         "withhold": start.task and start.task.withhold,
-        "outcome": replace(answered, answer={}) if answered else outcome,
-        "answer": answered
-        and outline(answered.answer, regions, start.images, case, match, gallery),
-        "truth": truth
-        and truth.case.to_json()
-        | {"scores": truth.scores, "diagnosis_match": truth.diagnosis_match},
+        "outcome": outcome,
+        "answer": answer,
+        "truth": truth and truth.to_json(),
         "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages},
         "steps": _illustrated(steps, gallery, regions),
         "plates": plates,
         "measured": bool(measured),
-        "lesions": [gallery.lesion_slice(each, start.images) for each in study.pictures]
-        if study
-        else (),
+        "lesions": [gallery.lesion_slice(each, start.images) for each in lesions],
         "unplaced": case and case.has_unplaced_boxes and UNPLACED_BOXES,
         "found": match.found if match else (),
         "pictures": gallery.pictures,
@@ -104,7 +89,7 @@ def _context(record: Record, truth: Truth | None) -> Json:
 def _illustrated(
     steps: Sequence[PageStep], gallery: Gallery, regions: Sequence[Region]
 ) -> list[Json]:
-    """Each step with its own views or, if it made none, with the view that was on screen."""
+    """Add to each step the views that it made or, if it made none, the view that was on screen."""
     places, current, shown = gallery.places(), list[int](), []
     for step in steps:
         views = [view for view in step.views if view in gallery.views]
@@ -115,7 +100,7 @@ def _illustrated(
             figures = [gallery.view(measured.view, measured=measured)]
         else:
             figures = [gallery.view(v, boxed=step.kind == "answer") for v in views or current]
-        place = gallery.views[figures[0].view].place if figures else None
+        place = place_of(gallery.views[figures[0].view]) if figures else None
         plate = places.index(place) if place and not (step.kind == "answer" and regions) else 0
         shown.append(vars(step) | {"figures": figures, "carried": not views, "plate": plate})
     return shown
@@ -123,7 +108,7 @@ def _illustrated(
 
 def _title(start: Start) -> str:
     if case := start.case:
-        return f"{case.id}, repeat {case.repeat + 1}" if case.repeat else case.id
+        return label_of(case.id, case.repeat)
     paths = filter(None, (image.path for image in start.images))
     names = list(dict.fromkeys(re.split(r"[/\\]", path)[-1] for path in paths))
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "") or "Episode"

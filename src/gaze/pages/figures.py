@@ -1,8 +1,8 @@
 """A trace's pictures, and what is drawn over them.
 
 A page holds each picture once, as the very bytes that the model was sent, and figures refer to
-it. A whole slice is shown upright, made from the best view of it that the trace has; so no
-source file is needed. Marks are in *canvas* units, in which a figure's longer side is 1000.
+it. A whole slice is made from the best view of it in the trace and turned upright, so no source
+file is needed. Marks are in *canvas* units, in which a figure's longer side is 1000.
 """
 
 import math
@@ -16,14 +16,13 @@ from gaze.agent.trace import Record
 from gaze.agent.trace.chain import picture_hash
 from gaze.agent.trace.events import Shown
 from gaze.core.description import ImageDescription
-from gaze.core.findings import Measurement
+from gaze.core.findings import Finding, Measurement
 from gaze.core.geometry import (
     Affine,
     Panel,
     Place,
     Point,
     Rect,
-    Region,
     Size,
     area,
     clip,
@@ -34,8 +33,7 @@ from gaze.core.mask import Mask
 from gaze.core.types import Picture
 from gaze.core.util.values import Json
 from gaze.datasets.truth import StudyTruth
-from gaze.pages.marks import Mark, kept_apart, ruler_for, sides_of
-from gaze.pages.outlines import svg_path
+from gaze.pages.marks import Mark, kept_apart, ruler_for, sides_of, svg_path
 from gaze.scoring.case import Case
 
 _CANVAS = 1000
@@ -52,199 +50,183 @@ class Figure:
     crop: Rect
     """The part of the picture that is shown."""
     matrix: tuple[float, ...]
-    """From the picture's pixels to the canvas, in SVG's order."""
+    """The map from the picture's pixels to the canvas, in SVG's order."""
     size: Point
     marks: list[Mark] = field(default_factory=list)
     sides: str = ""
-    """The patient's directions at the left, right, top and bottom."""
     ruler: tuple[float, str] | None = None
-    """A length on the canvas, and what it measures."""
     outlines: dict[str, str] = field(default_factory=dict)
     """SVG paths on the canvas, by kind: `true` and `predicted`."""
     altered: str = ""
-    """What makes it other than the plain slice, such as a projection or a filter."""
-
-
-@dataclass(frozen=True)
-class _View:
-    picture: str
-    size: Size
-    label: str
-    panels: tuple[Panel, ...]
-    altered: str | None
-    """This is `None` if the trace does not record it."""
-
-    @property
-    def place(self) -> Place | None:
-        """The one slice that it shows, unless it shows several or is not of the scan."""
-        places = {panel.grid.place for panel in self.panels}
-        return places.pop() if len(places) == 1 else None
+    """How it differs from the plain slice, such as by a projection or a filter."""
 
 
 class Gallery:
+    """The figures of one episode. They show `findings` beside the truth of `case` and `study`."""
+
     def __init__(
         self,
         record: Record,
-        case: Case | None = None,
-        study: StudyTruth | None = None,
-        regions: Sequence[Region] | None = None,
+        findings: Sequence[Finding],
+        case: Case | None,
+        study: StudyTruth | None,
     ) -> None:
-        """`regions` are drawn in place of the record's own."""
+        self.views = {shown.view: shown for shown in record.all(Shown)}
+        self.opening = [shown for shown in self.views.values() if shown.view < record.start.scans]
         self.pictures: dict[str, Json] = {}
-        self.views: dict[int, _View] = {}
-        self._regions = record.regions if regions is None else regions
-        self._truth = case.findings if case and case.lesions is None else ()
-        self._true_masks = (
-            [] if study is None else [study.mask] if study.mask else list(map(filled, study.boxes))
-        )
-        self._boxed = [region.place for region in self._regions]
-        for shown in record.all(Shown):
-            self._add(shown)
-        self.opening = [number for number in self.views if number < record.start.scans]
-        first = (panel.grid.place[:2] for n in self.opening for panel in self.views[n].panels)
-        self._first_stack = next(first, None)
-        self._opening_places = list(filter(None, (self.views[n].place for n in self.opening)))
+        for shown in self.views.values():
+            if shown.data:
+                self._store(shown.sha256, f"data:{shown.mime_type};base64,{shown.data}", shown.size)
+        self._findings = findings
+        self._boxed = [(each.place or Place(), each.box) for each in findings if each.location.box]
+        self._true_boxes = case.findings if case and case.lesions is None else ()
+        self._true_masks: list[Mask] = []
+        if study:
+            self._true_masks = [study.mask] if study.mask else list(map(filled, study.boxes))
 
     def view(
         self, number: int, *, boxed: bool = False, measured: Measurement | None = None
     ) -> Figure:
-        """A picture as the model saw it."""
-        view = self.views[number]
-        scale = _CANVAS / max(view.size)
+        """Return a picture as the model saw it, perhaps with the boxes or a measurement added."""
+        shown, marks = self.views[number], []
+        scale = _CANVAS / max(shown.size)
         to_canvas = Affine(a=scale, e=scale)
-        marks = [
-            replace(mark, box=box).moved(to_canvas)
-            for panel in (view.panels if boxed else ())
-            for mark in self._boxes(panel.grid.place)
-            if area(box := intersect(panel.to_source.inverse().rect(mark.box), panel.rect))
-        ]
-        marks += [
-            Mark.of(measured).moved(to_canvas @ panel.to_source.inverse())
-            for panel in view.panels
-            if measured and panel.grid.place == measured.place
-        ]
-        caption = ", ".join(filter(None, (_dimensions(view.size), view.label)))
-        whole, size = (0, 0, *view.size), to_canvas.point(*view.size)
-        figure = Figure(number, caption, view.picture, whole, _svg(to_canvas), size)
-        return replace(figure, marks=kept_apart(marks), altered=view.altered or "")
+        for panel in shown.panels:
+            to_view = panel.to_source.inverse()
+            for mark in self._boxes(panel.grid.place) if boxed else ():
+                if area(box := intersect(to_view.rect(mark.box), panel.rect)):
+                    marks.append(replace(mark, box=box).moved(to_canvas))
+            if measured and measured.place == panel.grid.place:
+                marks.append(Mark.of(measured).moved(to_canvas @ to_view))
+        caption = _joined(_dimensions(shown.size), shown.label)
+        whole, size = (0, 0, *shown.size), to_canvas.point(*shown.size)
+        figure = Figure(number, caption, _id_of(shown.sha256), whole, _svg(to_canvas), size)
+        return replace(figure, marks=kept_apart(marks), altered=_joined(*shown.alterations or ()))
 
     def places(self) -> list[Place]:
-        """Each slice that has a box, then each that was seen on its own."""
-        seen = {p.grid.place for view in self.views.values() for p in view.panels}
-        wanted = [*self._boxed, *(view.place for view in self.views.values())]
+        """Return each slice that has a box, and then each that was seen on its own."""
+        seen = {panel.grid.place for shown in self.views.values() for panel in shown.panels}
+        wanted = [*(place for place, _ in self._boxed), *map(place_of, self.views.values())]
         return [place for place in dict.fromkeys(wanted) if place and place in seen]
 
     def is_key(self, place: Place) -> bool:
-        """Whether a slice has a box, or is one that the episode opened with."""
-        return place in self._opening_places or place in self._boxed
+        """Return whether a slice has a box, or is one that the episode opened with."""
+        return place in dict(self._boxed) or place in map(place_of, self.opening)
 
     def whole_slice(self, place: Place, measured: Sequence[Measurement] = ()) -> Figure:
-        """A whole slice with its boxes and rulers, and the footprint of each view of it."""
-        shown = list(self._panels_of(place))
-        number, panel = max(shown, key=lambda each: self._suitability(*each))
+        """Return a slice with its boxes and measured lines, and where each view of it lies."""
+        panels = list(self._panels_of(place))
+        best, panel = max(panels, key=lambda each: self._suitability(*each))
         footprints = [
-            Mark("footprint", _footprint(each), view)
-            for view, each in shown
-            if view not in self.opening and self.views[view].place
+            Mark("footprint", _footprint(each), shown.view)
+            for shown, each in panels
+            if shown not in self.opening and place_of(shown)
         ]
         lines = [Mark.of(each) for each in measured if (each.kind, each.place) == ("line", place)]
-        figure = self._upright(number, self.views[number].picture, panel, footprints + lines)
-        return replace(figure, altered=self._alterations(number))
+        figure = self._upright(best.view, best.sha256, panel, footprints + lines)
+        return replace(figure, altered=self._alterations(best))
 
-    def _alterations(self, number: int) -> str:
-        altered = self.views[number].altered
-        return _UNRECORDED if altered is None and number not in self.opening else altered or ""
+    def lesion_slice(self, picture: Picture, images: Sequence[ImageDescription]) -> Figure:
+        """Return a slice through a true lesion, which the model need not have seen."""
+        panel, digest = picture.panels[0], picture_hash(picture.image)
+        self._store(digest, picture.image.to_data_url(), picture.size)
+        where = name_of(panel.grid.place, images) if panel.grid.image < len(images) else ""
+        return replace(self._upright(0, digest, panel, ()), caption=_joined(picture.label, where))
 
-    def half_with(self, region: Region) -> str | None:
-        """The patient's side of the slice's middle that a box is on, or `middle`."""
-        for _, panel in self._panels_of(region.place):
+    def half_with(self, place: Place, box: Rect) -> str | None:
+        """Return which half of a slice a box is in: the patient's `left`, `right` or `middle`."""
+        for _, panel in self._panels_of(place):
             sides = sides_of(panel.grid)
             if (at := min(sides.find("L"), sides.find("R"))) >= 0:
-                (low, high), middle = region.box[at // 2 :: 2], panel.grid.size[at // 2] / 2
+                axis = at // 2
+                (low, high), middle = box[axis::2], panel.grid.size[axis] / 2
                 if low < middle < high:
                     return "middle"
                 return "left" if sides[at + (low >= middle)] == "L" else "right"
         return None
 
-    def lesion_slice(self, picture: Picture, images: Sequence[ImageDescription]) -> Figure:
-        """A slice through a true lesion, which the model need not have seen."""
-        panel, digest = picture.panels[0], picture_hash(picture.image)
-        name = self._store(digest, picture.image.to_data_url(), picture.size)
-        where = name_of(panel.grid.place, images) if panel.grid.image < len(images) else ""
-        caption = ", ".join(filter(None, (picture.label, where)))
-        return replace(self._upright(0, name, panel, ()), caption=caption)
-
-    def _upright(self, view: int, picture: str, panel: Panel, more: Sequence[Mark]) -> Figure:
-        grid, to_source, place = panel.grid, panel.to_source, panel.grid.place
-        across, down = (
-            1 / math.hypot(to_source.a, to_source.b),
-            1 / math.hypot(to_source.d, to_source.e),
-        )
+    def _upright(self, view: int, digest: str, panel: Panel, more: Sequence[Mark]) -> Figure:
+        """Return a panel's whole slice, with any crop, flip or turn of the view undone."""
+        grid, to_source = panel.grid, panel.to_source
+        across = 1 / math.hypot(to_source.a, to_source.b)
+        down = 1 / math.hypot(to_source.d, to_source.e)
         scale = _CANVAS / max(grid.size[0] * across, grid.size[1] * down)
         to_canvas = Affine(a=across * scale, e=down * scale)
-        marks = kept_apart(mark.moved(to_canvas) for mark in (*more, *self._boxes(place)))
         return Figure(
             view,
             _dimensions(grid.size),
-            picture,
+            _id_of(digest),
             panel.rect,
             _svg(to_canvas @ to_source),
             to_canvas.point(*grid.size),
-            marks,
+            kept_apart(mark.moved(to_canvas) for mark in (*more, *self._boxes(grid.place))),
             sides_of(grid),
             ruler_for(grid, to_canvas.a),
             {
                 "true": svg_path(self._true_masks, grid, to_canvas),
-                "predicted": svg_path(self._predicted_masks(place), grid, to_canvas),
+                "predicted": svg_path(self._predicted_masks(grid.place), grid, to_canvas),
             },
         )
 
+    def _boxes(self, place: Place) -> Iterator[Mark]:
+        """Yield the true and the predicted boxes on a slice, in source pixels."""
+        # A true box with no place is drawn on every slice of the plane that was shown first.
+        opened = (panel.grid.place[:2] for shown in self.opening for panel in shown.panels)
+        in_first_plane = place[:2] == next(opened, None)
+        for finding in self._true_boxes:
+            if finding.place == place or (finding.place is None and in_first_plane):
+                yield Mark("true", finding.box)
+        for number, (at, box) in enumerate(self._boxed, 1):
+            if at == place:
+                yield Mark("predicted", box, number)
+
     def _predicted_masks(self, place: Place) -> list[Mask]:
-        """Each finding's outline or, away from the slice that has its box, its 3D box."""
-        boxed = (r.extent for r in self._regions if not r.mask and r.place != place)
-        outlined = [region.mask for region in self._regions if region.mask]
+        """Return each finding's outline or, away from the slice that has its box, its 3D box."""
+        outlined = [each.mask for each in self._findings if each.mask]
+        boxed = (each.extent for each in self._findings if not each.mask and each.place != place)
         return outlined + [filled(extent) for extent in boxed if extent]
 
-    def _add(self, shown: Shown) -> None:
-        url = f"data:{shown.mime_type};base64,{shown.data}" if shown.data else ""
-        name = self._store(shown.sha256, url, shown.size)
-        altered = None if shown.alterations is None else ", ".join(shown.alterations)
-        self.views[shown.view] = _View(name, shown.size, shown.label, shown.panels, altered)
+    def _store(self, digest: str, url: str, size: Size) -> None:
+        if _DATA_URL.fullmatch(url):  # Such a URL holds nothing that needs escaping.
+            picture = {"url": minijinja.safe(url), "width": size[0], "height": size[1]}
+            self.pictures[_id_of(digest)] = picture
 
-    def _store(self, digest: str, url: str, size: Size) -> str:
-        name = f"p{digest[:16]}"
-        if _DATA_URL.fullmatch(url):  # so there is nothing in it to escape
-            self.pictures[name] = {"url": minijinja.safe(url), "width": size[0], "height": size[1]}
-        return name
+    def _panels_of(self, place: Place) -> Iterator[tuple[Shown, Panel]]:
+        for shown in self.views.values():
+            yield from ((shown, panel) for panel in shown.panels if panel.grid.place == place)
 
-    def _panels_of(self, place: Place) -> Iterator[tuple[int, Panel]]:
-        for number, view in self.views.items():
-            yield from ((number, p) for p in view.panels if p.grid.place == place)
-
-    def _suitability(self, number: int, panel: Panel) -> tuple[float, bool, bool]:
-        """The widest view and, if there is a choice, a plain one, and not a montage's tile."""
+    def _suitability(self, shown: Shown, panel: Panel) -> tuple[float, bool, bool]:
+        """Prefer the widest view, then an unaltered one, then one that is not a montage."""
         share = area(_footprint(panel)) / math.prod(panel.grid.size)
-        return round(share, 1), not self._alterations(number), self.views[number].place is not None
+        return round(share, 1), not self._alterations(shown), place_of(shown) is not None
 
-    def _boxes(self, place: Place) -> Iterator[Mark]:
-        """In source pixels. A true box with no place lies on all of the first stack."""
-        in_first = place[:2] == self._first_stack
-        for finding in self._truth:
-            if finding.place == place or (finding.place is None and in_first):
-                yield Mark("true", finding.box)
-        for number, region in enumerate(self._regions, 1):
-            if region.place == place:
-                yield Mark("predicted", region.box, number)
+    def _alterations(self, shown: Shown) -> str:
+        if shown.alterations is None and shown not in self.opening:
+            return _UNRECORDED
+        return _joined(*shown.alterations or ())
+
+
+def place_of(shown: Shown) -> Place | None:
+    """Return the one slice that a view shows, or `None` if it shows several or none."""
+    places = {panel.grid.place for panel in shown.panels}
+    return places.pop() if len(places) == 1 else None
 
 
 def name_of(place: Place, images: Sequence[ImageDescription]) -> str:
-    """As much as tells a slice from the episode's others."""
-    parts = (
+    """Name a slice with just enough to tell it from the episode's others."""
+    return _joined(
         (images[place.image].label or f"image {place.image}") if len(images) > 1 else "",
         "" if place.slice is None else f"{place.plane or 'slice'} {place.slice}",
         f"frame {place.frame}" if place.frame else "",
     )
+
+
+def _joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
+
+
+def _id_of(digest: str) -> str:
+    return f"p{digest[:16]}"
 
 
 def _footprint(panel: Panel) -> Rect:

@@ -1,4 +1,4 @@
-"""An episode in a notebook."""
+"""Showing an episode in a notebook."""
 
 import html
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from gaze.pages.episode import episode_page
 
 @dataclass(frozen=True)
 class NotebookPage:
-    """A page in a sandboxed frame: it cannot reach the notebook, nor the notebook's styles it."""
+    """A page in a sandboxed frame, so that it and the notebook cannot affect each other."""
 
     page: str = field(repr=False)
     height: int
@@ -28,7 +28,7 @@ class NotebookPage:
 
 
 def show(episode: AgenticResult | Trace | Path | str, *, height: int = 820) -> NotebookPage:
-    """The episode's page, which Jupyter displays as a cell's last value or through `display`."""
+    """Return an episode's page, which Jupyter shows as a cell's last value or with `display`."""
     trace = episode.trace if isinstance(episode, AgenticResult) else episode
     if isinstance(trace, Path | str):
         if Path(trace).is_dir():

@@ -1,4 +1,4 @@
-"""Templates to HTML, and HTML to disk.
+"""Filling in the templates, and saving the pages.
 
 Two things keep text from models, files and services inert. Templates escape every value, and each
 page's Content-Security-Policy allows only the one style sheet and the one script that it names by
@@ -7,10 +7,10 @@ hash, so nothing that did slip through could run or fetch.
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -19,35 +19,48 @@ import minijinja
 
 from gaze.core.util.atomic_write import replacing
 from gaze.core.util.values import json_text
-from gaze.pages.wording import FILTERS
+from gaze.scoring.metrics import spec_of
 from gaze.version import __version__
 
-OPENING = "<!doctype html><!-- gaze-report "
-"""How every page begins. A stamp of what it was made from may follow."""
-
-_PARTS = {
+_OPENING = "<!doctype html><!-- gaze-report "
+"""Every page begins with this. A stamp of what it was made from may follow."""
+_OWN_ASSETS = {
     "episode": (("figure.css", "episode.css"), ("episode.js",)),
     "run": (("tables.css",), ("table.js",)),
     "comparison": (("figure.css", "tables.css"), ("table.js",)),
     "pair": (("figure.css", "tables.css"), ()),
 }
-"""The style sheets and scripts of each page, besides those of all."""
+"""The style sheets and the scripts of each page, besides those that all pages have."""
+_CAUSES = {
+    "no_answer": "The model gave no answer",
+    "invalid_answer": "The answer was not valid",
+    "refused": "The model refused",
+    "context_overflow": "The context overflowed",
+    "model_error": "The model's server failed",
+    "bad_input": "The input could not be read",
+    "cancelled": "Cancelled",
+    "error": "An error ended it",
+    "not_run": "Not run",
+    "no_prediction": "There is no prediction",
+}
 
 
 def render(page: str, stamp: str = "", **context: Any) -> str:
     body = _environment().render_template(f"{page}.html", **_frame(page), **_plain(context))
-    return f"{OPENING}{stamp} -->\n{body}\n"
+    return f"{_OPENING}{stamp} -->\n{body}\n"
 
 
 def stamp_of(*ingredients: object) -> str:
-    """Changes with any ingredient of a page, the templates included."""
+    """Return a hash that changes if any ingredient of a page does, or any template."""
     return hashlib.sha256(json_text([_templates_digest(), ingredients]).encode()).hexdigest()
 
 
-def begins_with(path: Path, text: str) -> bool:
+def is_page(path: Path, stamp: str = "") -> bool:
+    """Return whether a file is a page of GAZE's and, if a stamp is given, has that stamp."""
+    opening = (_OPENING + stamp).encode()
     try:
         with path.open("rb") as file:
-            return file.read(len(text)) == text.encode()
+            return file.read(len(opening)) == opening
     except OSError:
         return False
 
@@ -70,10 +83,21 @@ def _templates_digest() -> str:
 
 @cache
 def _environment() -> minijinja.Environment:
+    filters: dict[str, Callable[..., object]] = {
+        "fixed": _fixed,
+        "signed": partial(_fixed, sign="+"),
+        "count": lambda value: f"{value:,.0f}",
+        "percent": lambda value: f"{value:.0%}",
+        "dollars": lambda value: f"${value:,.{2 if value >= 0.1 else 4}f}",
+        "metric": lambda name: spec_of(name).title,
+        "definition": lambda name: spec_of(name).definition,
+        "spec": lambda name: vars(spec_of(name)),
+        "cause": lambda cause: _CAUSES.get(cause, cause or "Failed"),
+    }
     return minijinja.Environment(
         loader=_assets().get,
         auto_escape_callback=lambda _: "html",
-        filters=FILTERS,
+        filters=filters,
         undefined_behavior="chainable",
         trim_blocks=True,
         lstrip_blocks=True,
@@ -81,9 +105,14 @@ def _environment() -> minijinja.Environment:
     )
 
 
+def _fixed(value: float, digits: int = 3, sign: str = "") -> str:
+    return f"{value:{sign}z.{digits}f}".replace("-", "\N{MINUS SIGN}")
+
+
 @cache
 def _frame(page: str) -> dict[str, str]:
-    sheets, scripts = _PARTS[page]
+    """Return what `base.html` needs: the style, the script and the policy that allows them."""
+    sheets, scripts = _OWN_ASSETS[page]
     parts = {"style": ("base.css", *sheets, "print.css"), "script": ("base.js", *scripts)}
     code = {kind: "".join(_assets()[name] for name in names) for kind, names in parts.items()}
     policy = ["default-src 'none'", "img-src data:", "base-uri 'none'", "form-action 'none'"]
@@ -95,7 +124,7 @@ def _frame(page: str) -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
-    """Only JSON's own types reach a template, and no lone surrogate, which UTF-8 cannot hold."""
+    """Convert a value to JSON's types, and escape lone surrogates, which UTF-8 cannot hold."""
     if isinstance(value, str):
         value = str(value) if isinstance(value, Enum) else value
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()

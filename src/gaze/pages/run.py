@@ -1,6 +1,7 @@
 """The page of a run, and beside it a folder with a page for each episode."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,9 @@ from gaze.core.errors import InputError
 from gaze.core.types import INFRASTRUCTURE
 from gaze.core.util.values import Json
 from gaze.pages import cases
-from gaze.pages.episode import Truth, episode_page
-from gaze.pages.rendering import OPENING, begins_with, render, save, stamp_of
+from gaze.pages.cases import Truth
+from gaze.pages.episode import episode_page
+from gaze.pages.rendering import is_page, render, save, stamp_of
 from gaze.pages.steps import text_of
 from gaze.runs.comparing import headlines
 from gaze.runs.run import Run
@@ -26,27 +28,26 @@ def folder_beside(page: Path) -> Path:
 
 
 def link(page: Path, source: Path) -> str:
-    """From the page `source` to one in or below its folder."""
-    return quote(page.relative_to(source.parent).as_posix(), errors="surrogateescape")
+    """Return the relative URL of `page`, as it is written on the page `source`."""
+    return quote(Path(os.path.relpath(page, source.parent)).as_posix(), errors="surrogateescape")
 
 
 def write_run(
     run: Run, out: Path, limit: int | None, comparison: Path | None = None
 ) -> dict[Path, Path]:
-    """Returns the page of each trace that has one. `comparison` is a page that leads here."""
+    """Write the pages, and return that of each trace. `comparison` is a page that leads here."""
     rows = [episode.row for episode in run.episodes(limit)]
     truths = [cases.truth_of(row, cases.is_outlined(run)) for row in rows]
-    above = f"../{link(comparison, comparison)}" if comparison else None
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
     pages, lines, by = {}, [], cases.scored_by(run)
     has_findings = any(row.prediction and row.prediction.findings for row in rows)
     by_a_model = run.has_traces or bool(run.summary["usage"]["total_tokens"])
     for row, truth in zip(rows, truths, strict=True):
         trace = run.trace_path(row.case.id, row.repeat)
-        if page := _write_episode(run, trace, truth, out, above):
+        if page := _write_episode(run, trace, truth, out, comparison):
             pages[trace] = page
         cells = (
-            (cases.label_of(row), link(page, out) if page else None),
+            (cases.label_of(row.case.id, row.repeat), link(page, out) if page else None),
             row.cause or "answered",
             cases.asked(row.case),
             cases.expected(row.case),
@@ -60,7 +61,7 @@ def write_run(
     html = render(
         "run",
         title=run.name,
-        comparison_link=above,
+        comparison_link=comparison and link(comparison, out),
         origin=run.stored.origin,
         by_a_model=by_a_model,
         has_traces=run.has_traces,
@@ -79,21 +80,20 @@ def write_run(
 
 
 def _write_episode(
-    run: Run, trace: Path, truth: Truth, run_page: Path, above: str | None
+    run: Run, trace: Path, truth: Truth, run_page: Path, comparison: Path | None
 ) -> Path | None:
-    """A page that was made from the same things is left as it is."""
-    page = folder_beside(run_page) / f"{trace.stem}.html"
-    back = {"run": f"../{link(run_page, run_page)}"}
-    back |= {"comparison": f"../{above}"} if above else {}
+    """Write an episode's page, unless one that was made from the same things is already there."""
     if not trace.is_file():
         return None
+    page = folder_beside(run_page) / f"{trace.stem}.html"
+    back = {"run": link(run_page, page), "comparison": comparison and link(comparison, page)}
     with trace.open("rb") as file:
         stamp = stamp_of(hashlib.file_digest(file, "sha256").hexdigest(), truth, back)
-    if not begins_with(page, OPENING + stamp):
+    if not is_page(page, stamp):
         try:
             truth = replace(truth, study=run.truth_of(truth.case))
             save(page, episode_page(Trace.read(trace), truth, back=back, stamp=stamp))
-        except InputError:  # a crash can leave a trace without even its first line
+        except InputError:  # A crash can leave a trace without even its first line.
             return None
     return page
 
@@ -114,10 +114,12 @@ def _columns(scores: Sequence[str]) -> list[Json]:
 
 def _tags(row: Row, truth: Truth, by: Sequence[str]) -> list[str]:
     outcome = ["answered"] if row.prediction else ["failed", f"failed: {row.cause}"]
-    errors = {"map30": "lesion missed", "top1": "wrong diagnosis", "accuracy": "wrong answer"}
-    errors["lesion_sensitivity"] = "lesion missed"
-    if not row.case.boxes:
-        errors["map30"] = "false alarm"
+    errors = {
+        "map30": "lesion missed" if row.case.boxes else "false alarm",
+        "top1": "wrong diagnosis",
+        "accuracy": "wrong answer",
+        "lesion_sensitivity": "lesion missed",
+    }
     wrong = [tag for name, tag in errors.items() if row.prediction and truth.scores.get(name) == 0]
     tools = [f"used {name}" for name in dict.fromkeys(row.tools)] or ["used no tool"]
     return [*outcome, *wrong, *cases.subgroups_of(row.case, by), *tools]

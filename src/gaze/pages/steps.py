@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -16,6 +17,7 @@ from gaze.agent.trace.events import (
     Nudge,
     Repair,
     Reply,
+    Shown,
     ToolRan,
 )
 from gaze.core.findings import Measurement
@@ -23,9 +25,10 @@ from gaze.core.types import GenerationLog
 from gaze.core.util.parsing import parse_json
 from gaze.core.util.values import Json
 from gaze.models.messages import parts_of
-from gaze.pages.tool_numbers import reported
 
 _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
+_NUMBERS = re.compile(r"([^{\n]*): (\{[^{}]*\})\.?([^{}]*)")
+_NAMES = {"distance_mm": "length, mm", "distance_pixels": "length, px", "std": "standard deviation"}
 _NUDGES = {
     "nudge": "The reply was not accepted",
     "insist": "Another reply was not accepted",
@@ -37,19 +40,18 @@ _NUDGES = {
 @dataclass(frozen=True)
 class Note:
     kind: str
-    """`nudge`, `repair` or `dropped`."""
+    """One of `nudge`, `repair` and `dropped`."""
     text: str
 
 
 @dataclass
 class PageStep:
     kind: str
-    """`opening`, `tool`, `reply` or `answer`."""
+    """One of `opening`, `tool`, `reply` and `answer`."""
     title: str
     turn: int | None = None
     views: Sequence[int] = field(default_factory=list)
-    """Those that it made."""
-    reasoning: str = ""
+    """The numbers of the views that it made."""
     text: str = ""
     log: GenerationLog | None = None
     unanswered: list[str] = field(default_factory=list)
@@ -59,18 +61,17 @@ class PageStep:
     error: str | None = None
     search: Json | None = None
     report: Json | None = None
-    """In place of a result that is numbers."""
+    """The numbers in the result, which are shown in its place."""
     measurement: Measurement | None = None
     notes: list[Note] = field(default_factory=list)
     told: list[str] = field(default_factory=list)
     """What GAZE then said to the model."""
 
 
-def steps_of(record: Record, opening: Sequence[int]) -> list[PageStep]:
-    """One for each opening view, each tool call, and each reply that made no call."""
-    steps = [PageStep("opening", "Scan", views=[view]) for view in opening] or [
-        PageStep("opening", "Task")
-    ]
+def steps_of(record: Record, opening: Sequence[Shown]) -> list[PageStep]:
+    """Return a step for each opening view, each tool call and each reply that made no call."""
+    steps = [PageStep("opening", "Scan", views=[shown.view]) for shown in opening]
+    steps = steps or [PageStep("opening", "Task")]
     for event in record.steps:
         last = steps[-1]
         match event:
@@ -90,7 +91,7 @@ def steps_of(record: Record, opening: Sequence[int]) -> list[PageStep]:
 
 
 def words_of(message: Mapping[str, Any]) -> list[str]:
-    """A message's text, without the captions of its pictures."""
+    """Return a message's text, without the captions of its pictures."""
     pairs = pairwise([*parts_of(message), {"type": "end"}])
     return [part["text"] for part, then in pairs if "text" in part and then["type"] != "picture"]
 
@@ -100,16 +101,14 @@ def text_of(value: Any) -> str:
 
 
 def _reply(event: Reply) -> PageStep:
-    log = event.log
     return PageStep(
         "reply",
         "Reply",
         event.turn,
-        reasoning=log.reasoning_content or "",
         text=event.text,
-        log=replace(log, echo={}),
+        log=replace(event.log, echo={}),
         unanswered=[text_of(call.get("name")) for call in event.calls],
-        notes=[Note("repair", text) for text in log.repairs],
+        notes=[Note("repair", text) for text in event.log.repairs],
     )
 
 
@@ -118,7 +117,7 @@ def _fill_in_call(step: PageStep, event: ToolRan) -> None:
     step.kind, step.title, step.views, step.unanswered = "tool", call.name, event.views, []
     step.arguments, step.error = _arguments(call.arguments), event.error
     step.measurement = event.measurements[0] if event.measurements else None
-    step.search, step.report = _search(metadata), reported(event)
+    step.search, step.report = _search(metadata), _numbers(event)
     more = None if step.search else metadata.get("formatted_results")
     step.result = "\n".join(text_of(text) for text in (event.description, more) if text)
 
@@ -132,8 +131,43 @@ def _arguments(given: Any) -> dict[str, str]:
     return {name: text_of(value) for name, value in named.items()}
 
 
+def _numbers(ran: ToolRan) -> Json | None:
+    """Split a result of the form `Title: {numbers}. Remark`, or return `None` for any other."""
+    if not (match := _NUMBERS.fullmatch(ran.description or "")) or not ran.metadata:
+        return None
+    with suppress(ValueError):
+        numbers = parse_json(match[2])
+        plot = _plot(numbers.get("profile"))
+        values = {
+            _NAMES.get(name) or _in_words(name): _written(value)
+            for name, value in numbers.items()
+            if not (plot and name == "profile")
+        }
+        return {"title": match[1], "numbers": values, "plot": plot, "remark": match[3].strip()}
+    return None
+
+
+def _plot(profile: object) -> str:
+    """Return the points of a profile's plot, scaled to a square of 100, or "" if it has none."""
+    if not isinstance(profile, list):
+        return ""
+    if len(known := [(at, v) for at, v in enumerate(profile) if isinstance(v, int | float)]) < 2:
+        return ""
+    low, high = min(v for _, v in known), max(v for _, v in known)
+    across, down = 100 / (len(profile) - 1), 100 / (high - low or 1)
+    return " ".join(f"{at * across:.1f},{100 - (v - low) * down:.1f}" for at, v in known)
+
+
+def _in_words(name: str) -> str:
+    return re.sub(r" (mm2?|ml)$", r", \1", name.replace("_", " "))
+
+
+def _written(value: object) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 def _search(metadata: Mapping[str, Any]) -> Json | None:
-    """What a literature search found. A custom tool's metadata may have any shape."""
+    """Return what a literature search found. A custom tool's metadata may have any shape."""
     match metadata:
         case {"query": str(query), "hits": list(hits)} if all(map(_is_hit, hits)):
             found = [hit | {"link": _link(hit["url"])} for hit in hits]
@@ -159,7 +193,6 @@ def _note(event: Event) -> Note | None:
         case Repair(text):
             return Note("repair", text)
         case Dropped(views, reason):
-            return Note(
-                "dropped", f"View {', '.join(map(str, views))} left out from here: {reason}"
-            )
+            numbers = ", ".join(map(str, views))
+            return Note("dropped", f"View {numbers} left out from here: {reason}")
     return None

@@ -1,6 +1,5 @@
-"""Which page a set of paths asks for, and where it may go."""
+"""Choosing the page that some paths ask for, and checking where it is to be written."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from gaze.agent.trace import Trace
@@ -9,7 +8,7 @@ from gaze.core.errors import InputError
 from gaze.pages.cases import truth_beside
 from gaze.pages.comparison import write_comparison
 from gaze.pages.episode import episode_page
-from gaze.pages.rendering import OPENING, begins_with, save
+from gaze.pages.rendering import is_page, save
 from gaze.pages.run import folder_beside, write_run
 from gaze.runs.run import Run, open_target
 
@@ -37,9 +36,13 @@ def write_report(
     if (folder := folder_beside(out)).exists() and not folder.is_dir():
         raise InputError(f"{folder} is in the way of the report's pages. Choose another --out.")
     if others:
-        _remove_all_but(write_comparison(runs, out, max_episodes), folder)
+        pages = set(write_comparison(runs, out, max_episodes))
     else:
-        _remove_all_but(write_run(runs[0], out, max_episodes).values(), folder)
+        pages = set(write_run(runs[0], out, max_episodes).values())
+    # The pages of an earlier report hold its scans, and must not be passed on with this one.
+    for page in folder.rglob("*.html"):
+        if page not in pages and is_page(page):
+            page.unlink()
     return out
 
 
@@ -50,18 +53,10 @@ def _run_at(target: Trace | Path | str) -> Run:
 
 
 def _check_replaceable(out: Path) -> None:
-    """No file of a run ends in .html, but a trace can be saved under any name."""
+    """Refuse to replace evidence. A run has no .html file, but a trace may have any name."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name a file that ends in .html, not {out}.")
     if out.is_file():
         with out.open("rb") as file:
             if f'"format":"{FORMAT}"'.encode() in file.read(200):
                 raise InputError(f"{out} is a trace. Choose another --out.")
-
-
-def _remove_all_but(pages: Iterable[Path], folder: Path) -> None:
-    """Pages of an earlier report hold its scans, and must not be passed on with this one."""
-    current = set(pages)
-    for page in folder.rglob("*.html"):
-        if page not in current and begins_with(page, OPENING):
-            page.unlink()

@@ -11,7 +11,7 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-// The middle gives way, as a long question usually ends with what is asked.
+// Long text is cut in the middle, as a long question usually ends with what is asked.
 function passage(text) {
   if (text.length <= PASSAGE_CHARS) return text;
   const half = PASSAGE_CHARS / 2;

@@ -23,7 +23,7 @@ def compare(
     table: Path | str | None = None,
     figure: Path | str | None = None,
 ) -> Json:
-    """Each further run minus the first, case by case, and for each value of the columns `by`.
+    """Compare each further run with the first, case by case and within the columns `by`.
 
     `table` is a .tex, .md or .csv file to write, and `figure` a .pdf, .svg or .png. They show
     `metrics`, which by default are the headline ones.

@@ -21,7 +21,7 @@ from gaze.scoring.curves import Curve
 from gaze.scoring.metrics import spec_of
 
 _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-"""Okabe and Ito's, which stay apart under colour blindness."""
+"""Okabe and Ito's colours stay distinct for readers who are colour-blind."""
 _MARKERS = "os^Dv"
 _DASHES = ("-", "--", "-.", ":")
 _STYLE = {
@@ -33,7 +33,7 @@ _STYLE = {
     "axes.spines.right": False,
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
-    "pdf.fonttype": 42,  # journals refuse Type 3
+    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
     "svg.fonttype": "none",
     "svg.hashsalt": "gaze",
 }
@@ -49,6 +49,8 @@ _Panel = Callable[[Axes], None]
 
 @dataclass(frozen=True)
 class _Series:
+    """A run, with its entry in the comparison and the style in which it is drawn."""
+
     run: Run
     facts: Json
     style: Json
@@ -63,7 +65,7 @@ def encoded_figure(comparison: Json, runs: Sequence[Run], format: str) -> bytes:
     series = [_Series(run, facts, _style(at)) for at, (run, facts) in pairs]
     names = comparison["table_metrics"]
     compared = [name for name in names if any(name in run["metrics"] for run in comparison["runs"])]
-    # Shares have one axis, and anything with a unit has its own.
+    # The metrics that run from 0 to 1 share a panel, and each of the others has its own.
     groups = [[name for name in compared if spec_of(name).share]]
     groups += [[name] for name in compared if not spec_of(name).share]
     tall: list[_Panel] = [partial(_differences, series, group) for group in groups if group]
@@ -88,6 +90,7 @@ def _style(at: int) -> Json:
 
 
 def _laid_out(tall: Sequence[_Panel], square: Sequence[_Panel], first_inches: float) -> Figure:
+    """Give the first tall panel a whole row, and set the others in rows of two or three."""
     rest = [*tall[1:], *square]
     across = 2 if len(rest) in (1, 2, 4) else 3
     heights = [first_inches] * bool(tall) + [_ROW_INCHES] * math.ceil(len(rest) / across)
@@ -119,7 +122,11 @@ def _differences(series: Sequence[_Series], names: Sequence[str], axes: Axes) ->
 
 def _curve_panels(series: Sequence[_Series]) -> list[_Panel]:
     panels: list[_Panel] = []
-    for curve_of, draw in (curves.roc, _roc), (curves.froc, _froc), (curves.reliability, _reliable):
+    for curve_of, draw in (
+        (curves.roc, _roc),
+        (curves.froc, _froc),
+        (curves.reliability, _calibration),
+    ):
         if found := [(each, curve) for each in series if (curve := curve_of(each.run.rows))]:
             panels.append(partial(draw, found))
     return panels
@@ -134,7 +141,7 @@ def _roc(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
 
 
 def _froc(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
-    """As steps: the sensitivity that each rate allows, which is what the metric averages."""
+    """Draw steps, because the metric averages the best sensitivity that each rate allows."""
     most = max(1.0, *(float(curve.x[-1]) for _, curve in found)) * 1.05
     for each, curve in found:
         x, y = np.append(curve.x, most), np.append(curve.y, curve.y[-1])
@@ -144,7 +151,7 @@ def _froc(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
     axes.set(xlabel="False findings per scan", ylabel="Sensitivity", ylim=(-0.03, 1.03))
 
 
-def _reliable(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
+def _calibration(found: Sequence[tuple[_Series, Curve]], axes: Axes) -> None:
     for each, curve in found:
         assert curve.counts is not None
         axes.plot(curve.x, curve.y, linewidth=0.7, **each.line)
@@ -160,7 +167,7 @@ def _unit_square(axes: Axes, title: str) -> None:
 
 
 def _cost_panels(series: Sequence[_Series], name: str) -> list[_Panel]:
-    """In dollars, or in tokens if a run that used any has no price."""
+    """Plot score against cost in dollars or, if any run has no price, in tokens."""
     used = [s for s in series if s.facts["per_case"]["tokens"] and name in s.facts["scores"]]
     unit = "tokens" if any(each.facts["per_case"]["cost"] is None for each in used) else "cost"
 

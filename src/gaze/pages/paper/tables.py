@@ -1,4 +1,4 @@
-"""Runs by metrics, as LaTeX, Markdown or CSV. Each form escapes names, which are anyone's text."""
+"""A table of runs and metrics as LaTeX, Markdown or CSV, with every name escaped."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "|": r"\textbar{}",
     '"': "''",
     "`": r"\textasciigrave{}",
-    # After a line's end these would be read as its arguments.
+    # At the start of a row, these would be read as arguments of the line break before it.
     "[": "{[}",
     "*": "{*}",
 }
@@ -36,21 +36,21 @@ def one_line(text: str) -> str:
     return _NOT_ON_A_LINE.sub(" ", text)
 
 
-def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def p_values(contrast: Json | None) -> str:
-    return f"{p_value(contrast['p'])} ({p_value(contrast['p_holm'])})" if contrast else ""
+def p_values(test: Json | None) -> str:
+    """Return a test's p value and, in brackets, its value after Holm's correction."""
+    if not test:
+        return ""
+    p, holm = ("<0.001" if each < 0.001 else f"{each:.3f}" for each in (test["p"], test["p_holm"]))
+    return f"{p} ({holm})"
 
 
 def confounds(run: Json) -> list[str]:
-    """The settings that differ from the baseline's, besides the model and the arm."""
+    """Return the settings that differ from the baseline's, besides the model and the arm."""
     return [c for c in run.get("changes", ()) if not c.startswith(("model was", "arm was"))]
 
 
 def cautions(comparison: Json) -> Iterator[str]:
-    """What a reader must know before taking a difference for that of the model or the arm."""
+    """Yield what a reader must know before putting a difference down to the model or the arm."""
     for run in all_runs(comparison):
         changes = confounds(run)
         if run["failed"]:
@@ -62,6 +62,7 @@ def cautions(comparison: Json) -> Iterator[str]:
 
 
 def _cells(run: Json, name: str) -> tuple[str, str, str]:
+    """Return a run's value, interval and p values on one metric."""
     if (score := run["scores"].get(name)) is None:
         return "-", "", ""
     interval = f"{score['low']:.3f} to {score['high']:.3f}"
@@ -80,11 +81,12 @@ def _latex(comparison: Json) -> bytes:
         return " & ".join(f"{size}{text(cell)}" if cell else "" for cell in cells) + r" \\"
 
     names = comparison["table_metrics"]
+    method, *warnings = _notes(comparison)
     lines = [
         r"% Needs \usepackage{booktabs}",
         r"\begin{table}",
         r"\centering\small\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{text(_notes(comparison)[0])}}}",
+        rf"\caption{{{text(method)}}}",
         rf"\begin{{tabular}}{{l{'c' * len(names)}}}",
         r"\toprule",
         line("Run", *(spec_of(name).title for name in names)),
@@ -96,7 +98,7 @@ def _latex(comparison: Json) -> bytes:
         lines.append(line("95% interval", *intervals, size=r"\scriptsize "))
         lines += [line("p (Holm)", *tests, size=r"\scriptsize ")] * bool(at)
     lines += [r"\bottomrule", r"\end{tabular}"]
-    lines += [rf"\par{{\footnotesize {text(note)}}}" for note in _notes(comparison)[1:]]
+    lines += [rf"\par{{\footnotesize {text(note)}}}" for note in warnings]
     return "\n".join([*lines, r"\end{table}", ""]).encode()
 
 
