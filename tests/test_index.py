@@ -108,11 +108,17 @@ async def test_any_text_is_a_query(tmp_path):
         assert ids(await literature.search_articles(query)) == ["1"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("text", [json_lines(RECORDS), MEDLINE], ids=["jsonl", "medline"])
 async def test_files_saved_on_windows_read_the_same(tmp_path, text, encoding):
     literature = index_of(tmp_path, f"\n{text}\n".replace("\n", "\r\n").encode(encoding))
     assert (await literature.search_articles("sjogren")).hits[0].title == "Sjögren syndrome"
+
+
+@pytest.mark.parametrize("text", [json_lines(RECORDS), MEDLINE], ids=["jsonl", "medline"])
+def test_a_code_page_is_refused_rather_than_guessed(tmp_path, text):
+    with pytest.raises(InputError, match=r"part0 is not UTF-8 or UTF-16 text\. Save it as UTF-8"):
+        index_of(tmp_path, text.encode("cp1252"))
 
 
 async def test_a_retraction_is_marked_and_its_notice_is_withheld_with_it(tmp_path):

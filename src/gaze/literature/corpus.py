@@ -1,4 +1,4 @@
-"""This module reads the files that can be indexed. A file's first bytes give its format."""
+"""Reading the files that can be indexed, as streams. A file's first bytes give its format."""
 
 import gzip
 import io
@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, NoReturn, cast
 
@@ -19,18 +19,21 @@ from gaze.literature.pubmed_xml import read_records
 from gaze.literature.text import VOCABULARY, plain
 
 _FIELD = re.compile(r"(?=.{4}-)([A-Z][A-Z0-9]{1,3}) *-(?: |$)")
-_ABOUT = VOCABULARY["pubmed"]["links"].values()
-_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
+_LINKS_TO_PAPERS = VOCABULARY["pubmed"]["links"].values()
+_BEFORE_THE_TEXT = b"\xef\xbb\xbf\xfe\xff \t\r\n"
+"""The bytes of byte-order marks and of white space."""
 
 
-def read_corpus(path: Path) -> Iterator[tuple[Hit | str, Callable[[], int]]]:
-    """Yield each record or deleted id, with a function that says how many bytes have been read."""
+def read_corpus(path: Path) -> Iterator[tuple[Hit | str, int]]:
+    """Yield each record or deleted id, with the number of bytes that have been read."""
     try:
         with path.open("rb") as file:
             zipped = file.peek(2).startswith(b"\x1f\x8b")
             stream = cast("IO[bytes]", gzip.GzipFile(fileobj=file)) if zipped else file
             for record in _records(stream):
-                yield record, file.tell
+                yield record, file.tell()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     except (ValueError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {str(error).rstrip('.')}.") from error
 
@@ -38,26 +41,19 @@ def read_corpus(path: Path) -> Iterator[tuple[Hit | str, Callable[[], int]]]:
 def _records(stream: IO[bytes]) -> Iterator[Hit | str]:
     head = stream.read(4096)
     stream.seek(0)
-    encoding = json.detect_encoding(head)
-    start = head.decode(encoding, "replace").lstrip()
-    if start.startswith("<"):
+    start = head.replace(b"\0", b"").lstrip(_BEFORE_THE_TEXT)  # UTF-16 pads ASCII with zeros.
+    if start.startswith(b"<"):
         return read_records(stream)
-    if start.startswith("{"):
-        return _json_records(_lines(stream, encoding))
-    if re.search(r"(?:^|[\r\n])PMID- ", start):
-        return _medline(_lines(stream, encoding))
-    if start.startswith("["):
+    # The decoding is that of `read_text`, which cannot be used as it holds a whole file in memory.
+    lines = io.TextIOWrapper(stream, json.detect_encoding(head))
+    if start.startswith(b"{"):
+        return _json_records(lines)
+    if re.search(rb"(?:^|[\r\n])PMID- ", start):
+        return _medline(lines)
+    if start.startswith(b"["):
         raise ValueError("it is a JSON array. Write one object a line, as `jq -c '.[]'` does")
     formats = "PubMed XML, a MEDLINE export (PubMed's format 'PubMed') or JSON Lines"
     raise ValueError(f"it is not {formats}" if start else "it is empty")
-
-
-def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    """Yield a file's lines. One that is not UTF-8 is taken to be Windows-1252."""
-    for line in io.TextIOWrapper(stream, encoding, "surrogateescape"):
-        if not line.isascii() and _NOT_UTF8.search(line):
-            line = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-        yield line.lstrip("\ufeff").rstrip()  # files joined end to end keep their BOMs
 
 
 def _json_records(lines: Iterable[str]) -> Iterator[Hit]:
@@ -94,7 +90,7 @@ def _string(value: Any, key: str) -> str:
     if isinstance(value, list) and key == "text":
         return " ".join(_string(paragraph, "a paragraph") for paragraph in value)
     if isinstance(value, float) and (value != value or value.is_integer()):
-        value = int(value) if value == value else None  # pandas writes ids and gaps as floats
+        value = int(value) if value == value else None  # pandas writes ids and gaps as floats.
     if isinstance(value, bool | dict | list):
         raise ValueError(f"{key!r} must be text")
     return "" if value is None else plain(str(value))
@@ -103,6 +99,7 @@ def _string(value: Any, key: str) -> str:
 def _medline(lines: Iterable[str]) -> Iterator[Hit]:
     fields, tag = defaultdict[str, list[str]](list), ""
     for number, line in enumerate(lines, 1):
+        line = line.lstrip("\ufeff").rstrip()  # Joined files keep their byte-order marks.
         if match := _FIELD.match(line):
             tag, line = match[1], line[match.end() :]
             if tag == "PMID":
@@ -127,7 +124,9 @@ def _from_medline(fields: defaultdict[str, list[str]]) -> Hit:
         return next((value.strip() for tag in tags for value in fields[tag]), "")
 
     dois = (each for each in fields["AID"] + fields["LID"] if each.endswith("[doi]"))
-    about = re.findall(r"PMID: (\d+)", " ".join(each for tag in _ABOUT for each in fields[tag]))
+    about = re.findall(
+        r"PMID: (\d+)", " ".join(each for tag in _LINKS_TO_PAPERS for each in fields[tag])
+    )
     revised = read_date(first("DRDT", "CTDT")) if fields["BTI"] else ""
     return Hit(
         first("PMID"),

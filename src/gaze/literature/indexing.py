@@ -1,4 +1,4 @@
-"""This module builds the offline index, one record at a time. A failed build changes nothing."""
+"""Building the offline index, one record at a time. A failed build changes nothing."""
 
 import sqlite3
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ def build_index(
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file for the index.")
     if append or (out.exists() and out.stat().st_size):
-        FORMAT.check(out)  # a mistyped `out` must not destroy a file of another kind
+        FORMAT.check(out)  # A mistyped `out` must not destroy a file of another kind.
     if append:
         return _write(paths, out, progress)
     try:
@@ -51,7 +51,7 @@ def _write(paths: list[Path], out: Path, progress: Callable[[int], object]) -> i
                 if isinstance(record, Hit):
                     _add(db, record)
                 if number % 256 == 0:
-                    progress(done + position())
+                    progress(done + position)
             progress(done := done + path.stat().st_size)
         return _finish(db)
 
@@ -70,6 +70,7 @@ def _add(db: sqlite3.Connection, hit: Hit) -> None:
 
 
 def _finish(db: sqlite3.Connection) -> int:
+    """Count the words and the records for ranking, and return the number of records."""
     for statement in (
         "INSERT INTO words (words) VALUES ('optimize')",
         "CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, words, row)",
