@@ -35,7 +35,7 @@ class Cache:
         self._pending: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[bytes]] = {}
         if folder and folder.exists() and not folder.is_dir():
             raise InputError(f"cache_dir must be a folder, and {folder} is not.")
-        if self._path and self._on_disk():
+        if self._path and _has_content(self._path):
             _FORMAT.check(self._path)
 
     async def get(self, request: str, fetch: Fetch) -> bytes:
@@ -49,11 +49,11 @@ class Cache:
             def forget(task: asyncio.Task[bytes]) -> None:
                 del self._pending[key]
                 if not task.cancelled():
-                    task.exception()  # asyncio logs an error that nobody has looked at
+                    task.exception()  # Otherwise asyncio logs an error that nobody retrieved.
 
             task = self._pending[key] = asyncio.create_task(self._load(request, fetch))
             task.add_done_callback(forget)
-        return await asyncio.shield(task)  # one caller's cancellation must not fail the others
+        return await asyncio.shield(task)  # One caller's cancellation must not fail the others.
 
     async def aclose(self) -> None:
         loop = asyncio.get_running_loop()
@@ -65,10 +65,10 @@ class Cache:
     async def _load(self, request: str, fetch: Fetch) -> bytes:
         if self._path is None:
             reply = await fetch()
-        elif (stored := await asyncio.to_thread(self._read, self._path, request)) is not None:
+        elif (stored := await asyncio.to_thread(_read, self._path, request)) is not None:
             reply = stored
         else:
-            reply = await asyncio.to_thread(self._write, self._path, request, await fetch())
+            reply = await asyncio.to_thread(_write, self._path, request, await fetch())
         with self._lock:
             self._memory.expire()
             if (size := len(self._memory)) >= self._config.max_cache_size:
@@ -77,22 +77,26 @@ class Cache:
             self._memory[request] = reply
         return reply
 
-    def _on_disk(self) -> bool:
-        """Return whether the file has content. Another process may have only just made it."""
-        return self._path is not None and self._path.is_file() and self._path.stat().st_size > 0
 
-    def _read(self, path: Path, request: str) -> bytes | None:
-        if not self._on_disk():
-            return None
-        with _FORMAT.open(path) as db:
-            row = db.execute("SELECT reply FROM replies WHERE request = ?", (request,)).fetchone()
-        return bytes(row[0]) if row else None
+def _has_content(path: Path) -> bool:
+    """Return whether the file has been set up. Another process may have only just created it."""
+    return path.is_file() and path.stat().st_size > 0
 
-    def _write(self, path: Path, request: str, reply: bytes) -> bytes:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make cache_dir {path.parent}: {error.strerror}.") from error
-        with _FORMAT.open(path, write=True) as db:
-            db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (request, reply))
-        return self._read(path, request) or reply
+
+def _read(path: Path, request: str) -> bytes | None:
+    if not _has_content(path):
+        return None
+    with _FORMAT.open(path) as db:
+        row = db.execute("SELECT reply FROM replies WHERE request = ?", (request,)).fetchone()
+    return bytes(row[0]) if row else None
+
+
+def _write(path: Path, request: str, reply: bytes) -> bytes:
+    """Store a reply unless there is one already, and return the one that is stored."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make cache_dir {path.parent}: {error.strerror}.") from error
+    with _FORMAT.open(path, write=True) as db:
+        db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (request, reply))
+    return _read(path, request) or reply

@@ -1,4 +1,4 @@
-"""The client paces and retries requests to one search service, and limits their size and time.
+"""Requests to one search service, which are paced, retried, and limited in size and time.
 
 A request is paced twice. The first wait keeps idle connections from piling up. The second comes
 just before the bytes are sent, because a slow handshake or a busy event loop would otherwise
@@ -92,7 +92,7 @@ class SearchClient:
             raise self._outage(f"its reply is over {max_bytes:,} bytes") from None
         except TimeoutError:
             raise _TransientError("it timed out") from None
-        except (ClientError, OSError) as error:  # their messages may quote the URL, with its key
+        except (ClientError, OSError) as error:  # Their messages may quote the URL, with its key.
             raise _TransientError(f"the connection failed ({type(error).__name__})") from None
         cause, after = f"it answered HTTP {reply.status}", reply.headers.get("Retry-After", "")
         if reply.status in (408, 429) or reply.status >= 500:

@@ -1,4 +1,4 @@
-"""GAZE writes SQLite files whose header says what each is, and in which version of its format."""
+"""SQLite files whose header says what each one is, and which version of its format it has."""
 
 import sqlite3
 from collections.abc import Iterator

@@ -46,7 +46,7 @@ def _keys(name: str, *, parents: bool) -> Iterator[str]:
     if link := _LINK.fullmatch(name):
         host, path = link[1], link[2] or ""
         yield host + path.rstrip("/")
-        if "=" in path and re.search(r"/\d+/?\?", path):  # the number names the page by itself
+        if "=" in path and re.search(r"/\d+/?\?", path):  # The number alone names the page.
             yield host + path.partition("?")[0].rstrip("/")
         if parents:
             yield from (host + path[: mark.start()] for mark in re.finditer("[/?&]", path))

@@ -1,4 +1,4 @@
-"""These types hold what a search finds, whichever source answered it."""
+"""What a search finds, whichever source answered it."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class BadReplyError(ValueError):
 
 @dataclass(frozen=True)
 class Hit:
-    """A hit is an article, or a figure whose caption is its `text`."""
+    """An article, or a figure whose caption is its `text`."""
 
     id: str
     title: str
@@ -26,11 +26,11 @@ class Hit:
     authors: tuple[str, ...] = ()
     journal: str = ""
     published: str = ""
-    """This is `YYYY`, `YYYY-MM` or `YYYY-MM-DD`, or empty if the date is unknown."""
+    """The date as `YYYY`, `YYYY-MM` or `YYYY-MM-DD`. It is empty if the date is unknown."""
     types: tuple[str, ...] = ()
     doi: str = ""
     aliases: tuple[str, ...] = ()
-    """These are its other ids and links, and those of papers it corrects, repeats or discusses."""
+    """Its other ids and links, and those of papers it corrects, repeats or discusses."""
     licence: str = ""
     picture_url: str = ""
 
@@ -44,14 +44,14 @@ class Hit:
 
 @dataclass(frozen=True)
 class SearchResults:
-    """This holds the hits that may be shown, best first."""
+    """The hits that may be shown, best first."""
 
     query: str
     hits: tuple[Hit, ...]
     withheld: int = 0
-    """This many more hits were excluded."""
+    """How many more hits were excluded."""
     relaxed: str | None = None
-    """If the query as written found nothing, this was searched for instead."""
+    """The looser query that was used, if the query as written found nothing."""
 
 
 def pubmed_url(pmid: str) -> str:

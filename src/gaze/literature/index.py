@@ -1,4 +1,4 @@
-"""This module searches the offline index.
+"""Searching the offline index.
 
 FTS5's own ranking scores every record that holds any word of the query, which for a model's long
 queries is most of them. So ranking has two steps. The first looks up the rarest words, as many
@@ -91,6 +91,7 @@ def _words(db: sqlite3.Connection, query: str, total: int) -> list[_Word]:
 
 
 def _candidates(db: sqlite3.Connection, words: list[_Word], budget: int) -> list[int]:
+    """Return the rows in which the words weigh most, reading about `budget` matches at most."""
     import numpy as np
 
     # The rest of the budget is spent on titles, which break the ties of a short query.
@@ -103,7 +104,7 @@ def _candidates(db: sqlite3.Connection, words: list[_Word], budget: int) -> list
             continue
         spent += cost
         rows = "words WHERE words MATCH ?"
-        if cost > budget:  # even the rarest word is common: take its latest records
+        if cost > budget:  # Even the rarest word is common, so take only its latest records.
             rows = f"(SELECT rowid FROM {rows} ORDER BY rowid DESC LIMIT {budget})"
         (found,) = db.execute(f"SELECT group_concat(rowid) FROM {rows}", (match,)).fetchone()
         lists.append(np.fromstring(found or "", dtype=np.int64, sep=","))

@@ -1,4 +1,4 @@
-"""One class searches PubMed, Open-i and the offline index.
+"""The class through which PubMed, Open-i and the offline index are searched.
 
 Replies are cached before the leak guard sees them, so cases with different exclusions share them.
 """
@@ -28,7 +28,7 @@ _FEWEST_FETCHED = 20
 
 
 class Literature:
-    """This searches for articles and figures. All the episodes of a processor share one."""
+    """Search for articles and figures. All the episodes of a processor share one instance."""
 
     def __init__(
         self, search: SearchConfig | None = None, cache: CacheConfig | None = None
@@ -82,7 +82,7 @@ class Literature:
             raise InputError("The query is empty.")
         withheld: set[str] = set()
         found: list[Hit] = []
-        for page in range(limit // PAGE + 2):  # a spare page replaces withheld hits
+        for page in range(limit // PAGE + 2):  # A spare page makes up for withheld hits.
             request = OpenI.request(query, modality, body_part, page)
             found += (more := await self._search(self._openi, request))
             hits = self._allowed(found, limit, withheld)
@@ -108,7 +108,8 @@ class Literature:
         await self.aclose()
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))  # by way of `__reduce__`, a copy would lose the cache
+        # The default goes through `__reduce__`, which would give the copy a cache of its own.
+        twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin
 
@@ -122,6 +123,7 @@ class Literature:
             return SearchResults(query, self._allowed(found, limit, withheld), len(withheld))
 
     def _allowed(self, found: Iterable[Hit], limit: int, withheld: set[str]) -> tuple[Hit, ...]:
+        """Return the first hits that the guard allows, and add the others' ids to `withheld`."""
         hits: dict[str, Hit] = {}
         for hit in found:
             if self._guard.allows(hit):
@@ -134,7 +136,7 @@ class Literature:
 
     async def _search(self, source: PubMed | OpenI, request: dict[str, str]) -> list[Hit]:
         async def fetch() -> bytes:
-            return dumps([hit.to_json() for hit in await source.search(request)])
+            return dumps(await source.search(request))
 
         reply = await self._cache.get(json_text([source.url, request]), fetch)
         return [Hit(**each) for each in loads(reply)]
@@ -150,6 +152,7 @@ def _chosen_url(config: SearchConfig, field: str, variable: str) -> str | None:
 
 
 def _checked(query: str, limit: int, *choices: tuple[str, Any]) -> str:
+    """Check a search's arguments, each choice against its `Literal`, and return a clean query."""
     if not 1 <= limit <= _MAX_LIMIT:
         raise InputError(f"limit must be from 1 to {_MAX_LIMIT}, not {limit}.")
     for value, kind in choices:

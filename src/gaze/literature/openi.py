@@ -1,6 +1,6 @@
 """Open-i is the US National Library of Medicine's search engine for figures.
 
-What is known of its replies is second-hand, so any field may be absent or of another type.
+Its replies are known only from others' descriptions, so any field may be absent or of another type.
 """
 
 import io

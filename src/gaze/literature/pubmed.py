@@ -41,7 +41,7 @@ class PubMed:
     def __init__(self, url: str, config: SearchConfig) -> None:
         self.url = url.rstrip("/")
         key, email = (os.environ.get(name, "").strip() for name in ("NCBI_API_KEY", "NCBI_EMAIL"))
-        gap = 1 / 10 if key else 1 / 3  # NCBI allows ten requests a second with a key, else three
+        gap = 1 / 10 if key else 1 / 3  # NCBI allows 10 requests a second with a key, else 3.
         self.client = SearchClient("PubMed", url, gap, config, config.offline, key)
         identity = {"db": "pubmed", "tool": "gaze", "api_key": key, "email": email}
         self._always = {name: value for name, value in identity.items() if value}
@@ -73,7 +73,8 @@ def _ids(body: bytes) -> list[str]:
         result = reply.get("esearchresult", reply) if isinstance(reply, dict) else None
         if not isinstance(result, dict):
             raise BadReplyError("it is not a search result")
-        if "ERROR" in result:  # `error` is never quoted, because its reply names the caller
+        # NCBI also has a field `error`, which is never quoted because it names the caller.
+        if "ERROR" in result:
             raise BadReplyError(f"it reports an error: {result['ERROR']}")
         ids = result.get("idlist")
     if not isinstance(ids, list) or not all(str(each).isdecimal() for each in ids):

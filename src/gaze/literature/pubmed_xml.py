@@ -1,4 +1,4 @@
-"""This module reads PubMed's XML, which efetch and the baseline files both give.
+"""Reading PubMed's XML, which efetch and the baseline files both give.
 
 Paths are spelled out in full: references and translations nest elements of the same names.
 """
@@ -15,8 +15,8 @@ from gaze.literature.dates import earliest, read_date
 from gaze.literature.hits import BadReplyError, Hit, pubmed_url
 from gaze.literature.text import VOCABULARY, plain
 
-_RETRACTED = "D016441"  # This is the MeSH id of the type "Retracted Publication".
-_ABOUT = VOCABULARY["pubmed"]["links"]
+_RETRACTED = "D016441"  # The MeSH id of the type "Retracted Publication".
+_LINKS_TO_PAPERS = VOCABULARY["pubmed"]["links"]
 _MATHML = "{http://www.w3.org/1998/Math/MathML}"
 
 
@@ -61,7 +61,9 @@ def _article(citation: Element, record: Element) -> Hit:
     types = citation.findall("Article/PublicationTypeList/PublicationType")
     links = citation.findall("CommentsCorrectionsList/CommentsCorrections")
     ids = "PubmedData/ArticleIdList/ArticleId"
-    aliases = [_text(link.find("PMID")) for link in links if link.get("RefType") in _ABOUT]
+    aliases = [
+        _text(link.find("PMID")) for link in links if link.get("RefType") in _LINKS_TO_PAPERS
+    ]
     aliases.append(_text(record.find(f"{ids}[@IdType='pmc']")))
     return Hit(
         pmid,
@@ -134,10 +136,10 @@ def _text(element: Element | None) -> str:
     if element is None:
         return ""
     for inner in element.iter() if len(element) else ():
-        if inner.tag.startswith(_MATHML):  # its white space is layout, not text
+        if inner.tag.startswith(_MATHML):  # White space in MathML is only layout.
             inner.text = (inner.text or "").strip()
             for child in inner:
                 child.tail = None
         elif inner.tag == "sup" and (inner.text or " ")[0] in "0123456789-+\u2212":
-            inner.text = f"^{inner.text}"  # or 10<sup>3</sup> would read as 103
+            inner.text = f"^{inner.text}"  # Otherwise 10<sup>3</sup> would read as 103.
     return plain("".join(element.itertext()))

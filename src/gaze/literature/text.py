@@ -1,4 +1,4 @@
-"""This module makes untrusted text plain, and picks the words that are worth searching for."""
+"""Making untrusted text plain, and picking the words that are worth searching for."""
 
 import html
 import re
