@@ -47,11 +47,6 @@ class Outline:
         place = image, plane, first + self.largest, frame
         return Finding(Location(self.footprint, *place, slices, mask=self.mask))
 
-    def box(self, index: int) -> PixelRect:
-        x, y, width, height = cv2.boundingRect(self._picture(index))
-        x, y = x + self.block[2].start, y + self.block[1].start
-        return x, y, x + width, y + height
-
     def long_axis(self, index: int, spacing: Point = (1.0, 1.0)) -> float:
         """Return the greatest distance on a slice between the middles of two outer pixel edges."""
         rims = cv2.findContours(self._picture(index), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]

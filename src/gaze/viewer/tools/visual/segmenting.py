@@ -130,7 +130,7 @@ def _outlined(
 ) -> ToolResult:
     outline = _segment(viewer, stack, hints)
     view, flat = _view_of(at.focus, stack), stack.shape[0] == 1
-    if outline is None or (flat and area(intersect(outline.box(0), view.rect)) == 0):
+    if outline is None or (flat and area(intersect(outline.footprint, view.rect)) == 0):
         text = "No clear boundary was found there, so there is no outline. Judge it by eye."
         if corrects:
             text = f"Nothing would be left, so outline {corrects} stays as it is."
@@ -223,7 +223,7 @@ def _notes(outline: Outline, view: View) -> list[str]:
         cut = slices.start == 0 or slices.stop == stack.shape[0]
         return notes + ["It reaches the end of the scan, so it may be larger."] * cut
     notes = [] if stack.pixel_mm else ["Sizes are in source pixels; the spacing is unknown."]
-    if intersect(outline.box(0), view.rect) != outline.box(0):
+    if intersect(outline.footprint, view.rect) != outline.footprint:
         notes.append("It runs beyond this view: the box is of the visible part, the sizes of all.")
     return notes
 
