@@ -36,19 +36,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Draw 100 bootstrap resamples in place of 2,000, unless the test is marked `all_resamples`.
-
-    Resampling is most of the cost of scoring a small run, and few tests look at its result. This
-    is a hook and not a fixture so that it also covers the fixtures that a module's tests share.
-    """
-    with pytest.MonkeyPatch.context() as patch:
-        if not item.get_closest_marker("all_resamples"):
-            patch.setattr("gaze.scoring.statistics._draws", lambda _: range(100))
-        return (yield)
-
-
 def unavailable(reason):
     """Skip on a developer's machine, but never let CI pass without the test."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)

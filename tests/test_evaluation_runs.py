@@ -92,7 +92,6 @@ async def slowly(request):
     return better_with_tools(request)
 
 
-@pytest.mark.all_resamples
 @pytest.mark.slow
 def test_a_run_killed_at_random_points_ends_as_an_unbroken_one(tmp_path):
     cases, chance = write_cases(tmp_path, 40), random.Random(0)

@@ -63,7 +63,6 @@ def test_the_plain_arm_is_one_pass_of_prose(tmp_path):
     assert "JSON" not in requests[0]["messages"][0]["content"]
 
 
-@pytest.mark.all_resamples
 def test_compare_gives_paired_differences_subgroups_and_tool_use(tmp_path):
     write_cases(tmp_path, 12)
     for arm in ("structured", "tools", "blank-tools"):
@@ -116,7 +115,6 @@ def rows_in(groups):
     return [Row(gaze.Case(str(at), group=str(group)), None) for at, group in enumerate(groups)]
 
 
-@pytest.mark.all_resamples
 @pytest.mark.slow
 def test_intervals_cover_about_95_percent_when_images_of_a_patient_go_together():
     random, covered, naive = np.random.default_rng(0), [], []
@@ -134,7 +132,6 @@ def test_intervals_cover_about_95_percent_when_images_of_a_patient_go_together()
     assert np.mean(naive) < 0.85
 
 
-@pytest.mark.all_resamples
 def test_a_perfect_score_on_few_cases_is_not_reported_as_certain():
     interval = estimate({"hit": mean_of([1.0] * 10)}, rows_in(range(10)))["hit"]
     assert interval["low"] == pytest.approx(stats.binomtest(10, 10).proportion_ci().low)
@@ -145,7 +142,6 @@ def test_intervals_are_widened_by_the_exact_t_quantile(freedom, tabled):
     assert round(t_quantile(freedom), 2) == tabled
 
 
-@pytest.mark.all_resamples
 def test_intervals_cover_a_rare_success():
     """Exactly, not by simulation: each count of 60 is weighed by its chance."""
     rows, counts = rows_in(range(60)), np.arange(16)
@@ -155,7 +151,6 @@ def test_intervals_cover_a_rare_success():
         assert stats.binom.pmf(counts, 60, share) @ covers > 0.92, share
 
 
-@pytest.mark.all_resamples
 def test_a_small_steady_gain_in_a_graded_score_keeps_its_narrow_interval():
     random = np.random.default_rng(0)
     before = random.uniform(0.2, 0.4, 60)
@@ -165,7 +160,6 @@ def test_a_small_steady_gain_in_a_graded_score_keeps_its_narrow_interval():
     assert (gain["low"], gain["high"]) == pytest.approx(tuple(paired), abs=2e-4)
 
 
-@pytest.mark.all_resamples
 def test_real_nova_runs_through_our_statistics(data):
     def hits(name):
         results = json.loads((data / f"benchmarks/nova_scores/nova_{name}.json").read_text())[
@@ -234,7 +228,6 @@ def test_closed_answers_stay_in_the_total_when_a_judge_is_on(tmp_path):
     assert (metrics["accuracy"]["value"], metrics["accuracy_judged"]["value"]) == (0.5, 1)
 
 
-@pytest.mark.all_resamples
 def test_a_few_cases_that_all_agree_are_no_certainty(tmp_path):
     write_cases(tmp_path, 4)
     run_arm(tmp_path, "structured", lambda _: report("abscess", 0, [200, 120, 260, 180]))

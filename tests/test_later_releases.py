@@ -12,8 +12,6 @@ from support import BOX_SCHEMA, Call, Scripted, blob, rechained, run_gaze, serve
 
 import gaze
 
-pytestmark = pytest.mark.all_resamples
-
 STORED = Path(__file__).with_name("stored")
 EDITS = {
     "agent/wording.py": ("Answer with one JSON", "Reply with one JSON"),

@@ -12,8 +12,6 @@ from support import rechained
 import gaze
 from gaze.literature import Literature
 
-pytestmark = pytest.mark.all_resamples
-
 
 @pytest.fixture
 def stored(tmp_path):

@@ -174,7 +174,6 @@ async def test_options_that_cannot_reach_a_worker_are_refused(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.all_resamples
 def test_a_two_node_ray_run_that_loses_a_node_ends_as_a_local_run(tmp_path):
     """Ray asks cloud metadata addresses about its host, so it runs where there is only loopback."""
     if not Path(sys.executable).with_name("ray").exists():
