@@ -19,7 +19,9 @@ MODULES = ("gaze", "gaze.utils", "gaze.verifiers")
 SHOWN_IN_THE_MANUAL = (
     "gaze.evaluation.case:Case",
     "gaze.evaluation.case:Prediction",
+    "gaze.evaluation.case:Row",
     "gaze.evaluation.metrics:case_scores",
+    "gaze.evaluation.metrics:metrics_of",
     "gaze.processor.default_task:SCHEMA",
     "gaze.retrieval:Literature",
     "gaze.verifiers.medmarks:load_environment",

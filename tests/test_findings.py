@@ -2,10 +2,13 @@
 
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import gaze
+from gaze.evaluation.metrics import case_scores
+from gaze.runs.run import Run
 
 BOX, OTHER = (1, 2, 30, 40), (5, 5, 9, 9)
 PLACED = {"box": BOX, "image": "T1", "plane": "axial", "first_slice": 3, "last_slice": 7}
@@ -44,3 +47,17 @@ def test_a_case_is_stored_whole():
     case = gaze.Case("a", ["x.nii", "y.nii"], boxes=[PLACED, OTHER], visits=[0, 30])
     assert gaze.Case.from_json(case.to_json()) == pickle.loads(pickle.dumps(case)) == case
     assert case.blind().visits == ()
+
+
+def test_a_match_does_not_outlive_the_findings_that_it_was_made_for():
+    run = Run.open(Path(__file__).with_name("stored") / "run-3")
+    (row,) = run.rows
+    assert case_scores(row.case, row.prediction)["lesion_sensitivity"] == 1
+    emptied = replace(row.prediction, findings=[])
+    assert case_scores(row.case, emptied)["lesion_sensitivity"] == 0
+
+
+def test_moved_boxes_keep_their_scores_and_scores_can_be_cleared():
+    said = gaze.Prediction(boxes=[BOX, OTHER], scores=[0.2, 0.9])
+    assert replace(said, boxes=[OTHER, BOX]).scores == (0.2, 0.9)
+    assert replace(said, boxes=[OTHER]).scores == replace(said, scores=()).scores == ()

@@ -124,7 +124,12 @@ def test_the_curves_are_those_of_the_metrics():
     assert np.trapezoid(mean.y, mean.x) == pytest.approx(roc_auc_score(true, stated), abs=0.002)
 
     match = Match([Claim("hit", 0.9, 0), Claim("false", 0.6), Claim("hit", 0.3, 1)], [0, 1])
-    scans = [Row(gaze.Case("a", lesions=[1, 1, 1]), gaze.Prediction(match=match))]
+    scans = [
+        Row(
+            gaze.Case("a", lesions=[1, 1, 1]),
+            gaze.Prediction(boxes=[(0, 0, 5, 5)] * 3, match=match),
+        )
+    ]
     froc = curves.froc([*scans, Row(gaze.Case("b", lesions=[1]), None)])
     assert (froc.x.tolist(), froc.y.tolist()) == ([0, 0, 0.5, 0.5], [0, 0.25, 0.25, 0.5])
 

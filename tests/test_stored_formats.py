@@ -155,3 +155,12 @@ def test_a_run_of_version_3_keeps_its_visits(stored):
     now = gaze.score(run)["metrics"]
     # The same box was given at both visits, and only the later one has the lesion.
     assert (now["lesion_precision"]["value"], now["dice"]["value"]) == (0.5, 1.0)
+
+
+def test_a_finished_run_that_is_scored_again_takes_the_version_of_its_results(stored):
+    before = json.loads((stored / "run-2/settings.json").read_text())
+    gaze.score(stored / "run-2")
+    assert json.loads((stored / "run-2/settings.json").read_text()) == before | {"version": 3}
+    next(stored.glob("run-1/traces/*")).unlink()
+    gaze.score(stored / "run-1")
+    assert json.loads((stored / "run-1/settings.json").read_text())["version"] == 1

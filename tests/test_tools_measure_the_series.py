@@ -1,9 +1,13 @@
 """Tools measure the series and never the view, and the trace says where and on what."""
 
+import base64
+import io
+
 import numpy as np
 import pytest
 import tifffile
 from mask_files import nifti
+from PIL import Image
 from support import Call, Scripted
 
 import gaze
@@ -90,3 +94,26 @@ def test_the_volume_in_a_tiff_stack_takes_its_slices_own_spacing(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", voxels, imagej=True, resolution=(2, 2), metadata=about)
     _, (made,) = read(tmp_path / "a.tif", Call("segment_volume", box=[0.36, 0.36, 0.64, 0.64]))
     assert made.metadata["volume_ml"] == pytest.approx(8 * 8 * 12 / 1000, rel=0.1)
+
+
+def test_an_outline_takes_no_point_from_a_projection(volume):
+    outline = [Call("go_to_slice", index=2), Call("segment_volume", box=AROUND)]
+    corrected = Call("correct_outline", outline=1, include=[[0.8, 0.8]])
+    _, (*_, refused) = read(volume, [*outline, SLAB, corrected])
+    assert "projection" in refused.error
+
+
+def test_a_difference_is_of_two_slices_even_after_a_projection(volume):
+    calls = [SLAB, Call("look", window="auto"), Call("look", minus=1), Call("get_intensity_stats")]
+    _, (_, windowed, difference, measured) = read([volume, volume], calls)
+    assert "max projection" in windowed.description
+    picture = Image.open(io.BytesIO(base64.b64decode(difference.image_base64)))
+    assert np.ptp(picture) == 0
+    assert "of image 0" in measured.description
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.longdouble])
+def test_arrays_of_any_precision_can_be_subtracted(kind):
+    values = np.arange(1024).reshape(32, 32).astype(kind)
+    _, (difference,) = read([values, values], Call("look", minus=1), toolset="viewer")
+    assert difference.success

@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 from dicoms import write_series
 from mask_files import block, nifti, seg, series
-from support import Call, Scripted, run_gaze
+from PIL import Image
+from support import Call, Scripted, completion, run_gaze
 
 import gaze
 from gaze.agent.processor.default_task import FINDINGS, record
+from gaze.pages.figures import Gallery
+from gaze.runs.run import Run
+from gaze.verifiers import Environment
 
 VOLUME = np.full((12, 48, 48), 100, np.int16)
 VOLUME[5:9, 20:30, 20:30] = 900
@@ -220,3 +224,176 @@ def test_a_visit_is_needed_for_each_image(tmp_path):
     )
     done = run_gaze("score", cases, "--predictions", cases)
     assert (done.returncode, "1 visits for 2 images" in done.stderr) == (2, True)
+
+
+LESION = (VOLUME > 500).astype(np.uint8)
+
+
+def flipped_mask(path):
+    """It has the voxels of `LESION` with its rows reversed, as dcm2niix stores them."""
+    affine = np.diag([1.0, -1, 1, 1])
+    affine[1, 3] = 47
+    return str(nifti(path, LESION[:, ::-1], affine))
+
+
+def cropped_mask(path):
+    affine = np.eye(4)
+    affine[:3, 3] = 20, 20, 5
+    return str(nifti(path, LESION[5:9, 20:30, 20:30], affine))
+
+
+@pytest.mark.parametrize("write", [flipped_mask, cropped_mask])
+@pytest.mark.parametrize("uid", ["1.1", "1.2"])
+def test_a_mask_finds_its_series_however_its_voxels_are_stored(write, uid, tmp_path):
+    images = [study(tmp_path / "a", "1.1", "2.1", 1.3), study(tmp_path / "b", uid, "2.2")]
+    for order, expected in ((images, [0, 1]), (images[::-1], [1, 0])):
+        cases = write_row(tmp_path / "cases.json", images=order, mask=write(tmp_path / "m.nii"))
+        assert found_on(cases) == expected
+
+
+def test_a_mask_that_could_be_of_two_frames_of_reference_is_refused(tmp_path):
+    images = [study(tmp_path / "a", "1.1", "2.1", 0.3), study(tmp_path / "b", "1.1", "2.2", 0.6)]
+    cases = write_row(tmp_path / "cases.json", images=images, mask=flipped_mask(tmp_path / "m.nii"))
+    with pytest.raises(gaze.InputError, match="different frames of reference"):
+        found_on(cases)
+
+
+@pytest.mark.parametrize("visits", [None, "0|180", "baseline|followup"])
+def test_a_mask_keeps_its_bids_session_whatever_the_visits_are_called(visits, tmp_path):
+    images = volumes(tmp_path, "ses-01/flair.nii", "ses-02/flair.nii")
+    mask = str(nifti(tmp_path / "derivatives/ses-01/mask.nii", LESION, np.eye(4)))
+    cases = write_row(tmp_path / "cases.json", images=images, mask=mask, visits=visits)
+    assert found_on(cases) == [1, 0]
+
+
+@pytest.mark.parametrize("flair", [1, 2])
+def test_spaces_do_not_depend_on_the_order_of_the_images(flair, tmp_path):
+    moved = np.eye(4)
+    moved[0, 3] = 0.2
+    images = volumes(tmp_path, "old.nii") + volumes(tmp_path, "t1.nii", affine=moved)
+    images.insert(flair, *volumes(tmp_path, "flair.nii"))
+    row = {"images": images, "visits": "0|180|180", "boxes": [BOX | {"image": flair}]}
+    assert found_on(write_row(tmp_path / "cases.json", **row), images=3) == [0, 1, 1]
+
+
+def test_a_flat_mask_is_found_on_each_picture_of_its_visit(tmp_path):
+    for name in "abc":
+        Image.fromarray((VOLUME[6] // 4).astype(np.uint8)).save(tmp_path / f"{name}.png")
+    Image.fromarray(LESION[6] * 255).save(tmp_path / "m.png")
+    row = {"images": "a.png|b.png|c.png", "visits": "0|9|9", "mask": "m.png"}
+    cases = write_row(tmp_path / "cases.json", **row)
+    assert found_on(cases, {"box": BOX["box"]}, ["map50"], images=3) == [0, 1, 1]
+
+
+def test_a_predicted_mask_of_another_visit_finds_nothing(tmp_path):
+    mask = str(nifti(tmp_path / "mask.nii", LESION, np.eye(4)))
+    images = volumes(tmp_path, "a.nii", "b.nii")
+    cases = write_row(tmp_path / "cases.json", images=images, visits="pre|post", mask=mask)
+    for folder, dice in (("pre", 0), ("post", 1), ("unnamed", 1)):
+        nifti(tmp_path / folder / "p.nii", LESION, np.eye(4))
+        assert gaze.score(cases, predictions=tmp_path / folder)["metrics"]["dice"]["value"] == dice
+
+
+def test_corrected_truth_keeps_the_visits_that_it_does_not_mention(tmp_path):
+    row = {"images": volumes(tmp_path, "a.nii", "b.nii"), "boxes": [BOX | {"image": 1}]}
+    cases = write_row(tmp_path / "cases.json", **row, visits="0|180")
+    gaze.evaluate_sync(cases, tmp_path / "run", adapter=reading(0), arm="viewer")
+    for visits, value in ((None, 0), ("0|0", 1)):
+        truth = write_row(tmp_path / "truth.json", **row, visits=visits)
+        summary = gaze.score(tmp_path / "run", truth=truth, out=tmp_path / f"corrected-{value}")
+        assert summary["metrics"]["lesion_f1"]["value"] == value
+        assert len(summary["truth_changes"]["cases"]) == value
+
+
+def test_an_exported_mask_never_passes_for_one_of_another_visit(tmp_path):
+    mask = str(nifti(tmp_path / "mask.nii", LESION, np.eye(4)))
+    images = volumes(tmp_path, "a.nii", "b.nii")
+    cases = write_row(tmp_path / "cases.json", images=images, visits="0|180", mask=mask)
+    outline, calls, findings = Call("segment_volume", box=[0.4, 0.4, 0.65, 0.65]), [], []
+    for image in (0, 1):
+        calls += [Call("look", image=image, slice=6), outline]
+        box = {"view": 2 + 2 * image, "box": [213, 213, 320, 320]}
+        findings.append({"label": "x", "box": box, "confidence": 1, "outline": 1 + image})
+    both = Scripted(calls, {"findings": findings})
+    for model, reason in ((reading(0, 0), "another visit"), (both, "several visits")):
+        gaze.evaluate_sync(cases, tmp_path / reason, adapter=model, arm="viewer")
+        with pytest.raises(gaze.InputError, match=reason):
+            gaze.export(tmp_path / reason, tmp_path / "masks", format="nifti")
+    gaze.evaluate_sync(cases, tmp_path / "right", adapter=reading(1, 1), arm="viewer")
+    assert gaze.export(tmp_path / "right", tmp_path / "masks", format="nifti")["exported"] == 1
+
+
+@pytest.mark.parametrize(
+    ("visits", "image", "reward"), [(None, 1, 1), ("0|9", 1, 1), ("0|9", 0, 0)]
+)
+async def test_a_reward_counts_a_box_on_any_image_of_the_visit(visits, image, reward, tmp_path):
+    mask = str(nifti(tmp_path / "mask.nii", LESION, np.eye(4)))
+    images = volumes(tmp_path, "a.nii", "b.nii")
+    cases = write_row(tmp_path / "cases.json", images=images, visits=visits, mask=mask)
+    attempt = await Environment.of_benchmark(cases, arm="viewer").reset(0)
+    for step in reading(image).script:
+        feedback = await attempt.step(completion(step))
+    assert feedback.reward == pytest.approx(reward, abs=0.01)
+
+
+def test_an_outline_takes_no_point_from_an_image_in_another_space(tmp_path):
+    images = [study(tmp_path / "a", "1.1", "2.1"), study(tmp_path / "b", "1.2", "2.2", 1.3)]
+    calls = [
+        Call("segment_volume", box=[0.4, 0.4, 0.65, 0.65]),
+        Call("select_image", image=1),
+        Call("correct_outline", outline=1, include=[[0.18, 0.18]]),
+    ]
+    result = gaze.analyze_sync(images, adapter=Scripted(calls, {}))
+    assert "not on the outline's slices" in result.turns[1].tool_results[2].error
+
+
+def test_a_case_keeps_a_visit_that_only_some_images_name():
+    case = gaze.Case("p", [gaze.ImageInput("a.nii", visit="pre"), gaze.ImageInput("b.nii")])
+    assert gaze.Case.from_json(case.to_json()).visits == ("pre", None)
+
+
+@pytest.mark.parametrize(
+    ("folder", "visits", "mask", "expected"),
+    [
+        ("pre-release", "pre|post", "mask.nii", [0, 1]),
+        ("p", "2024-01-05|2024-07-05", "mask_2024-01-05.nii", [1, 0]),
+        ("p", "2024/07/05|2024/01/05", "mask.nii", [1, 0]),
+        ("p", "2024-07-05 10:00|2024-01-05 10:00", "mask.nii", [1, 0]),
+        ("p", "ses-10|ses-9", "mask.nii", [1, 0]),
+        ("p", "0|1", "mask_0.nii", [0, 1]),
+    ],
+)
+def test_only_what_tells_visits_apart_places_a_mask(folder, visits, mask, expected, tmp_path):
+    images = volumes(tmp_path / folder, "a.nii", "b.nii")
+    path = str(nifti(tmp_path / folder / mask, LESION, np.eye(4)))
+    cases = write_row(tmp_path / "cases.json", images=images, visits=visits, mask=path)
+    assert found_on(cases) == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"visits": "05/07/2024|05/01/2024"}, "ambiguous date"),
+        ({"visit": "0|9"}, "name it 'visits'"),
+    ],
+)
+def test_visits_that_could_be_misread_are_refused(column, message, tmp_path):
+    row = {"images": volumes(tmp_path, "a.nii", "b.nii"), "boxes": [BOX], **column}
+    with pytest.raises(gaze.InputError, match=message):
+        found_on(write_row(tmp_path / "cases.json", **row))
+
+
+@pytest.mark.parametrize("image", [0, 1])
+def test_a_page_draws_a_lesion_only_at_its_own_visit(image, tmp_path):
+    mask = str(nifti(tmp_path / "mask.nii", LESION, np.eye(4)))
+    images = volumes(tmp_path, "a.nii", "b.nii")
+    cases = write_row(tmp_path / "cases.json", images=images, visits="0|180", mask=mask)
+    gaze.evaluate_sync(cases, tmp_path / "run", adapter=reading(image, image), arm="viewer")
+    run = Run.open(tmp_path / "run")
+    (episode,) = run.episodes()
+    record, study = episode.trace().record, run.truth_of(episode.row.case)
+    gallery = Gallery(record, record.findings, episode.row.case, study)
+    assert bool(gallery.whole_slice(record.findings[0].place).outlines["true"]) == (image == 1)
+    true_lesion = gallery.lesion_slice(study.pictures[0], record.start.images)
+    assert bool(true_lesion.outlines["predicted"]) == (image == 1)
+    assert "visit 2" in true_lesion.caption

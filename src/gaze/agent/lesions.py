@@ -112,7 +112,7 @@ class LesionReader:
             one, other = (
                 self.images[at.image] for at in (found[0].place or region.place, region.place)
             )
-            if (one.visit, one.space) == (other.visit, other.space):
+            if one.is_comparable_with(other):
                 return found[0].mask
             fault = f"{path}/{_OUTLINE}: outline {name} is of another scan than the box"
         if self.last_turn:

@@ -42,7 +42,8 @@ def _print_agreement(found: dict[str, Any]) -> None:
         return
     emit(f"Identical: {found['episodes']} episode(s), {found['rendered']} drawn from the scans.")
     if found["rendered"] < found["episodes"]:
-        emit("The rest were checked on their recorded pictures. Give --images to find their scans.")
+        hint = "" if any(found["not_run_again"].values()) else " Give --images to find their scans."
+        emit(f"The rest were checked on their recorded pictures.{hint}")
     if found["incomplete"]:
         emit(f"{found['incomplete']} trace(s) are cut off, and were checked as far as they go.")
 

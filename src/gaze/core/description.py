@@ -64,6 +64,10 @@ class ImageDescription:
     space: int = 0
     """Images with the same number here have world coordinates that mean the same."""
 
+    def is_comparable_with(self, other: ImageDescription) -> bool:
+        """Return whether both images are of one visit and one space."""
+        return (self.visit, self.space) == (other.visit, other.space)
+
     def plane(self, name: str | None) -> PlaneDescription | None:
         return next((each for each in self.stacks if each.plane == name), None)
 

@@ -48,13 +48,13 @@ class Location:
         return Place(image, self.plane, self.slice, self.frame)
 
     def is_comparable_with(self, other: Location) -> bool:
-        """Return whether the two can be the same finding: at one visit, and in one space."""
+        """Return whether both are of one visit and one space, and so could be the same lesion."""
         return (self.visit, self.space) == (other.visit, other.space)
 
     def at_visit_of(self, image: ImageDescription) -> Location:
         return replace(self, visit=image.visit, space=image.space)
 
-    def among(self, images: Sequence[ImageDescription]) -> Location:
+    def placed_on(self, images: Sequence[ImageDescription]) -> Location:
         """Return this location with all that its images add: its number, visit, space and extent.
 
         Raises `InputError` if it names an image, a plane or a slice that is not there.
@@ -109,8 +109,8 @@ class Finding:
         """The outline that it cites."""
         return self.location.mask
 
-    def among(self, images: Sequence[ImageDescription]) -> Finding:
-        return replace(self, location=self.location.among(images))
+    def placed_on(self, images: Sequence[ImageDescription]) -> Finding:
+        return replace(self, location=self.location.placed_on(images))
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,6 +31,8 @@ def resample(
         offset, taken = back @ (*start, 1), np.zeros(shape, np.bool_)
         ndimage.affine_transform(values, back[:, :3], offset, None, taken, 0, "grid-constant")
         return taken
+    if values.dtype.kind == "f" and values.itemsize not in (4, 8):  # SciPy takes no other floats.
+        values = values.astype(np.float32)
     taken = np.zeros(shape, np.bool_ if is_mask else np.float32)
     rows, columns = np.mgrid[block[1:]][..., None]
     in_plane = rows * target.down + columns * target.across

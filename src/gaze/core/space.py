@@ -159,7 +159,9 @@ class VoxelGrid:
         if self.stated_origins is not None:
             indices[..., 0], numbers = self.slice_at(points), np.arange(self.shape[0])
             for axis in (1, 2):
-                indices[..., axis] -= np.interp(indices[..., 0], numbers, self._strays[:, axis])
+                indices[..., axis] -= np.interp(
+                    indices[..., 0], numbers, self._sideways_shifts[:, axis]
+                )
         return indices
 
     def slice_at(self, points: Points) -> Points:
@@ -186,7 +188,7 @@ class VoxelGrid:
     def block_around(self, points: Points) -> Block:
         """Return the block of voxels that holds these points, as far as it lies within the grid."""
         at = self.to_voxels(points).reshape(-1, 3)
-        margin = np.ptp(self._strays, axis=0) * (0, 1, 1)
+        margin = np.ptp(self._sideways_shifts, axis=0) * (0, 1, 1)
         ends = np.floor(at.min(axis=0) - margin), np.ceil(at.max(axis=0) + margin) + 1
         return block_between(*np.clip(ends, 0, self.shape))
 
@@ -202,7 +204,7 @@ class VoxelGrid:
     def evened(self, depths: Points | None = None) -> VoxelGrid:
         """Return a grid over the same voxels whose slices lie at evenly spaced `depths`.
 
-        By default they are fine enough for each slice to reach halfway to its neighbours.
+        By default the new slices are half as thick as the smallest gap between the old ones.
         """
         gaps = np.diff(self.depths)
         if depths is None:
@@ -219,19 +221,31 @@ class VoxelGrid:
         alike = (self.shape, self.in_patient) == (other.shape, other.in_patient)
         return alike and bool(np.allclose(self.affine, other.affine, rtol=0, atol=1e-3))
 
+    def fits_in(self, other: VoxelGrid) -> bool:
+        """Return whether each of these voxels is one of the other grid's, in whatever order."""
+        last = np.subtract(self.shape, 1)
+        probes = np.vstack([np.minimum(np.eye(3), last), np.array([*np.ndindex(2, 2, 2)]) * last])
+        at = other.to_voxels(self.to_world(probes))
+        inside = np.all((at > -0.5) & (at < np.subtract(other.shape, 0.5)))
+        return self.in_patient == other.in_patient and bool(inside and _are_whole(at))
+
     def _as_if_even(self, points: Points) -> Points:
         indices: Points = (points - self.affine[:, 3]) @ np.linalg.inv(self.affine[:, :3]).T
         return indices
 
     @cached_property
-    def _strays(self) -> Points:
-        """The rows and columns by which each slice lies off the line through the outer two."""
+    def _sideways_shifts(self) -> Points:
+        """Each slice is shifted by this many rows and columns from where even steps put it."""
         return self._as_if_even(self.origins)
 
 
 def are_equal(gaps: Points) -> bool:
     """Return whether the distances between slices are all the same, but for rounding."""
     return bool(gaps.size > 0 and np.ptp(gaps) <= 0.01 + 0.02 * gaps.mean())
+
+
+def _are_whole(indices: Points) -> bool:
+    return bool(np.allclose(indices, np.rint(indices), rtol=0, atol=0.05))
 
 
 def block_between(starts: ArrayLike, stops: ArrayLike) -> Block:

@@ -200,6 +200,10 @@ class _Reader:
         values["visits"] = visits = faults.read(_visits, row, "visits") or ()
         if visits and len(visits) != len(values["images"]):
             faults.append(f"it has {len(visits)} visits for {len(values['images'])} images")
+        if not visits and 1 < len(values["images"]) == len(
+            Faults().read(_visits, row, "visit") or ()
+        ):
+            faults.append("its column 'visit' has one for each image, so name it 'visits'")
         faults.check()
         return Case(**values, context=self._context)
 

@@ -1,24 +1,28 @@
 """This module reads a case's mask or placed boxes, and compares predictions with them."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.description import ImageDescription
 from gaze.core.errors import InputError
 from gaze.core.findings import Finding, Location
-from gaze.core.geometry import Extent
+from gaze.core.geometry import Extent, compute_iou
 from gaze.core.mask import Mask
 from gaze.core.types import Display, Picture
 from gaze.core.util.values import dumps
 from gaze.datasets.layouts.names import is_volume
-from gaze.scans.masks import locate_mask, read_mask
+from gaze.scans.masks import locate_mask
 from gaze.scans.patient import Patient, session_in
 from gaze.scoring.case import Case
 from gaze.scoring.lesions.matching import lesion_masks, match_findings, match_mask
+from gaze.scoring.lesions.result import Match
 from gaze.scoring.lesions.volumes import components
 from gaze.scoring.prediction import Prediction
 from gaze.viewer.inputs import ImageInput
@@ -26,6 +30,7 @@ from gaze.viewer.lesion_pictures import lesion_pictures
 from gaze.viewer.scan_cache import ScanCache
 
 _PICTURED_LESIONS = 3
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,21 +49,35 @@ class StudyTruth:
     def findings(self, case: Case) -> list[Finding]:
         """Return the truth in space: the mask as one finding, or else the boxes with extents."""
         if self.mask is not None:
-            return [Finding(Location(series=self.series, mask=self.mask)).among(self.images)]
+            return [Finding(Location(series=self.series, mask=self.mask)).placed_on(self.images)]
         pairs = zip(case.findings, self.boxes, strict=False)
-        return [Finding(replace(f.location, extent=box)).among(self.images) for f, box in pairs]
+        return [Finding(replace(f.location, extent=box)).placed_on(self.images) for f, box in pairs]
 
     def matched(self, case: Case, said: Prediction, mask: Mask | None = None) -> Prediction:
         """Return the prediction with its `match`, and its findings placed on the images."""
         if mask is not None:
             return replace(said, match=match_mask(mask, self.findings(case), case.min_lesion_ml))
-        findings = [each.among(self.images) for each in said.findings]
-        if case.lesions is None and not any(each.mask for each in findings):
-            return replace(said, findings=findings)
+        findings = [each.placed_on(self.images) for each in said.findings]
         if case.lesions is not None and any(each.place is None for each in findings):
             raise InputError('a box on a volume needs its slice: {"box": [...], "slice": N}')
-        match = match_findings(findings, self.findings(case), case.min_lesion_ml)
+        match = None
+        if case.lesions is not None or any(each.mask for each in findings):
+            match = match_findings(findings, self.findings(case), case.min_lesion_ml)
+        all_alike = all(map(self.images[0].is_comparable_with, self.images))
+        if case.lesions is None and self.mask is not None and not all_alike:
+            match = replace(match or Match(), ious=[self._flat_ious(case, f) for f in findings])
         return replace(said, findings=findings, match=match)
+
+    def _flat_ious(self, case: Case, said: Finding) -> list[float]:
+        """Return a box's IoU with each true box of a flat mask, or 0 on another visit or space."""
+        ious = []
+        for true in case.findings:
+            where = (true.location if true.place else Location(series=self.series)).placed_on(
+                self.images
+            )
+            counts = said.place is None or said.location.is_comparable_with(where)
+            ious.append(compute_iou(said.box, true.box) if counts else 0.0)
+        return ious
 
 
 @dataclass(frozen=True)
@@ -69,6 +88,8 @@ class OpenStudy:
     truth: StudyTruth
     patient: Patient
     config: ImageProcessingConfig
+    image_paths: Sequence[Path]
+    """The path of each series as the case gives it, before any link is followed."""
 
     def with_pictures(self) -> StudyTruth:
         """Return the truth with slices through its largest lesions."""
@@ -79,11 +100,15 @@ class OpenStudy:
         return replace(self.truth, pictures=pictures)
 
     def predicted_mask(self, said: Prediction) -> Mask | None:
-        """Read a predicted mask, which is taken to be of the same visit as the true one."""
+        """Read a predicted mask. One that is plainly of another visit or space finds nothing."""
         if said.mask is None:
             return None
-        images = [self.patient[number] for number in self.patient.beside(self.truth.series)]
-        return read_mask(Path(said.mask), images, self.config, self.case.mask_labels)
+        given = Path(said.mask), self.patient, self.config, self.case.mask_labels
+        series, mask = locate_mask(*given, self.image_paths, expected=self.truth.series)
+        if series == self.truth.series:
+            return mask
+        _log.warning("%s is of another visit or space than the true mask.", said.mask)
+        return Mask.of(np.zeros((1, 1, 1), np.bool_), mask.grid)
 
     def matched(self, said: Prediction, mask: Mask | None) -> Prediction:
         """Do as `StudyTruth.matched` does. On a single slice a predicted mask gives boxes too."""
@@ -107,7 +132,7 @@ def images_of(case: Case) -> list[ImageInput]:
 def open_study(
     case: Case, config: ImageProcessingConfig, scans: ScanCache, every_image: bool = True
 ) -> OpenStudy:
-    """Read a case's truth. Without `every_image`, only the first is read if that will do."""
+    """Read a case's truth. To score only masks, set `every_image` false: one image may suffice."""
     images, labels = images_of(case), case.labels or None
     if not images:
         raise InputError("a mask or a placed box needs an image")
@@ -117,13 +142,15 @@ def open_study(
         images, labels = images[:1], None
     opened = scans.load(images, labels, config, Display())
     patient, described = opened.patient, opened.described
+    as_given = {Path(path).resolve(): Path(path) for path in case.images}
+    paths = [as_given[image.path] for image in opened.images]
     if case.mask is not None:
-        series, mask = locate_mask(Path(case.mask), patient, config, case.mask_labels)
+        series, mask = locate_mask(Path(case.mask), patient, config, case.mask_labels, paths)
         truth, is_3d = StudyTruth(described, mask, series=series), bool(described[series].stacks)
         if not is_3d and case.boxes is None:
             case = replace(case, findings=_boxes_on(patient, series, mask, case), localised=True)
     else:
-        case = replace(case, findings=[each.among(described) for each in case.findings])
+        case = replace(case, findings=[each.placed_on(described) for each in case.findings])
         extents = [each.extent for each in case.findings if each.extent]
         is_3d = len(extents) == len(case.findings)
         truth = StudyTruth(described, boxes=extents if is_3d else ())
@@ -134,12 +161,12 @@ def open_study(
         lesions=[m.volume_ml and round(m.volume_ml, 4) for m in lesions] if is_3d else None,
         truth_id=hashlib.sha256(dumps([truth.mask, truth.boxes, case.id])).hexdigest()[:24],
     )
-    return OpenStudy(case, truth, patient, config)
+    return OpenStudy(case, truth, patient, config, paths)
 
 
 def _boxes_on(patient: Patient, series: int, mask: Mask, case: Case) -> list[Finding]:
     """Return a box around each lesion of a mask on a single slice."""
-    # With one visit a box on any of its pictures may find the lesion.
+    # With several visits the boxes name an image, so that pages draw them on the right one.
     where = Location(series=series if len(patient.visits) > 1 else None)
     boxes = []
     for lesion in components(Mask.of(mask.on(patient[series].plane().grid)), case.min_lesion_ml)[0]:

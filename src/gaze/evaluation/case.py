@@ -1,6 +1,6 @@
-"""A case with its truth, and a prediction for it."""
+"""A row joins a case, which has its truth, to a prediction for it."""
 
 from gaze.scoring.case import Case
-from gaze.scoring.prediction import Prediction
+from gaze.scoring.prediction import Prediction, Row
 
-__all__ = ["Case", "Prediction"]
+__all__ = ["Case", "Prediction", "Row"]

@@ -55,12 +55,13 @@ def export(
     if images is not None and not Path(images).is_dir():
         raise InputError(f"--images must be a folder, and {images} is not one.")
     opened = open_target(target)
+    run = opened if isinstance(opened, Run) else None
     kept = episodes = (
         opened.episodes() if isinstance(opened, Run) else [StoredEpisode.alone(opened)]
     )
     if min_score is not None:
         metric, kept = scoring_at_least(episodes, min_score, metric)
-    job = Job(kept, Path(out), Path(images) if images else None, *_model_and_arm(opened))
+    job = Job(kept, Path(out), Path(images) if images else None, *_model_and_arm(opened), run)
     written = write_all((table.finding_files if rows == "findings" else _FORMATS[format])(job))
     return {
         "format": format,

@@ -13,6 +13,7 @@ from gaze.core.errors import InputError
 from gaze.core.types import Display
 from gaze.core.util.values import Json
 from gaze.runs.episodes import StoredEpisode
+from gaze.runs.run import Run
 from gaze.scoring.prediction import Prediction
 from gaze.viewer.inputs import ImageInput, reopen_images
 
@@ -31,6 +32,7 @@ class Job:
     """The folder to which the scans have moved, if they have."""
     model: str | None
     arm: str | None
+    run: Run | None
     skipped: list[Json] = field(default_factory=list)
 
     def each(self, convert: Callable[[StoredEpisode], _Made]) -> Iterator[_Made]:

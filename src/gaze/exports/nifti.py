@@ -20,6 +20,11 @@ _SCANNER_SPACE = 1
 
 def encoded_nifti(job: Job, episode: StoredEpisode) -> bytes:
     outlined = outlined_in(job, episode)
+    # The file cannot name a visit, so scoring would take it to be of the true mask's.
+    if (truth := job.run and job.run.truth_of(episode.row.case)) and truth.mask:
+        true = truth.findings(episode.row.case)[0].location
+        if not all(each.location.is_comparable_with(true) for each in outlined.findings.values()):
+            raise UnsuitableError("its outlines are of another visit or space than its true mask")
     series = outlined.image.source
     assert series is not None
     # Scoring applies a case's choice of labels to the predicted mask too.

@@ -33,6 +33,8 @@ def outlined_in(job: Job, episode: StoredEpisode) -> Outlined:
         raise UnsuitableError("its mask is another system's file already")
     if answer.findings and not findings:
         raise UnsuitableError("none of its findings cites an outline")
+    if len({(each.location.visit, each.location.space) for each in findings.values()}) > 1:
+        raise UnsuitableError("its outlines are of several visits or spaces, and a mask is of one")
     if not case.images:
         raise UnsuitableError("it has no scan")
     at = next((each.place.image for each in findings.values() if each.place), 0)

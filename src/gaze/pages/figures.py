@@ -80,9 +80,8 @@ class Gallery:
         self._findings = findings
         self._boxed = [(each.place or Place(), each.box) for each in findings if each.location.box]
         self._true_boxes = case.findings if case and case.lesions is None else ()
-        self._true_masks: list[Mask] = []
-        if study:
-            self._true_masks = [study.mask] if study.mask else list(map(filled, study.boxes))
+        self._images = study.images if study else record.start.images
+        self._true_lesions = study.findings(case) if study and case else []
 
     def view(
         self, number: int, *, boxed: bool = False, measured: Measurement | None = None
@@ -152,6 +151,8 @@ class Gallery:
         down = 1 / math.hypot(to_source.d, to_source.e)
         scale = _CANVAS / max(grid.size[0] * across, grid.size[1] * down)
         to_canvas = Affine(a=across * scale, e=down * scale)
+        # On its own slice a finding with no outline is drawn as its box.
+        predicted = [each for each in self._findings if each.mask or each.place != grid.place]
         return Figure(
             view,
             _dimensions(grid.size),
@@ -163,8 +164,8 @@ class Gallery:
             sides_of(grid),
             ruler_for(grid, to_canvas.a),
             {
-                "true": svg_path(self._true_masks, grid, to_canvas),
-                "predicted": svg_path(self._predicted_masks(grid.place), grid, to_canvas),
+                "true": svg_path(self._masks_on(grid.place, self._true_lesions), grid, to_canvas),
+                "predicted": svg_path(self._masks_on(grid.place, predicted), grid, to_canvas),
             },
         )
 
@@ -180,11 +181,12 @@ class Gallery:
             if at == place:
                 yield Mark("predicted", box, number)
 
-    def _predicted_masks(self, place: Place) -> list[Mask]:
-        """Return each finding's outline or, away from the slice that has its box, its 3D box."""
-        outlined = [each.mask for each in self._findings if each.mask]
-        boxed = (each.extent for each in self._findings if not each.mask and each.place != place)
-        return outlined + [filled(extent) for extent in boxed if extent]
+    def _masks_on(self, place: Place, findings: Sequence[Finding]) -> Iterator[Mask]:
+        """Yield the outline, or else the 3D box, of each finding of a slice's visit and space."""
+        for each in findings:
+            own, shown = (self._images[at.image] for at in (each.place or place, place))
+            if own.is_comparable_with(shown) and (mask := each.mask or _solid(each)):
+                yield mask
 
     def _store(self, digest: str, url: str, size: Size) -> None:
         if _DATA_URL.fullmatch(url):  # Such a URL holds nothing that needs escaping.
@@ -214,11 +216,17 @@ def place_of(shown: Shown) -> Place | None:
 
 def name_of(place: Place, images: Sequence[ImageDescription]) -> str:
     """Name a slice with just enough to tell it from the episode's others."""
+    image = images[place.image]
     return _joined(
-        (images[place.image].label or f"image {place.image}") if len(images) > 1 else "",
+        (image.label or f"image {place.image}") if len(images) > 1 else "",
+        f"visit {image.visit + 1}" if any(each.visit for each in images) else "",
         "" if place.slice is None else f"{place.plane or 'slice'} {place.slice}",
         f"frame {place.frame}" if place.frame else "",
     )
+
+
+def _solid(finding: Finding) -> Mask | None:
+    return filled(finding.extent) if finding.extent else None
 
 
 def _joined(*parts: str) -> str:

@@ -29,14 +29,19 @@ _KINDS = {
     ("caption",): ("caption",),
     ("diagnosis", "present"): ("diagnosis", "present", "classes", "examples"),
     ("boxes", "mask"): (
-        *("findings", "localised", "box_frame", "visits"),
+        *("findings", "localised", "box_frame"),
         *("mask", "mask_labels", "min_lesion_ml", "lesions", "truth_id"),
     ),
     ("truth",): ("truth",),
     ("group",): ("group",),
 }
 """For each kind of truth: the fields that show that a case has it, and the fields to replace."""
-_LISTED = (*(name for kind in _KINDS for name in kind if name != "mask"), "places", "lesions")
+_LISTED = (
+    *(name for kind in _KINDS for name in kind if name != "mask"),
+    "places",
+    "lesions",
+    "visits",
+)
 """The keys of a stored case for which a change is reported."""
 
 _log = logging.getLogger(__name__)
@@ -105,6 +110,8 @@ def _corrected(
             values["examples"] = counts.get(normalise_diagnosis(new.diagnosis), new.examples)
         if case.classes and not new.classes and values.get("present") is None and not case.present:
             values["classes"] = case.classes
+        if new.visits and ("boxes", "mask") in kinds:
+            values["visits"] = new.visits
         values["columns"] = {**(case.columns or {}), **(new.columns or {})} or None
         images = _same_images(case, new, line.get("sha256"))
         cases.append(replace(case, **values, images=images, size=new.size or case.size))

@@ -1,7 +1,7 @@
 """Bring what earlier releases wrote in a run folder to today's form, as it is read.
 
-Nothing on disk is changed. A folder that has been scored again holds lines of today's form under
-its original version number, so a line's format is recognised by its shape.
+Nothing on disk is changed. A line is known by its shape, because a file of results may be given as
+predictions without its folder.
 
 In format 1 a prediction has only boxes and scores. Their places and labels are in its trace, which
 describes no planes. In format 2 a finding has `parts`, and a box from a file may have one of the

@@ -59,7 +59,8 @@ class ResultLine:
         if line.prediction is None:
             return line
         stated = parse_as(_Boxes, values["prediction"], where)
-        return replace(line, prediction=replace(line.prediction, **vars(stated)))
+        edited = {k: v for k, v in vars(stated).items() if freeze(v) != getattr(line.prediction, k)}
+        return replace(line, prediction=replace(line.prediction, **edited))
 
     def to_json(self) -> Json:
         if (said := self.prediction) is None:

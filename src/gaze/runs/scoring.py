@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gaze.core.types import Cause
+from gaze.core.util.files import read_json_object
 from gaze.core.util.values import Json
 from gaze.datasets.base import Benchmark
 from gaze.runs.folder import RunFolder
@@ -11,7 +13,7 @@ from gaze.runs.judge import VERDICTS, Judge
 from gaze.runs.observations import observations
 from gaze.runs.predicted import predicted_rows
 from gaze.runs.rows import ResultLine
-from gaze.runs.run import Run
+from gaze.runs.run import VERSION, Run
 from gaze.scoring.match_options import MatchOptions
 from gaze.scoring.prediction import Row
 from gaze.scoring.subgroups import checked_columns
@@ -45,6 +47,10 @@ async def score_run(run: Run, scoring: Scoring, stopped: str | None = None) -> J
     summary |= observations(run, rows, summary["warnings"])
     folder = RunFolder(run.path)
     (run.path / "report.html").unlink(missing_ok=True)
+    # An earlier release cannot read these results, but must still be able to finish its own run.
+    if run.stored.version < VERSION and all(row.cause != Cause.NOT_RUN for row in rows):
+        stored = read_json_object(run.path / "settings.json")
+        folder.write_json("settings.json", stored | {"version": VERSION})
     folder.write_lines("results.jsonl", (ResultLine.of(row).to_json() for row in rows))
     folder.write_json("summary.json", summary)
     return summary

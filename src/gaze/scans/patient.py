@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import datetime
 from itertools import combinations
 from pathlib import PurePath
 from typing import TypeAlias
@@ -23,6 +23,7 @@ VisitName: TypeAlias = str | int | None
 """What a user or a path calls a visit: a name, a day number or a date."""
 
 _SESSION = re.compile(r"(?<![A-Za-z0-9])ses-[A-Za-z0-9]+")
+_UNCLEAR_DATE = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2}")
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,7 @@ class Patient:
     ) -> Patient:
         """Sort series into visits and spaces. Without a name, a visit is a DICOM study."""
         visits = _visits_of(series, names)
-        visit_of = {number: visit for visit in visits for number in visit.series}
-        spaces: list[int] = []
-        for number, own in enumerate(series):
-            shared = (
-                spaces[earlier]
-                for earlier, other in enumerate(series[:number])
-                if _share_a_space(own.grid, other.grid, visit_of[number] is visit_of[earlier])
-            )
-            spaces.append(next(shared, len(set(spaces))))
-        return cls(tuple(series), tuple(labels), visits, tuple(spaces))
+        return cls(tuple(series), tuple(labels), visits, _spaces_of(series, visits))
 
     def __getitem__(self, number: int) -> Series:
         if not self.series:
@@ -74,8 +66,8 @@ class Patient:
     def visit_of(self, number: int) -> int:
         return next(at for at, visit in enumerate(self.visits) if number in visit.series)
 
-    def beside(self, number: int) -> list[int]:
-        """Return the series of the same visit and space as this one, which is among them."""
+    def same_visit_and_space(self, number: int) -> list[int]:
+        """Return this series and all the others that have its visit and its space."""
         visit = self.visits[self.visit_of(number)]
         return [each for each in visit.series if self.spaces[each] == self.spaces[number]]
 
@@ -112,20 +104,51 @@ def _visits_of(series: Sequence[Series], names: Sequence[VisitName]) -> tuple[Vi
         found[key] = Visit((*visit.series, number), visit.name, visit.day)
     if len(found) == 2 and None in found:  # Files that say nothing join the only known visit.
         return (Visit(tuple(range(len(series)))),)
-    dated = all(visit.day is not None for visit in found.values())
-    return tuple(sorted(found.values(), key=lambda visit: (visit.day or 0) if dated else 0))
+    visits = list(found.values())
+    unclear = [visit.name for visit in visits if _UNCLEAR_DATE.match(visit.name or "")]
+    if unclear and len(visits) > 1:
+        raise InputError(f"The visit {unclear[0]} is an ambiguous date. Write it as YYYY-MM-DD.")
+    if all(visit.day is not None for visit in visits):
+        visits.sort(key=lambda visit: visit.day or 0)
+    elif all(re.fullmatch(r"ses-\d+", visit.name or "") for visit in visits):
+        visits.sort(key=lambda visit: int(str(visit.name).removeprefix("ses-")))
+    return tuple(visits)
 
 
 def _day_in(name: str) -> float | None:
     if re.fullmatch(r"[-+]?\d{1,9}(\.\d+)?", name):
         return float(name)
     with suppress(ValueError):
-        return date.fromisoformat(name).toordinal()
+        return datetime.fromisoformat(
+            re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", name)
+        ).toordinal()
     return None
 
 
-def _share_a_space(one: VoxelGrid, other: VoxelGrid, same_visit: bool) -> bool:
-    """Return whether two grids are in one space. Series on the same voxels have been aligned."""
+def _spaces_of(series: Sequence[Series], visits: Sequence[Visit]) -> tuple[int, ...]:
+    """Number the spaces. Two series that each share a space with a third share it too."""
+    grids, spaces = [each.grid for each in series], list(range(len(series)))
+    in_one_visit = [pair for visit in visits for pair in combinations(visit.series, 2)]
+
+    def join(one: int, other: int) -> None:
+        spaces[:] = [spaces[one] if each == spaces[other] else each for each in spaces]
+
+    def has_frame(number: int) -> bool:
+        return any(grid.space for at, grid in enumerate(grids) if spaces[at] == spaces[number])
+
+    for one, other in combinations(range(len(grids)), 2):
+        if _are_aligned(grids[one], grids[other], (one, other) in in_one_visit):
+            join(one, other)
+    # A file with no frame of reference, such as NIfTI, is taken to be in the space of its visit.
+    for one, other in in_one_visit:
+        positioned = grids[one].in_patient and grids[other].in_patient
+        if positioned and not (has_frame(one) and has_frame(other)):
+            join(one, other)
+    return tuple(map(list(dict.fromkeys(spaces)).index, spaces))
+
+
+def _are_aligned(one: VoxelGrid, other: VoxelGrid, same_visit: bool) -> bool:
+    """Return whether two grids have one frame of reference, or the very same voxels."""
     if one.space and other.space:
         return one.space == other.space or (same_visit and one.lies_on(other))
-    return one.lies_on(other) or (same_visit and one.in_patient and other.in_patient)
+    return one.lies_on(other)

@@ -67,7 +67,7 @@ class Case:
     mask_labels: Sequence[str | int]
     """Which of its labels or structures count. By default all that is not zero does."""
     min_lesion_ml: float | None
-    visits: Sequence[str | int]
+    visits: Sequence[str | int | None]
     """A name or a day number for each image's visit. By default the files themselves say."""
     findings: Sequence[Finding]
     """The true boxes, in the same form as a prediction's."""
@@ -107,7 +107,7 @@ class Case:
         mask_labels: Sequence[str | int] = (),
         min_lesion_ml: float | None = None,
         *,
-        visits: Sequence[str | int] = (),
+        visits: Sequence[str | int | None] = (),
         findings: Sequence[Finding] = (),
         localised: bool = False,
         lesions: Sequence[float | None] | None = None,
@@ -122,8 +122,8 @@ class Case:
         images = [str(getattr(each, "path", each)) for each in given]
         if not labels and any(named := [getattr(each, "label", None) for each in given]):
             labels = [label or "" for label in named]
-        if not visits and None not in (stated := [getattr(each, "visit", None) for each in given]):
-            visits = stated  # type: ignore[assignment]
+        if not visits and {*(stated := [getattr(each, "visit", None) for each in given])} - {None}:
+            visits = stated
         id, mask, localised = str(id), mask and str(mask), localised or bool(findings)
         if present and not classes:
             raise InputError(f"Case {id} has `present`, so it needs `classes`: every label.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import zip_longest
 from typing import Any
 
 from gaze.core.errors import InputError
@@ -56,6 +57,8 @@ class Prediction:
     ) -> None:
         # `boxes` and `scores` are no fields, so that they cannot fall out of step with `findings`.
         findings = _with_boxes(tuple(findings), boxes, scores)
+        if match and mask is None and len(match.ious or match.claims) != len(findings):
+            match = None  # It was worked out for other findings.
         if (stated := probabilities) and not diagnoses:
             diagnoses = tuple(sorted(filter(stated.get, stated), key=lambda name: -stated[name]))
         values = locals()
@@ -80,11 +83,15 @@ _FIELDS = tuple(item.name for item in fields(Prediction))
 def _with_boxes(
     findings: tuple[Finding, ...], boxes: Sequence[Rect] | None, scores: Sequence[float] | None
 ) -> tuple[Finding, ...]:
-    """Return the findings with these boxes and scores. Other boxes make new findings."""
+    """Return the findings with these scores. New `boxes` keep only the earlier scores."""
     if boxes is not None and freeze(boxes) != tuple(each.box for each in findings):
-        findings = tuple(Finding(Location(box)) for box in freeze(boxes))
-    if scores is None or not len(scores):
+        kept = [each.score for each in findings] if len(boxes) == len(findings) else ()
+        pairs = zip_longest(freeze(boxes), kept)
+        findings = tuple(Finding(Location(box), score=score) for box, score in pairs)
+    if scores is None:
         return findings
+    if not len(scores):
+        return tuple(replace(each, score=None) for each in findings)
     if len(scores) != len(findings):
         counts = f"{len(findings)} predicted boxes and {len(scores)} scores"
         raise InputError(f"A prediction has {counts}. Give one score for each box, or none.")

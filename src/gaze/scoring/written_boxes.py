@@ -33,7 +33,7 @@ def read_location(value: Any) -> Location:
         return Location(box, named.get("image"))
     first, last = map(as_number, written)
     if first is None or last is None or first % 1 or last % 1 or not 0 <= first <= last:
-        raise InputError(f"a box's slices are whole numbers from 0, the first first; not {written}")
+        raise InputError(f"a box's slices must be whole numbers from 0, in order, not {written}")
     plane, slices = plane and str(plane).lower(), (int(first), int(last))
     return Location(box, named.get("image", 0), plane, sum(slices) // 2, slices=slices)
 

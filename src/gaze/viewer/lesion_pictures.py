@@ -25,7 +25,9 @@ def lesion_pictures(patient: Patient, lesions: Iterable[tuple[int, Mask]]) -> li
     """
     pictures = []
     for number, (drawn_on, lesion) in enumerate(lesions, 1):
-        volumes = [n for n in patient.beside(drawn_on) if patient[n].grid.shape[0] > 1]
+        volumes = [
+            n for n in patient.same_visit_and_space(drawn_on) if patient[n].grid.shape[0] > 1
+        ]
         labelled = {(patient.labels[n] or "").casefold(): n for n in reversed(volumes)}
         image = next((labelled[name] for name in _CLEAREST if name in labelled), volumes[0])
         series, points = patient[image], lesion.points()

@@ -54,7 +54,7 @@ class View:
             enlarged = spec.crop or slice.grid.slice is not None
             view = view._showing(view.crop, _LEGIBLE_SIDE if enlarged else 0)
         wanted = view.spec
-        for step in spec.filters:  # A filter holds what it measured, so each is made again.
+        for step in spec.filters:  # Filters depend on the pixels, so each is made anew for these.
             view = view._framed_as(step.framing).filtered(step.recipe, step.change)
         return view._framed_as(wanted) if spec.filters else view
 
@@ -142,7 +142,7 @@ class View:
     def render(self) -> Pixels:
         """Return the picture in 8 bits. It may be the source itself, so draw only on a copy."""
         if self.slice.values.dtype == np.uint8 and self.window.is_identity and not self._filters:
-            return self._resample(np.uint8)  # Nothing follows that floats would serve.
+            return self._resample(np.uint8)  # With no window or filter, floats would gain nothing.
         return cv2.convertScaleAbs(self.pixels)
 
     def filtered(self, recipe: Recipe, change: str) -> View:

@@ -43,7 +43,7 @@ class _Line(NamedTuple):
 
     @property
     def has_facts(self) -> bool:
-        """This is false for repairs and reminders, of which another release may write more."""
+        """This is false for repairs and reminders, whose number can differ between releases."""
         facts = self.facts
         return facts["type"] != "repair" and (facts.get("role") != "user" or bool(facts["views"]))
 

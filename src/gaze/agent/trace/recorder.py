@@ -100,7 +100,7 @@ class Recorder:
         self._append(seal_after(self._last))
 
     def forget(self) -> None:
-        """Leave the lines so far to the file. `trace` is then of no use."""
+        """Free the lines in memory, as the file has them. `trace` is incomplete afterwards."""
         self._lines.clear()
 
     def _append(self, line: bytes, base64: str | None = None) -> None:

@@ -28,25 +28,44 @@ def read_mask(
 
 
 def locate_mask(
-    path: Path, patient: Patient, config: ImageProcessingConfig, select: Selection = ()
+    path: Path,
+    patient: Patient,
+    config: ImageProcessingConfig,
+    select: Selection = (),
+    image_paths: Sequence[Path] = (),
+    expected: int | None = None,
 ) -> tuple[int, Mask]:
     """Return the first series of the visit and the space that a mask belongs to, and the mask.
 
-    These decide, in order: the study and the frame of reference of a DICOM mask, a visit that is
-    named in its path, and the images that it has the grid of. Of the visits left, it is the latest.
+    The series are narrowed down by a DICOM mask's study and frame of reference, then by a visit
+    that the mask's path names, and then by its voxels. `image_paths` has each series' path.
+    If several visits remain, that of the `expected` series is taken, or else the latest.
     """
     numbers = [number for visit in reversed(patient.visits) for number in visit.series]
     if path.is_file() and (entry := read_entry(path)):
         numbers = _narrowed(numbers, lambda n: patient[n].study == entry.study)
         numbers = _narrowed(numbers, lambda n: patient[n].grid.space == (entry.space or "none"))
+    if image_paths and (session := session_in(path)):
+        numbers = _narrowed(numbers, lambda n: session_in(image_paths[n]) == session)
+    # A folder that holds all the images too is the patient's, and says nothing of a visit.
+    is_shared = all(path.parent in each.parents for each in image_paths)
+    named = session_in(path) or (path.name if is_shared else f"{path.parent.name}/{path.name}")
     visit_names = {n: visit.name for visit in patient.visits for n in visit.series}
-    numbers = _narrowed(numbers, lambda n: _names_visit(path, visit_names[n]))
+    numbers = _narrowed(numbers, lambda n: _names_visit(named, visit_names[n]))
     voxels, grid = _read(path, [patient[number] for number in numbers], config, select)
     own = grid or VoxelGrid.of_pixels(voxels.shape)
-    numbers = _narrowed(numbers, lambda n: patient[n].grid.lies_on(own))
+    numbers = _narrowed(numbers, lambda n: own.fits_in(patient[n].grid))
+    numbers = _narrowed(numbers, lambda n: patient[n].grid.fits_in(own))
     numbers = _narrowed(numbers, lambda n: patient[n].grid.in_patient and own.in_patient)
-    together = patient.beside(numbers[0])
+    numbers = _narrowed(numbers, lambda n: expected in patient.same_visit_and_space(n))
+    together = patient.same_visit_and_space(numbers[0])
+    rivals = {*patient.visits[patient.visit_of(numbers[0])].series} & {*numbers} - {*together}
     with reading(str(path)):
+        if rivals and own.in_patient and patient[numbers[0]].grid.in_patient:
+            raise InputError(
+                f"images {together[0]} and {min(rivals)} are in different frames of reference, and "
+                "nothing says which of them it was drawn on. Give only the images of that one."
+            )
         return together[0], place(voxels, grid, [patient[number] for number in together])
 
 
@@ -55,12 +74,11 @@ def _narrowed(numbers: list[int], fits: Callable[[int], bool]) -> list[int]:
     return list(filter(fits, numbers)) or numbers
 
 
-def _names_visit(path: Path, visit: str | None) -> bool:
-    """Return whether a mask's BIDS session, or a word of its name or folder, is this visit."""
-    if visit is None or not any(map(str.isalpha, visit)):
+def _names_visit(text: str, visit: str | None) -> bool:
+    """Return whether a visit's name or date is a word of a text. A day number never counts."""
+    if visit is None or re.fullmatch(r"[-+.]?[\d.]{1,7}", visit):
         return False
-    named = session_in(path) or f"{path.parent.name}/{path.name}"
-    return bool(re.search(rf"(?<![^\W_]){re.escape(visit)}(?![^\W_])", named.casefold()))
+    return bool(re.search(rf"(?<![^\W_]){re.escape(visit)}(?![^\W_])", text.casefold()))
 
 
 def _read(

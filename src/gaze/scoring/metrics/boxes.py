@@ -43,7 +43,7 @@ class _Overlaps:
         return cls(len(truths), [scores[index] for index in order], ious)
 
     def hits(self, threshold: float) -> tuple[bool, ...]:
-        """Return whether each box finds a free true one. Of equals it takes the last, as COCO."""
+        """Return whether each box finds an unclaimed true one. As in COCO, ties go to the last."""
         truths = range(len(self.ious[0]) - 1, -1, -1) if self.ious else ()
         found = assign(self.ious, truths, getitem, threshold)
         return tuple([at in found for at in range(len(self.ious))])

@@ -67,7 +67,7 @@ def has_outlines(rows: Sequence[Row]) -> bool:
 
 
 def match_of(prediction: Prediction | None) -> Match:
-    """Return a prediction's match. A case without lesions stores none, as all is false there."""
+    """Return a prediction's match. If the case has no lesion, every finding is a false one."""
     if prediction is None:
         return Match()
     scores = prediction.scores or [1.0] * len(prediction.boxes)

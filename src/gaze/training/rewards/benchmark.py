@@ -104,7 +104,7 @@ def _as_reward(name: str, value: float) -> float:
 def _with_truth(case: bytes) -> tuple[Case, StudyTruth]:
     """Read a case's mask or placed boxes. This is cached, as a group's rollouts share a case."""
     parsed = Case.from_json(loads(case))
-    study = open_study(parsed, get_config().image, ScanCache(), every_image=False)
+    study = open_study(parsed, get_config().image, ScanCache())
     return study.case, study.truth
 
 

@@ -76,7 +76,7 @@ class Focus:
         return self.earlier.get(image) or self.fresh(Place(image))
 
     def view_at(self, place: Place) -> View:
-        """Return an image with its own window and filters. What is `None` follows the cursor."""
+        """Return an image in its own window and filters, by default on the cursor's slice."""
         image, plane, index, frame = place
         current, own, follows = self.view, self.latest(image), self.is_at_cursor(image)
         grid, is_other = own.grid, image != self.image
@@ -127,7 +127,7 @@ class Focus:
         return "".join(
             f" Image {image} does not cover the current place, so it is shown elsewhere."
             if self.patient.spaces[image] == self.patient.spaces[self.image]
-            else f" Image {image} is not aligned with this one, so it is shown elsewhere."
+            else f" Image {image} is not aligned with image {self.image}, so it is shown elsewhere."
             for image in stacks
             if not self.is_at_cursor(image)
         )

@@ -155,7 +155,7 @@ def _main_panel(focus: Focus, picture: Picture) -> Panel:
 
 
 def _view_of(focus: Focus, panel: Panel, alone: bool) -> View:
-    """Return a lone picture with its own crop. A tile has the current crop, if it fits in that."""
+    """Return the view of a panel's slice, cropped so that it holds all that the panel shows."""
     view = focus.view_at(panel.grid.place)
     rect = whole_pixels(panel.to_source.rect(panel.rect), panel.grid) or view.rect
     if rect == view.rect or (not alone and intersect(rect, view.rect) == rect):

@@ -45,7 +45,7 @@ class Viewer:
     candidates: tuple[tuple[Slices, Hints], ...] = ()
     """What `find_candidates` listed last."""
     openings: dict[ViewSpec, Picture] = field(default_factory=dict)
-    """The slices that the episode opened with whole, so that a reset need not encode them again."""
+    """The opening pictures of flat images are kept, so that a reset need not encode them again."""
     _first: Focus | None = None
     _moved: Focus | None = None
 

@@ -29,7 +29,7 @@ class Ontology:
         return self._above[term]
 
     def is_general(self, term: int) -> bool:
-        """Return whether a term lies above the level of body systems, and so says nothing."""
+        """Return whether a term is broader than a body system, which is too vague to match."""
         return len(self.above(term)) <= 3
 
     @cached_property

@@ -81,7 +81,9 @@ def look(
     viewer.focus = replace(focus, tiles=None if picture.panels == view.panels else picture)
     tissue = _tissue_on(focus, picture)
     note += clipping_note(view.window, tissue) if window is not None else ""
-    text = f"At {slice_name(view)}, {levels(view, tissue)}.{_crop_note(view)}{note}"
+    slab = view.spec.slab if picture.is_projection else None
+    shown = f"the {slab.describe(view.grid.plane)}" if slab else slice_name(view)
+    text = f"At {shown}, {levels(view, tissue)}.{_crop_note(view)}{note}"
     return ToolResult("", text, pictures=(picture,))
 
 
@@ -161,11 +163,12 @@ def _difference(focus: Focus, image: int, draw: Render) -> ToolResult:
         raise ToolExecutionError(f"Image {image} is the current one. Subtract another from it.")
     if not focus.patient.share_a_space(focus.image, image):
         raise ToolExecutionError(
-            "These images are not aligned. To be subtracted, they must be in one frame of "
-            "reference or, if they have no position, of the same size."
+            "These images are not aligned. To be subtracted, they must share a frame of "
+            "reference or have the same size and position."
         )
     minus = Place(image, frame=focus.latest(image).grid.frame)
-    view = render(focus.patient, replace(focus.view.spec, minus=minus, window=None, filters=()))
+    spec = replace(focus.view.spec, minus=minus, slab=None, window=None, filters=())
+    view = render(focus.patient, spec)
     made = view.slice
     assert isinstance(made, Difference)
     text = f"Grey is no change, white is {made.window.high:.3g} higher and black as much lower."

@@ -123,7 +123,8 @@ def _summary(values: Pixels) -> dict[str, Any]:
 def _source_values(at: Target) -> str:
     """Return a title that says what the values are."""
     shown = at.view.slice
-    notes = [f"in {shown.units}"] if shown.units else []
+    notes = [f"of image {shown.grid.image}"] if len(at.focus.patient.series) > 1 else []
+    notes += [f"in {shown.units}"] if shown.units else []
     notes += ["luminance"] if shown.values.ndim == 3 else []
     notes += ["higher values are shown darker"] if shown.window.inverted else []
     notes += [f"of {slice_name(at.view)} alone, not the projection"] if at.shows_a_slab else []

@@ -108,7 +108,11 @@ def _pointed_at(
 
 
 def _voxel(at: Target, stack: Slices, point: Position) -> Voxel:
-    if (voxel := stack.voxel_at(*at.source_point(point))) is None:
+    if at.shows_a_slab:
+        raise ToolExecutionError("A point on a projection is on no one slice. Go to a slice first.")
+    shown, pixel = at.source_point(point)
+    aligned = at.focus.patient.share_a_space(shown.image, stack.place.image)
+    if not aligned or (voxel := stack.voxel_at(shown, pixel)) is None:
         raise ToolExecutionError(f"{point} on this view is not on the outline's slices.")
     return voxel
 
