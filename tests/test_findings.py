@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gaze
@@ -58,6 +59,6 @@ def test_a_match_does_not_outlive_the_findings_that_it_was_made_for():
 
 
 def test_moved_boxes_keep_their_scores_and_scores_can_be_cleared():
-    said = gaze.Prediction(boxes=[BOX, OTHER], scores=[0.2, 0.9])
+    said = gaze.Prediction(boxes=np.array([BOX, OTHER]), scores=np.array([0.2, 0.9]))
     assert replace(said, boxes=[OTHER, BOX]).scores == (0.2, 0.9)
     assert replace(said, boxes=[OTHER]).scores == replace(said, scores=()).scores == ()

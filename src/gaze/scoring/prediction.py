@@ -11,7 +11,7 @@ from gaze.core.findings import Finding, Location
 from gaze.core.geometry import Rect
 from gaze.core.schema.coerce import clamp_confidence
 from gaze.core.types import Cause, Usage
-from gaze.core.util.values import freeze, json_text
+from gaze.core.util.values import json_text
 from gaze.scoring.case import Case
 from gaze.scoring.lesions.result import Match
 from gaze.scoring.match_options import STRICT, MatchOptions
@@ -84,9 +84,10 @@ def _with_boxes(
     findings: tuple[Finding, ...], boxes: Sequence[Rect] | None, scores: Sequence[float] | None
 ) -> tuple[Finding, ...]:
     """Return the findings with these scores. New `boxes` keep only the earlier scores."""
-    if boxes is not None and freeze(boxes) != tuple(each.box for each in findings):
+    corners: list[Any] = [tuple(box) for box in (() if boxes is None else boxes)]
+    if boxes is not None and corners != [each.box for each in findings]:
         kept = [each.score for each in findings] if len(boxes) == len(findings) else ()
-        pairs = zip_longest(freeze(boxes), kept)
+        pairs = zip_longest(corners, kept)
         findings = tuple(Finding(Location(box), score=score) for box, score in pairs)
     if scores is None:
         return findings
