@@ -164,3 +164,14 @@ def test_a_finished_run_that_is_scored_again_takes_the_version_of_its_results(st
     next(stored.glob("run-1/traces/*")).unlink()
     gaze.score(stored / "run-1")
     assert json.loads((stored / "run-1/settings.json").read_text())["version"] == 1
+
+
+def test_a_run_with_a_case_to_retry_keeps_the_version_that_can_resume_it(stored):
+    def fail_at_the_server(event):
+        if event.get("cause") == "no_answer":
+            event["cause"] = "model_error"
+
+    for path in stored.glob("run-1/traces/*"):
+        rechained(gaze.Trace.read(path), fail_at_the_server).save(path)
+    assert gaze.score(stored / "run-1")["failures"] == {"model_error": 1}
+    assert json.loads((stored / "run-1/settings.json").read_text())["version"] == 1

@@ -1,7 +1,7 @@
 """Bring what earlier releases wrote in a run folder to today's form, as it is read.
 
-Nothing on disk is changed. A line is known by its shape, because a file of results may be given as
-predictions without its folder.
+Nothing on disk is changed. A line is known by its shape and not by the folder's version, because an
+unfinished run keeps its version when it is scored again, and results may come without a folder.
 
 In format 1 a prediction has only boxes and scores. Their places and labels are in its trace, which
 describes no planes. In format 2 a finding has `parts`, and a box from a file may have one of the

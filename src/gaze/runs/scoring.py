@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gaze.core.types import Cause
 from gaze.core.util.files import read_json_object
 from gaze.core.util.values import Json
 from gaze.datasets.base import Benchmark
@@ -48,7 +47,8 @@ async def score_run(run: Run, scoring: Scoring, stopped: str | None = None) -> J
     folder = RunFolder(run.path)
     (run.path / "report.html").unlink(missing_ok=True)
     # An earlier release cannot read these results, but must still be able to finish its own run.
-    if run.stored.version < VERSION and all(row.cause != Cause.NOT_RUN for row in rows):
+    outcomes = (run.finished(row.case.id, row.repeat) for row in rows)
+    if run.stored.version < VERSION and (not run.has_traces or all(outcomes)):
         stored = read_json_object(run.path / "settings.json")
         folder.write_json("settings.json", stored | {"version": VERSION})
     folder.write_lines("results.jsonl", (ResultLine.of(row).to_json() for row in rows))
