@@ -197,13 +197,7 @@ class _Reader:
         else:
             values |= {"question": None, "answer": None, "choices": ()}
         values["images"] = self._images(row, values, faults)
-        values["visits"] = visits = faults.read(_visits, row, "visits") or ()
-        if visits and len(visits) != len(values["images"]):
-            faults.append(f"it has {len(visits)} visits for {len(values['images'])} images")
-        if not visits and 1 < len(values["images"]) == len(
-            Faults().read(_visits, row, "visit") or ()
-        ):
-            faults.append("its column 'visit' has one for each image, so name it 'visits'")
+        values["visits"] = _checked_visits(row, len(values["images"]), faults)
         faults.check()
         return Case(**values, context=self._context)
 
@@ -290,6 +284,15 @@ def _file_names(row: cells.Cells, column: str) -> tuple[str, ...]:
 
 def _visits(row: cells.Cells, column: str) -> tuple[str, ...]:
     return cells.texts(row, column, r"[,;|\n]")
+
+
+def _checked_visits(row: Json, images: int, faults: Faults) -> tuple[str, ...]:
+    visits = faults.read(_visits, row, "visits") or ()
+    if visits and len(visits) != images:
+        faults.append(f"it has {len(visits)} visits for {images} images")
+    elif not visits and images > 1 and len(Faults().read(_visits, row, "visit") or ()) == images:
+        faults.append("its column 'visit' has one for each image, so name it 'visits'")
+    return visits
 
 
 def _mask_labels(row: cells.Cells, column: str) -> tuple[str | int, ...]:

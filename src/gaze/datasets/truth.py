@@ -70,11 +70,10 @@ class StudyTruth:
 
     def _flat_ious(self, case: Case, said: Finding) -> list[float]:
         """Return a box's IoU with each true box of a flat mask, or 0 on another visit or space."""
+        drawn_on = Location(series=self.series)
         ious = []
         for true in case.findings:
-            where = (true.location if true.place else Location(series=self.series)).placed_on(
-                self.images
-            )
+            where = (true.location if true.place else drawn_on).placed_on(self.images)
             counts = said.place is None or said.location.is_comparable_with(where)
             ious.append(compute_iou(said.box, true.box) if counts else 0.0)
         return ious

@@ -60,7 +60,7 @@ class ResultLine:
             return line
         stated = parse_as(_Boxes, values["prediction"], where)
         edited = {k: v for k, v in vars(stated).items() if freeze(v) != getattr(line.prediction, k)}
-        return replace(line, prediction=replace(line.prediction, **edited))
+        return replace(line, prediction=replace(line.prediction, **edited)) if edited else line
 
     def to_json(self) -> Json:
         if (said := self.prediction) is None:

@@ -119,9 +119,8 @@ def _day_in(name: str) -> float | None:
     if re.fullmatch(r"[-+]?\d{1,9}(\.\d+)?", name):
         return float(name)
     with suppress(ValueError):
-        return datetime.fromisoformat(
-            re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", name)
-        ).toordinal()
+        with_dashes = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", name)
+        return datetime.fromisoformat(with_dashes).toordinal()
     return None
 
 

@@ -31,27 +31,16 @@ def locate_mask(
     path: Path,
     patient: Patient,
     config: ImageProcessingConfig,
-    select: Selection = (),
-    image_paths: Sequence[Path] = (),
+    select: Selection,
+    image_paths: Sequence[Path],
     expected: int | None = None,
 ) -> tuple[int, Mask]:
     """Return the first series of the visit and the space that a mask belongs to, and the mask.
 
-    The series are narrowed down by a DICOM mask's study and frame of reference, then by a visit
-    that the mask's path names, and then by its voxels. `image_paths` has each series' path.
+    The series are narrowed down by what the mask's header and path name, and then by its voxels.
     If several visits remain, that of the `expected` series is taken, or else the latest.
     """
-    numbers = [number for visit in reversed(patient.visits) for number in visit.series]
-    if path.is_file() and (entry := read_entry(path)):
-        numbers = _narrowed(numbers, lambda n: patient[n].study == entry.study)
-        numbers = _narrowed(numbers, lambda n: patient[n].grid.space == (entry.space or "none"))
-    if image_paths and (session := session_in(path)):
-        numbers = _narrowed(numbers, lambda n: session_in(image_paths[n]) == session)
-    # A folder that holds all the images too is the patient's, and says nothing of a visit.
-    is_shared = all(path.parent in each.parents for each in image_paths)
-    named = session_in(path) or (path.name if is_shared else f"{path.parent.name}/{path.name}")
-    visit_names = {n: visit.name for visit in patient.visits for n in visit.series}
-    numbers = _narrowed(numbers, lambda n: _names_visit(named, visit_names[n]))
+    numbers = _named_by(path, patient, image_paths)
     voxels, grid = _read(path, [patient[number] for number in numbers], config, select)
     own = grid or VoxelGrid.of_pixels(voxels.shape)
     numbers = _narrowed(numbers, lambda n: own.fits_in(patient[n].grid))
@@ -67,6 +56,21 @@ def locate_mask(
                 "nothing says which of them it was drawn on. Give only the images of that one."
             )
         return together[0], place(voxels, grid, [patient[number] for number in together])
+
+
+def _named_by(path: Path, patient: Patient, image_paths: Sequence[Path]) -> list[int]:
+    """Return the series that a mask's DICOM header, session and name allow, the latest first."""
+    numbers = [number for visit in reversed(patient.visits) for number in visit.series]
+    if path.is_file() and (entry := read_entry(path)):
+        numbers = _narrowed(numbers, lambda n: patient[n].study == entry.study)
+        numbers = _narrowed(numbers, lambda n: patient[n].grid.space == (entry.space or "none"))
+    if session := session_in(path):
+        numbers = _narrowed(numbers, lambda n: session_in(image_paths[n]) == session)
+    # A folder that holds all the images too is the patient's, and says nothing of a visit.
+    is_shared = all(path.parent in each.parents for each in image_paths)
+    text = session or (path.name if is_shared else f"{path.parent.name}/{path.name}")
+    named = {n for visit in patient.visits if _names_visit(text, visit.name) for n in visit.series}
+    return _narrowed(numbers, named.__contains__)
 
 
 def _narrowed(numbers: list[int], fits: Callable[[int], bool]) -> list[int]:
