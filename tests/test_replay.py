@@ -1,10 +1,13 @@
 """A reviewer with only a file can check it."""
 
+import base64
+import hashlib
 import json
 import random
 import re
 import shutil
 
+import nibabel
 import numpy as np
 import pytest
 from oracles import BrainOracle, better_with_tools, number_in, write_cases
@@ -217,3 +220,35 @@ def test_a_newer_format_is_refused(scan):
     rechained(trace, lambda event: "version" in event and event.update(version=2)).save(trace.path)
     done = run_gaze("replay", trace.path)
     assert (done.returncode, "Upgrade GAZE" in done.stderr) == (2, True)
+
+
+def test_an_edge_map_is_drawn_alike_every_time(tmp_path):
+    """On this noisy ball, OpenCV's `magnitude` gave either of two pictures."""
+    index, middle = np.indices((70, 80, 24)), np.reshape([35, 40, 12], (3, 1, 1, 1))
+    ball = (((index - middle) / (middle * 0.8)) ** 2).sum(0) < 1
+    spot = (((index - middle * 1.2) / (middle * 0.25)) ** 2).sum(0) < 1
+    values = ball * np.random.default_rng(0).normal(100, 3, ball.shape) + spot * 120
+    affine = np.diag([0.9, 0.9, 2.7, 1])
+    nibabel.save(nibabel.Nifti1Image(values.astype(np.float32), affine), scan := tmp_path / "a.nii")
+    window = Call("window_level", center=90, width=200)
+    calls = [Call("adjust_contrast", factor=1), Call("detect_edges"), window]
+    traces = [gaze.analyze_sync(scan, adapter=Scripted(calls, {})).trace for _ in range(24)]
+    assert len({tuple(view.image.data for view in trace.views) for trace in traces}) == 1
+
+
+@pytest.mark.parametrize(("view", "difference"), [(2, None), (3, "changed_picture")])
+def test_pictures_through_a_revised_filter_come_from_the_record(view, difference, tmp_path):
+    Image.fromarray(blob()).save(scan := tmp_path / "scan.png")
+    calls = [Call("detect_edges"), Call("zoom", factor=2), Call("reset")]
+    trace = gaze.analyze_sync(scan, adapter=Scripted(calls, {})).trace
+    other = gaze.encode_image(Image.new("L", trace.views[view].size))
+
+    def as_an_earlier_release(event):
+        event.get("revisions", {}).pop("detect_edges", None)
+        if event["type"] == "picture" and event["view"] == view:
+            digest = hashlib.sha256(base64.b64decode(other.data)).hexdigest()
+            event.update(data=other.data, mime_type=other.mime_type, sha256=digest)
+
+    found = gaze.replay(rechained(trace, as_an_earlier_release))
+    assert (found["difference"] or {}).get("kind") == difference
+    assert found["not_run_again"]["tools"] == ["detect_edges"]

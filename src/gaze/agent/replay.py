@@ -139,6 +139,8 @@ class _Playback:
             self._revisions = revisions_of(viewer.open_patient(), record.start.viewer_tools)
         self._marks_differ = False
         """Whether a revised tool has left other marks, which later pictures would show."""
+        self._filters_differ = False
+        """Whether a revised tool has added a filter, which later pictures may show otherwise."""
         self.drew_all = True
         """Whether each picture that was taken from the record is also what is drawn today."""
 
@@ -157,11 +159,13 @@ class _Playback:
             if ran.metadata.get(CHANGED_VIEWER) or any(each.panels for each in recorded.pictures):
                 self.viewer = None
             return recorded
-        before, marks = viewer.state, viewer.marks
+        before, marks, filters = viewer.state, viewer.marks, viewer.focus.view.spec.filters
         (now,) = await self._registry.answer([call])
         is_current = self.is_current(call.name)
         marked = viewer.marks or viewer.outlines
-        if is_current and not (marked and (self._marks_differ or not self.is_current(MARKS))):
+        old_marks = is_current and marked and (self._marks_differ or not self.is_current(MARKS))
+        old_filters = self._filters_differ and any(each.alterations for each in now.pictures)
+        if is_current and not (old_marks or old_filters):
             return now
         recorded = self._recorded(call, ran)
         drawn_alike = _facts(now.pictures) == _facts(recorded.pictures)
@@ -173,6 +177,7 @@ class _Playback:
         if now.success != recorded.success or not (alike or viewer.state == before):
             self.viewer = None
         self._marks_differ |= viewer.marks != marks and not alike
+        self._filters_differ |= len(viewer.focus.view.spec.filters) > len(filters)
         return recorded
 
     def _recorded(self, call: ToolCall, ran: ToolRan) -> ToolResult:

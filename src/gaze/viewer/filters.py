@@ -65,7 +65,9 @@ def edges(method: str) -> Recipe:
     def strength(grey: Pixels) -> Pixels:
         if method == "sobel":
             across, down = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
-            return cv2.magnitude(across, down)
+            # OpenCV's `magnitude` rounds by where the array lies in memory, which breaks replay.
+            magnitude: Pixels = np.sqrt(across * across + down * down)
+            return magnitude
         return np.abs(cv2.Laplacian(grey, cv2.CV_32F))
 
     def make(view: View) -> Filter:

@@ -10,6 +10,7 @@ from gaze.scans.patient import Patient
 
 TOOL_REVISIONS = {
     "window_level": 2,
+    "detect_edges": 2,
     "select_image": 2,
     "compare_images": 2,
     "go_to_slice": 2,
