@@ -6,12 +6,13 @@ Each reader takes a row and a column, and raises a `ValueError` that names both 
 import ast
 import math
 import re
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from gaze.core.findings import Finding
+from gaze.core.findings import Finding, Location
 from gaze.core.geometry import Rect
 from gaze.core.report import report_in
 from gaze.core.util.values import loads, shorten
@@ -101,10 +102,15 @@ def findings(row: Cells, column: str, *, flat: bool = False) -> list[Finding] | 
     """Return a finding for each box, or `None` for an empty cell. A `flat` box may have no area."""
     if (listed := _box_list(row, column)) is None:
         return None
-    return [
-        replace(each, location=replace(each.location, box=box(each.location.box, column, flat)))
-        for each in map(read_finding, listed)
-    ]
+    return [_finding(each, column, flat) for each in listed]
+
+
+def _finding(value: Any, column: str, flat: bool) -> Finding:
+    if isinstance(value, list) and len(value) == 4:  # The usual form names no image or slice.
+        return Finding(Location(box(tuple(value), column, flat)))
+    found = read_finding(value)
+    corners = box(found.location.box, column, flat)
+    return replace(found, location=replace(found.location, box=corners))
 
 
 def _box_list(row: Cells, column: str) -> Sequence[Any] | None:
@@ -180,8 +186,8 @@ def _text(value: Any, column: str) -> str:
 
 
 def _number(value: Any, column: str) -> float:
-    if type(value) is float and math.isfinite(value):
-        return value
+    if type(value) in (int, float) and abs(value) <= sys.float_info.max:
+        return float(value)
     given, scale = value, 1
     if isinstance(value, str):
         value = value.strip().replace("\N{MINUS SIGN}", "-")

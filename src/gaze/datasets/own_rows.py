@@ -1,9 +1,11 @@
 """Each row of a user's table becomes a case, or a list of its faults."""
 
 import os
-from functools import cache, cached_property, partial
+from collections.abc import Sequence
+from functools import cache, partial
 from string import ascii_uppercase
 
+from gaze.core.findings import Finding
 from gaze.core.geometry import Size
 from gaze.core.util.values import Json, freeze, shorten
 from gaze.datasets import cells, labels
@@ -28,6 +30,16 @@ class RowReader(Columns):
     def __init__(self, options: CaseOptions, table: Table, folder: str, is_layout: bool) -> None:
         super().__init__(options, table, is_layout)
         self.folder, self.exists, self.seen = folder, cache(exists), dict[str, int]()
+        several = self.lists or bool(self.label_columns)
+        self.reads_labels = several and bool(self.classes)
+        self.texts = [c for c in TEXTS if c in table.columns and not (several and c == "diagnosis")]
+        self.reads_reports = "report" in self.tasks or options.tasks == ("report",)
+        self.hidden = {column for name, column in TRUTH_OF.items() if name not in self.tasks}
+        self.hidden |= set() if options.with_history else {"history", "prior_report"}
+        self.hidden |= set() if self.asks else {"question", "answer", "choices"}
+        tasks = tuple(name for name in self.tasks if not (self.classes and name == "diagnosis"))
+        context = {"tasks": tasks} | ({"target": self.target} if self.target else {})
+        self.context = freeze(context) if tasks else None
 
     def _present(self, row: Json, faults: Faults) -> Json | None:
         if not self.label_columns:
@@ -40,53 +52,38 @@ class RowReader(Columns):
 
     def case(self, number: int, row: Json) -> Case:
         faults = Faults()
-        several = self.lists or bool(self.label_columns)
-        texts = (name for name in TEXTS if name in row and not (several and name == "diagnosis"))
-        values: Json = {name: faults.read(cells.text, row, name) for name in texts}
-        if "report" in self.tasks or self.options.tasks == ("report",):
+        values: Json = {name: faults.read(cells.text, row, name) for name in self.texts}
+        if self.reads_reports:
             values |= report_values(row, self._path, faults)
-        values["classes"] = self.classes
-        values["present"] = self._present(row, faults) if several and self.classes else None
-        values["columns"] = {column: brief_text(row, column) for column in self.kept} or None
-        for column in self.prompted:
-            values["columns"] = (values["columns"] or {}) | {column: whole_text(row, column)}
+        if self.reads_labels:
+            values["present"] = self._present(row, faults)
+        if self.kept or self.prompted:
+            values["columns"] = {column: brief_text(row, column) for column in self.kept}
+            values["columns"] |= {column: whole_text(row, column) for column in self.prompted}
         values["id"] = faults.identify(values.get("id"), number, self.seen)
         findings = faults.read(cells.findings, row, "boxes")
         values["labels"] = faults.read(cells.texts, row, self.names_column) or ()
         if "localization" in self.tasks:
-            values |= {} if self.new_only else self._mask(row, faults)
-            values |= {"findings": findings or (), "localised": findings is not None}
-            values |= self._new_lesions(row, faults) if self.new_only else {}
+            values["findings"], values["localised"] = findings or (), findings is not None
+        if "localization" in self.tasks and self.has_masks:
+            values |= self._new_lesions(row, faults) if self.new_only else self._mask(row, faults)
         if "response" in self.tasks:
             values["response"] = faults.read(cells.response, row, "response")
-        values["size"] = size = _size(row, faults)
-        for box in (each.box for each in findings or () if each.place is None):
-            if size and (box[0] >= size[0] or box[1] >= size[1] or min(box[2:]) <= 0):
-                faults.append(f"the box {list(box)} is outside the {size[0]}x{size[1]} image")
+        values["size"] = _checked_size(row, findings or (), faults)
         values["choices"] = faults.read(cells.texts, row, "choices") or ()
         values["exclude"] = faults.read(_exclusions, row, "exclude") or ()
-        values |= {column: None for name, column in TRUTH_OF.items() if name not in self.tasks}
-        if not self.options.with_history:
-            values["history"] = values["prior_report"] = None
+        for name in self.hidden.intersection(values):
+            del values[name]
         if self.asks:
             self._check_question(values, faults)
-        else:
-            values |= {"question": None, "answer": None, "choices": ()}
         values["images"] = self._images(row, values, faults)
         values["visits"] = _checked_visits(row, len(values["images"]), faults)
         faults.check()
-        return Case(**values, context=self._context)
-
-    @cached_property
-    def _context(self) -> Json | None:
-        """All the cases share this one mapping."""
-        tasks = tuple(name for name in self.tasks if not (self.classes and name == "diagnosis"))
-        context: Json = freeze({"tasks": tasks} | ({"target": self.target} if self.target else {}))
-        return context if tasks else None
+        return Case(**values, classes=self.classes, context=self.context)
 
     def _mask(self, row: Json, faults: Faults) -> Json:
         if not (names := faults.read(file_names, row, "mask")):
-            if self.has_masks and cells.empty(row.get("boxes")):
+            if cells.empty(row.get("boxes")):
                 faults.append("it has no mask, unlike other rows. Give one, or [] as its boxes")
             return {}
         paths, given = list(map(self._path, names)), self.options
@@ -162,12 +159,16 @@ def _exclusions(row: cells.Cells, column: str) -> tuple[str, ...]:
     return cells.texts(row, column, r"[,|\n]|;(?!\d-)|(?<!:)\s+")
 
 
-def _size(row: Json, faults: Faults) -> Size | None:
+def _checked_size(row: Json, findings: Sequence[Finding], faults: Faults) -> Size | None:
     before = len(faults)
     width = faults.read(cells.number, row, "width")
     height = faults.read(cells.number, row, "height")
     if width and height and min(width, height) >= 1 and not (width % 1 or height % 1):
-        return int(width), int(height)
+        size = int(width), int(height)
+        for box in (each.box for each in findings if each.place is None):
+            if box[0] >= width or box[1] >= height or min(box[2:]) <= 0:
+                faults.append(f"the box {list(box)} is outside the {size[0]}x{size[1]} image")
+        return size
     if (width, height) != (None, None) and len(faults) == before:
         faults.append("width and height must both be whole numbers of pixels")
     return None

@@ -46,18 +46,18 @@ class PacsCases:
         table = Table(paths[0], "id", (*COLUMNS, *_KEYS, "labels"))
         if not _KEYS.keys() & table.columns or self.pacs.uids:
             raise InputError(f"{_TABLE}, and then no --study.")
-        table.convert(lambda _, row: self._take_study(row, table.path))
+        table.rewrite(lambda row: self._take_study(row, table.path))
         table.columns = ["image", *(c for c in table.columns if c not in (*_KEYS, "image"))]
         return benchmark.cases_in(table)
 
-    def _take_study(self, row: Json, table: Path) -> None:
+    def _take_study(self, row: Json, table: Path) -> Json:
         """Find a row's study, and remove its identifiers, which a run would otherwise keep."""
         query = {tag: text for column, tag in _KEYS.items() if (text := cells.text(row, column))}
         if not query or not all(cells.empty(row.get(each)) for each in ("image", "images")):
             raise ValueError("it must name a study on the PACS, and no image")
         self.studies[cells.required(row, "id")] = self.pacs.one(query)
         # Any file that exists can stand for the scan until that is downloaded.
-        row |= dict.fromkeys(_KEYS) | {"image": [str(table.absolute())]}
+        return row | dict.fromkeys(_KEYS) | {"image": [str(table.absolute())]}
 
     async def with_scans(self, benchmark: Benchmark, cases: Sequence[Case]) -> list[Case]:
         done, groups = [], dict[object, str]()

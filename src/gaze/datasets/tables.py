@@ -8,8 +8,9 @@ import csv
 import io
 import re
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -26,6 +27,7 @@ _DELIMITERS = "\t;,|"
 _TITLE_ROWS = 30
 _JSON_START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
 _OBJECT_ON_ONE_LINE = re.compile(r"^\{.*\}[ \t]*$", re.MULTILINE)
+_LINE = re.compile("^.*", re.MULTILINE)
 _CSV_LIMIT_LOCK = threading.Lock()
 
 
@@ -56,7 +58,7 @@ class Table:
             self.rows = without_footers(path, self.rows, key, real)
         if not self.rows:
             raise InputError(f"{path} has no rows.")
-        self.columns = list(dict.fromkeys(name for _, row in self.rows for name in row))
+        self.columns = list(dict.fromkeys(chain.from_iterable(row for _, row in self.rows)))
         self.require(key)
 
     def require(self, *names: str) -> None:
@@ -65,8 +67,16 @@ class Table:
             raise InputError(f"{self.path} has no column {missing[0]!r}. It has: {found}.")
 
     def convert(self, read: Callable[[int, Json], T]) -> list[T]:
-        """Call `read` on every row, and report all its `ValueError`s in one `InputError`."""
-        return _read_each(self.path, self.rows, read)
+        """Call `read` on every row, and report all its `ValueError`s in one `InputError`.
+
+        This empties the table. Each row is freed once it is read, to save memory.
+        """
+        self.rows.reverse()
+        return list(_read_each(self.path, (self.rows.pop() for _ in range(len(self.rows))), read))
+
+    def rewrite(self, change: Callable[[Json], Json]) -> None:
+        """Replace each row with what `change` returns. Problems are reported as by `convert`."""
+        self.rows = self.convert(lambda number, row: (number, change(row)))
 
     def _read(self, extra: str) -> _Numbered:
         with self.path.open("rb") as file:
@@ -84,8 +94,9 @@ class Table:
         raise InputError(f"{self.path} has no column {self._key!r}. It starts: {first}")
 
     def _named(self, number: int, row: Any) -> tuple[int, Json]:
-        named = {column_name(name): value for name, value in _as_object(number, row).items()}
-        if len(named) < len(row) and (twice := self._repeated(map(column_name, row))):
+        names = _column_names(tuple(_as_object(number, row)))
+        named = dict(zip(names, row.values(), strict=True))
+        if len(named) < len(row) and (twice := self._repeated(names)):
             raise ValueError(f"it has {twice!r} twice")
         return number, named
 
@@ -133,7 +144,8 @@ class Table:
 
 def read_rows(path: Path) -> list[Json]:
     """Return the rows of JSON Lines or of a JSON list, with their field names as written."""
-    return _read_each(path, _json_rows(path, read_text(path), lambda row: [row]), _as_object)
+    rows = _json_rows(path, read_text(path), lambda row: [row])
+    return list(_read_each(path, rows, _as_object))
 
 
 def read_headerless(path: Path) -> Any:
@@ -155,6 +167,11 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())
 
 
+@lru_cache(maxsize=64)
+def _column_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(column_name, names))
+
+
 def listing(heading: str, lines: Sequence[str]) -> str:
     """Return a heading and the first few lines. The heading's last word is made plural to fit."""
     shown = list(lines[:_SHOWN_PROBLEMS])
@@ -163,18 +180,18 @@ def listing(heading: str, lines: Sequence[str]) -> str:
     return "\n  ".join([f"{heading}{'s' * (len(lines) > 1)}:", *shown])
 
 
-def _read_each(path: Path, rows: _Numbered, read: Callable[[int, Any], T]) -> list[T]:
-    made, problems = [], []
+def _read_each(path: Path, rows: _Numbered, read: Callable[[int, Any], T]) -> Iterator[T]:
+    """Yield what `read` makes of each row, and at the end raise the problems of them all."""
+    problems = []
     for number, row in rows:
         try:
-            made.append(read(number, row))
+            yield read(number, row)
         except ValueError as error:
             name = row.get("id") if isinstance(row, dict) else None
             label = "" if name in (None, "") else shorten(f" (id {name})", 60)
             problems.append(f"row {number}{label}: {error}")
     if problems:
         raise InputError(listing(f"{path} has problems in {len(problems):,} row", problems))
-    return made
 
 
 def _is_json(path: Path, text: str) -> bool:
@@ -193,10 +210,10 @@ def _json_rows(path: Path, text: str, rows_within: Callable[[Json], list[Any]]) 
         whole = parse_json_text(text, str(path))
     except InputError:
         # Files that were joined end to end keep their byte-order marks.
-        text = re.sub(r"(\r\n?|\n)\ufeff?", "\n", text)
+        text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
         if text.lstrip().startswith("[") or not _OBJECT_ON_ONE_LINE.search(text.lstrip()):
             raise
-        lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+        lines = ((n, line[0]) for n, line in enumerate(_LINE.finditer(text), 1) if line[0].strip())
         return _read_each(path, lines, lambda number, line: (number, parse_json_text(line, "it")))
     if isinstance(whole, dict):
         return enumerate(rows_within(whole), 1)

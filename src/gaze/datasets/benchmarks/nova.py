@@ -121,13 +121,13 @@ def _join(captions: Table, folder: Path) -> None:
     for name, box in gold.convert(lambda _, row: (cells.required(row, "filename"), _gold(row))):
         boxes[name].append(box)
 
-    def join(_: int, row: Json) -> None:
+    def join(row: Json) -> Json:
         if (case := cells.required(row, "case_id")) not in about:
             raise ValueError(f"{case} is not in case_metadata.csv")
         found = boxes.pop(cells.required(row, "filename"), [])
-        row.update(caption_text=row.get("caption"), meta=about[case], bboxes=found)
+        return row | {"caption_text": row.get("caption"), "meta": about[case], "bboxes": found}
 
-    captions.convert(join)
+    captions.rewrite(join)
     captions.columns += ["caption_text", "meta", "bboxes"]
     if boxes:
         raise InputError(f"{gold.path} has boxes for {min(boxes)}, which {captions.path} lacks.")
