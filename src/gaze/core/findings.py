@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 from gaze.core.description import ImageDescription
@@ -11,6 +12,11 @@ from gaze.core.errors import InputError
 from gaze.core.geometry import Extent, Place, Rect, Region, area, clip
 from gaze.core.mask import Mask
 from gaze.core.schema.coerce import as_number
+
+
+def _pickled(instance: Any) -> tuple[Any, ...]:
+    """Scoring sends every finding to other processes, and a dataclass's own way is much slower."""
+    return type(instance), attrgetter(*instance.__match_args__)(instance)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,8 @@ class Location:
     visit: int = 0
     space: int = 0
     """The numbers of its image's visit and space, as in `ImageDescription`."""
+
+    __reduce__ = _pickled
 
     @classmethod
     def of(cls, region: Region) -> Location:
@@ -96,6 +104,8 @@ class Finding:
     """It may be said to be `new` since the visit before, or `gone` at the next."""
     unscored: bool = False
     """Whether the truth says nothing about it, as at a visit that nobody labelled."""
+
+    __reduce__ = _pickled
 
     @property
     def box(self) -> Rect:
