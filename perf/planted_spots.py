@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Slices
 from gaze.specialists.spots import find_spots
 from gaze.viewer.tools.registry import ToolRegistry
 

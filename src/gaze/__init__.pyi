@@ -69,10 +69,10 @@ from .scans.dicomweb.pacs import Pacs as Pacs
 from .scoring.case import Case as Case
 from .scoring.prediction import Prediction as Prediction
 from .specialists.protocol import Hints as Hints
+from .specialists.protocol import Opinion as Opinion
 from .specialists.protocol import Segmenter as Segmenter
-from .specialists.slices import Slices as Slices
-from .specialists.specialist import Opinion as Opinion
-from .specialists.specialist import Specialist as Specialist
+from .specialists.protocol import Slices as Slices
+from .specialists.protocol import Specialist as Specialist
 from .training.trainer import train as train
 from .viewer.encoding import encode_image as encode_image
 from .viewer.inputs import ImageInput as ImageInput

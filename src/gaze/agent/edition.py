@@ -20,8 +20,8 @@ _SPEAKING = (
     "models/messages.py",
     "scans/patient.py",
     "scans/series.py",
-    *(f"viewer/{name}.py" for name in ("encoding", "montages", "rendering", "subtraction")),
-    "viewer/view*.py",
+    *(f"viewer/{name}.py" for name in ("encoding", "montages", "rendering")),
+    "viewer/view.py",
     "viewer/tools/**/*.py",
 )
 _SILENT = ("edition.py", "harness.py", "prompts.py", "replay.py", "setup.py")

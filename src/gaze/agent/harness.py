@@ -26,12 +26,11 @@ from gaze.specialists.protocol import Segmenter
 from gaze.viewer.inputs import ImageInput, Images
 from gaze.viewer.scan_cache import ScanCache, SharedScans
 from gaze.viewer.tools.catalogue import SEGMENTING, Catalogue, Offer, ToolLike
-from gaze.viewer.tools.opening import opening_pictures, with_starting_slice
+from gaze.viewer.tools.opening import opening_pictures, visit_notes, with_starting_slice
 from gaze.viewer.tools.registry import ToolRegistry
 from gaze.viewer.tools.revisions import revisions_of
 from gaze.viewer.tools.toolsets import ImageKinds
 from gaze.viewer.tools.viewer import Viewer
-from gaze.viewer.visit_notes import visit_notes
 
 _NO_PROFILE = Profile()
 

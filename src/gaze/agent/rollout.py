@@ -22,7 +22,7 @@ from gaze.core.types import Cause, GenerationLog, Picture, ToolCall, ToolResult,
 from gaze.core.util.values import shorten, thaw
 from gaze.models.messages import ANY_OBJECT, ChatReply, ChatRequest
 from gaze.scoring.response.table import lesion_table
-from gaze.viewer.tools.arguments import repairs_of
+from gaze.viewer.tools.registry import repairs_of
 
 Ending: TypeAlias = AgenticResult | errors.AgenticProcessingError
 """An episode ends with a valid answer or an error. Only `analyze` raises the error."""

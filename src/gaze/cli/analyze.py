@@ -68,7 +68,7 @@ def command(
     from gaze.datasets.layouts.scans import look_like_a_cohort
     from gaze.runs.custom_task import load_schema
     from gaze.scans.choosing import choose_series
-    from gaze.viewer.priors import with_prior
+    from gaze.viewer.inputs import with_prior
 
     if pacs := replace(archive, prior=FROM_PACS in (prior or ())).pacs():
         current, *found = map(str, pacs.download(out))

@@ -10,7 +10,7 @@ from gaze.viewer.drawing import canvas, draw_box
 from gaze.viewer.encoding import compress
 from gaze.viewer.inputs import ImageInput, patient_of
 from gaze.viewer.rendering import render
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import ViewSpec
 
 
 def save_marked_scans(

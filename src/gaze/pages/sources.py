@@ -14,7 +14,7 @@ from gaze.scans.text.masking import without_text
 from gaze.viewer.encoding import picture_of
 from gaze.viewer.inputs import patient_of, reopen_images
 from gaze.viewer.rendering import render
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import ViewSpec
 
 DISPLAY = Display(768, quality=80)
 

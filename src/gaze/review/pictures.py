@@ -15,7 +15,7 @@ from gaze.scans.series import Series
 from gaze.scans.window import PRESETS, Window
 from gaze.viewer.encoding import compress
 from gaze.viewer.rendering import render
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import ViewSpec
 
 _WHOLE, _DRAFT = Display(size=4096), Display(size=1024)
 

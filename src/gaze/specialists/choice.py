@@ -7,9 +7,8 @@ from typing import Any
 from gaze.core.errors import GazeError, InputError
 from gaze.core.mask import Voxels
 from gaze.core.util.importing import import_named
-from gaze.specialists.protocol import Hints, Segmenter
+from gaze.specialists.protocol import Hints, Segmenter, Slices
 from gaze.specialists.sam import DEFAULT_WEIGHTS, SamSegmenter, is_installed
-from gaze.specialists.slices import Slices
 from gaze.specialists.weightless.segmenter import WeightlessSegmenter
 
 DEFAULT_SEGMENTER = WeightlessSegmenter()

@@ -18,12 +18,12 @@ from gaze.core.errors import GazeError, InputError
 from gaze.core.findings import Finding, Location
 from gaze.core.geometry import Place, area, clip
 from gaze.core.mask import Mask, Voxels
+from gaze.core.util.data_files import read_data
 from gaze.core.util.importing import import_named
 from gaze.core.util.values import dumps
+from gaze.scans.body_parts import looks_like_a_chest_film
 from gaze.scans.series import Series
-from gaze.specialists.slices import Slices
-from gaze.specialists.specialist import Opinion, Specialist
-from gaze.specialists.suitability import objection
+from gaze.specialists.protocol import CHEST_FILM, Opinion, Slices, Specialist, displayed
 
 ENTRY_POINTS = "gaze.specialists"
 _SHIPPED = {
@@ -35,6 +35,7 @@ _SHIPPED = {
 }
 _MOST_FINDINGS = 100
 _CACHE_BYTES = 2**27
+_KINDS = read_data(__file__, "suitability.toml")
 
 
 class Consultant:
@@ -65,7 +66,7 @@ class Consultant:
         key = dumps([series.digest, stack.window, facts])
         with self._turn:
             if (opinion := self._opinions.get(key)) is None:
-                reason = objection(stack, getattr(self._specialist, "reads", None))
+                reason = _objection(stack, getattr(self._specialist, "reads", None))
                 made = Opinion(declined=reason) if reason else self._specialist.run(stack)
                 opinion = self._opinions[key] = _checked(made, stack)
         return opinion
@@ -174,3 +175,25 @@ def _placed(finding: Finding, stack: Slices) -> Finding:
     location = Location(box, *place, (first, last) if count > 1 else None)
     score = None if finding.score is None else _score(finding.label, finding.score)
     return replace(finding, location=location, score=score)
+
+
+def _objection(stack: Slices, reads: str | None) -> str | None:
+    """Return why the stack is not what a specialist `reads`, or `None` if it may be.
+
+    A network gives numbers for any picture. The header decides where there is one, and otherwise
+    the pixels can show that an image is no CT, or no chest film.
+    """
+    if reads is None:
+        return None
+    modality = stack.series.modality
+    codes = _KINDS["modalities"].get(reads.lower(), [reads.upper()])
+    if modality not in (None, *_KINDS["unspecific"], *codes):
+        return f"it reads {reads} only, and this image's modality is {modality}"
+    if "DX" in codes and stack.series.is_stack:
+        return f"it reads {reads} only, and this image has several slices"
+    if reads.lower() == CHEST_FILM and not looks_like_a_chest_film(displayed(stack)[0]):
+        return "this does not look like an upright frontal chest film, which is all that it reads"
+    may_be_ct = "CT" in codes or ("MR" in codes and stack.series.is_stack)
+    if modality not in codes and may_be_ct and stack.is_ct != ("CT" in codes):
+        return f"it reads {reads} only, and these values are{' not' * (not stack.is_ct)} a CT's"
+    return None

@@ -15,7 +15,7 @@ from gaze.core.geometry import Point
 from gaze.core.mask import Voxels, bounds
 from gaze.core.space import Points
 from gaze.scans.window import Pixels
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Slices
 
 
 def joined(*masks: Voxels) -> Voxels:

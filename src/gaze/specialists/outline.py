@@ -12,8 +12,7 @@ from gaze.core.space import Block
 from gaze.scans.series import Series
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import around, ends, grey, rect_of
-from gaze.specialists.protocol import Hints
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Slices
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,8 +22,7 @@ from gaze.core.util.values import shorten
 from gaze.scans.pixels import resized
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import around, box_of, ends, grey, rim_values, scaled_to
-from gaze.specialists.protocol import Hints
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Slices
 from gaze.specialists.weightless.segmenter import uncorrected
 
 DEFAULT_WEIGHTS = "facebook/sam2.1-hiera-tiny"

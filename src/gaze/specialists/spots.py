@@ -31,8 +31,7 @@ from gaze.core.space import Block
 from gaze.core.util.data_files import read_data
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import around, box_of, ends, faces, grey, scaled_to
-from gaze.specialists.protocol import Voxel
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Slices, Voxel
 
 _SIZES, _BODY_SIZES = (1.0, 1.7, 3.0, 5.0), (1.7, 2.5, 3.6, 5.2, 7.5)
 """Spots are sought with these standard deviations in millimetres: in MR, and in CT and films."""

@@ -28,11 +28,10 @@ from gaze.scans.readers.parts import exists
 from gaze.scans.series import Series
 from gaze.scans.text.masking import with_masked, without_text
 from gaze.scans.together import check_together
-from gaze.scans.visits import Visit, session_in
+from gaze.scans.visits import PRIOR, Visit, session_in
 from gaze.scans.window import Pixels
 from gaze.viewer.encoding import encode, render_whole
-from gaze.viewer.view import View
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import View, ViewSpec
 
 IN_MEMORY = Path("<in-memory>")
 MAX_IMAGES = 32
@@ -273,3 +272,32 @@ def _with_pixels(image: ImageInput, source: Series, display: Display) -> ImageIn
     encoded = encode(shown, quality=display.quality)
     pixels = *opening.grid.size, encoded, Image.fromarray(whole), source
     return ImageInput(image.path, image.label, *pixels, visit=image.visit)
+
+
+def with_prior(
+    images: Images,
+    labels: Sequence[str] | None,
+    prior: Images,
+    days: int | None,
+    config: ImageProcessingConfig,
+) -> tuple[Images, Sequence[str] | None]:
+    """Return the images followed by the prior's, and their labels, which may leave the prior out.
+
+    `days` is the time between the two visits. Without it, only the files' own dates can give that.
+    """
+    if not (earlier := as_inputs(prior, config)):
+        if days is not None:
+            raise InputError("The days since the prior were given, but no prior.")
+        return images, labels
+    if not (current := as_inputs(images, config)):
+        raise InputError("A prior needs a current scan to be compared with.")
+    if days is not None and not (isinstance(days, int) and days > 0):
+        raise InputError(f"The days since the prior are a whole number above 0, not {days!r}.")
+    for at, image in enumerate(earlier):
+        if days or image.visit is None:
+            named = " ".join(filter(None, (PRIOR, session_in(image.path))))
+            earlier[at] = replace(image, visit=-days if days else named)
+    labels = [labels] if isinstance(labels, str) else labels
+    if labels and len(labels) == len(current):
+        labels = [*labels, *(image.label or "" for image in earlier)]
+    return [*(replace(each, visit=0) if days else each for each in current), *earlier], labels

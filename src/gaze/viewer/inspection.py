@@ -20,8 +20,7 @@ from gaze.viewer.drawing import canvas, draw_outline
 from gaze.viewer.encoding import compress, label_of
 from gaze.viewer.inputs import load_images, patient_of
 from gaze.viewer.rendering import render
-from gaze.viewer.view import View
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import View, ViewSpec
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from gaze.core.types import Display, Picture
 from gaze.scans.patient import Patient
 from gaze.viewer.encoding import picture_of
 from gaze.viewer.rendering import render
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import ViewSpec
 
 _DISPLAY = Display(384, quality=80)
 _CLEAREST = ("dwi", "flair")

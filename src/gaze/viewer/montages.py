@@ -10,8 +10,7 @@ from gaze.viewer.anatomy import anatomy_in, around, tissue_values, with_context
 from gaze.viewer.encoding import levels, orientation
 from gaze.viewer.rendering import caption, render
 from gaze.viewer.sheets import Render, Tile, best_columns, in_rows, packed, spread
-from gaze.viewer.view import View
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import View, ViewSpec
 
 _ALL_SHOWN = 24
 """An overview shows every slice of a stack that has no more than this."""

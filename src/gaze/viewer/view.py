@@ -1,4 +1,4 @@
-"""A `View` is a `ViewSpec` together with the slice that it shows.
+"""A `ViewSpec` says which slice is shown and how. A `View` is a spec together with that slice.
 
 A view shows a rectangle of whole source pixels, turned or flipped, at some size. Its pixels are
 always made in one order: resample from the source, window, then each filter in turn, all in
@@ -12,18 +12,27 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gaze.core.geometry import Affine, Panel, PixelRect, Point, Rect, Size, SliceGrid, intersect
+from gaze.core.geometry import (
+    Affine,
+    Panel,
+    PixelRect,
+    Place,
+    Point,
+    Rect,
+    Size,
+    SliceGrid,
+    intersect,
+)
 from gaze.core.types import Display
 from gaze.scans.pixels import resized
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels, Window
-from gaze.viewer.view_spec import FilterStep, ViewSpec
 
 Filter: TypeAlias = Callable[[Pixels, "View"], Pixels]
 """This makes new grey levels (floats from 0 to 255) from those of a view."""
@@ -39,6 +48,50 @@ _LEGIBLE_SIDE = 512
 """Small crops and slices of volumes are enlarged until their longer side has this many pixels."""
 _FILM_SIDE = 1024
 """At this size a nodule of 1 cm on a chest film is about as wide as one of a model's patches."""
+
+
+@dataclass(frozen=True)
+class Slab:
+    """A slab is a range of slices that is flattened into one picture."""
+
+    first: int
+    last: int
+    mode: Literal["max", "min", "mean"]
+
+    def describe(self, plane: str | None) -> str:
+        return f"{self.mode} projection of {plane or 'stored'} slices {self.first}-{self.last}"
+
+
+@dataclass(frozen=True)
+class FilterStep:
+    change: str
+    """What it does to the picture, in a word or two."""
+    recipe: Recipe
+    framing: ViewSpec
+    """The view that it was first applied to, on which it takes its statistics."""
+
+
+@dataclass(frozen=True)
+class ViewSpec:
+    """With a patient, this decides every pixel."""
+
+    place: Place = field(default_factory=Place)
+    """The slice. By default it is the middle one of the plane that the series opens in."""
+    display: Display = field(default_factory=Display)
+    window: Window | None = None
+    """A window that was chosen. Without one, each slice is shown in its own."""
+    crop: PixelRect | None = None
+    """The source pixels that were cropped to. Zooming out never shows more than these."""
+    visible: PixelRect | None = None
+    """The part of the crop that is shown."""
+    scale: float | None = None
+    """The view's pixels for each source pixel, along the source's finer axis."""
+    turn: Affine = field(default_factory=Affine)
+    """The map from the view's unit square onto that of `visible`."""
+    slab: Slab | None = None
+    minus: Place | None = None
+    """An image and a frame to subtract."""
+    filters: tuple[FilterStep, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,8 +31,7 @@ from gaze.models.protocol import AdapterProtocol
 from gaze.specialists.choice import load_segmenter
 from gaze.specialists.consultant import SpecialistLike
 from gaze.specialists.protocol import Segmenter
-from gaze.viewer.inputs import ImageInput, Images
-from gaze.viewer.priors import with_prior
+from gaze.viewer.inputs import ImageInput, Images, with_prior
 from gaze.viewer.scan_cache import ScanCache
 from gaze.viewer.tools.catalogue import Catalogue, ToolLike, as_names
 from gaze.viewer.tools.toolsets import checked_toolset

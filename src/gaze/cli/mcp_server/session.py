@@ -30,8 +30,7 @@ from gaze.literature import Literature
 from gaze.models.messages import ChatReply, parts_of
 from gaze.scoring.response.table import lesion_table
 from gaze.specialists.choice import load_segmenter
-from gaze.viewer.inputs import ImageInput, load_images, patient_of
-from gaze.viewer.priors import with_prior
+from gaze.viewer.inputs import ImageInput, load_images, patient_of, with_prior
 from gaze.viewer.tools.catalogue import Catalogue, built_in_tools
 from gaze.viewer.tools.registry import ToolRegistry
 from gaze.viewer.tools.typed import Range, tool_from_function

@@ -11,10 +11,8 @@ from gaze.core.errors import import_extra
 from gaze.core.mask import Voxels
 from gaze.scans.pixels import resized
 from gaze.scans.window import Pixels
+from gaze.specialists.protocol import CHEST_FILM, Opinion, Slices, displayed
 from gaze.specialists.shipped.common import digest_of
-from gaze.specialists.slices import Slices
-from gaze.specialists.specialist import Opinion
-from gaze.specialists.suitability import CHEST_FILM, displayed
 
 _PLAINER = {
     "effusion": "pleural effusion",

@@ -13,8 +13,7 @@ from gaze.scans.masks.label_names import Label
 from gaze.scans.pixels import luminance
 from gaze.scans.readers.volume import RAS_TO_LPS
 from gaze.scans.window import Pixels
-from gaze.specialists.slices import Slices
-from gaze.specialists.specialist import Opinion
+from gaze.specialists.protocol import Opinion, Slices
 
 
 def digest_of(*files: Path) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gaze.core.errors import InputError, import_extra
 from gaze.core.util.files import read_json_object
+from gaze.specialists.protocol import Opinion, Slices
 from gaze.specialists.shipped.common import (
     as_nifti,
     digest_of,
@@ -16,8 +17,6 @@ from gaze.specialists.shipped.common import (
     masks_in,
     sorted_by_name,
 )
-from gaze.specialists.slices import Slices
-from gaze.specialists.specialist import Opinion
 
 
 class MonaiBundle:

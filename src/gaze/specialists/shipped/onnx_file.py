@@ -13,10 +13,8 @@ from gaze.core.util.files import read_json_object
 from gaze.core.util.typed import parse_as
 from gaze.scans.window import Pixels, Window
 from gaze.specialists.blocks import grey, scaled_to
+from gaze.specialists.protocol import Opinion, Slices, displayed
 from gaze.specialists.shipped.common import digest_of, sorted_by_name
-from gaze.specialists.slices import Slices
-from gaze.specialists.specialist import Opinion
-from gaze.specialists.suitability import displayed
 
 
 class _Card(BaseModel, extra="forbid"):

@@ -16,9 +16,8 @@ from nibabel.nifti1 import Nifti1Image
 
 from gaze.core.errors import InputError, ToolExecutionError, import_extra
 from gaze.core.util.values import dumps
+from gaze.specialists.protocol import Opinion, Slices
 from gaze.specialists.shipped.common import as_nifti, from_nifti, masks_in
-from gaze.specialists.slices import Slices
-from gaze.specialists.specialist import Opinion
 
 _MODES = {"fast": ["--fast"], "fastest": ["--fastest"], "full": []}
 _SETTINGS = {

@@ -6,8 +6,7 @@ from scipy import ndimage
 from gaze.core.mask import Voxels, bounds
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import around, ends, grey
-from gaze.specialists.protocol import Hints, Voxel
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Slices, Voxel
 
 _BAND = 0.2
 """One step of the level can move the rim by this share of the lesion's radius."""

@@ -25,7 +25,7 @@ from gaze.core.geometry import PixelRect
 from gaze.core.mask import Voxels, bounds
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import about_lesion, around, ends, faces, grey, scaled_to
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Slices
 from gaze.specialists.weightless.surface import surface_distances
 
 _SAMPLES, _FLAT_SAMPLES = 44, 96

@@ -13,8 +13,7 @@ from gaze.core.mask import Voxels
 from gaze.scans.pixels import resized
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import box_of, grey, rim_values
-from gaze.specialists.protocol import Hints
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Slices
 from gaze.specialists.weightless.rims import box_around, outline_near
 
 _SHARP_CLARITY, _AGREEING_IOU = 3.5, 0.55

@@ -15,8 +15,8 @@ from gaze.core.util.values import Json, json_text
 from gaze.scans.window import Pixels
 from gaze.specialists.consultant import Consultant
 from gaze.specialists.outline import Outline
+from gaze.viewer.drawing import BoxMark, with_marks
 from gaze.viewer.encoding import picture_of
-from gaze.viewer.marks import BoxMark, with_marks
 from gaze.viewer.sheets import best_columns, in_rows, packed
 from gaze.viewer.tools.focus import slice_name
 from gaze.viewer.tools.registry import ToolRegistry

@@ -13,8 +13,7 @@ from gaze.core.types import Picture
 from gaze.scans.patient import Patient
 from gaze.scans.series import Series
 from gaze.viewer.rendering import render
-from gaze.viewer.view import View
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import View, ViewSpec
 
 _THICK = 2.5
 """Slices that are this many pixels thick make poor pictures in another plane."""

@@ -1,4 +1,4 @@
-"""This module draws the pictures with which an episode opens."""
+"""An episode opens with these pictures, and with notes on how its images are related."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 from gaze.core.geometry import PixelRect, Place
 from gaze.core.types import Picture
 from gaze.core.util.grouping import grouped
+from gaze.scans.patient import Patient
 from gaze.scans.window import Window
 from gaze.viewer.encoding import label_of, picture_of
 from gaze.viewer.inputs import ImageInput
@@ -15,6 +16,9 @@ from gaze.viewer.tools.visual.tiles import side_by_side
 from gaze.viewer.view import View
 
 _MASKED = "printed text was masked with plain boxes, which are not anatomy"
+_UNORDERED = (
+    "The images are of {count} studies, and nothing says which came first. Do not assume an order."
+)
 
 
 def opening_pictures(
@@ -98,3 +102,32 @@ def _prior_beside_current(viewer: Viewer, views: Sequence[View]) -> list[Picture
     if len(pair) < 2 or not patient.visits[-1].role:
         return []
     return [side_by_side(viewer.focus, pair, View.render)]
+
+
+def visit_notes(patient: Patient) -> str:
+    """Return what a model is told before its task. With one visit and one space it is nothing."""
+    notes = []
+    if patient.visits[1:] and patient.visits[-1].role:
+        *priors, current = patient.visits
+        notes.append(f"The current visit, which you are to read, is {_listed(current.series)}.")
+        notes += (
+            f"For comparison: {_listed(visit.series)} ({patient.when(visit.series[0])})."
+            for visit in reversed(priors)
+        )
+    elif patient.visits[1:]:
+        notes.append(_UNORDERED.format(count=len(patient.visits)))
+    for made in dict.fromkeys(zip(patient.spaces, patient.registrations, strict=True)):
+        if (registration := made[1]) is not None:
+            own = _listed([n for n, space in enumerate(patient.spaces) if space == made[0]])
+            notes.append(
+                f"GAZE has registered {own} to image {registration.reference}, but each keeps its "
+                "own slice numbers."
+                if registration.matrix
+                else f"GAZE could not register {own} to image {registration.reference}: they may "
+                "show different parts of the body, and cannot be linked or subtracted."
+            )
+    return " ".join(notes)
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    return f"image{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"

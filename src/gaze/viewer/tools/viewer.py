@@ -16,15 +16,13 @@ from gaze.scans.readers.arrays import from_array, from_pil
 from gaze.scans.window import Pixels, Window
 from gaze.specialists.choice import DEFAULT_SEGMENTER
 from gaze.specialists.outline import Outline
-from gaze.specialists.protocol import Hints, Segmenter
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Segmenter, Slices
+from gaze.viewer.drawing import BoxMark, Ruler, with_marks
 from gaze.viewer.encoding import picture_of
-from gaze.viewer.marks import BoxMark, Ruler, with_marks
 from gaze.viewer.rendering import render
 from gaze.viewer.scan_cache import SharedScans
 from gaze.viewer.tools.focus import Focus
-from gaze.viewer.view import View
-from gaze.viewer.view_spec import ViewSpec
+from gaze.viewer.view import View, ViewSpec
 
 
 @dataclass(eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from gaze.core.types import ToolResult
 from gaze.viewer.tools.visual import (
-    calipers,
     candidates,
     correcting,
     enhance,
@@ -13,8 +12,6 @@ from gaze.viewer.tools.visual import (
     marking,
     measuring,
     segmenting,
-    studies,
-    windowing,
 )
 
 _Functions = tuple[Callable[..., ToolResult], ...]
@@ -26,7 +23,7 @@ PAPER: _Functions = (
     framing.flip_horizontal,
     framing.flip_vertical,
     framing.reset,
-    windowing.window_level,
+    enhance.window_level,
     enhance.adjust_contrast,
     enhance.adjust_brightness,
     enhance.adjust_sharpness,
@@ -45,11 +42,11 @@ PAPER: _Functions = (
     marking.show_grid,
 )
 FOR_ANY_IMAGE: _Functions = (segmenting.segment_region,)
-FOR_SEVERAL_IMAGES: _Functions = (studies.select_image, studies.compare_images)
+FOR_SEVERAL_IMAGES: _Functions = (framing.select_image, framing.compare_images)
 FOR_STACKS: _Functions = (
-    studies.go_to_slice,
-    studies.show_montage,
-    studies.project_slab,
+    framing.go_to_slice,
+    framing.show_montage,
+    framing.project_slab,
     segmenting.segment_volume,
     correcting.correct_outline,
     correcting.draw_outline,
@@ -58,7 +55,7 @@ FOR_STACKS: _Functions = (
 )
 LEAN: _Functions = (
     looking.look,
-    calipers.measure,
+    segmenting.measure,
     measuring.get_intensity_stats,
     segmenting.segment_region,
     segmenting.segment_volume,

@@ -12,8 +12,7 @@ from gaze.core.mask import Voxels
 from gaze.core.types import ToolResult
 from gaze.specialists import mask_edits
 from gaze.specialists.outline import Outline
-from gaze.specialists.protocol import Hints
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Slices
 from gaze.viewer.encoding import picture_of
 from gaze.viewer.tools.target import Target
 from gaze.viewer.tools.viewer import Viewer

@@ -14,16 +14,14 @@ from gaze.scans.window import PRESETS, Pixels, Window
 from gaze.viewer.anatomy import is_anatomy, tissue_values
 from gaze.viewer.encoding import levels, picture_of
 from gaze.viewer.montages import MontageMaker
-from gaze.viewer.rendering import render
+from gaze.viewer.rendering import Difference, render
 from gaze.viewer.sheets import Render
-from gaze.viewer.subtraction import Difference
 from gaze.viewer.tools.focus import Focus, slice_name, whole_pixels
 from gaze.viewer.tools.target import Target
 from gaze.viewer.tools.viewer import Viewer
 from gaze.viewer.tools.visual import tiles
-from gaze.viewer.tools.visual.windowing import chosen_window, clipping_note
-from gaze.viewer.view import View
-from gaze.viewer.view_spec import Slab
+from gaze.viewer.tools.visual.enhance import chosen_window, clipping_note
+from gaze.viewer.view import Slab, View
 
 _NUMBER = r"\s*(-?\d{1,12}(?:\.\d+)?)\s*+"
 _RANGE = re.compile(rf"\[?{_NUMBER}%?\s*(?:\.\.|,|to|-){_NUMBER}(%?)\]?")

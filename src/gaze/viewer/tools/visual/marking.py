@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 from gaze.core.geometry import Box
 from gaze.core.types import ToolResult
 from gaze.core.util.values import shorten
-from gaze.viewer.drawing import canvas, draw_box, draw_line, draw_text
+from gaze.viewer.drawing import BoxMark, canvas, draw_box, draw_line, draw_text
 from gaze.viewer.encoding import picture_of
-from gaze.viewer.marks import BoxMark
 from gaze.viewer.tools.target import Target
 from gaze.viewer.tools.typed import Range
 from gaze.viewer.tools.viewer import Viewer

@@ -14,7 +14,7 @@ from gaze.core.util.values import json_text
 from gaze.scans.pixels import luminance
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels
-from gaze.viewer.marks import Ruler
+from gaze.viewer.drawing import Ruler
 from gaze.viewer.tools.focus import slice_name
 from gaze.viewer.tools.target import Target
 from gaze.viewer.tools.viewer import Viewer

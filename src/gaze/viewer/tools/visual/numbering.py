@@ -11,7 +11,7 @@ from gaze.core.types import Picture, ToolResult
 from gaze.core.util.grouping import grouped
 from gaze.core.util.values import Json, json_text
 from gaze.specialists.outline import Outline
-from gaze.viewer.marks import colour_of
+from gaze.viewer.drawing import colour_of
 from gaze.viewer.tools.focus import Focus
 from gaze.viewer.tools.viewer import Viewer
 from gaze.viewer.tools.visual.outline_pictures import (

@@ -16,11 +16,9 @@ from gaze.scans.patient import Patient
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels, Window
 from gaze.specialists.outline import Outline
-from gaze.specialists.protocol import Voxel
-from gaze.specialists.slices import Slices
-from gaze.viewer.drawing import canvas, draw_outline
+from gaze.specialists.protocol import Slices, Voxel
+from gaze.viewer.drawing import canvas, colour_of, draw_outline, with_marks
 from gaze.viewer.encoding import orientation, picture_of
-from gaze.viewer.marks import colour_of, with_marks
 from gaze.viewer.sheets import Render, Tile, best_columns, in_rows, packed, spread
 from gaze.viewer.tools.focus import Focus, slice_name
 from gaze.viewer.view import View

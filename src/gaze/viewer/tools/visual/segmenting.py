@@ -1,4 +1,4 @@
-"""These tools outline a lesion. They read the source, whatever the view has done to it."""
+"""These tools outline and measure a lesion in the source, whatever the view has done to it."""
 
 from dataclasses import replace
 
@@ -7,13 +7,14 @@ import numpy as np
 from gaze.core.errors import ToolExecutionError
 from gaze.core.geometry import Box, Position, area, intersect
 from gaze.core.types import ToolResult
+from gaze.core.util.values import json_text
 from gaze.specialists.mask_edits import within_slices
 from gaze.specialists.outline import Outline
-from gaze.specialists.protocol import Hints, Voxel
-from gaze.specialists.slices import Slices
+from gaze.specialists.protocol import Hints, Slices, Voxel
 from gaze.viewer.tools.target import Target
 from gaze.viewer.tools.viewer import Viewer
-from gaze.viewer.tools.visual.numbering import show_outlines
+from gaze.viewer.tools.visual import measuring
+from gaze.viewer.tools.visual.numbering import axes_and_mean, show_outlines
 
 
 def segment_region(
@@ -125,3 +126,20 @@ def segmented(viewer: Viewer, stack: Slices, hints: Hints) -> Outline | None:
     outline = Outline.of(within_slices(voxels, hints.slices), stack, hints)
     seen = outline and area(intersect(outline.footprint, hints.visible or outline.footprint))
     return outline if seen or stack.whole else None
+
+
+def measure(
+    viewer: Viewer,
+    at: Target,
+    point1: Position | None = None,
+    point2: Position | None = None,
+    outline: int | None = None,
+) -> ToolResult:
+    """The distance between two points, or an outline's long and short axis and mean value."""
+    if point1 and point2 and outline is None:
+        return measuring.measure(viewer, at, point1, point2)
+    if point1 or point2 or outline is None:
+        raise ToolExecutionError("Give either point1 and point2, or outline.")
+    numbers = axes_and_mean(viewer.outline(outline))
+    text = f"Outline {outline}, with its axes on its largest slice: {json_text(numbers)}"
+    return ToolResult("", text, metadata=numbers)
