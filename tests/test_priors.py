@@ -95,18 +95,38 @@ def test_studies_of_one_day_are_one_visit(tmp_path):
     assert told(scans)[1] == told(scans[:2], prior=scans[2:])[1] == expected
 
 
-def test_a_prior_that_is_dated_after_the_scan_is_refused(tmp_path):
+@pytest.mark.parametrize("days", [None, 5, 60])
+def test_a_prior_that_is_dated_after_the_scan_is_refused(days, tmp_path):
     old, new = film(tmp_path / "a.dcm", "20240101"), film(tmp_path / "b.dcm", "20240301", value=1)
+    assert told(new, prior=old, prior_days=days)[1] == [("current", days or 60), ("prior", 0)]
     with pytest.raises(gaze.InputError, match="Swap them"):
-        told(old, prior=new)
+        told(old, prior=new, prior_days=days)
+
+
+@pytest.mark.parametrize("visits", [(0, 60), (1, 2), (2023, 2024), ("2020-01-01", "2020-03-01")])
+def test_visits_whose_days_contradict_the_files_dates_are_refused(visits, tmp_path):
+    old, new = film(tmp_path / "a.dcm", "20240101"), film(tmp_path / "b.dcm", "20240301", value=1)
+
+    def at_visits(*paths):
+        return [gaze.ImageInput(path, visit=each) for path, each in zip(paths, visits, strict=True)]
+
+    assert [role for role, _ in told(at_visits(old, new))[1]] == ["prior", "current"]
+    with pytest.raises(gaze.InputError, match="Swap them"):
+        told(at_visits(new, old))
+
+
+def test_an_anonymisers_date_of_1900_contradicts_no_order(tmp_path):
+    old, new = film(tmp_path / "a.dcm", "20240101"), film(tmp_path / "b.dcm", "19000101", value=1)
+    assert told(new, prior=old, prior_days=60)[1] == [("current", 60), ("prior", 0)]
 
 
 @pytest.mark.parametrize("sessions", [("01", "02"), ("20240101", "20240301"), ("pre", "post")])
-def test_a_prior_of_a_later_session_is_refused(sessions, tmp_path):
+@pytest.mark.parametrize("days", [None, 60])
+def test_a_prior_of_a_later_session_is_refused(sessions, days, tmp_path):
     old, new = pictures(tmp_path, *(f"ses-{each}/scan.png" for each in sessions))
-    assert [role for role, _ in told(new, prior=old)[1]] == ["current", "prior"]
+    assert [role for role, _ in told(new, prior=old, prior_days=days)[1]] == ["current", "prior"]
     with pytest.raises(gaze.InputError, match="Swap them"):
-        told(old, prior=new)
+        told(old, prior=new, prior_days=days)
 
 
 def test_two_dated_priors_are_not_made_one_visit(tmp_path):

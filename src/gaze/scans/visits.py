@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import combinations
 from pathlib import PurePath
 from typing import Literal, TypeAlias
 
@@ -29,6 +30,10 @@ _UNCLEAR_DATE = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2}")
 _NAME = re.compile(r"((?:[a-z _]|-(?!\d))*+)(\d{0,9}+)([a-z _]*)")
 """A name that can be ordered has at most one number, and no minus sign."""
 _LIFETIME_DAYS, _LONGEST_VISIT_DAYS = 45_000, 31
+_CONTRADICTION = (
+    "The visits were given in one order, and their dates or sessions give another, as when the "
+    "prior is the later scan. Swap them or, if the files' dates or names are wrong, correct those."
+)
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,13 @@ def visits_of(series: Sequence[Series], given: Sequence[VisitName]) -> tuple[Vis
     orders = ([each.series for each in order] for order in (by_day, by_name, sessions) if order)
     prior_is_last = by_day and (by_day[-1].name or "").startswith(PRIOR)
     if prior_is_last or len({tuple(each) for each in orders}) > 1:
-        raise InputError(
-            "The visits' names and their dates or sessions give different orders, as when the "
-            "prior is the later scan. Swap them or, if the dates are wrong, give day numbers."
-        )
+        raise InputError(_CONTRADICTION)
     listed = all(visit.name and not session_in(visit.name) for visit in visits)
     if not (order := by_day or by_name or (visits if listed else None)):
         return tuple(replace(visit, day=None) for visit in visits)
+    dates = [sorted(filter(None, (series[n].study_day for n in each.series))) for each in order]
+    _check_rising([date for own in dates for date in own])
+    _check_rising([day for each in order if (day := _day_in(each.name or "")) is not None])
     start = order[0].day or 0
     return tuple(
         replace(
@@ -77,6 +82,19 @@ def visits_of(series: Sequence[Series], given: Sequence[VisitName]) -> tuple[Vis
         )
         for visit in order
     )
+
+
+def check_sessions(prior: PurePath, current: PurePath) -> None:
+    """Refuse a prior whose path names a later session than the current scan's does."""
+    visits = [Visit((), (session_in(each) or "").casefold()) for each in (prior, current)]
+    if all(each.name for each in visits) and _by_name(visits) == visits[::-1]:
+        raise InputError(_CONTRADICTION)
+
+
+def _check_rising(days: Sequence[float]) -> None:
+    """Refuse days that go back. Those that lie a lifetime apart are not of one calendar."""
+    if any(0 < earlier - later <= _LIFETIME_DAYS for earlier, later in combinations(days, 2)):
+        raise InputError(_CONTRADICTION)
 
 
 def _grouped(series: Sequence[Series], names: Sequence[str | None]) -> list[Visit]:

@@ -28,7 +28,7 @@ from gaze.scans.readers.parts import exists
 from gaze.scans.series import Series
 from gaze.scans.text.masking import with_masked, without_text
 from gaze.scans.together import check_together
-from gaze.scans.visits import PRIOR, Visit, session_in
+from gaze.scans.visits import PRIOR, Visit, check_sessions, session_in
 from gaze.scans.window import Pixels
 from gaze.viewer.encoding import encode, render_whole
 from gaze.viewer.view import View, ViewSpec
@@ -294,6 +294,9 @@ def with_prior(
     if days is not None and not (isinstance(days, int) and days > 0):
         raise InputError(f"The days since the prior are a whole number above 0, not {days!r}.")
     for at, image in enumerate(earlier):
+        if days:  # The days replace the names of the sessions, which would show a wrong order.
+            for each in current:
+                check_sessions(image.path, each.path)
         if days or image.visit is None:
             named = " ".join(filter(None, (PRIOR, session_in(image.path))))
             earlier[at] = replace(image, visit=-days if days else named)
