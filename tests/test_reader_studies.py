@@ -280,6 +280,12 @@ def test_an_unaided_reading_is_a_run_to_compare(flat, study):
     assert person["metrics"]["top1"]["difference"] == pytest.approx(5 / 6)
     scored = gaze.score(found["files"]["runs"]["ana"])
     assert (scored["metrics"]["hit50"]["value"], "9 s" in scored["note"]) == (5 / 6, True)
+    own = found["files"]["runs"]["ana"]
+    told = [run_gaze("compare", flat, own).stderr, run_gaze("score", own).stderr]
+    for text in (*told, Path(own, "report.html").read_text("utf-8")):
+        assert "have not been settled by the reader(s), and score zero" in text
+        assert "continue the study with `gaze review`" in text
+        assert "was stopped" not in text
 
 
 def test_a_report_is_edited_by_its_headings(tmp_path, study):

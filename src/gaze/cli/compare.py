@@ -26,5 +26,5 @@ def command(
     for path in filter(None, (table, figure)):
         say(f"Wrote {path}")
     for run in (comparison["baseline"], *comparison["runs"]):
-        for note in unfinished_cases(run["failures"], run["run"]):
-            say(f"gaze: {note} Resume that run before you trust these differences.")
+        for note in unfinished_cases(run, run["run"]):
+            say(f"gaze: {note} Until then, do not trust these differences.")

@@ -54,8 +54,7 @@ def _say_troubles(summary: Json, prefix: str) -> bool:
     judge, troubles = summary.get("judge") or {}, []
     if summary.get("stopped"):
         troubles.append(f"The run stopped early: {summary['stopped']}")
-    for note in unfinished_cases(summary["failures"]):
-        troubles.append(f"{note} The command that made the run tries them again.")
+    troubles += unfinished_cases(summary)
     if count := judge.get("undecided"):
         reason = judge["error"] or "score again with --judge-model"
         troubles.append(f"{count} replies have no verdict and count as wrong: {reason}")

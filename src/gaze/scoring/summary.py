@@ -1,7 +1,7 @@
 """This module summarises the rows of one run, and compares those of two."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import TypeVar
@@ -26,6 +26,8 @@ from gaze.scoring.text.matching import describe_matcher
 
 T = TypeVar("T")
 _FAULTS = tuple(cause for cause in INFRASTRUCTURE if cause not in STOPPED)
+_OF_READERS = ("unaided", "reviewed")
+"""These are the arms of the runs that hold the answers of people."""
 UNPLACED_BOXES = (
     "Some true boxes name no slice or image, although their case has several. Such a box is taken "
     "to be on the first image and, if that is a volume, is never found."
@@ -102,16 +104,23 @@ def tally(rows: Sequence[Row]) -> Json:
     }
 
 
-def unfinished_cases(failures: Mapping[str, int], of: str = "") -> list[str]:
-    """Say how many cases score zero through no fault of the model, and why. `of` names the run."""
+def unfinished_cases(run: Json, of: str = "") -> list[str]:
+    """Say how many cases of a summary score zero with no wrong answer, why, and what to do.
+
+    `of` names the run.
+    """
     reasons = {
         _FAULTS: "failed because of the server or the input",
         STOPPED: "were not finished because the run was stopped",
     }
+    advice = "The command that made the run tries them again."
+    if run.get("arm") in _OF_READERS:
+        reasons = {STOPPED: "have not been settled by the reader(s)"}
+        advice = "To finish them, continue the study with `gaze review`."
     return [
-        f"{count:,} case(s){of and f' of {of}'} {reason}, and score zero."
+        f"{count:,} case(s){of and f' of {of}'} {reason}, and score zero. {advice}"
         for causes, reason in reasons.items()
-        if (count := sum(failures.get(cause, 0) for cause in causes))
+        if (count := sum(run["failures"].get(cause, 0) for cause in causes))
     ]
 
 
