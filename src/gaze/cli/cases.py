@@ -15,8 +15,7 @@ def command(
 ) -> None:
     """Show the cases that a data set's folder holds, to check or edit them."""
     from gaze.core.util.files import input_path
-    from gaze.datasets.layouts import find_layout
-    from gaze.datasets.layouts.writing import write_cases
+    from gaze.datasets.layouts import find_layout, write_cases
 
     found = find_layout(folder := input_path(given))
     count = f"{len(found.rows):,} case{'s' * (len(found.rows) != 1)}"

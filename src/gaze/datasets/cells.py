@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from gaze.core.findings import Finding, Location
@@ -35,6 +36,11 @@ def text(row: Cells, column: str) -> str | None:
         return None
     made = _text(value, column)
     return (made or None) if column in ("id", "answer") or made not in _MISSING else None
+
+
+def any_text(row: Cells, column: str) -> str:
+    """Return a cell's text without ever refusing. A list or bytes count as empty."""
+    return Faults().read(text, row, column) or ""
 
 
 def report(row: Cells, column: str) -> str | None:
@@ -69,6 +75,12 @@ def texts(row: Cells, column: str, separators: str = r"[;|\n]") -> tuple[str, ..
         value = re.split(separators, value) if listed is None else listed
     items = value if isinstance(value, list | tuple) else [value]
     return tuple(filter(None, (_text(item, column) for item in items if item is not None)))
+
+
+file_names = partial(texts, separators=r"[|\n]|(?<=\.\w{3});|(?<=\.\w{4});|(?<=\.gz);")
+short_names = partial(texts, separators=r"[,;|\n]")
+references = partial(texts, separators=r"[,|\n]|;(?!\d-)|(?<!:)\s+")
+"""A DOI may hold a semicolon, but then a digit and a dash follow it."""
 
 
 def numbers(row: Cells, column: str) -> tuple[float, ...]:

@@ -23,17 +23,20 @@ NOT_SENT = (
 )
 
 
-def names_images(table: Table, image_counts: list[int]) -> bool:
+def names_images(table: Table, image_column: str) -> bool:
     """Return whether `labels` holds images' names. Refuse it if it may as well hold the truth."""
+    if "labels" not in table.columns:
+        return False
     rows = [row for _, row in table.rows]
-    given = [tuple(cells.Faults().read(cells.texts, row, "labels") or ()) for row in rows]
+    given = [labels or () for labels in table.readable(cells.texts, "labels")]
     filled = [labels for labels in given if labels]
     is_plain = all(_are_plain(labels) for labels in set(filled))
     # What is the same for every case says nothing about any one of them.
     is_constant = len(filled) > 1 and len(set(filled)) == 1 and len(set(filled[0])) > 1
     if not filled or is_constant or (is_plain and not all(map(_repeats_the_truth, rows, given))):
         return True
-    fit = all(len(own) in (0, count) for own, count in zip(given, image_counts, strict=True))
+    counts = (len(images or ()) for images in table.readable(cells.file_names, image_column))
+    fit = all(len(own) in (0, count) for own, count in zip(given, counts, strict=True))
     if fit and any(labels[1:] for labels in filled):
         example = shorten("|".join(max(filled, key=lambda each: not _are_plain(each))), 60)
         raise InputError(

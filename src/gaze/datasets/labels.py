@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gaze.core.errors import InputError
 from gaze.core.util.data_files import read_data
@@ -15,6 +16,7 @@ UNCERTAIN = {"ignore": None, "positive": True, "negative": False}
 """This says what CheXpert's -1 counts as, for each choice of `--uncertain`."""
 _CHEXPERT = read_data(__file__, "chexpert.toml")["labels"]
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+listed = partial(cells.texts, separators=r"\|")
 
 
 def is_list(value: object) -> bool:
@@ -22,10 +24,6 @@ def is_list(value: object) -> bool:
     if isinstance(value, str):
         return "|" in value or (value.lstrip().startswith("[") and value.rstrip().endswith("]"))
     return isinstance(value, list | tuple)
-
-
-def listed(row: cells.Cells, column: str) -> tuple[str, ...]:
-    return cells.texts(row, column, r"\|")
 
 
 def chexpert_columns(table: Table, *, has_truth: bool) -> tuple[str, ...]:

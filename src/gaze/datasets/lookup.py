@@ -7,8 +7,8 @@ import inspect
 import os
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from gaze.core.errors import InputError
@@ -18,13 +18,13 @@ from gaze.datasets.base import Benchmark
 OWN_CASES = "own-cases"
 BATCH = "batch"
 _CLASSES = {
-    "nova": ("benchmarks.nova", "Nova"),
-    "vqa-rad": ("benchmarks.vqa_rad", "VqaRad"),
-    "pubmedqa": ("benchmarks.pubmedqa", "PubMedQA"),
-    "gemex": ("benchmarks.gemex", "Gemex"),
-    "agentclinic": ("benchmarks.agentclinic", "AgentClinic"),
-    OWN_CASES: ("own", "OwnCases"),
-    BATCH: ("batch", "Batch"),
+    "nova": "gaze.datasets.benchmarks.nova:Nova",
+    "vqa-rad": "gaze.datasets.benchmarks.vqa_rad:VqaRad",
+    "pubmedqa": "gaze.datasets.benchmarks.pubmedqa:PubMedQA",
+    "gemex": "gaze.datasets.benchmarks.gemex:Gemex",
+    "agentclinic": "gaze.datasets.benchmarks.agentclinic:AgentClinic",
+    OWN_CASES: "gaze.datasets.own:OwnCases",
+    BATCH: "gaze.datasets.batch:Batch",
 }
 BENCHMARKS = tuple(name for name in _CLASSES if name not in (OWN_CASES, BATCH))
 
@@ -46,15 +46,14 @@ def find_benchmark(
         return _given(name, options), data
     text, path = os.fspath(name), Path(name).expanduser()
     if isinstance(name, str) and (key := text.lower().replace("_", "-")) in BENCHMARKS:
-        return _make(_built_in(key), options), data
-    if os.path.isfile(path) and path.suffix != ".py":  # noqa: PTH113 (a long name must not raise)
+        return _make(resolve_name(_CLASSES[key]), options), data
+    is_table = os.path.isfile(path) and path.suffix != ".py"  # noqa: PTH113 (Path may raise)
+    if is_table or (os.path.isdir(path) and data is None):  # noqa: PTH112
         if data is not None:
             if not data.is_dir():
                 raise InputError(f"--data must be the folder of the images that {path} names.")
             options.setdefault("image_dir", data)
-        return _make(_built_in(OWN_CASES), options), path.absolute()
-    if os.path.isdir(path) and data is None:  # noqa: PTH112
-        return _make(_built_in(OWN_CASES), options), path.absolute()
+        return _make(resolve_name(_CLASSES[OWN_CASES]), options), path.absolute()
     if re.fullmatch(r"(.+\.py|\w[\w.]*):[^\W\d]\w*", text):
         return _make(_plug_in(text), options), data
     raise InputError(_unknown(text, path))
@@ -68,13 +67,7 @@ def is_own_cases(name: str) -> bool:
 
 def restore_benchmark(name: str, options: Mapping[str, Any]) -> Benchmark | None:
     """Return the benchmark that a run recorded, if it is built in. No plug-in is imported."""
-    return _make(_built_in(name), dict(options)) if name in _CLASSES else None
-
-
-def _built_in(name: str) -> type[Benchmark]:
-    module, member = _CLASSES[name]
-    kind: type[Benchmark] = getattr(import_module(f".{module}", __package__), member)
-    return kind
+    return _make(resolve_name(_CLASSES[name]), dict(options)) if name in _CLASSES else None
 
 
 def _make(kind: type[Benchmark], options: dict[str, Any]) -> Benchmark:

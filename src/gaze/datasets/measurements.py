@@ -1,7 +1,7 @@
 """This module reads a user's own measurements of lesions, and gives each visit its response."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -49,8 +49,7 @@ def compute_responses(table: Path | str, criteria: str = "recist") -> list[Json]
     if (rules := CRITERIA.get(criteria.lower())) is None:
         raise InputError(f"--criteria takes {', '.join(CRITERIA)}; not {criteria!r}.")
     read = Table(Path(table).expanduser(), "patient", _COLUMNS)
-    has_days = any(not cells.empty(row.get("day")) for _, row in read.rows)
-    when = "date" if "date" in read.columns and not has_days else "day"
+    when = "date" if "date" in read.columns and not read.is_filled("day") else "day"
     read.require(when, "lesion", "kind", *_NEEDED[rules.size])
     forms = _date_forms([str(row.get(when)) for _, row in read.rows])
     entries = read.convert(lambda number, row: _entry(number, row, _time(row, when, forms), rules))
@@ -67,7 +66,7 @@ def compute_responses(table: Path | str, criteria: str = "recist") -> list[Json]
 def _responses(entries: Sequence[_Entry], criteria: Criteria) -> list[Json]:
     if len({isinstance(each.when, date) for each in entries}) > 1:
         raise ValueError("some visits have a day and others a date. Give one or the other")
-    entries = _with_merged_lesions(_with_whole_visits(entries))
+    entries = list(_with_merged_lesions(_with_whole_visits(entries)))
     times: list[Any] = sorted({each.when for each in entries})
     dated = isinstance(times[0], date)
     days = [(each - times[0]).days for each in times] if dated else times
@@ -97,21 +96,17 @@ def _with_whole_visits(entries: Sequence[_Entry]) -> list[_Entry]:
     return sorted(joined, key=lambda each: each.number)
 
 
-def _with_merged_lesions(entries: Sequence[_Entry]) -> list[_Entry]:
+def _with_merged_lesions(entries: Sequence[_Entry]) -> Iterator[_Entry]:
     """A merged target adds nothing only if another target's size holds it. It is never gone."""
     sized = {
         e.when for e in entries if e.row.kind == "target" and (e.row.long_mm or e.row.volume_ml)
     }
-
-    def state_of(entry: _Entry) -> State:
-        if entry.row.kind != "target":
-            return "present"
-        return "absent" if entry.when in sized else "not assessed"
-
-    return [
-        replace(each, row=replace(each.row, state=state_of(each))) if each.merged else each
-        for each in entries
-    ]
+    for each in entries:
+        if each.merged:
+            of_target: State = "absent" if each.when in sized else "not assessed"
+            state = of_target if each.row.kind == "target" else "present"
+            each = replace(each, row=replace(each.row, state=state))
+        yield each
 
 
 def _at_each_visit(
@@ -147,8 +142,7 @@ def _entry(number: int, row: Json, when: float | date, criteria: Criteria) -> _E
     column = "volume_ml" if criteria.size == "volume" else "diameter_mm"
     state: State
     long = short = volume = None
-    word = None if _is_blank(row, column) else _meaning(row, column, "state")
-    status = None if _is_blank(row, "status") else _meaning(row, "status", "state")
+    word, status = _meaning(row, column, "state"), _meaning(row, "status", "state")
     if _is_blank(row, column) or (status == "progressed" and kind == "non-target"):
         word = status
     if word:
@@ -179,7 +173,7 @@ def _is_blank(row: Json, column: str) -> bool:
 
 
 def _meaning(row: Json, column: str, kind: str) -> Any:
-    word = re.sub(r"[\s_-]", "", cells.required(row, column).casefold())
+    word = re.sub(r"[\s_-]", "", (cells.text(row, column) or "").casefold())
     return next((name for name, words in _WORDS[kind].items() if word in words), None)
 
 
@@ -229,11 +223,6 @@ def _time(row: Json, column: str, forms: Sequence[str]) -> float | date:
         day = cells.number(row, column) if column == "day" else None
         if day is not None and abs(day) < _MOST_DAYS:
             return int(day) if day.is_integer() else day
-    fault = (
-        "an ambiguous date"
-        if dates
-        else "not a date"
-        if column == "date"
-        else "neither a number of days nor a date"
-    )
+    wrong = "not a date" if column == "date" else "neither a number of days nor a date"
+    fault = "an ambiguous date" if dates else wrong
     raise ValueError(f"{column}: {shorten(text, 40)!r} is {fault}. Write a date as YYYY-MM-DD")

@@ -1,16 +1,16 @@
 """A user's own cases come from a table, or from a folder in a known layout."""
 
+from itertools import compress
 from pathlib import Path
 
 from gaze.agent.processor.default_task import WHAT_COUNTS
 from gaze.core.errors import InputError
 from gaze.core.util.values import shorten
-from gaze.datasets import image_labels
+from gaze.datasets import cells, image_labels
 from gaze.datasets.base import CaseTask
-from gaze.datasets.layouts import find_layout
-from gaze.datasets.layouts.detection import FoundCases
+from gaze.datasets.layouts import FoundCases, find_layout
 from gaze.datasets.lookup import OWN_CASES
-from gaze.datasets.own_columns import COLUMNS, CaseOptions, whole_text
+from gaze.datasets.own_columns import COLUMNS, CaseOptions
 from gaze.datasets.own_rows import RowReader
 from gaze.datasets.reports import join_sections
 from gaze.datasets.tables import Table
@@ -72,12 +72,10 @@ def _keep_split(table: Table, split: str | None) -> None:
     if split is None:
         return
     table.require("split")
-    names = dict.fromkeys(whole_text(row, "split") for _, row in table.rows)
-    table.rows = [
-        each for each in table.rows if whole_text(each[1], "split").lower() == split.lower()
-    ]
+    names = [cells.any_text(row, "split") for _, row in table.rows]
+    table.rows = list(compress(table.rows, (name.lower() == split.lower() for name in names)))
     if not table.rows:
-        found = shorten(", ".join(names), 200)
+        found = shorten(", ".join(dict.fromkeys(names)), 200)
         raise InputError(f"{table.path} has no case in the split {split!r}. It has: {found}.")
 
 

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from gaze.agent.processor.reporting import Template, read_template
@@ -11,7 +10,6 @@ from gaze.core.errors import InputError
 from gaze.core.util.values import Json, shorten
 from gaze.datasets import cells, image_labels, labels
 from gaze.datasets.base import Benchmark
-from gaze.datasets.cells import Faults
 from gaze.datasets.tables import Table, column_name
 from gaze.datasets.tasks import OWN_TASKS, TRUTH_OF, read_tasks, write_tasks
 from gaze.scans.masks.challenges import challenge_named
@@ -78,11 +76,7 @@ class Columns:
 
     def __init__(self, options: CaseOptions, table: Table, is_layout: bool) -> None:
         self.options = options
-        filled = {
-            column
-            for column in table.columns
-            if column in COLUMNS and any(not cells.empty(row.get(column)) for _, row in table.rows)
-        }
+        filled = {name for name in table.columns if name in COLUMNS and table.is_filled(name)}
         if {"image", "images"} <= filled:
             raise InputError(f"{table.path} has both 'image' and 'images'. Keep one.")
         self.image_column = "images" if "images" in filled else "image"
@@ -102,13 +96,15 @@ class Columns:
         self._find_classes(table, filled)
         filled |= {"diagnosis"} if self.classes else set()
         self.has_names = "image_labels" in filled
-        named_by_labels = not self.has_names and (is_layout or self._labels_name_images(table))
+        named_by_labels = not self.has_names and (
+            is_layout or image_labels.names_images(table, self.image_column)
+        )
         self.names_column = "labels" if named_by_labels else "image_labels"
         used = {"", self.names_column, *COLUMNS, *map(column_name, self.label_columns)}
         used -= {"response"} - filled
         used |= {"indication"} if "report" in filled else set()
         self.others = [column for column in table.columns if column not in used]
-        self.kept = [c for c in self.others if any(brief_text(row, c) for _, row in table.rows)]
+        self.kept = [c for c in self.others if any(table.readable(cells.text, c))]
         named = options.prompt_columns
         self.prompted = self.kept if named is None else [c for c in self.others if c in named]
         # Every case is asked for the same things, or its prompt would tell what its truth holds.
@@ -132,16 +128,9 @@ class Columns:
 
     def _holds_responses(self, table: Table) -> bool:
         """A column `response` is just a column if it has no category, or each case is one file."""
-        rows = [row for _, row in table.rows]
-        named = (Faults().read(file_names, row, self.image_column) or () for row in rows)
+        named = (names or () for names in table.readable(cells.file_names, self.image_column))
         all_single = all(len(names) == 1 and _IMAGE_NAME.search(names[0]) for names in named)
-        return not all_single and any(Faults().read(cells.response, r, "response") for r in rows)
-
-    def _labels_name_images(self, table: Table) -> bool:
-        if "labels" not in table.columns:
-            return False
-        named = (Faults().read(file_names, row, self.image_column) for _, row in table.rows)
-        return image_labels.names_images(table, [len(each or ()) for each in named])
+        return not all_single and any(table.readable(cells.response, "response"))
 
     def _find_classes(self, table: Table, filled: set[str]) -> None:
         """Find the labels of a classification, which takes the place of the free diagnosis."""
@@ -158,7 +147,7 @@ class Columns:
             table.require(*map(column_name, self.label_columns))
             self.classes = labels.classes_among(self.label_columns)
         elif "diagnosis" in filled and (self.lists or self.options.classifies):
-            cell_lists = (Faults().read(labels.listed, row, "diagnosis") for _, row in table.rows)
+            cell_lists = table.readable(labels.listed, "diagnosis")
             self.classes = labels.classes_among(name for each in cell_lists for name in each or ())
 
 
@@ -172,22 +161,6 @@ def _refuse_misnamed_images(table: Table) -> None:
             )
 
 
-def brief_text(row: cells.Cells, column: str) -> str:
-    """Return as much of a cell as is needed to group cases by it."""
-    return shorten(whole_text(row, column), 200)
-
-
-def whole_text(row: cells.Cells, column: str) -> str:
-    """Return a cell's text. One that holds a list or bytes counts as empty."""
-    with suppress(ValueError):
-        return cells.text(row, column) or ""
-    return ""
-
-
-def file_names(row: cells.Cells, column: str) -> tuple[str, ...]:
-    return cells.texts(row, column, r"[|\n]|(?<=\.\w{3});|(?<=\.\w{4});|(?<=\.gz);")
-
-
 def read_mask_labels(row: cells.Cells, column: str) -> tuple[str | int, ...]:
-    names = cells.texts(row, column, r"[,;|\n]")
+    names = cells.short_names(row, column)
     return tuple(int(name) if name.isdecimal() else name for name in names)

@@ -10,15 +10,7 @@ from gaze.core.geometry import Size
 from gaze.core.util.values import Json, freeze, shorten
 from gaze.datasets import cells, labels
 from gaze.datasets.cells import Faults
-from gaze.datasets.own_columns import (
-    TEXTS,
-    CaseOptions,
-    Columns,
-    brief_text,
-    file_names,
-    read_mask_labels,
-    whole_text,
-)
+from gaze.datasets.own_columns import TEXTS, CaseOptions, Columns, read_mask_labels
 from gaze.datasets.reports import report_values
 from gaze.datasets.tables import Table, column_name
 from gaze.datasets.tasks import TRUTH_OF
@@ -58,20 +50,21 @@ class RowReader(Columns):
         if self.reads_labels:
             values["present"] = self._present(row, faults)
         if self.kept or self.prompted:
-            values["columns"] = {column: brief_text(row, column) for column in self.kept}
-            values["columns"] |= {column: whole_text(row, column) for column in self.prompted}
+            values["columns"] = {
+                name: shorten(cells.any_text(row, name), 200) for name in self.kept
+            }
+            values["columns"] |= {name: cells.any_text(row, name) for name in self.prompted}
         values["id"] = faults.identify(values.get("id"), number, self.seen)
         findings = faults.read(cells.findings, row, "boxes")
         values["labels"] = faults.read(cells.texts, row, self.names_column) or ()
         if "localization" in self.tasks:
             values["findings"], values["localised"] = findings or (), findings is not None
-        if "localization" in self.tasks and self.has_masks:
-            values |= self._new_lesions(row, faults) if self.new_only else self._mask(row, faults)
+            values |= self._masks(row, faults) if self.has_masks else {}
         if "response" in self.tasks:
             values["response"] = faults.read(cells.response, row, "response")
         values["size"] = _checked_size(row, findings or (), faults)
         values["choices"] = faults.read(cells.texts, row, "choices") or ()
-        values["exclude"] = faults.read(_exclusions, row, "exclude") or ()
+        values["exclude"] = faults.read(cells.references, row, "exclude") or ()
         for name in self.hidden.intersection(values):
             del values[name]
         if self.asks:
@@ -81,8 +74,16 @@ class RowReader(Columns):
         faults.check()
         return Case(**values, classes=self.classes, context=self.context)
 
-    def _mask(self, row: Json, faults: Faults) -> Json:
-        if not (names := faults.read(file_names, row, "mask")):
+    def _masks(self, row: Json, faults: Faults) -> Json:
+        if self.new_only:
+            if (new := row.get("new_lesions")) in ([], "[]"):
+                return {"new_only": True, "lesions": ()}
+            if cells.empty(new):
+                fix = "Give a mask, or [] for none"
+                faults.append(f"it has no new_lesions, unlike other rows. {fix}")
+                return {}
+            row = {"challenge": "msseg-2"} | row | {"mask": new}
+        if not (names := faults.read(cells.file_names, row, "mask")):
             if cells.empty(row.get("boxes")):
                 faults.append("it has no mask, unlike other rows. Give one, or [] as its boxes")
             return {}
@@ -91,17 +92,7 @@ class RowReader(Columns):
         chosen = given.mask_labels or faults.read(read_mask_labels, row, "mask_labels") or ()
         challenge = given.challenge or faults.read(cells.text, row, "challenge")
         rules = {"min_lesion_ml": given.min_lesion_ml, "challenge": challenge}
-        return {"mask": paths, "mask_labels": chosen} | rules
-
-    def _new_lesions(self, row: Json, faults: Faults) -> Json:
-        if (given := row.get("new_lesions")) in ([], "[]"):
-            return {"new_only": True, "lesions": ()}
-        if cells.empty(given):
-            faults.append("it has no new_lesions, unlike other rows. Give a mask, or [] for none")
-            return {}
-        return self._mask({"challenge": "msseg-2"} | row | {"mask": given}, faults) | {
-            "new_only": True
-        }
+        return {"mask": paths, "mask_labels": chosen, "new_only": self.new_only or None} | rules
 
     def _check_question(self, values: Json, faults: Faults) -> None:
         answer, choices = values.get("answer"), values["choices"]
@@ -118,7 +109,7 @@ class RowReader(Columns):
                 faults.append(f"its answer {shorten(answer, 60)!r} is not one of its choices")
 
     def _images(self, row: Json, values: Json, faults: Faults) -> list[str]:
-        names = faults.read(file_names, row, self.image_column) or ()
+        names = faults.read(cells.file_names, row, self.image_column) or ()
         paths = [self._path(name) for name in names]
         if not self.options.check_images:
             return paths
@@ -141,22 +132,13 @@ class RowReader(Columns):
         return os.path.normpath(os.path.join(self.folder, name))  # noqa: PTH118
 
 
-def _visits(row: cells.Cells, column: str) -> tuple[str, ...]:
-    return cells.texts(row, column, r"[,;|\n]")
-
-
 def _checked_visits(row: Json, images: int, faults: Faults) -> tuple[str, ...]:
-    visits = faults.read(_visits, row, "visits") or ()
+    visits = faults.read(cells.short_names, row, "visits") or ()
     if visits and len(visits) != images:
         faults.append(f"it has {len(visits)} visits for {images} images")
-    elif not visits and images > 1 and len(Faults().read(_visits, row, "visit") or ()) == images:
+    elif not visits and 1 < images == len(Faults().read(cells.short_names, row, "visit") or ()):
         faults.append("its column 'visit' has one for each image, so name it 'visits'")
     return visits
-
-
-def _exclusions(row: cells.Cells, column: str) -> tuple[str, ...]:
-    # A DOI may hold a semicolon, but then a digit and a dash follow it.
-    return cells.texts(row, column, r"[,|\n]|;(?!\d-)|(?<!:)\s+")
 
 
 def _checked_size(row: Json, findings: Sequence[Finding], faults: Faults) -> Size | None:

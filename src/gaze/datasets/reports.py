@@ -32,8 +32,7 @@ def report_values(row: Json, path_of: Callable[[str], str], faults: Faults) -> J
     report = Report.read(values["report"] or "")
     if values["report"] and not report.body:
         faults.append("its report has neither findings nor an impression")
-    told = (Faults().read(cells.text, row, name) for name in ("history", "indication"))
-    history = next(filter(None, told), "")
+    history = cells.any_text(row, "history") or cells.any_text(row, "indication")
     # A table may have been split badly, or have the same text in two columns.
     if history == values["report"]:
         history = ""

@@ -31,7 +31,12 @@ def with_own_synonyms(options: MatchOptions, benchmark: Benchmark | None) -> Mat
 
 def _groups(given: GivenSynonyms) -> list[list[str]]:
     where = str(given) if isinstance(given, str | Path) else "synonyms"
-    found: object = _read(Path(given)) if isinstance(given, str | Path) else given
+    found: object = given
+    if isinstance(given, str | Path):
+        if not (path := Path(given)).is_file():
+            raise InputError(f"There is no file of synonyms at {path}.")
+        if not (found := read_headerless(path)) and path.suffix.lower() != ".json":
+            raise InputError(f"{path} has no synonyms.")
     if isinstance(found, Mapping):
         found = [[k, *v] if isinstance(v, list | tuple) else [k, v] for k, v in found.items()]
     if not isinstance(found, list | tuple):
@@ -52,11 +57,3 @@ def _groups(given: GivenSynonyms) -> list[list[str]]:
 
 def _is_name(name: object) -> bool:
     return isinstance(name, str) and len(name) <= LONGEST_NAME and any(map(str.isalnum, name))
-
-
-def _read(path: Path) -> object:
-    if not path.is_file():
-        raise InputError(f"There is no file of synonyms at {path}.")
-    if not (found := read_headerless(path)) and path.suffix.lower() != ".json":
-        raise InputError(f"{path} has no synonyms.")
-    return found

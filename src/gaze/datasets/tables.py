@@ -17,6 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 from gaze.core.errors import InputError, import_extra
 from gaze.core.util.files import MAX_TEXT_BYTES, parse_json_text, read_text
 from gaze.core.util.values import Json, shorten
+from gaze.datasets.cells import Cells, Faults, empty
 from gaze.datasets.footers import without_footers
 
 T = TypeVar("T")
@@ -65,6 +66,13 @@ class Table:
         if missing := [name for name in names if name not in self.columns]:
             found = shorten(", ".join(self.columns), 200)
             raise InputError(f"{self.path} has no column {missing[0]!r}. It has: {found}.")
+
+    def is_filled(self, column: str) -> bool:
+        return any(not empty(row.get(column)) for _, row in self.rows)
+
+    def readable(self, reader: Callable[[Cells, str], T], column: str) -> Iterator[T | None]:
+        """Yield what `reader` makes of each cell of a column, or `None` for one that it refuses."""
+        return (Faults().read(reader, row, column) for _, row in self.rows)
 
     def convert(self, read: Callable[[int, Json], T]) -> list[T]:
         """Call `read` on every row, and report all its `ValueError`s in one `InputError`.

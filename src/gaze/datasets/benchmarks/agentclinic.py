@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from gaze.agent.processor.default_task import DIAGNOSES, record
 from gaze.core.errors import InputError
+from gaze.core.util.data_files import read_data
 from gaze.core.util.values import Json, json_text
 from gaze.datasets import cells
 from gaze.datasets.base import Benchmark, CaseTask
@@ -29,13 +30,7 @@ SYSTEM = (
     "history and ask for examinations and tests before you decide."
 )
 _QUESTION = "What is the most likely diagnosis?"
-_ASKS_DIAGNOSIS = re.compile(
-    r"\b(what|which( one)?( of (the following|these))?)"
-    r"( diagnos[ie]s\b|(['\u2019]s| is) (the|your|his|her|th(e|is) patient['\u2019]s) "
-    r"((most|likely|probable|underlying|correct|best) )*diagnosis\b)",
-    re.IGNORECASE,
-)
-"""This must not match "Which test confirms the diagnosis?". A missed question keeps its options."""
+_FACTS = read_data(__file__, "agentclinic.toml")
 _AMONG_OPTIONS = re.compile(r"\b(w)hich(?: one)? of (?:the following|these)", re.IGNORECASE)
 _SUFFIXES = ("", ".jpg", ".jpeg", ".png")
 
@@ -51,13 +46,7 @@ class AgentClinic(Benchmark):
         check_images: bool = True,
     ) -> None:
         self.with_history, self.image_dir, self.check_images = with_history, image_dir, check_images
-        self.note = (
-            "AgentClinic NEJM, not by the official protocol: the patient and the examinations "
-            "answer with the case's record rather than through language models, and diagnoses "
-            "are matched as text unless a judge is given. A question that asks for the diagnosis "
-            "has no options and counts in top1; any other has its five and counts in accuracy. "
-            + ("The vignette is shown." if with_history else "The vignette is not shown.")
-        )
+        self.note = f"{_FACTS['note']} The vignette is {'shown' if with_history else 'not shown'}."
 
     def options(self) -> Json:
         return {"with_history": self.with_history}
@@ -126,7 +115,7 @@ class AgentClinic(Benchmark):
         *story, last = re.split(r"(?<=[.!?])\s+(?=[A-Z])", vignette)
         asks, truth = last.endswith("?"), cells.required(right[0], "text")
         question = last if asks else _QUESTION
-        diagnoses = bool(_ASKS_DIAGNOSIS.search(question))
+        diagnoses = bool(re.search(_FACTS["asks_diagnosis"], question, re.IGNORECASE))
         texts = (cells.required(each, "text") for each in listed if isinstance(each, dict))
         history = " ".join(story) if asks else vignette
         return Case(
@@ -180,11 +169,8 @@ def _fetch_pictures(wanted: dict[str, str]) -> None:
         keep(link_path(link), content)
         return None
 
-    pool = ThreadPoolExecutor(8)
-    try:
+    with ThreadPoolExecutor(8) as pool:  # On an error, `map` cancels those that have not begun.
         failures = list(filter(None, pool.map(attempt, wanted)))
-    finally:
-        pool.shutdown(cancel_futures=True)
     if failures:
         raise InputError(
             listing(f"Cannot download {len(failures):,} image", failures)

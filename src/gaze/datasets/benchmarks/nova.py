@@ -15,6 +15,7 @@ from gaze.datasets.tasks import read_tasks, reading_task, write_tasks
 from gaze.scoring.case import Case
 
 REPOSITORY = "c-i-ber/Nova"
+_FACTS = read_data(__file__, "nova.toml")
 SIZE = (480, 480)
 _REASONING = "reasoning"
 _NO_DIAGNOSIS = "final diagnosis not found"
@@ -22,7 +23,7 @@ _NO_DIAGNOSIS = "final diagnosis not found"
 
 class Nova(Benchmark):
     name = "nova"
-    synonyms = read_data(__file__, "nova.toml")["abbreviations"]
+    synonyms = _FACTS["abbreviations"]
     keeps_burned_in_text = True
 
     def __init__(
@@ -39,16 +40,9 @@ class Nova(Benchmark):
         given = "the image and the clinical history" if with_history else "the image alone"
         self.note = f"NOVA, from {given}. Gold boxes are clipped to the image."
         if self.reasons:
-            self.note = (
-                "NOVA's own third task: diagnosis from the clinical history and the reference "
-                "caption, with no image. Images with no final diagnosis are left out."
-            )
+            self.note = _FACTS["notes"]["reasoning"]
         elif "diagnosis" in self.tasks:
-            self.note += (
-                " NOVA's own diagnosis task (--task reasoning) gives the history and the reference "
-                "caption instead, so its figures are not comparable. Images with no final "
-                "diagnosis are left out of the diagnosis scores."
-            )
+            self.note += f" {_FACTS['notes']['diagnosis']}"
 
     def options(self) -> Json:
         task = _REASONING if self.reasons else write_tasks(self.tasks)

@@ -65,19 +65,16 @@ def size_of(path: Path) -> Size | None:
 def picture_path(content: bytes) -> Path:
     """Return the path at which the cache keeps a picture with these bytes."""
     suffix = next((end for start, end in _SUFFIXES.items() if content.startswith(start)), "")
-    return (
-        cache_folder() / "benchmarks" / "pictures" / (hashlib.sha256(content).hexdigest() + suffix)
-    )
+    return _cached("pictures", content).with_suffix(suffix)
 
 
 def link_path(url: str) -> Path:
     """Return the path at which the cache keeps the download of a link."""
-    return (
-        cache_folder()
-        / "benchmarks"
-        / "links"
-        / hashlib.sha256(url.encode(errors="replace")).hexdigest()
-    )
+    return _cached("links", url.encode(errors="replace"))
+
+
+def _cached(kind: str, key: bytes) -> Path:
+    return cache_folder() / "benchmarks" / kind / hashlib.sha256(key).hexdigest()
 
 
 def keep(path: Path, content: bytes) -> None:

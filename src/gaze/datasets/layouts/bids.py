@@ -13,6 +13,7 @@ from gaze.scans.masks.label_names import Label
 _RAW = ("rawdata", "raw_data", "raw")
 _NOT_ANATOMY = ("func", "fmap", "sourcedata")
 _HEALTHY = frozenset[str](names.FILE_WORDS["bids"]["healthy"])
+_RULES_OUT = (_HEALTHY | names.DERIVED_WORDS) - {"brain", "head"}
 _TEMPLATE = re.compile("|".join(names.FILE_WORDS["bids"]["templates"]), re.IGNORECASE)
 _WHAT = re.compile(rf"_label-[^_]+|({'|'.join(names.LESION_WORDS)})-?\d+", re.IGNORECASE)
 
@@ -32,9 +33,8 @@ class _BidsFile:
 
     @property
     def is_mask(self) -> bool:
-        return "label" in self.entities or bool(
-            {*names.words(self.suffix)} & (names.MASK_WORDS | names.LESION_WORDS)
-        )
+        words = {*names.words(self.suffix)}
+        return "label" in self.entities or bool(words & (names.MASK_WORDS | names.LESION_WORDS))
 
     @property
     def is_of_a_lesion(self) -> bool:
@@ -147,9 +147,6 @@ def _parse(path: Path, root: Path) -> _BidsFile:
     told = [value for key, value in entities.items() if key not in ("sub", "ses", "space")]
     pipeline = [name for name in folders if not name.startswith(("sub-", "ses-"))]
     # A pipeline called "lesions" may hold a brain mask too, so its name can only rule a file out.
-    against = {*names.words(" ".join(pipeline))} & (_HEALTHY | names.DERIVED_WORDS) - {
-        "brain",
-        "head",
-    }
+    against = _RULES_OUT.intersection(names.words(" ".join(pipeline)))
     said = frozenset(names.words(" ".join([suffix, *told]))) | against
     return _BidsFile(path, entities, suffix, said, "derivatives" in folders)

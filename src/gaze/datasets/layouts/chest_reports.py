@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from defusedxml import ElementTree
 
@@ -123,8 +124,8 @@ def _reports(
         if path.name.startswith(archive) or named.search(path.as_posix()):
             listing.taken.add(path)
             try:
-                for name, data in _members(path, named):
-                    if len(data) > _MOST_REPORT_BYTES:
+                for name, file in _members(path, named):
+                    if len(data := file.read(_MOST_REPORT_BYTES + 1)) > _MOST_REPORT_BYTES:
                         raise InputError(f"{path}: a report is over {_MOST_REPORT_BYTES:,} bytes.")
                     reports[named.findall(name)[0]] = data
             except _DAMAGED as error:
@@ -132,20 +133,20 @@ def _reports(
     return reports
 
 
-def _members(path: Path, named: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
+def _members(path: Path, named: re.Pattern[str]) -> Iterator[tuple[str, IO[bytes]]]:
     if path.suffix == ".zip":
         with zipfile.ZipFile(path) as zipped:
             for name in filter(named.search, zipped.namelist()):
                 with zipped.open(name) as file:
-                    yield name, file.read(_MOST_REPORT_BYTES + 1)
+                    yield name, file
     elif path.suffix in (".tgz", ".gz", ".tar"):
         with tarfile.open(path) as tar:
             for member in (each for each in tar if each.isfile() and named.search(each.name)):
                 if held := tar.extractfile(member):
-                    yield member.name, held.read(_MOST_REPORT_BYTES + 1)
+                    yield member.name, held
     elif named.search(path.as_posix()):
         with path.open("rb") as file:
-            yield path.as_posix(), file.read(_MOST_REPORT_BYTES + 1)
+            yield path.as_posix(), file
 
 
 def _mimic_table(files: Sequence[Path], name: str) -> Iterator[dict[str, str]]:

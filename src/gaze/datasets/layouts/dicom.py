@@ -148,19 +148,18 @@ def _references(path: Path) -> tuple[set[str], set[str], list[str]]:
     import pydicom
 
     with reading(str(path)):
-        tags: Any = pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=2**20)
-        frames = tags.get("ReferencedFrameOfReferenceSequence") or ()
-        studies = [
-            each for frame in frames for each in frame.get("RTReferencedStudySequence") or ()
-        ]
-        cited = [
-            each for study in studies for each in study.get("RTReferencedSeriesSequence") or ()
-        ]
-        cited += tags.get("ReferencedSeriesSequence") or ()
-        regions = tags.get("StructureSetROISequence") or ()
+        tags = pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=2**20)
+        frames = _items([tags], "ReferencedFrameOfReferenceSequence")
+        cited = _items(_items(frames, "RTReferencedStudySequence"), "RTReferencedSeriesSequence")
+        cited += _items([tags], "ReferencedSeriesSequence")
+        regions = _items([tags], "StructureSetROISequence")
         spaces = {str(each.get("FrameOfReferenceUID")) for each in frames}
         spaces |= {str(each.get("ReferencedFrameOfReferenceUID")) for each in regions}
         names = [str(each.get("ROIName", "")) for each in regions]
-        segments = [each for each in tags.get("SegmentSequence") or () if each.get("SegmentNumber")]
+        segments = [each for each in _items([tags], "SegmentSequence") if each.get("SegmentNumber")]
         names += [str(each.get("SegmentLabel", "")) for each in segments]
         return {str(each.get("SeriesInstanceUID")) for each in cited}, spaces, names
+
+
+def _items(holders: Iterable[Any], sequence: str) -> list[Any]:
+    return [item for holder in holders for item in holder.get(sequence) or ()]

@@ -10,8 +10,7 @@ from pathlib import Path
 from gaze.core.config import get_config
 from gaze.core.errors import InputError
 from gaze.core.util.grouping import grouped
-from gaze.datasets.layouts import names
-from gaze.datasets.layouts.detection import FoundCases, with_unique_ids
+from gaze.datasets.layouts import FoundCases, names, with_unique_ids
 from gaze.datasets.layouts.dicom import entries_of
 from gaze.datasets.layouts.listing import Listing, files_in, natural
 from gaze.scans.readers import read_path
@@ -104,7 +103,8 @@ def _add_files(top: Path, files: Sequence[Path], listing: Listing) -> None:
         if len(study) == 1 and name:
             listing.add(_name_of(study[0]), study)
         else:
-            labels = names.labels_for([names.sequence_in(_last_word(each)) for each in study])
+            last_words = ("".join(names.words(names.stem(each))[-1:]) for each in study)
+            labels = names.labels_for(list(map(names.sequence_in, last_words)))
             listing.add(name or folder.name, study, labels)
 
 
@@ -153,10 +153,6 @@ def _study_of(path: Path) -> tuple[Path, str]:
     if (split := _LAST_WORD.fullmatch(stem)) and split[2].casefold() in names.SEQUENCES:
         return path.parent, split[1] or ""
     return path.parent, path.name
-
-
-def _last_word(path: Path) -> str:
-    return "".join(names.words(names.stem(path))[-1:])
 
 
 def _is_zip(path: Path) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from gaze.core.config import get_config
 from gaze.core.errors import InputError
 from gaze.core.geometry import Rect, Size
 from gaze.core.util.files import read_text
@@ -13,6 +14,7 @@ from gaze.core.util.values import Json, shorten
 from gaze.datasets.layouts.boxes import Marked, around, box_columns, without_organs
 from gaze.datasets.layouts.listing import Listing
 from gaze.datasets.layouts.names import DERIVED_WORDS, MASK_WORDS, is_picture, stem, words
+from gaze.scans.readers import read_path
 from gaze.scans.readers.checks import reading
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
@@ -129,8 +131,6 @@ def _size(image: Path) -> Size:
     """Return the width and height as the picture is shown, which is how YOLO's tools label it."""
     from PIL import Image
 
-    from gaze.core.config import get_config
-    from gaze.scans.readers import read_path
     from gaze.scans.readers.arrays import EXIF_ORIENTATION
 
     if image.suffix.lower() in (".dcm", ".tif", ".tiff"):
