@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = (Path(__file__).resolve().parents[2] / "shared" / "data").resolve()
 OFFLINE = Path(__file__).with_name("offline")
 SLOW_MARKS = {"model", "llama"}
 SLOW_FIXTURES = {"small_vlm", "small_lm", "browser"}
