@@ -9,7 +9,6 @@ from policies import CROP, LOOKS, MISSES, findings, lesion_of, seen_box, write_l
 from support import BOX_SCHEMA, Call, Scripted, completion, pictures_in, serve, turn_of
 
 import gaze
-from gaze.training.verifiers.medmarks import MedMarksNova
 from gaze.verifiers import (
     Environment,
     ExactMatchReward,
@@ -17,6 +16,7 @@ from gaze.verifiers import (
     IoUReward,
     extract_completion_text,
 )
+from gaze.verifiers.medmarks import MedMarksNova
 
 
 async def play(environment, case, *script):

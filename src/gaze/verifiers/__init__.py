@@ -1,7 +1,5 @@
 """This offers rewards, and environments in which a policy uses the viewer. Most need no extra."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -12,13 +10,11 @@ from gaze.training.rewards.benchmark import BenchmarkReward
 from gaze.training.rewards.completions import extract_completion_text
 from gaze.training.rewards.overlap import IoUReward
 from gaze.training.rewards.text import ExactMatchReward, TokenF1Reward
-from gaze.training.verifiers.processors import GazeAdapter, VerifiableProcessorMixin
+from gaze.verifiers.processors import GazeAdapter, VerifiableProcessorMixin
 
 if TYPE_CHECKING:
-    from gaze.training.verifiers.v0.base import BaseMultiTurnEnv as BaseMultiTurnEnv
-    from gaze.training.verifiers.v0.bound import load_environment as load_environment
-
-_NEED_VERIFIERS = {"BaseMultiTurnEnv": "base", "load_environment": "bound"}
+    from gaze.verifiers.v0 import BaseMultiTurnEnv as BaseMultiTurnEnv
+    from gaze.verifiers.v0 import load_environment as load_environment
 
 __all__ = [
     "Attempt",
@@ -37,6 +33,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name not in _NEED_VERIFIERS:
+    """Import the names that need verifiers 0.3 only when they are used."""
+    if name not in ("BaseMultiTurnEnv", "load_environment"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"gaze.training.verifiers.v0.{_NEED_VERIFIERS[name]}"), name)
+    return getattr(import_module("gaze.verifiers.v0"), name)

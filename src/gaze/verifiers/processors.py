@@ -88,7 +88,7 @@ class GazeAdapter:
 def _environment_class(
     title: str, processor_for: Callable[[int], AgenticProcessorBase], **defaults: Any
 ) -> type[Any]:
-    from gaze.training.verifiers.v0.bound import BoundEnv
+    from gaze.verifiers.v0 import BoundEnv
 
     class ProcessorEnv(BoundEnv):
         def __init__(

@@ -1,1 +1,0 @@
-"""The bindings for the verifiers library. Users import them from `gaze.verifiers`."""
