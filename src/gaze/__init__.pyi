@@ -73,7 +73,7 @@ from .specialists.protocol import Opinion as Opinion
 from .specialists.protocol import Segmenter as Segmenter
 from .specialists.protocol import Slices as Slices
 from .specialists.protocol import Specialist as Specialist
-from .training.trainer import train as train
+from .training.trainer.job import train as train
 from .viewer.encoding import encode_image as encode_image
 from .viewer.inputs import ImageInput as ImageInput
 from .viewer.tools.registry import ToolRegistry as ToolRegistry

@@ -111,10 +111,8 @@ async def evaluate(
     chosen, cases = await asyncio.to_thread(_load, chosen, source, custom, archive)
     if series is not None:
         cases = await archive.with_scans(chosen, cases) if archive else cases
-        chosen, (cases, note) = (
-            copy.copy(chosen),
-            await asyncio.to_thread(with_series, cases, series),
-        )
+        cases, note = await asyncio.to_thread(with_series, cases, series)
+        chosen = copy.copy(chosen)
         chosen.note = " ".join(filter(None, (chosen.note, note)))
     if max_samples is not None:
         chosen = copy.copy(chosen)

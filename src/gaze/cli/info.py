@@ -8,28 +8,10 @@ from gaze.cli.options import AsJson
 from gaze.cli.output import emit, emit_json
 from gaze.version import __version__
 
-_EXTRAS = {
-    "sam": ("torch", "transformers"),
-    "local": ("torch", "transformers", "llguidance"),
-    **dict.fromkeys(("nova", "vqa-rad", "pubmedqa", "gemex"), ("huggingface_hub", "pyarrow")),
-    "mcp": ("mcp",),
-    "chest": ("torchxrayvision",),
-    "totalsegmentator": ("totalsegmentator",),
-    "monai": ("monai",),
-    "onnx": ("onnxruntime",),
-    "figures": ("matplotlib",),
-    "report-metrics": ("radgraph", "f1chexbert"),
-    "sr": ("highdicom",),
-    "dicomweb": ("dicomweb_client", "highdicom"),
-    "ray": ("ray",),
-    "train": ("torch", "llguidance", "trl", "peft", "matplotlib"),
-    "verifiers": ("verifiers", "datasets"),
-    "verifiers-v1": ("verifiers",),
-}
 _KEYS = ("OPENAI", "OPENROUTER", "GEMINI", "GOOGLE", "ANTHROPIC", "AZURE_OPENAI", "GAZE", "NCBI")
 
 
-def _is_installed(extra: str, needs: tuple[str, ...]) -> bool:
+def _is_installed(extra: str, needs: list[str]) -> bool:
     """The two extras for verifiers install the same package, so its version tells them apart."""
     if not all(map(find_spec, needs)):
         return False
@@ -43,14 +25,16 @@ def _is_installed(extra: str, needs: tuple[str, ...]) -> bool:
 def command(as_json: AsJson = False) -> None:
     """Show the version, the installed extras and which keys are set."""
     from gaze.agent.trace.events import VERSION
+    from gaze.core.util.data_files import read_data
     from gaze.models.choice import EMBEDDED
     from gaze.models.profiles import SERVERS
 
+    extras = read_data(__file__, "extras.toml")
     facts = {
         "version": __version__,
         "python": platform.python_version(),
         "model": os.environ.get("GAZE_MODEL") or EMBEDDED,
-        "extras": [name for name, needs in _EXTRAS.items() if _is_installed(name, needs)],
+        "extras": [name for name, needs in extras.items() if _is_installed(name, needs)],
         "keys": [f"{name}_API_KEY" for name in _KEYS if os.environ.get(f"{name}_API_KEY")],
         "profiles": list(SERVERS),
         "trace_format": VERSION,

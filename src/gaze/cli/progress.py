@@ -1,20 +1,15 @@
 """This shows the progress of a run or a training on standard error."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
 
 from gaze.cli.output import say
 from gaze.runs.runner import Progress
-
-if TYPE_CHECKING:
-    from gaze.training.trainer import TrainingProgress
+from gaze.training.trainer.recipe import TrainingProgress
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 from gaze.agent.boxes import BoxMapper
 from gaze.agent.harness import Assignment, Harness
@@ -20,11 +20,11 @@ from gaze.agent.lesions import with_extent
 from gaze.agent.rollout import Rollout
 from gaze.agent.setup import Arm, Setup
 from gaze.cli.mcp_server import wording
-from gaze.cli.mcp_server.lesions import OutlinedLesion
 from gaze.cli.mcp_server.root import Root
 from gaze.core.config import GazeConfig
+from gaze.core.description import ImageDescription
 from gaze.core.errors import GazeError, InputError, ToolExecutionError
-from gaze.core.geometry import Affine, Box, BoxFormat
+from gaze.core.geometry import Affine, Box, BoxFormat, Place, Region
 from gaze.core.util.values import Json, json_text
 from gaze.literature import Literature
 from gaze.models.messages import ChatReply, parts_of
@@ -44,6 +44,26 @@ class Response:
     parts: list[Json]
     """These are text and pictures, in the form of a Chat Completions message."""
     failed: bool
+
+
+# A client gives GAZE no answer, so it asks for the lesion table by citing its outlines.
+@dataclass(frozen=True)
+class OutlinedLesion:
+    """One lesion at one visit. `lesion` is a short name, the same at each of its visits."""
+
+    outline: int
+    lesion: str | None = None
+    change: Literal["new", "gone", "persists"] | None = None
+    lesion_type: Literal["tumour", "lymph node", "other"] | None = None
+    organ: str | None = None
+
+    def region(self, at: int, viewer: Viewer, images: list[ImageDescription]) -> Region:
+        outline = viewer.outline(self.outline)
+        found, pixel = outline.finding, outline.stack.pixel_mm
+        x1, y1, x2, y2 = found.box
+        size = ((x2 - x1) * pixel[0], (y2 - y1) * pixel[1]) if pixel else None
+        region = Region(f"/findings/{at}/box", 0, found.box, *found.place or Place(), size)
+        return replace(with_extent(region, images, found.location.slices), mask=found.mask)
 
 
 class _ClosedError(GazeError, asyncio.CancelledError):

@@ -23,9 +23,8 @@ from gaze.scoring.case import Case
 from gaze.training.attempt import Attempt, Reward
 from gaze.training.environment import Environment
 from gaze.training.rewards.benchmark import BenchmarkReward
-from gaze.training.trainer.folder import SETTINGS, TrainingFolder
 from gaze.training.trainer.policy import Policy
-from gaze.training.trainer.recipe import Recipe, TrainingProgress
+from gaze.training.trainer.recipe import SETTINGS, Recipe, TrainingFolder, TrainingProgress
 
 _LIBRARIES = ("torch", "accelerate", "datasets", "matplotlib", "peft", "trl")
 _OF_A_SERVER = ("base_url", "api_key", "profile", "adapter", "adapter_factory")

@@ -10,8 +10,7 @@ from transformers import PrinterCallback, TrainerCallback, TrainerState, set_see
 
 from gaze.core.util.values import Json
 from gaze.models.embedded.loading import Loaded
-from gaze.training.trainer.folder import TrainingFolder
-from gaze.training.trainer.recipe import Recipe, StageName, TrainingProgress
+from gaze.training.trainer.recipe import Recipe, StageName, TrainingFolder, TrainingProgress
 
 
 def with_lora(model: Loaded, recipe: Recipe) -> Any:

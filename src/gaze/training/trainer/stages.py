@@ -15,10 +15,9 @@ from gaze.models.embedded.family import PICTURE_FIELDS, TRAINED_WITH
 from gaze.models.messages import ChatRequest
 from gaze.training.environment import Environment
 from gaze.training.trainer.fine_tuning import fine_tune
-from gaze.training.trainer.folder import TrainingFolder
 from gaze.training.trainer.grpo import reinforce
 from gaze.training.trainer.policy import Policy
-from gaze.training.trainer.recipe import Recipe, StageName, TrainingProgress
+from gaze.training.trainer.recipe import Recipe, StageName, TrainingFolder, TrainingProgress
 from gaze.training.trainer.stage import Stage, with_lora
 
 
