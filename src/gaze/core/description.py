@@ -36,9 +36,8 @@ class PlaneDescription:
 
     @classmethod
     def of(cls, plane: str | None, grid: VoxelGrid, midline_x: float | None) -> PlaneDescription:
-        (count, rows, columns), steps = grid.shape, map(as_vector, (grid.across, grid.down))
-        across, down = steps
-        corners = grid.slice_corners
+        (count, rows, columns), corners = grid.shape, grid.slice_corners
+        across, down = as_vector(grid.across), as_vector(grid.down)
         return cls(plane, count, (columns, rows), across, down, corners, grid.in_patient, midline_x)
 
     @property

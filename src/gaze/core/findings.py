@@ -12,6 +12,7 @@ from gaze.core.errors import InputError
 from gaze.core.geometry import Extent, Place, Rect, Region, area, clip
 from gaze.core.mask import Mask
 from gaze.core.schema.coerce import as_number
+from gaze.core.util.values import value_at_pointer
 
 
 def _pickled(instance: Any) -> tuple[Any, ...]:
@@ -161,12 +162,8 @@ def outlines_of(metadata: Mapping[str, Any], findings: Sequence[Finding]) -> dic
 
 def holder_of(value: Any, pointer: str) -> Mapping[str, Any]:
     """Return the object of an answer that holds what a JSON Pointer names."""
-    for step in pointer.split("/")[1:-1]:
-        if isinstance(value, list | tuple):
-            value = {str(index): item for index, item in enumerate(value)}
-        key = step.replace("~1", "/").replace("~0", "~")
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value if isinstance(value, Mapping) else {}
+    holder = value_at_pointer(value, pointer.rpartition("/")[0])
+    return holder if isinstance(holder, Mapping) else {}
 
 
 def finding_of(location: Location, fields: Mapping[str, Any]) -> Finding:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gaze.core.space import Block, Points, VoxelGrid
+from gaze.core.space import Block, Points, VoxelGrid, block_between
 
 Carry: TypeAlias = Callable[[Points], Points]
 
@@ -27,11 +27,7 @@ def resample(
     """
     from scipy import ndimage  # It would slow the start of every command.
 
-    block = block or (
-        slice(0, target.shape[0]),
-        slice(0, target.shape[1]),
-        slice(0, target.shape[2]),
-    )
+    block = block or block_between((0, 0, 0), target.shape)
     start, shape = [span.start for span in block], [span.stop - span.start for span in block]
     is_mask = values.dtype == np.bool_
     if is_mask and not carry and source.stated_origins is target.stated_origins is None:

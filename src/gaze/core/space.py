@@ -227,7 +227,8 @@ class VoxelGrid:
         probes = np.vstack([np.minimum(np.eye(3), last), np.array([*np.ndindex(2, 2, 2)]) * last])
         at = other.to_voxels(self.to_world(probes))
         inside = np.all((at > -0.5) & (at < np.subtract(other.shape, 0.5)))
-        return self.in_patient == other.in_patient and bool(inside and _are_whole(at))
+        are_whole = np.allclose(at, np.rint(at), rtol=0, atol=0.05)
+        return self.in_patient == other.in_patient and bool(inside and are_whole)
 
     def _as_if_even(self, points: Points) -> Points:
         indices: Points = (points - self.affine[:, 3]) @ np.linalg.inv(self.affine[:, :3]).T
@@ -244,15 +245,9 @@ def are_equal(gaps: Points) -> bool:
     return bool(gaps.size > 0 and np.ptp(gaps) <= 0.01 + 0.02 * gaps.mean())
 
 
-def _are_whole(indices: Points) -> bool:
-    return bool(np.allclose(indices, np.rint(indices), rtol=0, atol=0.05))
-
-
 def block_between(starts: ArrayLike, stops: ArrayLike) -> Block:
     """Return the block from one voxel up to another, which is left out."""
-    slices, rows, columns = map(
-        slice, np.asarray(starts, int).tolist(), np.asarray(stops, int).tolist()
-    )
+    slices, rows, columns = map(slice, *np.array([starts, stops], int).tolist())
     return slices, rows, columns
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from gaze.core.schema.walk import Node, expand, map_schema, types_of
 from gaze.core.util.parsing import parse_json, split_thoughts, whole_object
-from gaze.core.util.values import Json, thaw
+from gaze.core.util.values import Json, thaw, without
 from gaze.models.messages import parts_of, text_of, text_part
 
 _RULE = (
@@ -131,7 +131,7 @@ def _nest(schema: Node, owner: str, definitions: Json) -> Json:
         for name, definition in body.pop(key, {}).items():
             definitions[f"{owner}_{key.lstrip('$')}_{name}"] = definition
     # An `$id` would make the references resolve against this part instead of the root.
-    body = {key: value for key, value in body.items() if key not in ("$id", "$schema")}
+    body = without(body, "$id", "$schema")
     if not into_body:
         return body
     definitions[owner] = body

@@ -5,17 +5,8 @@ from typing import Any
 
 from gaze.core.errors import InputError
 from gaze.core.schema.check import check_schema
-from gaze.core.schema.walk import expand, types_of, unwrap
+from gaze.core.schema.walk import KEYWORDS, expand, types_of, unwrap
 from gaze.core.util.values import Json, thaw
-
-_NOTES = {"$schema", "$id", "$comment", "title", "description"}
-_RULES = {
-    *("type", "enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "not", "if"),
-    *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
-    *("minProperties", "maxProperties", "unevaluatedProperties"),
-    *("dependentRequired", "dependentSchemas", "dependencies"),
-}
-"""A dict with none of these keys accepts any answer, and is probably an example and no schema."""
 
 
 def answer_format(schema: Any) -> Json | None:
@@ -27,7 +18,7 @@ def answer_format(schema: Any) -> Json | None:
     if not isinstance(schema, Mapping):
         raise InputError(f"A schema is a dict or a Pydantic model, not {type(schema).__name__}.")
     check_schema(bare := unwrap(schema))
-    if bare.keys() - _NOTES and not bare.keys() & _RULES:
+    if bare.keys() - KEYWORDS["notes"] and not bare.keys() & KEYWORDS["rules"]:
         raise InputError(
             'The schema would accept any answer. Write it as {"type": "object", "properties": ...}.'
         )

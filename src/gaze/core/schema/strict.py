@@ -9,23 +9,10 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from gaze.core.schema.walk import Node, expand, has_type, map_schema, resolve, rewrite, types_of
-from gaze.core.util.values import Json, too_deep
+from gaze.core.schema import walk
+from gaze.core.schema.walk import KEYWORDS, Node, has_type, map_schema, types_of
+from gaze.core.util.values import Json, only, too_deep
 
-_INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas"}
-_DESCRIBING = {"type", "anyOf", "$ref", "enum", "const"}
-_KEPT = _DESCRIBING | {
-    *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),
-    *("description", "title", "$defs", "definitions"),
-}
-_KEPT_CLOSED = _DESCRIBING | {
-    *("properties", "required", "items", "description", "title", "$defs", "definitions"),
-}
-_KEPT_BASIC = (_KEPT_CLOSED - {"const"}) | {
-    *("additionalProperties", "prefixItems", "minItems", "maxItems", "minimum", "maximum"),
-    *("oneOf", "format", "propertyOrdering", "$id", "$anchor"),
-}
 _SCALARS = ("boolean", "integer", "number", "string", "null")
 _DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 _MOST_PROPERTIES, _MOST_CHOICES, _MOST_LEVELS = 5000, 1000, 10
@@ -47,7 +34,7 @@ def strict_schema(schema: Json) -> Json | None:
         nodes.append(node)
         if "$ref" in node:
             return {key: node[key] for key in ("$ref", "$defs") if key in node}
-        node = {key: value for key, value in node.items() if key in _KEPT}
+        node = only(node, KEYWORDS["strict"])
         if "properties" in node:
             required = node.get("required", ())
             node["properties"] = {
@@ -79,7 +66,7 @@ def closed_schema(schema: Json) -> Json | None:
             node["anyOf"] = node.pop("oneOf")
         optional += len(node.get("properties", {}).keys() - set(node.get("required", ())))
         unions += "anyOf" in node or len(types_of([node])) > 1
-        node = {key: value for key, value in node.items() if key in _KEPT_CLOSED}
+        node = only(node, KEYWORDS["closed"])
         return node | ({"additionalProperties": False} if "properties" in node else {})
 
     if strict_schema(schema) is None or _is_recursive(schema):
@@ -94,9 +81,8 @@ def basic_schema(schema: Json) -> Json:
     def simplify(node: Json) -> Json:
         node |= {"enum": [node["const"]]} if "const" in node else {}
         is_listable = {*_kinds_of(node.get("enum", ()))} <= {"string", "integer", "number"}
-        kept = _KEPT_BASIC if is_listable else _KEPT_BASIC - {"enum"}
-        kept = {"$ref", "$defs", "definitions"} if "$ref" in node else kept
-        return {key: value for key, value in node.items() if key in kept}
+        kept = KEYWORDS["basic"] if is_listable else KEYWORDS["basic"] - {"enum"}
+        return only(node, {"$ref", "$defs", "definitions"} if "$ref" in node else kept)
 
     basic: Json = map_schema(schema, simplify)
     return basic
@@ -104,16 +90,9 @@ def basic_schema(schema: Json) -> Json:
 
 def _is_recursive(schema: Json) -> bool:
     def references(part: Any) -> set[str]:
-        found = set[str]()
+        return {node["$ref"] for node in walk.subschemas(part) if "$ref" in node}
 
-        def note(node: Json) -> Json:
-            found.update([node["$ref"]] if "$ref" in node else ())
-            return node
-
-        map_schema(part, note)
-        return found
-
-    graph = {each: references(resolve(each, schema)) for each in references(schema)}
+    graph = {each: references(walk.resolve(each, schema)) for each in references(schema)}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:
@@ -129,7 +108,7 @@ def drop_optional_nulls(value: Json, schema: Node) -> list[str]:
         empty = [key for key in part if part[key] is None] if isinstance(part, dict) else []
         for key in empty:
             fields = [node.get("properties", {}).get(key) for node in nodes]
-            described = [each for field in fields for each in expand(field, schema)]
+            described = [each for field in fields for each in walk.expand(field, schema)]
             choices = [choice for each in described for choice in _choices(each)]
             allowed = types_of(described) + _kinds_of(choices)
             optional = any(
@@ -141,7 +120,7 @@ def drop_optional_nulls(value: Json, schema: Node) -> list[str]:
                 changes.append(f"{path}/{key}: left out, as it is optional and was null")
         return part
 
-    rewrite(value, schema, visit)
+    walk.rewrite(value, schema, visit)
     return changes
 
 
@@ -160,10 +139,10 @@ def _expressible(node: Json) -> bool:
     open_object = fields is None or bool(others) or (not fields and others is not False)
     children = [*(fields or {}).values(), *node.get("anyOf", ())]
     return not (
-        _INEXPRESSIBLE & node.keys()
+        KEYWORDS["inexpressible"] & node.keys()
         or not all(isinstance(child, dict) for child in children)
         or not _DEFINITION.fullmatch(node.get("$ref", "#"))
-        or not _DESCRIBING & node.keys()
+        or not KEYWORDS["describing"] & node.keys()
         or ("object" in kinds and open_object)
         or ("array" in kinds and not isinstance(node.get("items"), dict))
         or set(node.get("required", ())) - set(node.get("properties", ()))

@@ -6,15 +6,17 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from gaze.core.util.values import Json
+from gaze.core.util.data_files import read_data
+from gaze.core.util.values import Json, value_at_pointer
 
 Node: TypeAlias = Mapping[str, Any]
 Visitor: TypeAlias = Callable[[Any, Sequence[Node], str], Any]
 
+KEYWORDS = {name: set(words) for name, words in read_data(__file__, "keywords.toml").items()}
 _NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _COMBINED = ("allOf", "anyOf", "oneOf")
-_NESTED = (*_COMBINED, "items", "prefixItems", "additionalProperties", "contains", "not")
-_CONDITIONAL = ("if", "then", "else")
+_CONDITIONAL = ("not", "if", "then", "else")
+_NESTED = (*_COMBINED, *_CONDITIONAL, "items", "prefixItems", "additionalProperties", "contains")
 _LEADS_ON = frozenset({"$ref", *_COMBINED, "dependentSchemas", "then", "else"})
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "object": dict,
@@ -43,20 +45,27 @@ def map_schema(schema: Any, change: Callable[[Json], Json]) -> Any:
     for key, value in schema.items():
         if key in _NAMED:
             node[key] = {name: map_schema(item, change) for name, item in value.items()}
-        elif key in _NESTED or key in _CONDITIONAL:
+        elif key in _NESTED:
             node[key] = map_schema(value, change)
     return change(node)
 
 
+def subschemas(schema: Any) -> list[Json]:
+    """Return a schema and every one that is written within it. No `$ref` is followed."""
+    found = []
+
+    def note(node: Json) -> Json:
+        found.append(node)
+        return node
+
+    map_schema(schema, note)
+    return found
+
+
 def resolve(reference: str, root: Node) -> Any:
     """Return what a `$ref` of the form `#/a/b` points to, or `None`."""
-    node: Any = root if reference == "#" or reference.startswith("#/") else None
-    for step in unquote(reference).split("/")[1:]:
-        if isinstance(node, list | tuple):
-            node = {str(index): item for index, item in enumerate(node)}
-        key = step.replace("~1", "/").replace("~0", "~")
-        node = node.get(key) if isinstance(node, Mapping) else None
-    return node
+    is_local = reference == "#" or reference.startswith("#/")
+    return value_at_pointer(root, unquote(reference)) if is_local else None
 
 
 def expand(node: Any, root: Node, followed: frozenset[str] = frozenset()) -> Iterator[Node]:

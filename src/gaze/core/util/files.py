@@ -6,12 +6,11 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gaze.core.errors import InputError
-from gaze.core.util.values import MAX_DEPTH, Json, loads, shorten, too_deep
+from gaze.core.util.values import MAX_DEPTH, Json, decode_shallow, loads, shorten
 
 MAX_TEXT_BYTES = 2**30
 _OPENING_FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=[\r\n])")
@@ -83,13 +82,10 @@ def json_lines(
 
 def parse_json_text(text: str, where: str) -> Any:
     """Parse JSON that a user wrote. A repeated key or very deep nesting is refused too."""
-    cause = f"it is nested too deeply, over {MAX_DEPTH} levels"
     try:
-        with suppress(RecursionError):
-            value = _DECODER.decode(text)
-            # Counting brackets is much quicker than walking the value, and settles a short text.
-            if text.count("[") + text.count("{") <= MAX_DEPTH or not too_deep(value):
-                return value
+        return decode_shallow(_DECODER, text)
+    except RecursionError:
+        cause = f"it is nested too deeply, over {MAX_DEPTH} levels"
     except ValueError as error:
         cause = _json_mistake(error)
         if isinstance(error, json.JSONDecodeError):

@@ -39,18 +39,23 @@ async def fetch(
 
     Redirects are off by default, because one could take a key to another host.
     """
-    from aiohttp import ClientTimeout
-
     return await (await sessions.get()).request(
         "GET" if data is None else "POST",
         url,
         params=query,
         data=data,
-        headers={"User-Agent": f"gaze/{__version__}", **(headers or {})},
+        headers=headers,
         proxy=proxy_for(url),
         allow_redirects=redirects,
-        timeout=ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
+        timeout=_timeout(seconds),
     )
+
+
+@lru_cache(maxsize=16)
+def _timeout(seconds: float) -> aiohttp.ClientTimeout:
+    from aiohttp import ClientTimeout
+
+    return ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
 
 
 async def body_of(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
@@ -63,7 +68,8 @@ async def body_of(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
 
 
 @lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -72,12 +78,11 @@ def is_loopback(host: str) -> bool:
 
 def proxy_for(url: str) -> str | None:
     """Return the proxy that the environment names for a URL. Loopback addresses never use one."""
-    parts = urlsplit(url)
-    if is_loopback(parts.hostname or ""):
+    if is_loopback(url):
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    proxies = getproxies()
+    parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc):
         return None
@@ -117,6 +122,7 @@ class Sessions:
             hooks.on_request_headers_sent.append(self._before_sending)
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
+            headers={"User-Agent": f"gaze/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
             trace_configs=[hooks] if self._before_sending else None,
         )

@@ -29,15 +29,19 @@ class Pace:
 
     async def wait(self, interval: float = 0) -> float:
         """Wait until a request may start, and return that time."""
-        async with self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            while True:
-                with self._lock:
-                    now = time.monotonic()
-                    delay = max(self._next_start, self._last_start + interval) - now
-                    if delay <= 0:
-                        self._last_start, self._next_start = now, now + self._gap
-                        return now
-                await asyncio.sleep(delay)
+        if self._queues or self._claim(interval) > 0:  # Most requests need no queue.
+            async with self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+                while (delay := self._claim(interval)) > 0:  # noqa: ASYNC110
+                    await asyncio.sleep(delay)
+        return time.monotonic()
+
+    def _claim(self, interval: float) -> float:
+        """Take the next start if it is due, and return the seconds that are left until it is."""
+        with self._lock:
+            now = time.monotonic()
+            if (delay := max(self._next_start, self._last_start + interval) - now) <= 0:
+                self._last_start, self._next_start = now, now + self._gap
+            return delay
 
     def slow_down(self, started: float, pause: float) -> None:
         now = time.monotonic()

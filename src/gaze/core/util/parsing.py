@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from gaze.core.util.values import MAX_DEPTH, Json, too_deep
+from gaze.core.util.values import MAX_DEPTH, Json, decode_shallow
 
 _OBJECT_START = re.compile(r"""\{\s*(?:["'}]|\w+\s*:|$)""")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|\\?\Z)|[{}\[\],]', re.DOTALL)
@@ -46,12 +46,9 @@ def parse_json(text: str) -> Any:
     NaN, deep nesting and a key that is given two values raise `ValueError`.
     """
     try:
-        value = _DECODER.decode(text)
-        if not too_deep(value):
-            return value
+        return decode_shallow(_DECODER, text)
     except RecursionError:
-        pass
-    raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
 
 
 def whole_object(text: str) -> Json | None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
@@ -61,6 +61,33 @@ def too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
         return False
     items = value if isinstance(value, _SEQUENCES) else value.values()
     return limit == 0 or any(too_deep(item, limit - 1) for item in items)
+
+
+def only(value: Mapping[str, Any], keys: Container[str]) -> Json:
+    return {key: item for key, item in value.items() if key in keys}
+
+
+def without(value: Mapping[str, Any], *keys: str) -> Json:
+    return {key: item for key, item in value.items() if key not in keys}
+
+
+def value_at_pointer(value: Any, pointer: str) -> Any:
+    """Return the part of a value that a JSON Pointer names, or `None` if there is none."""
+    for step in pointer.split("/")[1:]:
+        if isinstance(value, _SEQUENCES):
+            value = {str(index): item for index, item in enumerate(value)}
+        key = step.replace("~1", "/").replace("~0", "~")
+        value = value.get(key) if isinstance(value, _MAPPINGS) else None
+    return value
+
+
+def decode_shallow(decoder: json.JSONDecoder, text: str) -> Any:
+    """Parse JSON, and raise `RecursionError` if it is nested more than `MAX_DEPTH` levels deep."""
+    value = decoder.decode(text)
+    # Counting brackets is much quicker than walking the value, and settles a short text.
+    if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(value):
+        raise RecursionError
+    return value
 
 
 def dumps(value: Any) -> bytes:

@@ -12,9 +12,9 @@ from functools import partial
 from typing import Any
 
 from gaze.core.geometry import BoxFormat, Rect, Size
-from gaze.core.schema.walk import Node, map_schema, resolve, types_of
+from gaze.core.schema.walk import Node, map_schema, resolve, subschemas, types_of
 from gaze.core.types import Picture
-from gaze.core.util.values import Json
+from gaze.core.util.values import Json, without
 from gaze.models.embedded.family import FAMILIES
 from gaze.models.envelope import object_schema
 
@@ -29,7 +29,6 @@ _PATTERN_ROOM = 256
 _COMBINED = ("allOf", "anyOf", "oneOf", "$ref")
 _ANNOTATIONS = {"title", "description", "default", "examples"}
 _FIELDS = {"type", "properties", "required", *_ANNOTATIONS}
-_NOT_FIELDS = ("allOf", "$defs", "definitions", "$schema")
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def bound(schema: Node, bounds: Bounds) -> Json:
     """Limit every string, array, number and object that the schema leaves open."""
     schema = map_schema(schema, partial(_merge_halves, root=schema))
     # Closing one half of a combined object would forbid the other half's fields.
-    close = not _combines_objects(schema)
+    close = not any(map(_combines_objects, subschemas(schema)))
 
     def change(node: Json) -> Json:
         if "enum" in node or "const" in node:
@@ -93,7 +92,7 @@ def place_boxes(
         if shape not in ("box", "point", "view-box"):
             return node
         if not (views or (montages and shape == "view-box")):
-            return {key: value for key, value in node.items() if key != "format"}
+            return without(node, "format")
         if shape == "view-box":
             placed: Json = {"anyOf": [on_view(number) for number in (*montages, *views)]}
         elif shape == "box":
@@ -139,7 +138,7 @@ def _merge_halves(node: Json, root: Node) -> Json:
     """Write an `allOf` of objects with separate fields as one object, which can be closed."""
     if "allOf" not in node:
         return node
-    halves = [{key: value for key, value in node.items() if key not in _NOT_FIELDS}]
+    halves = [without(node, "allOf", "$defs", "definitions", "$schema")]
     for half in node["allOf"]:
         linked = isinstance(half, Mapping) and half.keys() == {"$ref"}
         halves.append(resolve(half["$ref"], root) if linked else half)
@@ -149,20 +148,13 @@ def _merge_halves(node: Json, root: Node) -> Json:
     if not fields or len(dict(fields)) < len(fields):
         return node
     required = list(dict.fromkeys(name for half in halves for name in half.get("required", ())))
-    rest = {key: value for key, value in node.items() if key != "allOf"}
+    rest = without(node, "allOf")
     return {**rest, "type": "object", "properties": dict(fields), "required": required}
 
 
-def _combines_objects(schema: Node) -> bool:
-    found = []
-
-    def note(node: Json) -> Json:
-        beside = "properties" in node and any(key in node for key in _COMBINED)
-        found.append(beside or len(node.get("allOf", ())) > 1)
-        return node
-
-    map_schema(schema, note)
-    return any(found)
+def _combines_objects(node: Json) -> bool:
+    beside = "properties" in node and any(key in node for key in _COMBINED)
+    return beside or len(node.get("allOf", ())) > 1
 
 
 def _bound_array(node: Json, bounds: Bounds) -> None:

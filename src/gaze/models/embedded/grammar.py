@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gaze.core.errors import import_extra
 from gaze.core.geometry import BoxFormat
-from gaze.core.schema.walk import Node, map_schema, unwrap
-from gaze.core.util.values import Json, json_text, thaw
+from gaze.core.schema.walk import KEYWORDS, Node, map_schema, unwrap
+from gaze.core.util.values import Json, json_text, only, thaw
 from gaze.models.embedded.bounds import Bounds, bound, place_boxes
 from gaze.models.envelope import envelope_schema
 from gaze.models.messages import ChatRequest
@@ -17,11 +17,6 @@ _OPTIONS = {
     "key_separator": ": ",
     "coerce_one_of": True,
     "lenient": True,
-}
-_STRUCTURE = {
-    *("type", "enum", "const", "properties", "required", "additionalProperties"),
-    *("items", "prefixItems", "minItems", "maxItems", "minLength", "maxLength"),
-    *("minimum", "maximum", "anyOf", "$ref", "$defs", "definitions"),
 }
 
 
@@ -62,7 +57,7 @@ def _loosening(schema: Json, bounds: Bounds) -> Iterator[Json]:
 def _structure(node: Json) -> Json:
     if "oneOf" in node:
         node.setdefault("anyOf", node["oneOf"])
-    return {key: value for key, value in node.items() if key in _STRUCTURE}
+    return only(node, KEYWORDS["structure"])
 
 
 def _grammar(schema: Json) -> str:

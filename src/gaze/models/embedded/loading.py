@@ -54,31 +54,20 @@ def load(spec: ModelSpec) -> Loaded:
 
 def load_unshared(spec: ModelSpec) -> Loaded:
     """Load a copy of the model that no adapter shares, so that its weights may be changed."""
-    folder = _folder_named(spec.name)  # a wrong path should not wait for the slow imports
+    name, folder = spec.name, Path(spec.name).expanduser()
+    is_path = folder.is_dir() or folder.is_absolute() or name.startswith(".")
+    if is_path and not (folder / "config.json").is_file():  # this need not wait for slow imports
+        raise ModelSetupError(f"{name} is not a model folder: it has no config.json.", name)
     for module in ("torch", "transformers", "llguidance"):
         import_extra(module, "local")
-    with quiet(), download_bars_only():
-        return _find(spec, folder)
-
-
-def _folder_named(name: str) -> Path | None:
-    """Return the folder that a model's name stands for, or `None` for an id on the hub."""
-    folder = Path(name).expanduser()
-    is_path = folder.is_dir() or folder.is_absolute() or name.startswith(".")
-    if is_path and not (folder / "config.json").is_file():
-        raise ModelSetupError(f"{name} is not a model folder: it has no config.json.", name)
-    return folder if is_path else None
-
-
-def _find(spec: ModelSpec, folder: Path | None) -> Loaded:
-    name = spec.name
     try:
-        if folder is not None:
-            return _read(spec, str(folder), offline=True)
-        # A model that is already downloaded needs no network, and should not wait for one.
-        with suppress(OSError, ValueError, ModelSetupError):
-            return _read(spec, name, offline=True)
-        return _read(spec, name, offline=False)
+        with quiet(), download_bars_only():
+            if is_path:
+                return _read(spec, str(folder), offline=True)
+            # A model that is already downloaded needs no network, and should not wait for one.
+            with suppress(OSError, ValueError, ModelSetupError):
+                return _read(spec, name, offline=True)
+            return _read(spec, name, offline=False)
     except GazeError:
         raise
     except Exception as error:  # Transformers has no error type of its own

@@ -8,11 +8,10 @@ from functools import partial
 from gaze.core.errors import APIError, FatalAPIError, FilteredError
 from gaze.core.types import GenerationLog, Usage
 from gaze.core.util.values import Json, thaw
-from gaze.models.http.azure import deployment_in
 from gaze.models.http.client import ModelClient
 from gaze.models.http.dialects import DIALECTS
 from gaze.models.http.dialects.common import Asked, settings_in, usage_of
-from gaze.models.http.endpoint import find_endpoint
+from gaze.models.http.endpoint import deployment_in, find_endpoint
 from gaze.models.http.faults import FaultError, asks_for_responses, changes_for, lower_limit
 from gaze.models.http.prices import listed_cost, profile_cost
 from gaze.models.http.replies import log_of, objects_in, read_reply
@@ -95,7 +94,9 @@ class OpenAIAdapter:
             sent, warnings = self._account(wanted, body, profile)
             cost, repairs = self._cost(log, profile), (*notes, *retried, *log.repairs)
             log = replace(log, cost=cost, repairs=repairs, sent=sent, warnings=warnings)
-            return text, calls, log.after(failed + self._paid_for(faults, profile))
+            if faults or notes:
+                log = log.after(failed + self._paid_for(faults, profile))
+            return text, calls, log
 
     async def list_models(self) -> list[Json]:
         data, _ = await self.client.call("models", None, replace(self.profile, attempts=2), dict)

@@ -17,10 +17,9 @@ from gaze.core.errors import (
 from gaze.core.util.http import MAX_REPLY_BYTES, Sessions, TooLargeError, body_of, fetch, proxy_for
 from gaze.core.util.pace import pace_of
 from gaze.core.util.values import Json, dumps, shorten
-from gaze.models.http import azure
 from gaze.models.http.dialects import DIALECTS, Dialect, chat
 from gaze.models.http.endpoint import Endpoint
-from gaze.models.http.faults import FaultError, Kind, read_body, unanswered
+from gaze.models.http.faults import FaultError, Kind, read_body
 from gaze.models.profiles import Profile
 
 T = TypeVar("T")
@@ -105,7 +104,7 @@ class ModelClient:
     async def _send(self, path: str, body: Json | None, profile: Profile) -> aiohttp.ClientResponse:
         endpoint, key = self._endpoint, self._endpoint.key
         if key and profile.name == "azure" and profile.api in ("chat", "responses"):
-            headers = azure.key_headers(key, endpoint.azure_version)
+            headers = endpoint.azure_headers(key)
         else:
             headers = DIALECTS[profile.api].headers(key, body or {})
         headers["Content-Type"] = "application/json"
@@ -155,7 +154,7 @@ class ModelClient:
             return FaultError(Kind.FATAL, f"{error}. Is the server running at that address?")
         cause = f"a broken connection ({type(error).__name__})"
         cause = f"a time-out of {profile.timeout:g} s" if isinstance(error, TimeoutError) else cause
-        return FaultError(Kind.PASSING, cause) if _unreachable(error) else unanswered(cause)
+        return FaultError(Kind.PASSING, cause, unanswered=not _unreachable(error))
 
     def _error(self, fault: FaultError, attempts: int) -> APIError:
         tries = f" after {attempts} attempts" if attempts > 1 else ""

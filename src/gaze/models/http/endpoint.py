@@ -5,22 +5,25 @@ go elsewhere. Any other server gets the key that the user gave for it.
 
 With no base URL, the model's name and the keys that are set choose the provider. A base URL speaks
 Chat Completions unless its address or the user says otherwise.
+
+Azure OpenAI has two forms of address. The one that ends in `/openai/v1` works as OpenAI's does. The
+other carries `?api-version=`, and for Chat Completions it has the deployment in its path.
 """
 
 import os
 import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from gaze.core.errors import ModelSetupError
 from gaze.core.util.data_files import read_data
 from gaze.core.util.http import is_loopback
-from gaze.models.http import azure
 
 _DATA = read_data(__file__, "providers.toml")
 _PROVIDERS = _DATA["providers"]
 _MODEL_NAMES = {name: each["models"] for name, each in _PROVIDERS.items() if "models" in each}
+_DEPLOYMENT = re.compile(r"/deployments/([^/]+)$")
 _OWN_APIS = [name for name, provider in _PROVIDERS.items() if "api_version" in provider]
 
 
@@ -35,9 +38,19 @@ class Endpoint:
     azure_version: str | None
 
     def address(self, path: str, model: str) -> str:
-        if self.azure_version:
-            return azure.versioned(self.url, path, self.azure_version, model)
-        return f"{self.url}/{path}"
+        if not self.azure_version:
+            return f"{self.url}/{path}"
+        base = _DEPLOYMENT.sub("", self.url)
+        if path == "chat/completions" and base.endswith("/openai"):
+            base += f"/deployments/{quote(deployment_in(self.url) or model, safe='')}"
+        return f"{base}/{path}{'&' if '?' in path else '?'}api-version={self.azure_version}"
+
+    def azure_headers(self, key: str) -> dict[str, str]:
+        """Return the headers that carry a key. The versioned form takes one only as `api-key`."""
+        bearer = {"Authorization": f"Bearer {key}"}
+        if key.startswith("eyJ"):  # a Microsoft Entra token is a JWT, and so starts with this
+            return bearer
+        return {"api-key": key} | ({} if self.azure_version else bearer)
 
     def redact(self, text: str) -> str:
         """Blank out keys, because servers echo them in their errors, whole or half masked."""
@@ -56,7 +69,9 @@ def find_endpoint(
     url, version, api_in_path = _parsed(text, model_name)
     server = _provider_at(url) or _DATA["ports"].get(str(urlsplit(url).port), "generic")
     if version or server == "azure":
-        server, url = "azure", azure.completed(url, version)
+        server = "azure"
+        if not urlsplit(url).path:  # the user gave only the resource's host
+            url += "/openai" if version else "/openai/v1"
     api = api or api_in_path or _usual_api(server, url, model_name)
     if api in _OWN_APIS and not re.search(r"/v\d", urlsplit(url).path):
         url += f"/{_PROVIDERS[api]['api_version']}"
@@ -64,6 +79,10 @@ def find_endpoint(
     if key and not re.fullmatch(r"[ -~]+", key := key.strip()):
         raise ModelSetupError("The API key holds a line break or a non-ASCII letter.", model_name)
     return Endpoint(url, key, missing, server, api, version)
+
+
+def deployment_in(url: str) -> str | None:
+    return unquote(found[1]) if (found := _DEPLOYMENT.search(url)) else None
 
 
 def _default_url(model_name: str, api_key: str | None, api: str | None) -> tuple[str, str | None]:
@@ -92,7 +111,7 @@ def _provider_at(url: str) -> str | None:
 def _usual_api(server: str, url: str, model_name: str) -> str:
     if server == "gemini" and not url.endswith("/openai"):
         return "gemini"
-    at_openai = server in ("openai", "azure") and not azure.deployment_in(url)
+    at_openai = server in ("openai", "azure") and not deployment_in(url)
     needed = at_openai and re.search(_DATA["needs_responses"], model_name.lower())
     return "responses" if needed else "chat"
 
@@ -113,7 +132,7 @@ def _key_for(url: str, api: str, model: str, given: str | None) -> tuple[str | N
         return key, None if key else f"There is no API key for {host}. {advice}"
     if key := given or _variable("GAZE_API_KEY"):
         return key, None
-    if is_loopback(host) or (trusted and secure):
+    if is_loopback(url) or (trusted and secure):
         return shared, None
     raise ModelSetupError(
         f"{host} is not a known provider, so it gets no provider's key. Give it its own with "

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
@@ -29,18 +30,21 @@ class Kind(Enum):
     FILTERED = auto()  # This request broke a rule on content.
 
 
+@dataclass(eq=False)
 class FaultError(Exception):
     """A request failed. The message is kept whole, since a key cut in half cannot be redacted."""
 
-    def __init__(
-        self, kind: Kind, message: str, status: int | None = None, wait: float | None = None
-    ) -> None:
-        super().__init__(message)
-        self.kind, self.status, self.wait = kind, status, wait
-        self.reply: Json = {}
-        """The body of an HTTP 200 that could not be used. It may say what it cost."""
-        self.unanswered = False
-        """Whether the request may have been worked on, although no whole reply came."""
+    kind: Kind
+    message: str
+    status: int | None = None
+    wait: float | None = None
+    reply: Json = field(default_factory=dict)
+    """The body of an HTTP 200 that could not be used. It may say what it cost."""
+    unanswered: bool = False
+    """Whether the request may have been worked on, although no whole reply came."""
+
+    def __str__(self) -> str:
+        return self.message
 
     @property
     def can_retry(self) -> bool:
@@ -65,26 +69,20 @@ def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Json:
         raise FaultError(Kind.FATAL, f"HTTP {status}: {message}", status)
     detail = error or data or body[:20_000].decode(errors="replace") or "an empty body"
     if status == 200 and not error:  # the words may be the model's, so they are not searched
-        raise unanswered(f"HTTP 200 with a broken body: {_quote(detail)}", status)
+        message = f"HTTP 200 with a broken body: {_quote(detail)}"
+        raise FaultError(Kind.PASSING, message, status, unanswered=True)
     code = as_number(detail.get("code")) if isinstance(detail, dict) else None
     meant = int(code) if status == 200 and code and 400 <= code < 600 else status
     whole = detail if isinstance(detail, str) else json_text(detail)
     if isinstance(detail, dict) and detail.get("type") == "exceed_context_size_error":
         meant = 400  # older builds of llama.cpp send this with a 500, but its type is certain
-    message = f"HTTP {status}: {_quote(detail)}"
     is_page = whole.lstrip().startswith("<")  # a gateway's page may hold any words at all
     kind = _kind(meant, "" if is_page else whole)
-    fault = FaultError(kind, message, meant, _wait(headers, whole))
+    fault = FaultError(kind, f"HTTP {status}: {_quote(detail)}", meant, _wait(headers, whole))
     if fault.can_retry and headers.get("x-should-retry") == "false":
         fault.kind = Kind.REFUSED
     fault.reply = data if status == 200 and isinstance(data, dict) else {}
     raise fault
-
-
-def unanswered(message: str, status: int | None = None) -> FaultError:
-    fault = FaultError(Kind.PASSING, message, status)
-    fault.unanswered = True
-    return fault
 
 
 def changes_for(error: APIError) -> Iterator[Json]:

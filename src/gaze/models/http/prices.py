@@ -1,11 +1,11 @@
 """This module works out what a reply cost when its server does not say."""
 
 import re
-from typing import Any
-from urllib.parse import urlsplit
+from functools import lru_cache
 
 from gaze.core.types import GenerationLog
 from gaze.core.util.http import is_loopback
+from gaze.core.util.values import Json
 from gaze.models.names import is_same_model
 from gaze.models.profiles import OWN_SERVERS, Profile
 
@@ -30,21 +30,26 @@ def listed_cost(log: GenerationLog, named: str, url: str, profile: Profile) -> f
     """Return the cost at list price. An open model has a list price only at a known host."""
     if not log.tokens or profile.name in OWN_SERVERS:
         return None
-    names = [log.model] if log.model else []
-    names += [named] if is_same_model(named, log.model or named) else []
-    remote = not is_loopback(urlsplit(url).hostname or "")
+    costs = (_look_up(log, listing) for listing in _listings(log.model, named, url))
+    return next((cost for cost in costs if cost is not None), None)
+
+
+@lru_cache(maxsize=256)
+def _listings(answered: str | None, named: str, url: str) -> list[Json]:
+    """Return the ways to look a model up, the most exact first."""
+    names = [answered] if answered else []
+    names += [named] if is_same_model(named, answered or named) else []
+    listings = []
     for name in names:
         bare = name.rpartition("/")[2]
-        maker = next((m for pattern, m in _MAKERS.items() if re.match(pattern, bare)), None)
-        cost = _look_up(log, name, provider_api_url=url) if remote else None
-        if cost is None and maker:
-            cost = _look_up(log, bare, provider_id=maker)
-        if cost is not None:
-            return cost
-    return None
+        if not is_loopback(url):
+            listings.append({"model_ref": name, "provider_api_url": url})
+        if maker := next((m for pattern, m in _MAKERS.items() if re.match(pattern, bare)), None):
+            listings.append({"model_ref": bare, "provider_id": maker})
+    return listings
 
 
-def _look_up(log: GenerationLog, model: str, **provider: Any) -> float | None:
+def _look_up(log: GenerationLog, listing: Json) -> float | None:
     from genai_prices import Usage, calc_price  # this takes half a second, so it is left until now
 
     try:
@@ -54,6 +59,6 @@ def _look_up(log: GenerationLog, model: str, **provider: Any) -> float | None:
             cache_write_tokens=log.cache_write_tokens,
             output_tokens=log.completion_tokens,
         )
-        return float(calc_price(usage, model, **provider).total_price)
+        return float(calc_price(usage, **listing).total_price)
     except (LookupError, ValueError):  # the model is not listed, or the counts do not add up
         return None

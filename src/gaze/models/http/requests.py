@@ -6,9 +6,8 @@ from functools import lru_cache
 
 from gaze.core.schema.strict import basic_schema, closed_schema, strict_schema
 from gaze.core.schema.walk import map_schema, unwrap
-from gaze.core.util.values import Json, dumps, loads
+from gaze.core.util.values import Json, dumps, loads, without
 from gaze.models.envelope import envelope_messages, envelope_schema
-from gaze.models.http.dialects.common import without
 from gaze.models.messages import ChatRequest
 from gaze.models.profiles import Profile
 
@@ -21,7 +20,7 @@ def request_body(request: ChatRequest, profile: Profile) -> Json:
         request = _enveloped(request)
     messages = request.messages if profile.user_after_tool else list(_bridged(request.messages))
     if not profile.resends_reasoning:
-        messages = [without(m, "reasoning") if "reasoning" in m else m for m in messages]
+        messages = [without(message, "reasoning") for message in messages]
     body: Json = {"messages": messages}
     callable_now = bool(request.tools) and request.tool_choice != "none"
     if request.tools and (callable_now or (profile.tools_on_last_turn and profile.tool_choice)):
@@ -87,6 +86,4 @@ def _plain_tools(tools: bytes) -> list[Json]:
 
 def _without_own_format(node: Json) -> Json:
     """Remove a `format` of GAZE's own, because strict servers refuse one that they do not know."""
-    if node.get("format") in _OWN_FORMATS:
-        del node["format"]
-    return node
+    return without(node, "format") if node.get("format") in _OWN_FORMATS else node

@@ -1,8 +1,8 @@
 """This is Anthropic's Messages API."""
 
-from gaze.core.util.values import Json
+from gaze.core.util.values import Json, without
 from gaze.models.http.dialects import common
-from gaze.models.http.dialects.common import Asked, given, without
+from gaze.models.http.dialects.common import Asked, given
 from gaze.models.http.replies import NATIVE_PARTS, object_in, objects_in, text_in, value_at
 from gaze.models.messages import DROPPED, parts_of, text_part
 from gaze.models.profiles import Profile

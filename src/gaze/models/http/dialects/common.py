@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from gaze.core.errors import InputError
@@ -14,15 +15,9 @@ from gaze.models.messages import text_of
 
 SYSTEM_ROLES = ("system", "developer")
 FIELDS = read_data(__file__, "fields.toml")
-
-_BUDGETS = {
-    "minimal": 512,
-    "low": 1024,
-    "medium": 4096,
-    "high": 16384,
-    "xhigh": 24576,
-    "max": 24576,
-}
+_BUDGETS: dict[str, int] = FIELDS["thinking_budgets"]
+_object_in_text = lru_cache(maxsize=4096)(whole_object)
+"""Each request repeats the arguments of all the earlier calls, so they are parsed only once."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ def base64_in(url: str) -> tuple[str, str] | None:
 
 def arguments_of(call: Json) -> Json:
     arguments = call["function"].get("arguments") or {}
-    return (whole_object(arguments) or {}) if isinstance(arguments, str) else dict(arguments)
+    return (_object_in_text(arguments) or {}) if isinstance(arguments, str) else dict(arguments)
 
 
 def parts_to_resend(
@@ -98,10 +93,6 @@ def parts_to_resend(
         elif calls:
             parts.append(fill(part, calls.pop(0)))
     return parts + [fill({}, call) for call in calls]
-
-
-def without(part: Json, name: str) -> Json:
-    return {key: value for key, value in part.items() if key != name}
 
 
 def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:

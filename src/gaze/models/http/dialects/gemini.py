@@ -2,10 +2,10 @@
 
 from urllib.parse import quote
 
-from gaze.core.util.values import Json
+from gaze.core.util.values import Json, without
 from gaze.models.envelope import new_call_id
 from gaze.models.http.dialects import common
-from gaze.models.http.dialects.common import Asked, given, without
+from gaze.models.http.dialects.common import Asked, given
 from gaze.models.http.replies import NATIVE_PARTS, objects_in, text_in, value_at
 from gaze.models.messages import parts_of, text_of
 from gaze.models.profiles import Profile

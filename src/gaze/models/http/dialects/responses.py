@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Iterator
 
-from gaze.core.util.values import Json, dumps
+from gaze.core.util.values import Json, dumps, without
 from gaze.models.http.dialects import common
-from gaze.models.http.dialects.common import Asked, without
+from gaze.models.http.dialects.common import Asked
 from gaze.models.http.replies import NATIVE_PARTS, objects_in, text_in, value_at
 from gaze.models.messages import parts_of, text_of
 from gaze.models.profiles import Profile
