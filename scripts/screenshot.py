@@ -16,20 +16,13 @@ SCAN = Path(str(files("pydicom") / "data/test_files/J2K_pixelrep_mismatch.dcm"))
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 CALLS = [
-    ("The skull base is saturated. A bone window first.", "window_level", {"preset": "ct_bone"}),
+    ("The skull base is saturated. A bone window first.", "look", {"window": "bone"}),
     (
-        "Now the soft tissue of the posterior fossa.",
-        "window_level",
-        {"preset": "ct_posterior_fossa"},
+        "Now the posterior fossa. I will enlarge the brainstem and the cerebellum in a narrow "
+        "window, and look for the fourth ventricle in the midline.",
+        "look",
+        {"box": [130, 190, 370, 430], "window": "posterior_fossa"},
     ),
-    (
-        "The brainstem and the cerebellum take up a small part of the picture. I will enlarge "
-        "them from the source, keeping this window, and then look for the fourth ventricle in "
-        "the midline.",
-        "crop",
-        {"box": [130, 190, 370, 430]},
-    ),
-    ("Smoothing will make its edges easier to follow.", "denoise", {"sigma": 1.5}),
     ("Its width, side to side.", "measure", {"point1": [0.40, 0.57], "point2": [0.62, 0.57]}),
 ]
 ANSWER = {
@@ -64,15 +57,15 @@ class Script:
 
 
 def main() -> None:
-    task = {"system": default_task.SYSTEM, "user": default_task.PROMPT}
+    task = {"system": default_task.SYSTEM, "user": default_task.PROMPT, "toolset": "viewer"}
     result = gaze.analyze_sync(
         SCAN, **task, schema=default_task.SCHEMA, model="scripted", adapter=Script()
     )
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         report = gaze.write_report(result.trace, out=Path(folder, "episode.html"))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page(viewport={"width": 1440, "height": 1180})
-        page.goto(f"{report.as_uri()}#step-4")
+        page = browser.new_page(viewport={"width": 1440, "height": 1130})
+        page.goto(f"{report.as_uri()}#step-3")
         page.screenshot(path=PICTURE)
     print(f"{PICTURE}: {PICTURE.stat().st_size / 1000:.0f} kB")
 

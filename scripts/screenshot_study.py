@@ -1,4 +1,4 @@
-"""Make the README's picture of a study's page: a scripted episode on a made-up BraTS folder."""
+"""Make the picture in docs/studies.md: a scripted episode on a made-up BraTS folder."""
 
 import json
 import shutil
