@@ -21,9 +21,8 @@ import gaze
 from gaze.datasets.own import OwnCases
 from gaze.runs.arms import ARMS
 from gaze.runs.plan import make_plan
-from gaze.runs.workers.messages import Configure, Done, RunCase, WorkerLostError
 from gaze.runs.workers.pool import Pool
-from gaze.runs.workers.worker import Worker
+from gaze.runs.workers.worker import Configure, Done, RunCase, Worker, WorkerLostError
 
 
 def evaluate(server, cases, out, **options):

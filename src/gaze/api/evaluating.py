@@ -30,12 +30,11 @@ from gaze.pages.sheet import Sheet
 from gaze.runs.budget import Caps
 from gaze.runs.custom_task import CustomTask
 from gaze.runs.dry_run import describe_grid, describe_run
-from gaze.runs.evaluating import check_keys, run_plan
 from gaze.runs.grid import Axis, Cell, grid_of, spent_beside
 from gaze.runs.judge import Judge
 from gaze.runs.own_metrics import GivenMetrics, load_metrics, try_out
 from gaze.runs.plan import Plan, make_plan
-from gaze.runs.runner import Progress
+from gaze.runs.runner import Progress, check_keys, run_plan
 from gaze.runs.scoring import Scoring
 from gaze.runs.selection import check_images, note_on_sample, select, with_series
 from gaze.runs.workers.placement import Placement

@@ -5,11 +5,9 @@ just before the bytes are sent, because a slow handshake or a busy event loop wo
 bunch requests that started evenly.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from gaze.core.config import SearchConfig
@@ -18,9 +16,6 @@ from gaze.core.util.pace import pace_of
 from gaze.core.util.values import shorten
 from gaze.literature.hits import BadReplyError, SearchError
 from gaze.literature.text import plain
-
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
 
 T = TypeVar("T")
 
@@ -51,29 +46,17 @@ class SearchClient:
         max_bytes: int = MAX_REPLY_BYTES,
     ) -> T:
         """Return the parsed reply, asking again if `parse` refuses it with a `ValueError`."""
-        from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
-
         if self._offline:
             raise SearchError("This search is unavailable: it is offline, and not in the cache.")
-
-        async def attempt() -> T:
-            body = await self._download(url, query, max_bytes)
+        retries, backoff = self._config.max_retries, self._config.rate_limit_delay_seconds
+        while True:
             try:
-                return await asyncio.to_thread(parse, body)
-            except ValueError as error:
-                cause = error if isinstance(error, BadReplyError) else "it is not valid JSON"
-                raise _TransientError(f"its reply is unusable ({cause})") from None
-
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(_TransientError),
-            stop=stop_after_attempt(self._config.max_retries + 1),
-            wait=self._backoff,
-            reraise=True,
-        )
-        try:
-            return await retrying(attempt)
-        except _TransientError as error:
-            raise self._outage(str(error)) from None
+                return await _parsed(parse, await self._download(url, query, max_bytes))
+            except _TransientError as error:
+                if not retries:
+                    raise self._outage(str(error)) from None
+                await asyncio.sleep(min(max(error.retry_after, backoff), _LONGEST_WAIT))
+            retries, backoff = retries - 1, 2 * backoff
 
     async def aclose(self) -> None:
         await self._sessions.aclose()
@@ -103,12 +86,14 @@ class SearchClient:
     async def _wait_to_send(self, *_request: object) -> None:
         await pace_of("send", self._host).wait(self._gap * _SEND_MARGIN)
 
-    def _backoff(self, state: RetryCallState) -> float:
-        error = state.outcome.exception() if state.outcome else None
-        asked = error.retry_after if isinstance(error, _TransientError) else 0
-        doubled = self._config.rate_limit_delay_seconds * 2.0 ** min(state.attempt_number - 1, 16)
-        return min(max(asked, doubled), _LONGEST_WAIT)
-
     def _outage(self, cause: str) -> SearchError:
         cause = cause.replace(self._key, "[key]") if self._key else cause
         return SearchError(f"{self._name} is unavailable: {shorten(plain(cause), 200)}.")
+
+
+async def _parsed(parse: Callable[[bytes], T], body: bytes) -> T:
+    try:
+        return await asyncio.to_thread(parse, body)
+    except ValueError as error:
+        cause = error if isinstance(error, BadReplyError) else "it is not valid JSON"
+        raise _TransientError(f"its reply is unusable ({cause})") from None

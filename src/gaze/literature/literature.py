@@ -4,7 +4,6 @@ Replies are cached before the leak guard sees them, so cases with different excl
 """
 
 import asyncio
-import copy
 import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -52,7 +51,9 @@ class Literature:
 
     def excluding(self, ids: Iterable[str]) -> Self:
         """Return a copy that also withholds these PMIDs, DOIs, URLs and sites."""
-        guarded = copy.copy(self)
+        # `copy.copy` goes through `__reduce__`, which would give the copy a cache of its own.
+        guarded = object.__new__(type(self))
+        vars(guarded).update(vars(self))
         guarded._guard = self._guard.excluding([ids] if isinstance(ids, str | int) else ids)
         return guarded
 
@@ -110,12 +111,6 @@ class Literature:
 
     async def __aexit__(self, *_exception: object) -> None:
         await self.aclose()
-
-    def __copy__(self) -> Self:
-        # The default goes through `__reduce__`, which would give the copy a cache of its own.
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Locks and connections cannot go to a worker process, which makes its own.

@@ -13,7 +13,7 @@ from gaze.core.util.values import Json
 from gaze.datasets.base import Benchmark
 from gaze.datasets.ids import id_among
 from gaze.datasets.own import OwnCases
-from gaze.runs.attempts import JUDGE_TRACES, RETRIED
+from gaze.runs.budget import JUDGE_TRACES, RETRIED
 from gaze.runs.derived import copy_parts, drafting
 from gaze.runs.judge import VERDICTS
 from gaze.runs.rows import scores_of

@@ -17,7 +17,7 @@ import filelock
 from gaze.core.errors import InputError
 from gaze.core.util.atomic_write import DRAFT_NAME, replacing
 from gaze.core.util.values import Json, dumps, json_text, loads, shorten
-from gaze.runs.attempts import RETRIED, keep_attempt
+from gaze.runs.budget import RETRIED, keep_attempt
 from gaze.runs.run import MASKS, MATCHING, Origin, Run, SettingsFile
 from gaze.scoring.case import Case
 from gaze.scoring.match_options import STRICT, MatchOptions
@@ -95,9 +95,7 @@ class RunFolder:
         wanted["tool_definitions"] = {n: wanted["tool_definitions"][n] for n in wanted["tools"]}
         changes = differences(old.settings, wanted)
         if (changes or old.setup_sha256 != new.setup_sha256) and not run.has_results():
-            return (
-                False  # It never got an answer, perhaps through a misspelt model, so start again.
-            )
+            return False  # It got no answer, perhaps through a misspelt model, so start again.
         reworded = old.settings.get("edition") != new.settings["edition"]
         # No flag brings back the prompts of another release, so that is said in its own words.
         outdated = reworded and changes == ["the prompts differ"]

@@ -18,7 +18,7 @@ from gaze.core.util.importing import names_in
 from gaze.core.util.values import Json, dumps
 from gaze.models.names import DefaultName
 from gaze.runs.arms import choose_arm
-from gaze.runs.attempts import spending
+from gaze.runs.budget import spending
 from gaze.runs.folder import RunFolder
 from gaze.specialists.consultant import Consultant, SpecialistLike, load_specialist
 from gaze.viewer.tools.catalogue import ToolLike, as_list, started

@@ -1,6 +1,7 @@
-"""A plan joins a benchmark and a harness. It can run any case, here or in a worker."""
+"""A plan joins a benchmark and a harness. It checks each case's task, and can run any case."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,16 +18,27 @@ from gaze.agent.trace import Recorder, Sink
 from gaze.agent.trace.events import CaseName, Failed, Outcome, Start
 from gaze.core.errors import AgenticProcessingError, FatalAPIError, InputError, ModelSetupError
 from gaze.core.schema.answer_format import answer_format
+from gaze.core.schema.walk import expand
 from gaze.core.types import Cause
-from gaze.core.util.values import Json, dumps
+from gaze.core.util.values import Json, dumps, json_text, shorten
 from gaze.datasets.base import Benchmark, CaseTask
 from gaze.datasets.truth import images_of
 from gaze.runs import specialist_only
 from gaze.runs.custom_task import CustomTask, variables_of
-from gaze.runs.scored_fields import check_scored_fields, truths_of
 from gaze.scoring.case import Case
 from gaze.viewer.inputs import ImageInput, blanked, load_images
 from gaze.viewer.tools.catalogue import as_names
+
+_READ_FROM = {
+    "diagnosis": ("diagnoses", "diagnosis", "probabilities", "text"),
+    "present": ("probabilities", "diagnoses", "diagnosis"),
+    "answer": ("answer", "text"),
+    "caption": ("caption", "text"),
+    "report": ("report", "impression", "text"),
+}
+"""The fields of an answer that `prediction_of` reads for each kind of truth."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,9 +65,9 @@ class Plan:
             digest.update(dumps([task.system, task.user, schema, tools]))
             digest.update(dumps(variables_of(case)) if self.custom.processor else b"")
             names.update(tools)
-            if (kind := dumps([schema, truths_of(case)])) not in checked:
+            if (kind := dumps([schema, _truths_of(case)])) not in checked:
                 checked.add(kind)
-                check_scored_fields(self.benchmark, case, task.schema, warned)
+                _check_scored_fields(self.benchmark, case, task.schema, warned)
         catalogue.check_disabled(self.harness.setup.disabled_tools, names)
         if self.custom.processor:  # Its prompts need the images, so one case stands for all.
             first, setup = self._assignment(cases[0], 0), self.harness.setup
@@ -149,3 +161,37 @@ def record_failure(case: Case, repeat: int, cause: Cause, error: str, to: Path |
     failure = Failed(cause=cause, error=error)
     Recorder(Start(case=CaseName(case.id, repeat)), to).finish(failure)
     return failure
+
+
+def _truths_of(case: Case) -> list[str]:
+    """Return the kinds of truth that a case has."""
+    truths = [name for name in _READ_FROM if getattr(case, name)]
+    needs_boxes = case.boxes is not None or case.mask or case.response or case.new_only
+    return [*truths, "boxes"] if needs_boxes else truths
+
+
+def _check_scored_fields(
+    benchmark: Benchmark, case: Case, schema: object, warned: set[str]
+) -> None:
+    """Refuse a schema that leaves nothing to score, and warn once of one that leaves out a part."""
+    if (form := answer_format(schema)) is None:
+        return
+    nodes = expand(form["schema"], form["schema"])
+    fields = dict.fromkeys(name for node in nodes for name in node.get("properties", ()))
+    asked = {
+        repr(names[0]): any(name in fields for name in names)
+        for truth, names in _READ_FROM.items()
+        if truth in _truths_of(case)
+    }
+    if "boxes" in _truths_of(case):
+        asked['an array marked "format": "box"'] = '"format":"box"' in json_text(form["schema"])
+    if not fields or all(asked.values()):  # A schema that names no field leaves them to the prompt.
+        return
+    lacks = " and ".join(name for name, found in asked.items() if not found)
+    has = shorten(", ".join(fields), 200)
+    fault = f"is scored on {lacks}, but its task's schema has only: {has}."
+    if not any(asked.values()) and type(benchmark).score is Benchmark.score:
+        raise InputError(f"Case {case.id} {fault} Rename the field, or define `score`.")
+    if fault not in warned:
+        warned.add(fault)
+        _log.warning("Case %s %s Those metrics will mean nothing.", case.id, fault)

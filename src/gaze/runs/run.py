@@ -22,7 +22,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, NoReturn, TypeVar
 
@@ -39,7 +39,7 @@ from gaze.core.util.values import Json, dumps
 from gaze.datasets import restore_benchmark
 from gaze.datasets.base import Benchmark
 from gaze.datasets.truth import StudyTruth
-from gaze.runs.attempts import spending, spent_in_all, usage_in
+from gaze.runs.budget import spending, spent_in_all, usage_in
 from gaze.runs.episodes import StoredEpisode
 from gaze.runs.migration import upgraded_result
 from gaze.runs.rows import NOT_RUN, ResultLine, row_of, scored
@@ -135,14 +135,24 @@ class Run:
 
     def episodes(self, limit: int | None = None) -> list[StoredEpisode]:
         """Return the episodes as last scored or, in an interrupted run, as far as they went."""
-        rows = self.rows if limit is None else self._rows(limit)
+        rows = self.rows[:limit]
         if not self.has_traces:
             return [StoredEpisode(row, None) for row in rows]
         return [StoredEpisode(row, self.trace_path(row.case.id, row.repeat)) for row in rows]
 
     @cached_property
     def rows(self) -> list[Row]:
-        return self._rows(None)
+        """Read the results. Every episode must have its line, so that no failure is left out."""
+        if not (file := self.path / "results.jsonl").exists():
+            return self.rows_from_traces(self.benchmark())
+        rows = []
+        for number, (job, values) in enumerate(zip_longest(self._jobs(), self.results()), 1):
+            line = values and ResultLine.parse(values, f"Line {number} of {file}")
+            if not (job and line and (job[0].id, job[1]) == (line.id, line.repeat)):
+                advice = "`gaze score` writes it again."
+                raise InputError(f"Line {number} of {file} does not match the cases. {advice}")
+            rows.append(replace(line.row(job[0]), matching=self.matching))
+        return rows
 
     @cached_property
     def summary(self) -> Json:
@@ -161,8 +171,8 @@ class Run:
             )
         return found
 
-    def rows_from_traces(self, benchmark: Benchmark, limit: int | None = None) -> list[Row]:
-        return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs(limit)]
+    def rows_from_traces(self, benchmark: Benchmark) -> list[Row]:
+        return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs()]
 
     def row_from_trace(self, case: Case, repeat: int) -> Row:
         """Make an episode's row from its trace or, in a run without traces, its prediction."""
@@ -208,9 +218,9 @@ class Run:
         ends = map(read_ends, (self.path / "traces").glob("*.jsonl"))
         return any(each and _is_finished(each[1]) for each in ends)
 
-    def results(self, limit: int | None = None) -> Iterator[Json]:
+    def results(self) -> Iterator[Json]:
         """Yield the lines of `results.jsonl` in today's form."""
-        for number, line in enumerate(islice(self.lines("results.jsonl"), limit), 1):
+        for number, line in enumerate(self.lines("results.jsonl"), 1):
             where = f"Line {number} of {self.path / 'results.jsonl'}"
             yield upgraded_result(line, where, partial(self._traced_findings, line))
 
@@ -233,23 +243,10 @@ class Run:
         lines = (ResultLine.parse(values, str(file)) for values in self.lines(PREDICTIONS))
         return {(line.id, line.repeat): line for line in lines}
 
-    def _jobs(self, limit: int | None) -> Iterator[tuple[Case, int]]:
+    def _jobs(self) -> Iterator[tuple[Case, int]]:
         """Yield each case with each repeat, in the order of the results."""
-        cases, repeats = list(islice(self.cases(), limit)), range(self.settings.repeats)
-        return islice(((case, repeat) for repeat in repeats for case in cases), limit)
-
-    def _rows(self, limit: int | None) -> list[Row]:
-        """Read the results. Every episode must have its line, so that no failure is left out."""
-        if not (file := self.path / "results.jsonl").exists():
-            return self.rows_from_traces(self.benchmark(), limit)
-        rows, pairs = [], zip_longest(self._jobs(limit), self.results(limit))
-        for number, (job, values) in enumerate(pairs, 1):
-            line = values and ResultLine.parse(values, f"Line {number} of {file}")
-            if not (job and line and (job[0].id, job[1]) == (line.id, line.repeat)):
-                advice = "`gaze score` writes it again."
-                raise InputError(f"Line {number} of {file} does not match the cases. {advice}")
-            rows.append(replace(line.row(job[0]), matching=self.matching))
-        return rows
+        cases = list(self.cases())
+        return ((case, repeat) for repeat in range(self.settings.repeats) for case in cases)
 
     def _traced_findings(self, line: Json) -> Sequence[Finding]:
         match self.ends(line["id"], line.get("repeat", 0)):

@@ -1,29 +1,45 @@
-"""Work through a run's unfinished episodes."""
+"""Run a plan's cases into a folder, or those that an earlier run there left unfinished."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from tempfile import TemporaryDirectory
 
+from gaze.agent.processor import harness_of
 from gaze.agent.trace.events import Failed, Outcome
 from gaze.core.errors import FatalAPIError
 from gaze.core.types import Cause, Usage
 from gaze.core.util.grouping import grouped
-from gaze.runs.attempts import RETRIED, earlier_attempts, keep_attempt, usage_in, usage_under
-from gaze.runs.budget import Budget, Caps
-from gaze.runs.run import Run
+from gaze.core.util.values import Json
+from gaze.runs.budget import (
+    JUDGE_TRACES,
+    RETRIED,
+    Budget,
+    Caps,
+    earlier_attempts,
+    keep_attempt,
+    usage_in,
+    usage_under,
+)
+from gaze.runs.folder import RunFolder
+from gaze.runs.judge import Judge
+from gaze.runs.observations import sampling_warnings
+from gaze.runs.plan import Plan
+from gaze.runs.run import Run, SettingsFile
+from gaze.runs.scoring import Scoring, score_run
+from gaze.runs.selection import fingerprint, image_hashes
+from gaze.runs.studies import store_truths
+from gaze.runs.workers.placement import Executor, Placement
 from gaze.scoring.case import Case
 
+_MADE_FROM_TRACES = ("summary.json", "results.jsonl", "report.html")
 FAILURES_IN_A_ROW = 5
 
-
-class Executor(Protocol):
-    """An executor runs cases in this process, in other processes or on a cluster."""
-
-    async def run(self, case: Case, repeat: int, path: Path, /) -> Outcome:
-        """Run a case and return its outcome, once its trace has been written to `path`."""
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -40,6 +56,63 @@ class Progress:
         self.done += 1
         self.failed += isinstance(outcome, Failed)
         self.usage += outcome.usage
+
+
+def check_keys(plans: Sequence[Plan], judge: Judge | None) -> None:
+    judges = [harness_of(judge.grader())] if judge else []
+    for harness in [plan.harness for plan in plans] + judges:
+        if harness.model is not None:
+            harness.model.check_key()
+
+
+async def run_plan(
+    plan: Plan,
+    cases: list[Case],
+    repeats: int,
+    folder: RunFolder,
+    placement: Placement,
+    caps: Caps,
+    scoring: Scoring,
+    on_progress: Callable[[Progress], object] | None,
+) -> Json:
+    """Run or resume a plan, and return its summary. `cases` is emptied, to free its memory."""
+    with TemporaryDirectory() as draft, ExitStack() as held:
+        settings, hashes = await asyncio.to_thread(prepare, plan, cases, repeats, Path(draft))
+        held.enter_context(folder.locked())
+        folder.claim(settings, cases, hashes, Path(draft))
+        run = folder.match_by(scoring.matching)
+        jobs, progress = _unfinished(run, cases, repeats)
+        for warning in sampling_warnings(settings.settings) if jobs else ():
+            _log.warning(warning)
+        async with placement.executor(plan, len(jobs)) as (executor, in_flight):
+            for stale in _MADE_FROM_TRACES if jobs else ():
+                (folder.path / stale).unlink(missing_ok=True)
+            report = on_progress or (lambda _: None)
+            left = caps.after(usage_under(run.path / JUDGE_TRACES))
+            await _run_jobs(jobs, executor, run, progress, in_flight, left, report)
+        del cases[:], jobs, hashes
+        return await score_run(run, scoring, progress.stopped, caps)
+
+
+def prepare(
+    plan: Plan, cases: list[Case], repeats: int, draft: Path
+) -> tuple[SettingsFile, dict[str, str]]:
+    """Return the settings and the images' hashes, which must be the same for a run to resume.
+
+    `cases` gain their lesions in place, and their truth is written to the folder `draft`.
+    """
+    setup = plan.harness.setup
+    cases[:] = store_truths(cases, setup.image, draft)
+    settings = {
+        "cases": len(cases),
+        "cases_sha256": fingerprint(cases),
+        "task_prompts_sha256": plan.check_tasks(cases),
+        **plan.custom.to_json(),
+        **setup.to_json(),
+        "repeats": repeats,
+    }
+    stored = replace(SettingsFile.of(plan.benchmark, settings), setup_sha256=setup.digest)
+    return stored, image_hashes(cases)
 
 
 class _Outage:
@@ -78,7 +151,7 @@ class _Outage:
             self._failures.clear()
 
 
-def unfinished(
+def _unfinished(
     run: Run, cases: Sequence[Case], repeats: int
 ) -> tuple[list[tuple[Case, int]], Progress]:
     """Return the episodes that are still to run, and the progress that the others make up.
@@ -101,7 +174,7 @@ def unfinished(
     return [job[1:] for job in sorted(jobs, key=lambda job: job[0])], progress
 
 
-async def run_jobs(
+async def _run_jobs(
     jobs: Sequence[tuple[Case, int]],
     executor: Executor,
     run: Run,

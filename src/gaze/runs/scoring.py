@@ -10,8 +10,7 @@ from gaze.core.util.files import read_json_object
 from gaze.core.util.values import Json
 from gaze.datasets.base import Benchmark
 from gaze.datasets.synonyms import with_own_synonyms
-from gaze.runs.attempts import spending, spent_in_all
-from gaze.runs.budget import Caps
+from gaze.runs.budget import Caps, spending, spent_in_all
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import VERDICTS, Judge, questions_of
 from gaze.runs.observations import observations

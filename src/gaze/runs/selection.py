@@ -13,6 +13,7 @@ from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.core.util.values import dumps
 from gaze.datasets.layouts.listing import examples
+from gaze.datasets.tables import listing
 from gaze.scans.choosing import WantedSeries, chosen_part, none_fits, wanted_series
 from gaze.scans.identity import Identity, check_identities, check_names
 from gaze.scans.readers import read_path
@@ -21,8 +22,6 @@ from gaze.scans.readers.dicom_studies import check_one_patient
 from gaze.scans.readers.parts import Part
 from gaze.scoring.case import Case
 from gaze.scoring.metrics import normalise_diagnosis
-
-_MOST_LISTED = 20
 
 
 def select(loaded: Iterable[Case], max_samples: int | None = None, seed: int = 0) -> list[Case]:
@@ -89,10 +88,7 @@ def check_images(cases: Sequence[Case], config: ImageProcessingConfig, decode: b
         except (InputError, OSError) as error:
             problems.append(f"case {case.id}: {error}")
     if problems:
-        more = [f"and {len(problems) - _MOST_LISTED} more"] if len(problems) > _MOST_LISTED else []
-        raise InputError(
-            "\n  ".join(["Some images cannot be read:", *problems[:_MOST_LISTED], *more])
-        )
+        raise InputError(listing(f"Cannot read the images of {len(problems):,} case", problems))
 
 
 def _identities_at(image: str, config: ImageProcessingConfig, decode: bool) -> set[Identity]:

@@ -1,60 +1,53 @@
 """Run workers as the actors of a Ray cluster."""
 
-from __future__ import annotations
-
 import logging
 import os
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from gaze.core.errors import InputError, import_extra
 from gaze.core.util.values import shorten
-from gaze.runs.workers.messages import WorkerLostError, WorkerMessage
-from gaze.runs.workers.worker import Worker
+from gaze.runs.workers.worker import Worker, WorkerLostError, WorkerMessage
 
 
-class Cluster:
-    """A connection to a running cluster. One that the caller has made already is left open."""
-
-    def __init__(self, address: str, gpus_per_worker: float) -> None:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        self._address, self._gpus = address, gpus_per_worker
-        self._ray = import_extra("ray", "ray")
-        self._borrowed = self._ray.is_initialized()
-
-    def __enter__(self) -> Self:
-        if not self._borrowed:
+@contextmanager
+def joined(address: str) -> Iterator[Any]:
+    """Yield Ray, connected to a running cluster. A connection that the caller made is left open."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    ray = import_extra("ray", "ray")
+    with ExitStack() as connection:
+        if not ray.is_initialized():
             try:
-                _check_reachable(self._address)
-                self._ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
+                _check_reachable(address)
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except (OSError, ValueError, RuntimeError) as error:
-                raise InputError(f"Cannot join Ray at {self._address}: {error}") from None
-        return self
+                raise InputError(f"Cannot join Ray at {address}: {error}") from None
+            connection.callback(ray.shutdown)
+        yield ray
 
-    def __exit__(self, *_exception: object) -> None:
-        if not self._borrowed:
-            self._ray.shutdown()
 
-    def capacity(self) -> int:
-        """Return how many workers fit, each with a CPU and its GPUs on one machine."""
-        machines = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        needs = {"CPU": 1.0} | ({"GPU": self._gpus} if self._gpus else {})
-        fit = sum(min(int(has.get(kind, 0) / n) for kind, n in needs.items()) for has in machines)
-        if not fit:
-            wanted = " and ".join(f"{count:g} {kind}" for kind, count in needs.items())
-            raise InputError(f"No machine of the Ray cluster has {wanted} for a worker.")
-        return fit
-
-    async def connect(self) -> ActorLink:
-        options = {"num_cpus": 1, "num_gpus": self._gpus, "scheduling_strategy": "SPREAD"}
-        return ActorLink(self._ray, self._ray.remote(**options)(Worker).remote())
+def capacity_of(ray: Any, gpus: float) -> int:
+    """Return how many workers fit, each with a CPU and its GPUs on one machine."""
+    machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    needs = {"CPU": 1.0} | ({"GPU": gpus} if gpus else {})
+    fit = sum(min(int(has.get(kind, 0) / n) for kind, n in needs.items()) for has in machines)
+    if not fit:
+        wanted = " and ".join(f"{count:g} {kind}" for kind, count in needs.items())
+        raise InputError(f"No machine of the Ray cluster has {wanted} for a worker.")
+    return fit
 
 
 class ActorLink:
     def __init__(self, ray: Any, actor: Any) -> None:
         self._ray, self._actor = ray, actor
+
+    @classmethod
+    async def open(cls, ray: Any, gpus: float) -> Self:
+        options = {"num_cpus": 1, "num_gpus": gpus, "scheduling_strategy": "SPREAD"}
+        return cls(ray, ray.remote(**options)(Worker).remote())
 
     def send(self, message: WorkerMessage) -> None:
         self._actor.put.remote(message)

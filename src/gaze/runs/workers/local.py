@@ -11,8 +11,7 @@ from typing import BinaryIO, Self
 
 import cloudpickle
 
-from gaze.runs.workers.messages import WorkerLostError, WorkerMessage
-from gaze.runs.workers.worker import Worker
+from gaze.runs.workers.worker import Worker, WorkerLostError, WorkerMessage
 
 _LENGTH_BYTES = 8
 

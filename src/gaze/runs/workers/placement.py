@@ -4,15 +4,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 from gaze.core.errors import InputError
 from gaze.runs.plan import Plan
-from gaze.runs.runner import Executor
-from gaze.runs.workers.cluster import Cluster
+from gaze.runs.workers.cluster import ActorLink, capacity_of, joined
 from gaze.runs.workers.local import ProcessLink
-from gaze.runs.workers.messages import Link
 from gaze.runs.workers.pool import Pool
+from gaze.runs.workers.worker import Link
 
+Executor: TypeAlias = Plan | Pool
+"""Its `run` runs a case, here or in a worker, and returns the outcome once the trace is written."""
 IN_FLIGHT = 8
 """Each process runs this many episodes at once, unless `concurrency` is given."""
 MAX_WORKERS = 1024
@@ -45,8 +47,9 @@ class Placement:
             size = min(self.workers or MAX_WORKERS, self.concurrency or jobs, jobs)
             connect: Callable[[], Awaitable[Link]] = partial(ProcessLink.open, size)
             if self.ray is not None:
-                cluster = stack.enter_context(Cluster(self.ray, self.gpus_per_worker))
-                connect, size = cluster.connect, min(size, cluster.capacity())
+                ray = stack.enter_context(joined(self.ray))
+                connect = partial(ActorLink.open, ray, self.gpus_per_worker)
+                size = min(size, capacity_of(ray, self.gpus_per_worker))
             concurrency = min(self.concurrency or IN_FLIGHT * size, jobs)
             pool = await stack.enter_async_context(aclosing(Pool(plan, connect, size, concurrency)))
             yield pool, concurrency

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
@@ -17,10 +17,17 @@ from gaze.agent.trace.recorder import FileSink, Sink
 from gaze.core.errors import InputError
 from gaze.core.types import Cause
 from gaze.core.util.values import loads
-from gaze.runs.attempts import keep_attempt
+from gaze.runs.budget import keep_attempt
 from gaze.runs.plan import Plan, record_failure
-from gaze.runs.workers.messages import Configure, Done, Line, Link, RunCase, Search, WorkerLostError
-from gaze.runs.workers.worker import RemoteLiterature
+from gaze.runs.workers.worker import (
+    Configure,
+    Done,
+    Line,
+    Link,
+    RunCase,
+    Search,
+    WorkerLostError,
+)
 from gaze.scoring.case import Case
 
 _TRIES = 3
@@ -49,7 +56,8 @@ class Pool:
     ) -> None:
         harness = plan.harness
         self._listener, self._literature = harness.on_event, harness.literature
-        remote = replace(harness, literature=RemoteLiterature(harness.setup.search), on_event=None)
+        # The driver keeps these two, and each worker makes itself a stand-in for the literature.
+        remote = replace(harness, literature=cast("Any", None), on_event=None)
         try:
             pickled = cloudpickle.dumps(replace(plan, harness=remote))
         except Exception as error:  # A user's object may raise anything as it is pickled.

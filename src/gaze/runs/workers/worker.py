@@ -1,21 +1,92 @@
 """A worker runs the cases that the driver sends, and sends back the lines of their traces."""
 
+from __future__ import annotations
+
 import asyncio
-import copy
 import os
 import pickle
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeAlias
 
+from gaze.agent.trace.events import Outcome
 from gaze.core.config import SearchConfig
 from gaze.core.errors import GazeError
 from gaze.core.util.process import configure_process
 from gaze.literature import Literature
 from gaze.runs.plan import Plan
-from gaze.runs.workers.messages import Configure, Done, Line, RunCase, Search, WorkerMessage
+from gaze.scoring.case import Case
+
+
+@dataclass(frozen=True)
+class Configure:
+    """The driver's first message. The plan is pickled apart, as it may need `folder` to load."""
+
+    plan: bytes
+    folder: str
+    variables: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RunCase:
+    job: int
+    case: Case
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Line:
+    """The next line of a job's trace."""
+
+    job: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Search:
+    """A worker's call to a method of the driver's `Literature`."""
+
+    job: int
+    excluding: tuple[str, ...]
+    method: str
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Done:
+    """The end of a `RunCase` or a `Search`, or of `Configure`, which is job 0."""
+
+    job: int
+    value: Any = None
+    error: BaseException | None = None
+
+    @classmethod
+    def raising(cls, job: int, error: BaseException) -> Done:
+        try:
+            return cls(job, error=pickle.loads(pickle.dumps(error)))
+        except Exception:  # A user's exception may not survive pickling.
+            return cls(job, error=GazeError(f"{type(error).__name__}: {error}"))
+
+
+WorkerMessage: TypeAlias = Configure | RunCase | Line | Search | Done
+
+
+class WorkerLostError(GazeError):
+    """A worker's process or machine has gone."""
+
+
+class Link(Protocol):
+    """The driver's end of a connection to one worker."""
+
+    def send(self, message: WorkerMessage) -> None: ...
+
+    async def receive(self) -> list[WorkerMessage]:
+        """Return the worker's next messages in order, or raise `WorkerLostError` if it is gone."""
+
+    async def aclose(self) -> None:
+        """End the worker."""
 
 
 class Worker:
@@ -61,11 +132,10 @@ class Worker:
         literature = RemoteLiterature(plan.harness.setup.search, self._ask)
         self._plan = replace(plan, harness=replace(plan.harness, literature=literature))
 
-    async def _run(self, run: RunCase) -> Any:
-        def send(line: bytes) -> None:
-            self._outbox.put_nowait(Line(run.job, line))
-
-        return await self._plan.run(run.case, run.repeat, send)
+    async def _run(self, run: RunCase) -> Outcome:
+        return await self._plan.run(
+            run.case, run.repeat, lambda line: self._outbox.put_nowait(Line(run.job, line))
+        )
 
     async def _ask(self, excluding: tuple[str, ...], method: str, *arguments: Any) -> Any:
         job = next(self._numbers)
@@ -77,33 +147,29 @@ class Worker:
         return done.value
 
 
+@dataclass(eq=False)
 class RemoteLiterature(Literature):
     """A worker's stand-in for `Literature`, which asks the driver to make each search."""
 
-    def __init__(self, config: SearchConfig, ask: Any = None) -> None:
-        self.config, self._ask = config, ask
-        self._excluding: tuple[str, ...] = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteLiterature, (self.config,)
+    config: SearchConfig
+    ask: Callable[..., Awaitable[Any]]
+    excluded: tuple[str, ...] = ()
 
     def excluding(self, ids: Iterable[str]) -> Self:
-        guarded = copy.copy(self)
-        guarded._excluding = (*self._excluding, *ids)
-        return guarded
+        return replace(self, excluded=(*self.excluded, *ids))
 
     async def search_articles(
         self, query: str, search_type: Any = "general", limit: int = 5
     ) -> Any:
-        return await self._ask(self._excluding, "search_articles", query, search_type, limit)
+        return await self.ask(self.excluded, "search_articles", query, search_type, limit)
 
     async def search_images(
         self, query: str, modality: Any = "any", body_part: Any = "any", limit: int = 5
     ) -> Any:
-        return await self._ask(self._excluding, "search_images", query, modality, body_part, limit)
+        return await self.ask(self.excluded, "search_images", query, modality, body_part, limit)
 
     async def fetch_picture(self, hit: Any) -> Any:
-        return await self._ask(self._excluding, "fetch_picture", hit)
+        return await self.ask(self.excluded, "fetch_picture", hit)
 
     async def aclose(self) -> None:
         pass
