@@ -12,11 +12,11 @@ from .agent.prompts import load_prompt as load_prompt
 from .agent.prompts import load_template as load_template
 from .agent.result import AgenticResult as AgenticResult
 from .agent.trace import Trace as Trace
-from .api import batch as batch
-from .api import batch_sync as batch_sync
-from .api import evaluate as evaluate
-from .api import evaluate_sync as evaluate_sync
-from .api import score as score
+from .api.evaluating import batch as batch
+from .api.evaluating import batch_sync as batch_sync
+from .api.evaluating import evaluate as evaluate
+from .api.evaluating import evaluate_sync as evaluate_sync
+from .api.scoring import score as score
 from .core.config import AgenticConfig as AgenticConfig
 from .core.config import CacheConfig as CacheConfig
 from .core.config import GazeConfig as GazeConfig

@@ -25,7 +25,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Read each scan or study of a cohort on its own. No truth is needed."""
-    from gaze.api import batch_sync
+    from gaze.api.evaluating import batch_sync
 
     pacs = archive.pacs()
     given = {"dicomweb": pacs, "image_dir": image_dir, "task": task, "template": template}

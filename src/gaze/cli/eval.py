@@ -26,7 +26,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Run a model over a benchmark, and score it."""
-    from gaze.api import evaluate_sync
+    from gaze.api.evaluating import evaluate_sync
 
     start = partial(evaluate_sync, benchmark, out, **source.keywords(), **scoring.keywords())
     run_and_finish(partial(start, dicomweb=archive.pacs()), run, options, out, as_json, benchmark)

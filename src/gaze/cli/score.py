@@ -37,7 +37,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Score a run again, as it is, by vote or against new truth, or score others' predictions."""
-    from gaze.api import score
+    from gaze.api.scoring import score
     from gaze.cli.tables import finish_with
 
     summary = score(
