@@ -34,7 +34,7 @@ EDITS = {
         "[read(file, path, config)",
         "[__import__('dataclasses').replace(read(file, path, config), inverted=kind == 'tiff')",
     ),
-    "runs/judge.py": ("You grade replies", "You mark replies"),
+    "runs/judge.toml": ("You grade replies", "You mark replies"),
     "version.py": ('= "', '= "99.'),
 }
 
