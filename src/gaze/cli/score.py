@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,6 +41,8 @@ def command(
     from gaze.api.scoring import score
     from gaze.cli.tables import finish_with
 
+    # Scoring keeps many small objects and makes hardly any cycles, so it need seldom look for them.
+    gc.set_threshold(50_000)
     summary = score(
         scored,
         predictions=predictions,

@@ -50,7 +50,8 @@ def predicted_rows(
     for repeat in range(1 + max((repeat for _, repeat in given), default=0)):
         for case in cases:
             row = given.get((case.id, repeat)) or Row(case, None, {}, repeat, Cause.NO_PREDICTION)
-            rows.append(replace(row, case=case.on_image(row.case.size)))
+            sized = case.on_image(row.case.size)
+            rows.append(row if sized is row.case else replace(row, case=sized))
     return [scored(benchmark, row) for row in match_predictions(rows, run, into)]
 
 

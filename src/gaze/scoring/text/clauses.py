@@ -43,7 +43,7 @@ _LONGEST_CLAUSE = 60
 """A longer run of words is cut, so that the time to read a text grows only with its length."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Clause:
     link: str
     start: int

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
+from gaze.core.util.grouping import grouped
 from gaze.scoring.text import anatomy
 from gaze.scoring.text.clauses import Presence
 from gaze.scoring.text.concepts import NO_WORDS, Concept, Words, concept_of
 from gaze.scoring.text.negation import opposed_by_prefix
 from gaze.scoring.text.statements import Statement, read_statements
 from gaze.scoring.text.tables import phrases_in, read_table
-from gaze.scoring.text.word_classes import ATTRIBUTES, EMPTY_NOUNS, PARTS, VAGUE, as_nouns, is_size
+from gaze.scoring.text.word_classes import ATTRIBUTES, EMPTY_NOUNS, PARTS, VAGUE, as_noun, is_size
 from gaze.scoring.text.words import base_form, overlap_f1, stem, vocabulary
 
 _TABLE = read_table("findings")
@@ -38,22 +38,22 @@ class Difference(NamedTuple):
     contradicts: bool = False
 
 
-@dataclass(eq=False)
 class Finding:
-    """A finding holds all that one report says of one thing."""
+    """A finding holds all that one report says of one thing.
 
-    mentions: list[Statement]
-    concept: Concept
-    presence: Presence
+    Reports repeat each other, above all in what they deny. So equal findings share one object,
+    which `_finding` makes, and comparisons of two are remembered.
+    """
 
-    def __post_init__(self) -> None:
-        whole = Statement(self.concept, self.presence, (0, 0))
+    def __init__(self, concept: Concept, presence: Presence) -> None:
+        self.concept, self.presence = concept, presence
+        whole = Statement(concept, presence, (0, 0))
         self.site, self.side, self.size_mm = whole.site, whole.side, whole.size_mm
         self.severity, self.change = whole.severity, whole.change
         self.is_absent = self.presence == "absent"
         self.key = self.presence, self.concept.words, tuple(sorted(self.concept.details))
         words = self.concept.all_words | anatomy.enclosing(self.concept.sites)
-        self.words = words.union(*(as_nouns((word,)) for word in words))
+        self.words = words.union(*map(as_noun, words))
         """These are all that it implies, with "necrosis" for "necrotic" and "lung" for a lobe."""
         self.spelled = frozenset(base_form(n) for p, n in _SPELLED.items() if p <= self.words)
         self.heads = (self.concept.nouns - EMPTY_NOUNS - {"normal"}) | self.spelled
@@ -61,6 +61,7 @@ class Finding:
         is_old = self.change in ("stable", "better") or "chronic" in words
         is_listed = bool(self.heads) and any(map((self.words | self.heads).issuperset, _URGENT))
         self.is_urgent = self.presence == "present" and is_listed and not is_old
+        self.families = {n for n, each in enumerate(_FAMILIES) if not each.isdisjoint(self.heads)}
         self.weight = WEIGHT["urgent" if self.is_urgent else "named" if self.heads else "unnamed"]
 
     @cached_property
@@ -91,26 +92,30 @@ class Finding:
         presence = (
             other.presence if other.presence == "present" and other.qualities else self.presence
         )
-        self.mentions += other.mentions
-        return Finding(self.mentions, concept_of(self.concept.words, details), presence)
+        return _finding(concept_of(self.concept.words, details), presence)
 
-    def borne_out_by(self, other: Finding) -> float:
-        """Return how far another report's finding, of the same presence, also says this."""
-        alike = likeness(self, other)
-        if not self.is_remark:
-            # The other report may put a sign and its cause in one, as in "calcified granuloma".
-            agrees = 0 < alike < 1 or (alike == 1 and not other.heads <= self.heads)
-        elif self.key == other.key:
-            return 1.0
-        elif self.is_absent:
-            # "The heart is normal" and "no cardiomegaly" come to the same.
-            agrees = bool(alike) or _covers(self, other) or _covers(other, self)
-        else:
-            shared = (self.size_mm and other.size_mm) or (self.change and other.change)
-            agrees = bool(alike or (shared and not self.qualities))
-        found = (_places if self.is_absent else differences)(self, other) if agrees else ()
-        agrees = agrees and all(each.credit > _CREDIT["wrong"] for each in found)
-        return agrees * min(_CREDIT["related"], alike or 1)
+
+_finding = lru_cache(maxsize=1024)(Finding)
+
+
+@lru_cache(maxsize=4096)
+def borne_out(one: Finding, other: Finding) -> float:
+    """Return how far another report's finding, of the same presence, also says the first."""
+    alike = likeness(one, other)
+    if not one.is_remark:
+        # The other report may put a sign and its cause in one, as in "calcified granuloma".
+        agrees = 0 < alike < 1 or (alike == 1 and not other.heads <= one.heads)
+    elif one.key == other.key:
+        return 1.0
+    elif one.is_absent:
+        # "The heart is normal" and "no cardiomegaly" come to the same.
+        agrees = bool(alike) or _covers(one, other) or _covers(other, one)
+    else:
+        shared = (one.size_mm and other.size_mm) or (one.change and other.change)
+        agrees = bool(alike or (shared and not one.qualities))
+    found = (_places if one.is_absent else differences)(one, other) if agrees else ()
+    agrees = agrees and all(each.credit > _CREDIT["wrong"] for each in found)
+    return agrees * min(_CREDIT["related"], alike or 1)
 
 
 def _covers(normal: Finding, denied: Finding) -> bool:
@@ -120,26 +125,33 @@ def _covers(normal: Finding, denied: Finding) -> bool:
 
 
 @lru_cache(maxsize=256)
-def findings_of(text: str) -> Sequence[Finding]:
-    """Merge a text's mentions of each finding. The result does not depend on their order."""
-    alike: dict[tuple[Concept, Presence], list[Statement]] = {}
-    for each in read_statements(text):
-        alike.setdefault((each.concept, each.presence), []).append(each)
-    mentioned = [Finding(mentions, *key) for key, mentions in alike.items()]
+def findings_of(text: str) -> Mapping[Finding, Sequence[Statement]]:
+    """Return a text's findings, each with its mentions. Their order makes no difference."""
+    mentions = grouped(read_statements(text), lambda each: _finding(each.concept, each.presence))
+
+    def merged(old: Finding, new: Finding) -> Finding:
+        both, statements = old.taking_in(new), mentions.pop(old, [])
+        statements += mentions.pop(new, []) + mentions.get(both, [])
+        mentions[both] = statements
+        return both
+
     by_name: dict[object, list[Finding]] = {}
-    for new in sorted(mentioned, key=lambda f: (-len(f.concept.own_words), f.key)):
+    for new in sorted(mentions, key=lambda f: (-len(f.concept.own_words), f.key)):
         name = new.spelled or new.heads or new.qualities
         found = by_name.setdefault(new if new.is_remark else (name, new.is_absent), [])
         for at, old in enumerate(found[:_MOST_COMPARED]):
             if len(old.concept.details) < _MOST_COMPARED and _is_same(old, new):
-                found[at] = old.taking_in(new)
+                found[at] = merged(old, new)
                 break
         else:
             found.append(new)
-    return _with_measures([each for found in by_name.values() for each in found])
+    findings = _with_measures([each for found in by_name.values() for each in found], merged)
+    return {each: mentions.get(each, ()) for each in findings}
 
 
-def _with_measures(findings: list[Finding]) -> list[Finding]:
+def _with_measures(
+    findings: list[Finding], merged: Callable[[Finding, Finding], Finding]
+) -> list[Finding]:
     """Give "it measures 5 mm" or "it has grown" to its finding, if only one can be meant."""
     present = [each for each in findings if not each.is_absent]
     bare = (f for f in present if not (f.site or f.side or f.qualities or f.heads))
@@ -148,7 +160,7 @@ def _with_measures(findings: list[Finding]) -> list[Finding]:
     if len(hosts) != 1 or len(loose) > 2 or sum(bool(f.size_mm) for f in hosts + loose) > 1:
         return findings
     others = (each for each in findings if each not in hosts + loose)
-    return [reduce(Finding.taking_in, loose, hosts[0]), *others]
+    return [reduce(merged, loose, hosts[0]), *others]
 
 
 def _is_same(one: Finding, other: Finding) -> bool:
@@ -163,6 +175,7 @@ def _is_same(one: Finding, other: Finding) -> bool:
     return bool(likeness(one, other)) and not is_wrong and len(changes) < 2
 
 
+@lru_cache(maxsize=4096)
 def likeness(one: Finding, other: Finding) -> float:
     """Return 1 if two findings have the same name, less if they are related, and otherwise 0."""
     if one.key == other.key:
@@ -183,7 +196,7 @@ def likeness(one: Finding, other: Finding) -> float:
         shared = overlap_f1(one.qualities, other.qualities)
         return shared if shared >= 0.5 else 0.0
     is_related = (
-        any(one.heads & family and other.heads & family for family in _FAMILIES)
+        one.families & other.families
         or ((one.heads | other.heads) & VAGUE and (ours.core - one.heads) & theirs.core)
         or one.heads & other.words
         or other.heads & one.words
@@ -193,6 +206,7 @@ def likeness(one: Finding, other: Finding) -> float:
     return _CREDIT["related"] if is_related and not apart else 0.0
 
 
+@lru_cache(maxsize=4096)
 def paired(true: Finding, said: Finding) -> list[Difference]:
     """Return how far two findings are alike and how they differ, or nothing if they are not one."""
     # Two remarks may give different sizes or changes for one thing, but denials cannot.
@@ -209,6 +223,7 @@ def paired(true: Finding, said: Finding) -> list[Difference]:
     return [] if any(each.contradicts for each in found) else found
 
 
+@lru_cache(maxsize=4096)
 def denies(denial: Finding, finding: Finding) -> bool:
     """Return whether a denial rules out a finding. "No large effusion" allows a small one."""
     denied, found = denial.concept, finding.concept

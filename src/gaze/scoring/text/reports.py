@@ -12,11 +12,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
-from math import prod
+from math import fsum, prod
 from statistics import fmean
 from typing import Literal
 
-from gaze.scoring.text.findings import WEIGHT, Finding, denies, findings_of, misstates, paired
+from gaze.scoring.text.findings import (
+    WEIGHT,
+    Finding,
+    borne_out,
+    denies,
+    findings_of,
+    misstates,
+    paired,
+)
 from gaze.scoring.text.observations import OBSERVATIONS, observations
 from gaze.scoring.text.statements import Statement, read_statements
 from gaze.scoring.text.words import overlap_f1, terms
@@ -50,15 +58,6 @@ class MarkedStatement:
     reason: str
 
 
-@dataclass(frozen=True)
-class ReportComparison:
-    f1: float
-    errors: Mapping[str, int]
-    """This has a count for each of `ERRORS`."""
-    reference: Sequence[MarkedStatement]
-    candidate: Sequence[MarkedStatement]
-
-
 @dataclass
 class _Side:
     """This holds one report's findings, and what each has earned so far."""
@@ -66,7 +65,7 @@ class _Side:
     name: str
     fault: Mark
     """The mark for a finding of this report that the other lacks."""
-    findings: Sequence[Finding]
+    findings: Mapping[Finding, Sequence[Statement]]
     marks: dict[Finding, tuple[float, Mark, str]] = field(default_factory=dict)
 
     @property
@@ -81,11 +80,29 @@ class _Side:
         earned += [(other.is_normal, WEIGHT["named"])] * self.is_normal
         if remarks := [self.marks[f][0] for f in self.findings if f.is_remark]:
             earned.append((fmean(remarks), WEIGHT["remarks"]))
-        return fmean(*zip(*earned, strict=True)) if earned else 0.0
+        return fsum(c * w for c, w in earned) / fsum(w for _, w in earned) if earned else 0.0
 
     def marked(self) -> tuple[MarkedStatement, ...]:
-        found = (MarkedStatement(s, *self.marks[f][1:]) for f in self.findings for s in f.mentions)
+        mentions = self.findings.items()
+        found = (MarkedStatement(s, *self.marks[f][1:]) for f, own in mentions for s in own)
         return tuple(sorted(found, key=lambda each: each.statement.span))
+
+
+@dataclass(frozen=True)
+class ReportComparison:
+    f1: float
+    errors: Mapping[str, int]
+    """This has a count for each of `ERRORS`."""
+    _true: _Side
+    _said: _Side
+
+    @property
+    def reference(self) -> Sequence[MarkedStatement]:
+        return self._true.marked()
+
+    @property
+    def candidate(self) -> Sequence[MarkedStatement]:
+        return self._said.marked()
 
 
 @lru_cache(maxsize=64)
@@ -105,7 +122,7 @@ def compare_reports(reference: str, candidate: str) -> ReportComparison:
     f1 = 2 * recall * precision / (recall + precision) if recall and precision else 0.0
     if not true.findings and not said.findings:
         f1 = overlap_f1(terms(candidate), terms(reference))
-    return ReportComparison(f1 / (1 + dangerous), errors, true.marked(), said.marked())
+    return ReportComparison(f1 / (1 + dangerous), errors, true, said)
 
 
 def _pair_findings(true: _Side, said: _Side, errors: dict[str, int]) -> int:
@@ -133,9 +150,12 @@ def _match_loosely(side: _Side, other: _Side) -> None:
     for each in (finding for finding in side.findings if finding not in side.marks):
         # What both reports say word for word tells of nothing elsewhere, nor of anything graver.
         alike = [f for f in other.findings if f.is_absent == each.is_absent]
-        near = {f for f in alike if each.site <= f.site and each.is_urgent <= f.is_urgent}
-        telling = (f for f in alike if f.key not in own or f in near)
-        if credit := max(map(each.borne_out_by, telling), default=0):
+        telling = (
+            f
+            for f in alike
+            if f.key not in own or (each.site <= f.site and each.is_urgent <= f.is_urgent)
+        )
+        if credit := max((borne_out(each, f) for f in telling), default=0):
             side.marks[each] = credit, "matched", "Both reports say this."
 
 

@@ -6,9 +6,9 @@ each clause that names a finding takes in the clauses that only describe it, and
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from gaze.scoring.text.clauses import LIST_LINKS, VERBS, Clause, Presence, read_clauses
 from gaze.scoring.text.concepts import Concept, Words, concept_of
@@ -36,8 +36,7 @@ _MOST_MERGED = 100
 """A statement takes in no more words than this, which keeps reading linear in time."""
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """A statement is what a text says of one finding."""
 
     concept: Concept
@@ -104,7 +103,7 @@ def read_sentence(words: tuple[str, ...]) -> tuple[Statement, ...]:
         # In "diverticulitis (perforated)", the adjective is no finding of its own.
         clause.details += [each[0] for _, each in clause.brackets if _is_adjective(each)]
         asides = [
-            replace(each, span=(at + each.span[0], at + each.span[1]))
+            each._replace(span=(at + each.span[0], at + each.span[1]))
             for at, inside in clause.brackets
             for each in (() if _is_adjective(inside) else read_sentence(tuple(inside)))
         ]
@@ -131,7 +130,7 @@ def _share_place(found: list[Statement], concept: Concept, *, both_ways: bool) -
     """A conclusion is at the place of its sign, and alternatives are at one place."""
     last = found[-1]
     if both_ways:
-        found[-1] = replace(last, concept=last.concept.at_place_of(concept))
+        found[-1] = last._replace(concept=last.concept.at_place_of(concept))
     return concept.at_place_of(last.concept)
 
 
@@ -175,9 +174,9 @@ def _role(clause: Clause, previous: str, *, after_name: bool) -> str:
 def _in_brackets(aside: Statement, host: Statement) -> Statement:
     """A finding in brackets mostly takes the role of its host, and another name takes its place."""
     if aside.role == "name":
-        return replace(aside, concept=aside.concept.at_place_of(host.concept), role=host.role)
+        return aside._replace(concept=aside.concept.at_place_of(host.concept), role=host.role)
     keeps_role = host.role == "name" or aside.role in ("denied", "past")
-    return aside if keeps_role else replace(aside, role=host.role)
+    return aside if keeps_role else aside._replace(role=host.role)
 
 
 def _concept(clause: Clause) -> Concept:

@@ -82,6 +82,11 @@ def as_nouns(words: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=65536)
+def as_noun(word: str) -> tuple[str, ...]:
+    return as_nouns((word,))
+
+
+@lru_cache(maxsize=65536)
 def implied(word: str) -> frozenset[str]:
     """Return a word with all that it implies, as "glioblastoma" implies "malignant"."""
     found = frozenset({word})
@@ -90,6 +95,7 @@ def implied(word: str) -> frozenset[str]:
     return found
 
 
+@lru_cache(maxsize=65536)
 def is_vertebra(word: str) -> bool:
     return bool(_VERTEBRA.match(word))
 

@@ -12,7 +12,7 @@ from gaze.scoring.text.tables import Rewrites, read_table
 _rewrite = Rewrites(read_table("diagnoses")["rewrites"], re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Diagnosis:
     statements: tuple[Statement, ...]
 

@@ -1,9 +1,7 @@
 """This module reads a description, such as "osteonecrosis of the lunate", as a disease's name."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from gaze.scoring.text import word_classes
 from gaze.scoring.text.anatomy import enclosing
@@ -11,7 +9,7 @@ from gaze.scoring.text.concepts import NO_WORDS, Concept, Words, concept_of
 from gaze.scoring.text.lexicon import standard_words
 from gaze.scoring.text.matching.diagnosis import Diagnosis
 from gaze.scoring.text.tables import read_table
-from gaze.scoring.text.word_classes import CLASSES, VAGUE, as_nouns, implied, is_noun, is_specific
+from gaze.scoring.text.word_classes import CLASSES, VAGUE, as_noun, implied, is_noun, is_specific
 from gaze.scoring.text.words import vocabulary
 
 _TABLE = read_table("glossary")
@@ -19,11 +17,12 @@ NAMING_WORDS = vocabulary(" ".join(_TABLE))
 _EPONYMS = vocabulary(" ".join(w for w in " ".join(_TABLE).split() if w[0].isupper() and w[1:]))
 
 
-def by_name(found: Diagnosis, *, of_truth: bool) -> Iterator[Diagnosis]:
-    """Yield the diagnosis as it reads with each name in place of the statements that define it."""
+@lru_cache(maxsize=4096)
+def by_name(found: Diagnosis, *, of_truth: bool) -> list[Diagnosis]:
+    """Return how a diagnosis reads with each name in place of the statements that define it."""
     stated = (each for each in found.statements if each.role not in ("or", "denied"))
     affirmed = {each: _meanings(each.concept, of_truth=of_truth) for each in stated}
-    given = sorted(NO_WORDS.union(*affirmed.values()))
+    given, readings = sorted(NO_WORDS.union(*affirmed.values())), []
     for name, parts in (row for word in given for row in _definitions().get(word, ())):
         if not all(any(w <= each for w in part for each in affirmed.values()) for part in parts):
             continue
@@ -35,14 +34,15 @@ def by_name(found: Diagnosis, *, of_truth: bool) -> Iterator[Diagnosis]:
             rest = {w for w in own - known if of_truth or not is_noun(w)}
             places = () if of_truth else filter(word_classes.is_description, own)
             words = [*(w for w in used[0].concept.words if w in rest), *name]
-            named = replace(used[0], concept=concept_of(words, rest.union(places) - {*words}))
+            named = used[0]._replace(concept=concept_of(words, rest.union(places) - {*words}))
             kept = (s for s in found.statements if s not in used[1:])
-            yield Diagnosis(tuple(named if s is used[0] else s for s in kept))
+            readings.append(Diagnosis(tuple(named if s is used[0] else s for s in kept)))
+    return readings
 
 
 def _meanings(concept: Concept, *, of_truth: bool) -> Words:
     """Return the words that a concept affirms. A truth's site is not widened to a larger one."""
-    nouns = (noun for word in concept.own_words for noun in as_nouns((word,)))
+    nouns = (noun for word in concept.own_words for noun in as_noun(word))
     marks = ["unplaced"] * (not concept.sites) + ["plain"] * (len(concept.core - VAGUE) == 1)
     return concept.all_words.union(() if of_truth else enclosing(concept.sites), nouns, marks)
 

@@ -157,8 +157,13 @@ def _denial_reason(said: Diagnosis, truth: Diagnosis) -> str | None:
     return "both deny the disease" if is_normal or same else None
 
 
-def _main_diagnoses(found: Diagnosis, *, of_truth: bool) -> Iterator[Concept]:
-    """Yield the concepts that can each stand for the whole statement."""
+@lru_cache(maxsize=4096)
+def _main_diagnoses(found: Diagnosis, *, of_truth: bool) -> tuple[Concept, ...]:
+    """Return the concepts that can each stand for the whole statement."""
+    return tuple(_each_main_diagnosis(found, of_truth=of_truth))
+
+
+def _each_main_diagnosis(found: Diagnosis, *, of_truth: bool) -> Iterator[Concept]:
     if not found.names:
         return
     head, *beside = found.names

@@ -12,7 +12,7 @@ from gaze.scoring.text.word_classes import (
     CONTRASTING_PARTS,
     FILLERS,
     SKIPPED_IN_ABBREVIATIONS,
-    as_nouns,
+    as_noun,
     is_noun,
 )
 from gaze.scoring.text.words import stem, terms
@@ -26,7 +26,7 @@ def has_form(words: frozenset[str], word: str) -> bool:
         return True
     # Two nouns with one stem, such as "diverticulosis" and "diverticulitis", are two diseases.
     forms = (o for o in words - SITES if not (is_noun(o) and is_noun(word)))
-    is_inflected = not words.isdisjoint(as_nouns((word,))) or stem(word) in map(stem, forms)
+    is_inflected = not words.isdisjoint(as_noun(word)) or stem(word) in map(stem, forms)
     return is_inflected or any(misspelt(word, other) for other in words)
 
 
