@@ -130,7 +130,7 @@ def _check_columns(table: Table, cases: Sequence[Case], of_labels: Mapping[str, 
             f"{table.path} has {meant!r} but no column 'boxes'. Give them there as "
             "[[x1, y1, x2, y2], ...], or leave localization out with --task."
         )
-    filled = [c for c in table.columns if any(not cells.empty(row.get(c)) for _, row in table.rows)]
+    filled = list(filter(table.is_filled, table.columns))
     if {*_PREDICTED, *of_labels.values()}.intersection(filled):  # Otherwise every case has failed.
         check_fit(table.path, cases, [*filled, *["probabilities"] * bool(of_labels)])
     if unread:
@@ -139,7 +139,7 @@ def _check_columns(table: Table, cases: Sequence[Case], of_labels: Mapping[str, 
 
 
 def _is_localised(case: Case) -> bool:
-    return case.boxes is not None or case.mask is not None
+    return case.localised or case.mask is not None
 
 
 def _says_anything(row: Json, case: Case) -> bool:
