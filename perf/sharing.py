@@ -144,10 +144,11 @@ async def mcp(pictures):
     from gaze.cli.mcp_server.session import Session
     from gaze.core.config import get_config
     from gaze.core.geometry import BoxFormat
+    from gaze.viewer.tools.catalogue import Catalogue
 
-    session = Session(
-        Root(Path.cwd()), Path("traces"), get_config(), BoxFormat.XYXY_PX, 1024, Arm()
-    )
+    config = get_config()
+    viewing = BoxFormat.XYXY_PX, 1024, Arm(), Catalogue(config.image)
+    session = Session(Root(Path.cwd()), Path("traces"), config, *viewing)
     await session.call("open_study", {"path": "slice.png"})
 
     async def show(count):
