@@ -264,6 +264,14 @@ def test_filters_lose_no_depth_between_them(open_image, source):
     assert np.array_equal(view, source)
 
 
+def test_a_long_run_of_filters_ends(open_image, source):
+    """If each filter doubled the work of the next, this would not."""
+    bench = open_image(source)
+    for _ in range(60):
+        view = bench("invert")
+    assert np.array_equal(view, source)
+
+
 def test_ct_presets_and_statistics_are_in_hounsfield_units(open_image):
     path = examples.get_path("ct")
     scan = dcmread(path)

@@ -9,7 +9,7 @@ from gaze.core.mask import Voxels
 from gaze.core.util.importing import import_named
 from gaze.specialists.protocol import Hints, Segmenter, Slices
 from gaze.specialists.sam import DEFAULT_WEIGHTS, SamSegmenter, is_installed
-from gaze.specialists.weightless.segmenter import WeightlessSegmenter
+from gaze.specialists.weightless import WeightlessSegmenter
 
 DEFAULT_SEGMENTER = WeightlessSegmenter()
 """Every installation has this one, so it is the only one that replay runs again."""

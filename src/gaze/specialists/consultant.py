@@ -163,9 +163,7 @@ def _placed(finding: Finding, stack: Slices) -> Finding:
     middle = sum(at.slices) // 2 if at.slices else 0 if count == 1 else -1
     index = int(middle if at.slice is None else at.slice)
     first, last = map(int, at.slices or (index, index))
-    box = clip(
-        [float(each) for each in (at.box if at.box is not None else [0] * 4)], (columns, rows)
-    )
+    box = clip(list(map(float, (0, 0, 0, 0) if at.box is None else at.box)), (columns, rows))
     if not (area(box) and 0 <= first <= index <= last < count):
         raise InputError(
             f"The specialist's {finding.label or 'finding'} needs a box within {columns}x{rows} "

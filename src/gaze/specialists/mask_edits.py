@@ -4,7 +4,6 @@ They take arrays of slices, rows and columns on one grid, and change none of the
 """
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from itertools import pairwise
 
 import cv2
@@ -16,14 +15,6 @@ from gaze.core.mask import Voxels, bounds
 from gaze.core.space import Points
 from gaze.scans.window import Pixels
 from gaze.specialists.protocol import Slices
-
-
-def joined(*masks: Voxels) -> Voxels:
-    return reduce(np.logical_or, masks)
-
-
-def subtracted(voxels: Voxels, *others: Voxels) -> Voxels:
-    return voxels & ~joined(*others) if others else voxels
 
 
 def without_holes(voxels: Voxels) -> Voxels:
@@ -63,7 +54,7 @@ def redrawn(
 
     made, first, last = voxels.copy(), min(polygons), max(polygons)
     for index, each in polygons.items():
-        made[index] = joined(*(inside_polygon(corners, made.shape[1:]) for corners in each))
+        made[index] = np.any([inside_polygon(corners, made.shape[1:]) for corners in each], axis=0)
         if not made[index].any():
             raise InputError("A polygon holds no pixel of the scan. Draw it larger.")
     used = np.flatnonzero(voxels.any(axis=(1, 2)))
@@ -105,6 +96,5 @@ def _depth(shape: Voxels, shift: Points) -> Pixels:
         for each in (np.pad(shape, 1), ~np.pad(shape, 1))
     )
     move = np.column_stack([np.eye(2), shift[::-1] - 1])
-    return cv2.warpAffine(
-        inside - outside, move, shape.shape[::-1], borderMode=cv2.BORDER_REPLICATE
-    )
+    depth = inside - outside
+    return cv2.warpAffine(depth, move, shape.shape[::-1], borderMode=cv2.BORDER_REPLICATE)

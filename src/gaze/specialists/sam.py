@@ -23,7 +23,6 @@ from gaze.scans.pixels import resized
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import around, box_of, ends, grey, rim_values, scaled_to
 from gaze.specialists.protocol import Hints, Slices
-from gaze.specialists.weightless.segmenter import uncorrected
 
 DEFAULT_WEIGHTS = "facebook/sam2.1-hiera-tiny"
 _SIDE = 512
@@ -48,16 +47,16 @@ class SamSegmenter:
         return self
 
     def segment(self, stack: Slices, hints: Hints) -> Voxels:
-        from gaze.specialists.weightless.edits import corrected  # SciPy would slow every start.
+        from gaze.specialists.weightless import edits, first_outline  # SciPy would slow the start.
 
-        mask = uncorrected(stack, hints)
+        mask = first_outline.uncorrected(stack, hints)
         found = bounds(mask) if stack.is_ct or len(mask) == 1 else None
         if found and max(mask[found].shape[1:]) >= _LEAST_PIXELS:
             (low, high), spacing = ends(found), np.array(stack.spacing)
             reach = ((high - low + 1) * spacing)[0 if len(mask) > 1 else 1 :].max() / spacing
             block = around((low + high) / 2 - reach, (low + high) / 2 + reach, stack.shape)
             mask[block] = self._redrawn(stack.read(block), mask[block], spacing, stack.is_ct)
-        return corrected(stack, mask, hints)
+        return edits.corrected(stack, mask, hints)
 
     def _redrawn(self, values: Pixels, mask: Voxels, spacing: Pixels, is_ct: bool) -> Voxels:
         index = largest_slice(mask) or 0

@@ -31,6 +31,7 @@ from gaze.core.space import Block
 from gaze.core.util.data_files import read_data
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import around, box_of, ends, faces, grey, scaled_to
+from gaze.specialists.mask_edits import without_holes
 from gaze.specialists.protocol import Slices, Voxel
 
 _SIZES, _BODY_SIZES = (1.0, 1.7, 3.0, 5.0), (1.7, 2.5, 3.6, 5.2, 7.5)
@@ -118,9 +119,7 @@ class _Search:
         ]
         values = scaled_to(np.array(slices), shape.tolist())
         low, high = np.percentile(values[::2, ::2, ::2], (1, 99))
-        body = np.array(
-            [ndimage.binary_fill_holes(each > low + (high - low) / 10) for each in values]
-        )
+        body = without_holes(values > low + (high - low) / 10)
         # A region that lies within the body, or is all one tissue, has no outside.
         whole = full[1:].tolist() == list(stack.shape[1:])
         body = body if whole and body.mean() > 0.02 and not self.by_pairs else np.ones_like(body)
@@ -181,7 +180,7 @@ class _Search:
     def _open_air(self) -> Pixels:
         """Return 1 for the air of a CT that the body does not enclose, as it does a lung."""
         values = self.sign * self.fine
-        enclosed = np.array([ndimage.binary_fill_holes(each > _HU["most_lung"]) for each in values])
+        enclosed = without_holes(values > _HU["most_lung"])
         return np.asarray(~enclosed & (values < _HU["most_air"]), np.float32)
 
     @cached_property
@@ -230,10 +229,8 @@ class _Search:
         return np.asarray(_near(smooth, across, slack).max(axis=1))
 
     def _blurred(self, values: Pixels, size: float) -> Pixels:
-        blurred: Pixels = ndimage.gaussian_filter(
-            values, size / self.step * (not self.flat, 1, 1), truncate=3
-        )
-        return blurred
+        widths = size / self.step * (not self.flat, 1, 1)
+        return np.asarray(ndimage.gaussian_filter(values, widths, truncate=3))
 
 
 def _near(values: Pixels, points: Pixels, steps: Pixels) -> Pixels:

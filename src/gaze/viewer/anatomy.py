@@ -14,6 +14,7 @@ from gaze.core.geometry import PixelRect, Size
 from gaze.scans.pixels import resized
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels, Window
+from gaze.specialists.blocks import box_of
 from gaze.viewer.view import View
 
 _BLACK = 24
@@ -48,12 +49,10 @@ def anatomy_in(shown: Slice, *windows: Window) -> PixelRect | None:
     judged_in = {_ALL_BUT_AIR} if shown.units == "HU" else {shown.window, *windows}
     seen = np.any([is_anatomy(small, each) for each in judged_in], axis=0)
     seen = seen.any(axis=2) if seen.ndim == 3 else seen
-    columns, rows = (np.flatnonzero(seen.any(axis=axis)) for axis in (0, 1))
-    if columns.size == 0:
+    if (box := box_of(seen)) is None:
         return None
-    x1, x2 = _in_pixels(columns[0], columns[-1] + 1, seen.shape[1], width)
-    y1, y2 = _in_pixels(rows[0], rows[-1] + 1, seen.shape[0], height)
-    return x1, y1, x2, y2
+    x1, y1, x2, y2 = np.multiply(box, (width, height) * 2) / (seen.shape[::-1] * 2)
+    return math.floor(x1), math.floor(y1), math.ceil(x2), math.ceil(y2)
 
 
 def around(rects: Iterable[PixelRect]) -> PixelRect:
@@ -70,8 +69,3 @@ def with_context(rect: PixelRect, size: Size) -> PixelRect:
         edges.append((start, start + length))
     (x1, x2), (y1, y2) = edges
     return x1, y1, x2, y2
-
-
-def _in_pixels(start: int, end: int, cells: int, pixels: int) -> tuple[int, int]:
-    """Return the pixels that a span of cells touches."""
-    return math.floor(start * pixels / cells), math.ceil(end * pixels / cells)

@@ -67,11 +67,7 @@ def draw_text(
     x = max(0, min(round(corner[0]), picture.shape[1] - width))
     y = max(0, min(round(corner[1]), picture.shape[0] - height))
     picture[y : y + height, x : x + width] = 0
-    ink = (
-        COLOURS["white" if colour in _TOO_DARK_FOR_TEXT else colour]
-        if picture.ndim == 3
-        else (255,)
-    )
+    ink = COLOURS["white" if colour in _TOO_DARK_FOR_TEXT or picture.ndim == 2 else colour]
     origin = x + 2, y + round(height * 0.75)
     cv2.putText(picture, _printable(text), origin, _FONT, size, ink, 1, cv2.LINE_AA)
 

@@ -1,14 +1,13 @@
 """This module encodes rendered pixels as the JPEG or PNG that a model receives, and labels it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import cv2
 import imagecodecs
 import numpy as np
 import pybase64
+from PIL.Image import Image
 
 from gaze.core.config import get_config
 from gaze.core.errors import InputError
@@ -18,9 +17,6 @@ from gaze.scans.readers.arrays import from_pil
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels
 from gaze.viewer.view import View
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _SIDES = {(0, True): "right", (0, False): "left", (1, True): "bottom", (1, False): "top"}
 
@@ -55,6 +51,8 @@ def encode_image(image: Image, *, format: str = "JPEG", quality: int | None = No
 
 def render_whole(slice: Slice) -> Pixels:
     """Return every source pixel as one 8-bit pixel."""
+    if slice.values.dtype == np.uint8 and slice.window.is_identity:
+        return slice.values
     return cv2.convertScaleAbs(slice.window.apply(np.ascontiguousarray(slice.values)))
 
 
@@ -74,6 +72,10 @@ def picture_of(view: View, drawn_on: Pixels | None = None) -> Picture:
     """Return a view as the model gets it, or a copy of it with marks drawn on."""
     pixels = view.render() if drawn_on is None else drawn_on
     return picture(pixels, view.display, label_of(view), view.panels, [view])
+
+
+def noting(picture: Picture, *notes: str) -> Picture:
+    return replace(picture, label=", ".join(filter(None, (picture.label, *notes))))
 
 
 def label_of(view: View) -> str:

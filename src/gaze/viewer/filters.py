@@ -6,7 +6,7 @@ neighbouring pixels keeps its radius in source pixels, and a speck that it remov
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -15,6 +15,8 @@ from gaze.core.geometry import Affine, Size, intersect
 from gaze.scans.pixels import luminance, resized
 from gaze.scans.window import Pixels
 from gaze.viewer.view import MIRROR_X, Filter, Recipe, View
+
+_Operation: TypeAlias = Callable[[Pixels], Pixels]
 
 _LEVELS = 4096
 """Histograms are finer than the display, so that deep sources keep their detail."""
@@ -66,8 +68,7 @@ def edges(method: str) -> Recipe:
         if method == "sobel":
             across, down = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
             # OpenCV's `magnitude` rounds by where the array lies in memory, which breaks replay.
-            magnitude: Pixels = np.sqrt(across * across + down * down)
-            return magnitude
+            return np.asarray(np.sqrt(across * across + down * down))
         return np.abs(cv2.Laplacian(grey, cv2.CV_32F))
 
     def make(view: View) -> Filter:
@@ -119,9 +120,7 @@ class _Local:
     gains the source's finer detail.
     """
 
-    def __init__(
-        self, base: View, operate: Callable[[Pixels], Pixels], keeps_detail: bool = False
-    ) -> None:
+    def __init__(self, base: View, operate: _Operation, keeps_detail: bool = False) -> None:
         self._base, self._operate = base.changed(), operate
         self.result = operate(base.pixels)
         self._change = self.result - base.pixels if keeps_detail and base.scale < 1 else None
@@ -149,32 +148,25 @@ class _Local:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Asymmetry:
-    """This shows the difference from the mirror image, about a fixed axis of the source."""
+def asymmetry(first: View) -> Filter:
+    """Return the difference from the left-right mirror image. It holds only within the view."""
+    if any(step.recipe is asymmetry for step in first.spec.filters):
+        # Following two mirrors to the source would double the work with every further one.
+        return _to_full_scale(first, _from_mirror_image)
+    base, gain = first.changed(), np.float32(_gain(float(_from_mirror_image(first.pixels).max())))
+    mirror = base.to_source @ Affine(a=-1, c=base.size[0]) @ base.to_source.inverse()
 
-    base: View
-    mirror: Affine
-    gain: float
-
-    def __call__(self, pixels: Pixels, view: View) -> Pixels:
-        if view.framed_like(self.base):
+    def apply(pixels: Pixels, view: View) -> Pixels:
+        if view.framed_like(base):
             other = cv2.flip(pixels, 1)
         else:  # after a crop, the mirror image lies outside the view
-            x1, y1, x2, y2 = map(round, self.mirror.rect(view.rect))
-            turn = self.base.spec.turn @ MIRROR_X @ self.base.spec.turn.inverse() @ view.spec.turn
+            rect = tuple(map(round, mirror.rect(view.rect)))
+            turn = base.spec.turn @ MIRROR_X @ base.spec.turn.inverse() @ view.spec.turn
             framing = {"turn": turn, "scale": view.scale, "display": view.display}
-            other = self.base.changed(visible=(x1, y1, x2, y2), **framing).pixels
-        return _clipped(cv2.absdiff(luminance(pixels), luminance(other)) * np.float32(self.gain))
+            other = base.changed(visible=rect, **framing).pixels
+        return _clipped(cv2.absdiff(luminance(pixels), luminance(other)) * gain)
 
-
-def asymmetry(view: View) -> Filter:
-    """Return the difference from the left-right mirror image. It holds only within the view."""
-    if any(step.recipe is asymmetry for step in view.spec.filters):
-        # Following two mirrors to the source would double the work with every further one.
-        return _to_full_scale(view, _from_mirror_image)
-    mirror = view.to_source @ Affine(a=-1, c=view.size[0]) @ view.to_source.inverse()
-    return _Asymmetry(view.changed(), mirror, _gain(float(_from_mirror_image(view.pixels).max())))
+    return apply
 
 
 def _from_mirror_image(pixels: Pixels) -> Pixels:
@@ -187,7 +179,7 @@ def _smaller(pixels: Pixels, share: float) -> Size:
     return width, height
 
 
-def _coarsely(operate: Callable[[Pixels], Pixels], pixels: Pixels, share: float) -> Pixels:
+def _coarsely(operate: _Operation, pixels: Pixels, share: float) -> Pixels:
     """Operate at a share of the present size, if that is smaller."""
     done = operate(resized(pixels, _smaller(pixels, share)))
     return resized(done, (pixels.shape[1], pixels.shape[0]))
@@ -209,7 +201,7 @@ def _gain(peak: float) -> float:
     return 255 / peak if peak > 0.01 else 1.0
 
 
-def _to_full_scale(base: View, operate: Callable[[Pixels], Pixels]) -> Filter:
+def _to_full_scale(base: View, operate: _Operation) -> Filter:
     local = _Local(base, operate)
     gain = np.float32(_gain(float(local.result.max())))
     return lambda pixels, view: _clipped(local(pixels, view) * gain)

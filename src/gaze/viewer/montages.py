@@ -1,15 +1,15 @@
 """This module chooses the slices of a montage, and cuts away the empty space around them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from gaze.core.geometry import PixelRect, Rect, area, intersect
+from gaze.core.geometry import PixelRect, area, intersect
 from gaze.core.types import Picture
 from gaze.scans.patient import Patient
 from gaze.viewer.anatomy import anatomy_in, around, tissue_values, with_context
 from gaze.viewer.encoding import levels, orientation
 from gaze.viewer.rendering import caption, render
-from gaze.viewer.sheets import Render, Tile, best_columns, in_rows, packed, spread
+from gaze.viewer.sheets import Render, Tile, in_rows, packed, spread
 from gaze.viewer.view import View, ViewSpec
 
 _ALL_SHOWN = 24
@@ -19,6 +19,7 @@ _OVERVIEW_SCALE = 1.15
 _SAMPLED_SLICES = 6
 _SPECK = 0.15
 """A share of the box around the middle slice's anatomy."""
+_NOTHING = 0, 0, 0, 0
 
 
 class MontageMaker:
@@ -36,29 +37,17 @@ class MontageMaker:
         found: dict[int, PixelRect | None] | None = None,
     ) -> None:
         self._patient, self._like, self._alike = patient, like, alike or [like]
-        self.count = patient[like.grid.image].count(like.grid.plane)
+        self._count = patient[like.grid.image].count(like.grid.plane)
         self._found = {} if found is None else found
 
-    def occupied(self, first: int, last: int) -> tuple[int, int]:
-        """Return a range without the empty slices at its ends, unless all are empty."""
-        start = next(filter(self._holds_anatomy, range(first, last + 1)), None)
-        if start is None:
-            return first, last
-        return start, next(filter(self._holds_anatomy, range(last, start - 1, -1)))
-
     def bulk(self) -> tuple[int, int]:
-        """Return the occupied range, without the specks at the very ends of the anatomy."""
-        first, last = self.occupied(0, self.count - 1)
-        least = _SPECK * area(self._anatomy((first + last) // 2) or (0, 0, 0, 0))
-
-        def is_large(index: int) -> bool:
-            return area(self._anatomy(index) or (0, 0, 0, 0)) >= least
-
-        inwards = range(first, last + 1), range(last, first - 1, -1)
-        return next(filter(is_large, inwards[0])), next(filter(is_large, inwards[1]))
+        """Return the range of slices that hold anatomy, without the specks at its very ends."""
+        first, last = _ends(0, self._count - 1, self._holds_anatomy)
+        least = _SPECK * area(self._anatomy((first + last) // 2) or _NOTHING)
+        return _ends(first, last, lambda index: area(self._anatomy(index) or _NOTHING) >= least)
 
     def montage(self, first: int, last: int, count: int, draw: Render) -> Picture:
-        indices = spread(*self.occupied(min(first, last), max(first, last)), count)
+        indices = spread(*_ends(min(first, last), max(first, last), self._holds_anatomy), count)
         return self._picture(indices, "", draw, math.inf)
 
     def overview(self, first: int, last: int) -> Picture:
@@ -91,9 +80,9 @@ class MontageMaker:
         crop = self._crop(indices)
         framing = {"window": like.spec.window, "visible": crop, "scale": like.showing(crop).scale}
         tiles = [(str(at), self._slice_at(at).changed(**framing)) for at in indices]
-        rows = in_rows(tiles, best_columns(tiles, like.display, most_pixels))
+        rows = in_rows(tiles, like.display, most_pixels)
         kind = " ".join(filter(None, (like.slice.grid.plane, "slices")))
-        contents = f"montage of {kind} {' '.join(map(str, indices))} (of 0-{self.count - 1})"
+        contents = f"montage of {kind} {' '.join(map(str, indices))} (of 0-{self._count - 1})"
         if indices[-1] - indices[0] >= len(indices):
             contents += ", the slices between these are not shown"
         facts = caption(self._patient, like.grid), window, contents, orientation(tiles[0][1])
@@ -114,5 +103,10 @@ class MontageMaker:
         return with_context(around(found), self._like.slice.grid.size)
 
     def _holds_anatomy(self, index: int) -> bool:
-        found: Rect | None = self._anatomy(index)
-        return found is not None and area(intersect(found, self._like.rect)) > 0
+        return area(intersect(self._anatomy(index) or _NOTHING, self._like.rect)) > 0
+
+
+def _ends(first: int, last: int, is_wanted: Callable[[int], bool]) -> tuple[int, int]:
+    """Return a range without the unwanted slices at its ends, unless none is wanted."""
+    indices = range(first, last + 1)
+    return next(filter(is_wanted, indices), first), next(filter(is_wanted, indices[::-1]), last)

@@ -51,9 +51,8 @@ def _shared_window(patient: Patient, image: int) -> Window | None:
     """Return the window in which a prior looks as the same sequence does at the latest visit."""
     if patient.visit_of(image) == (latest := len(patient.visits) - 1):
         return None
-    if (other := patient.counterpart(image, latest)) is None or not patient.look_alike(
-        other, image
-    ):
+    other = patient.counterpart(image, latest)
+    if other is None or not patient.look_alike(other, image):
         return None
     return patient.match(other, image).window(patient[other].window)
 

@@ -76,10 +76,8 @@ class ScanCache:
             if not scans.images:
                 loaded = inputs.load_images(given, labels, config, display)
                 scans.patient = registered(inputs.patient_of(loaded), config.registration)
-                scans.described, scans.images = (
-                    inputs.describe_images(loaded, scans.patient),
-                    loaded,
-                )
+                scans.described = inputs.describe_images(loaded, scans.patient)
+                scans.images = loaded
         with self._lock:
             self._latest = [scans, *(each for each in self._latest if each is not scans)][:_KEPT]
             while sum(each.bytes for each in self._latest) > self._budget:
@@ -92,15 +90,9 @@ class ScanCache:
 
 def _identity(image: inputs.ImageInput) -> Hashable:
     """Return a key that is equal for two inputs only if they are read alike."""
+    name = image.path, repr((image.label, image.visit))
     if (source := image.source) is None:
-        return image.path, repr((image.label, image.visit)), image.encoded, file_states(image.path)
+        return name, image.encoded, file_states(image.path)
     facts = [getattr(source, each.name) for each in fields(source) if each.repr][1:]
-    plain = source.position is None  # a grid's arrays have no exact `repr`
-    pixels = (
-        source.digest,
-        source.study,
-        source.identity,
-        source.voxels.dtype,
-        repr(facts) if plain else source,
-    )
-    return image.path, repr((image.label, image.visit)), pixels
+    rest = repr(facts) if source.position is None else source  # A grid has no exact `repr`.
+    return name, source.digest, source.study, source.identity, source.voxels.dtype, rest

@@ -111,8 +111,8 @@ class View:
             view = view._showing(view.crop, _FILM_SIDE if slice.is_film else least)
         wanted = view.spec
         for step in spec.filters:  # Filters depend on the pixels, so each is made anew for these.
-            view = view._framed_as(step.framing).filtered(step.recipe, step.change)
-        return view._framed_as(wanted) if spec.filters else view
+            view = view.framed_as(step.framing).filtered(step.recipe, step.change)
+        return view.framed_as(wanted) if spec.filters else view
 
     def changed(self, **changes: Any) -> View:
         """Return this view with other values in its spec, but of the same slice."""
@@ -202,9 +202,18 @@ class View:
         return cv2.convertScaleAbs(self.pixels)
 
     def filtered(self, recipe: Recipe, change: str) -> View:
-        apply, steps = recipe(self), (*self.spec.filters, FilterStep(change, recipe, self.spec))
+        # If each step held the earlier ones, hashing a spec would take twice as long with each.
+        step = FilterStep(change, recipe, replace(self.spec, filters=()))
+        apply, steps = recipe(self), (*self.spec.filters, step)
         view = View(self.slice, replace(self.spec, filters=steps), (*self._filters, apply))
         view._cache.append(apply(self.pixels, self))
+        return view
+
+    def framed_as(self, spec: ViewSpec) -> View:
+        """Return this view in another's frame. If that shows the same, the pixels are kept."""
+        framing = ("display", "crop", "visible", "scale", "turn")
+        view = self.changed(**{name: getattr(spec, name) for name in framing})
+        view._cache.extend(self._cache if view.framed_like(self) else ())
         return view
 
     def framed_like(self, other: View) -> bool:
@@ -247,12 +256,6 @@ class View:
         x1, y1, x2, y2 = intersect(self.to_source.rect(box), self.rect)
         left, top = min(round(x1), self.rect[2] - 1), min(round(y1), self.rect[3] - 1)
         return left, top, max(round(x2), left + 1), max(round(y2), top + 1)
-
-    def _framed_as(self, spec: ViewSpec) -> View:
-        framing = ("display", "crop", "visible", "scale", "turn")
-        view = self.changed(**{name: getattr(spec, name) for name in framing})
-        view._cache.extend(self._cache if view.framed_like(self) else ())
-        return view
 
     def _showing(self, rect: PixelRect, at_least: float) -> View:
         longest = max(self._extent(rect))

@@ -104,9 +104,9 @@ def _change_at(peak: Peak) -> Change:
     lesion = near & ((larger - usual) / contrast >= 1 / 2)
     is_absent = np.mean((smaller[lesion] - usual) / contrast >= 1 / 3) < _TRACE
     points = difference.grid.to_world(np.argwhere(lesion) + ends(block)[0])
-    kind: Kind = (
-        ("new" if is_absent else "grown") if appeared else "gone" if is_absent else "shrunk"
-    )
+    kind: Kind = "grown" if appeared else "shrunk"
+    if is_absent:
+        kind = "new" if appeared else "gone"
     return Change(kind, difference.grid.to_world(at), points, round(peak.score, 2))
 
 

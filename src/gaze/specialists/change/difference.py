@@ -117,10 +117,8 @@ class Difference:
         """Blur in all directions, on a smaller copy for speed."""
         shape = np.ceil(values.shape / np.maximum(1, width / 2 / self._steps)).astype(int)
         steps = self._steps * values.shape / shape
-        small = ndimage.gaussian_filter(
-            scaled_to(values, shape.tolist()), width / steps, truncate=3
-        )
-        return scaled_to(small, values.shape)
+        small = scaled_to(values, shape.tolist())
+        return scaled_to(ndimage.gaussian_filter(small, width / steps, truncate=3), values.shape)
 
 
 def _spread(values: Pixels) -> float:

@@ -47,21 +47,16 @@ class OnnxFile:
         shape = self._input.shape
         if others or len(shape) not in (4, 5) or shape[1] not in (1, 3):
             raise InputError(f"{path} must take one batch of 1 or 3 channels first, not {shape}.")
-        self.name, self.revision = (
-            path.stem,
-            digest_of(card, *sorted(path.parent.glob(f"{path.name}*"))),
-        )
+        self.name = path.stem
         self.description, self.reads = self._card.description, self._card.reads
+        self.revision = digest_of(card, *sorted(path.parent.glob(f"{path.name}*")))
 
     def run(self, stack: Slices) -> Opinion:
         card, is_flat = self._card, len(self._input.shape) == 4
         if not is_flat and (stack.place.plane != "axial" or stack.shape[0] == 1):
             return Opinion(declined="it reads a volume of axial slices only")
-        values = (
-            Window(*card.window).apply(grey(stack.read())) / 255
-            if card.window
-            else displayed(stack)
-        )
+        window = card.window and Window(*card.window)
+        values = window.apply(grey(stack.read())) / 255 if window else displayed(stack)
         sides = card.size or self._input.shape[2:]
         wanted = zip([None, *sides][-3:], stack.shape, strict=True)
         values = scaled_to(values, [side if isinstance(side, int) else own for side, own in wanted])

@@ -120,14 +120,12 @@ class _Editor:
         self.mask &= ~np.isin(parts, np.setdiff1d(touching, [parts[each] for each in anchors]))
 
     def _distance(self, to: Voxels) -> Pixels:
-        distance: Pixels = ndimage.distance_transform_edt(~to, self.spacing)
-        return distance
+        return np.asarray(ndimage.distance_transform_edt(~to, self.spacing))
 
     def _away_from(self, point: Voxel) -> Pixels:
         axes = np.indices(self.mask.shape, sparse=True)
         z, y, x = ((axes[a] - point[a]) * self.spacing[a] for a in range(3))
-        distance: Pixels = np.sqrt(z * z + y * y + x * x)
-        return distance
+        return np.asarray(np.sqrt(z * z + y * y + x * x))
 
 
 def _voxel(at: Pixels | tuple[np.intp, ...]) -> Voxel:

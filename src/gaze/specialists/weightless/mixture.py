@@ -25,6 +25,7 @@ from gaze.core.geometry import PixelRect
 from gaze.core.mask import Voxels, bounds
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import about_lesion, around, ends, faces, grey, scaled_to
+from gaze.specialists.mask_edits import without_holes
 from gaze.specialists.protocol import Slices
 from gaze.specialists.weightless.surface import surface_distances
 
@@ -205,8 +206,7 @@ class _Samples:
                 + _histograms(bins, (1 - weights) * (out < _REACH[1]) * scanned)
             ) / 3
             middle, depth = self.known or self._extent(weights)
-        filled = np.stack([ndimage.binary_fill_holes(each) for each in found])
-        found = found if kind is _BRANCHING else filled
+        found = found if kind is _BRANCHING else without_holes(found)
         signed: Pixels = np.where(found == (odds > 0), odds, np.where(found, 2, -2)).clip(-4, 4)
         return signed.astype(np.float32)
 
@@ -216,10 +216,8 @@ class _Samples:
         return levels.clip(0, _BINS - 1).astype(np.intp)
 
     def _first_histograms(self) -> tuple[Pixels, Pixels]:
-        bins, beside = (
-            [each[self.seed] for each in self.bins],
-            self.beside & self.scanned[self.seed],
-        )
+        bins = [each[self.seed] for each in self.bins]
+        beside = self.beside & self.scanned[self.seed]
         return _histograms(bins, np.maximum(1 - self.round**2, 0)), _histograms(bins, beside)
 
     def _extent(self, weights: Pixels) -> tuple[float, float]:
@@ -234,14 +232,11 @@ class _Samples:
         parts, count = ndimage.label(found)
         areas = np.bincount(parts[self.seed][self.boxed], minlength=count + 1)
         areas[0] = 0
-        joined: Voxels = (areas > areas.max() / 10)[parts]
-        return joined
+        return np.asarray((areas > areas.max() / 10)[parts])
 
     def _blurred(self, values: Pixels, radii: float) -> Pixels:
-        blurred: Pixels = ndimage.gaussian_filter(
-            values, radii * self.radius / self.step, truncate=2.5
-        )
-        return blurred
+        widths = radii * self.radius / self.step
+        return np.asarray(ndimage.gaussian_filter(values, widths, truncate=2.5))
 
 
 def _together(by_each: list[Pixels], clarity: Pixels, out: Pixels) -> Pixels:
@@ -254,8 +249,7 @@ def _together(by_each: list[Pixels], clarity: Pixels, out: Pixels) -> Pixels:
         return by_each[0]
     weights = np.r_[2, np.ones(len(by_each) - 1)] * clarity**4 + 1e-9
     mean = np.tensordot((weights / weights.sum()).astype(np.float32), by_each, 1)
-    joined: Pixels = mean + (np.max(by_each, axis=0) - mean) * np.clip(2 * (0.7 - out), 0, 1)
-    return joined
+    return np.asarray(mean + (np.max(by_each, axis=0) - mean) * np.clip(2 * (0.7 - out), 0, 1))
 
 
 def _histograms(bins: list[Pixels], weights: Pixels) -> Pixels:

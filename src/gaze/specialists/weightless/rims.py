@@ -207,8 +207,7 @@ def _one_channel(samples: Pixels) -> Pixels:
     samples = samples - np.median(samples[:: 1 + len(samples) // 4096], axis=0)
     samples /= np.abs(samples).max() or 1
     axis = np.linalg.eigh(samples.T @ samples)[1][:, -1]
-    grey: Pixels = np.einsum("nc,c->n", samples, axis if axis.sum() >= 0 else -axis)
-    return grey
+    return np.asarray(np.einsum("nc,c->n", samples, axis if axis.sum() >= 0 else -axis))
 
 
 def _ranked(grey: Pixels) -> Pixels:
@@ -241,8 +240,7 @@ def _paths(edges: Pixels, centres: Pixels) -> Pixels:
         before = totals[turn, ring + jumps[:, None], np.arange(len(gain))] - costs[:, None]
         ring += jumps[before.argmax(axis=0)]
     radii = (2 * radii + np.roll(radii, 1, axis=1) + np.roll(radii, -1, axis=1)) / 4
-    paths: Pixels = np.tile(centres, (9, 1))[:, None] + radii[..., None] * _RAYS
-    return paths
+    return np.asarray(np.tile(centres, (9, 1))[:, None] + radii[..., None] * _RAYS)
 
 
 def _level_sets(grey: Pixels) -> list[Pixels]:
@@ -266,8 +264,7 @@ def _plausibility(boxes: Pixels, rough: Pixels, spacing: Point) -> Pixels:
     shift = (boxes[:, 2:] + boxes[:, :2] - rough[2:] - rough[:2]) / 2 / sizes
     elongation = np.log(sizes[:, 0] * spacing[0] / (sizes[:, 1] * spacing[1]))
     misfit = (2.7 * growth**2 + 0.7 * growth + 4 * shift**2).sum(axis=1)
-    prior: Pixels = -misfit - 2 * np.minimum(elongation**2, 0.5)
-    return prior
+    return np.asarray(-misfit - 2 * np.minimum(elongation**2, 0.5))
 
 
 def _elect(boxes: Pixels, scores: Pixels) -> int:

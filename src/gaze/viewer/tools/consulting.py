@@ -17,7 +17,7 @@ from gaze.specialists.consultant import Consultant
 from gaze.specialists.outline import Outline
 from gaze.viewer.drawing import BoxMark, with_marks
 from gaze.viewer.encoding import picture_of
-from gaze.viewer.sheets import best_columns, in_rows, packed
+from gaze.viewer.sheets import in_rows, packed
 from gaze.viewer.tools.focus import slice_name
 from gaze.viewer.tools.registry import ToolRegistry
 from gaze.viewer.tools.tool import Tool
@@ -115,14 +115,13 @@ def _show_boxes(viewer: Viewer, findings: Sequence[Finding]) -> tuple[list[Pictu
 
     def drawn(view: View) -> Pixels:
         place = view.grid.place
-        return with_marks(
-            view, [BoxMark(place, f.box, "yellow", f.label) for f in by_place[place]], {}
-        )
+        marks = [BoxMark(place, each.box, "yellow", each.label) for each in by_place[place]]
+        return with_marks(view, marks, {})
 
     for at in range(0, len(places), _SHEET_TILES):
         views = list(map(viewer.focus.fresh, places[at : at + _SHEET_TILES]))
         tiles = [(slice_name(view), view) for view in views]
-        rows = in_rows(tiles, best_columns(tiles, viewer.display))
+        rows = in_rows(tiles, viewer.display)
         sheet = packed(rows, viewer.display, "boxes", drawn) if tiles[1:] else None
         pictures.append(sheet or picture_of(views[0], drawn(views[0])))
         for tile, view in enumerate(views):

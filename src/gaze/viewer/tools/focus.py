@@ -59,10 +59,8 @@ class Focus:
 
     def moved_to(self, view: View, cursor: Points | None = None) -> Focus:
         """Return the focus on another view. A new crop takes the cursor to its middle."""
-        recropped = (
-            view.grid == self.view.grid and view.rect != self.view.rect and not view.is_whole
-        )
-        if cursor is None and not recropped:
+        reframed = view.grid == self.view.grid and view.rect != self.view.rect
+        if cursor is None and (view.is_whole or not reframed):
             cursor = self.cursor_in(view.grid.image)
         return Focus(self.patient, view, cursor, {**self.earlier, self.image: self.view})
 
@@ -121,6 +119,11 @@ class Focus:
         rect = whole_pixels((x - half[0], y - half[1], x + half[0], y + half[1]), grid)
         return view.showing(rect) if rect else view
 
+    def linked_to(self, image: int) -> list[int]:
+        """Return the other stacks of an image's visit and space, on which its outlines lie too."""
+        alike = self.patient.same_visit_and_space(image)
+        return [each for each in alike if each != image and self.patient.are_linked(each, image)]
+
     def is_at_cursor(self, image: int) -> bool:
         """Return whether an image has the place that the current view shows."""
         cursor = self.cursor_in(image)
@@ -154,11 +157,8 @@ class Focus:
             return ""
         here = link.matrix[:3, :3] @ self.series.plane(self.view.grid.plane).grid.normal
         there = self.patient[image].plane(self._plane_for(image)).grid.normal
-        if (
-            not _LEAST_TILT
-            <= (tilt := np.degrees(np.arccos(np.abs(here @ there).clip(0, 1))))
-            <= 45
-        ):
+        tilt = np.degrees(np.arccos(np.abs(here @ there).clip(0, 1)))
+        if not _LEAST_TILT <= tilt <= 45:
             return ""
         return (
             f" Image {image} is tilted by {tilt:.0f} degrees, so its slice matches only near the "

@@ -8,7 +8,7 @@ from gaze.core.types import Picture
 from gaze.core.util.grouping import grouped
 from gaze.scans.patient import Patient
 from gaze.scans.window import Window
-from gaze.viewer.encoding import label_of, picture_of
+from gaze.viewer.encoding import label_of, noting, picture_of
 from gaze.viewer.inputs import ImageInput
 from gaze.viewer.montages import MontageMaker
 from gaze.viewer.tools.viewer import Viewer
@@ -50,7 +50,7 @@ def with_starting_slice(viewer: Viewer, pictures: list[Picture]) -> list[Picture
     if not pictures or viewer.focus.series.count() == 1:
         return pictures
     at, start = viewer.focus.image, viewer.focus.view.grid.slice
-    noted = _noting(pictures[at], f"tools start on slice {start} of this image")
+    noted = noting(pictures[at], f"tools start on slice {start} of this image")
     return [*pictures[:at], noted, *pictures[at + 1 :]]
 
 
@@ -70,13 +70,13 @@ def _draw(viewer: Viewer, images: Sequence[ImageInput]) -> list[Picture]:
         else:
             pictures.append(picture_of(view))
         if patient[number].masked:
-            pictures[-1] = _noting(pictures[-1], _MASKED)
+            pictures[-1] = noting(pictures[-1], _MASKED)
     pictures += _prior_beside_current(viewer, views)
     for view, name in _further_windows(viewer):
         number = view.grid.image
         span, maker = patient[number].ct_windows[name], MontageMaker(patient, view)
         again = maker.overview(*span) if number in stacks else picture_of(view)
-        pictures.append(_noting(again, f"the image of view {number} again, in the window {name}"))
+        pictures.append(noting(again, f"the image of view {number} again, in the window {name}"))
     return pictures
 
 
@@ -88,10 +88,6 @@ def _further_windows(viewer: Viewer) -> list[tuple[View, str]]:
             view, window = viewer.focus.fresh(Place(number)), Window.of_preset(name)
             found += [] if view.window.serves_as(window) else [(view.changed(window=window), name)]
     return found
-
-
-def _noting(picture: Picture, note: str) -> Picture:
-    return replace(picture, label=", ".join(filter(None, (picture.label, note))))
 
 
 def _prior_beside_current(viewer: Viewer, views: Sequence[View]) -> list[Picture]:

@@ -20,7 +20,7 @@ from typing import Any
 from gaze.core.errors import InputError, ToolExecutionError, import_extra
 from gaze.core.schema.coerce import as_number
 from gaze.core.types import Picture, ToolResult
-from gaze.core.util.values import Json, json_text
+from gaze.core.util.values import json_text
 from gaze.scans.readers import read_bytes
 from gaze.viewer.tools.registry import ToolRegistry
 from gaze.viewer.tools.tool import Tool
@@ -65,7 +65,7 @@ class McpServer:
 
     async def _execute(self, name: str, registry: ToolRegistry, /, **given: Any) -> ToolResult:
         def call() -> ToolResult:
-            reply = self._ask(partial(_call_tool, name, given))
+            reply = self._ask(lambda client: client.call_tool(name, given))
             return _result_of(name, reply, registry.get_image_manager())
 
         return await asyncio.to_thread(call)
@@ -115,10 +115,6 @@ async def _list_tools(client: Any) -> list[Any]:
         if not (cursor := page.next_cursor):
             break
     return tools
-
-
-async def _call_tool(name: str, arguments: Json, client: Any) -> Any:
-    return await client.call_tool(name, arguments)
 
 
 def _result_of(name: str, reply: Any, viewer: Viewer) -> ToolResult:

@@ -106,30 +106,25 @@ class ToolRegistry:
         turn = asyncio.Lock()
 
         async def answer_one(call: ToolCall) -> ToolResult:
-            if (tool := self._tools.get(call.name)) and tool.requires_image:
-                async with turn:
-                    return await self._answer(call)
-            return await self._answer(call)
+            if not ((tool := self._tools.get(call.name)) and tool.requires_image):
+                return await self._answer(call)
+            async with turn:
+                viewer = self._viewer
+                before = viewer.state, viewer.marks
+                result = await self._answer(call)
+                if call.name in self.replayable or (viewer.state, viewer.marks) == before:
+                    return result
+            return replace(result, metadata={**result.metadata, CHANGED_VIEWER: True})
 
         if len(calls) == 1:
-            return [await self._answer(calls[0])]
+            return [await answer_one(calls[0])]
         return await asyncio.gather(*map(answer_one, calls))
 
     async def _answer(self, call: ToolCall) -> ToolResult:
-        viewer = self._viewer
-        before = viewer.state, viewer.marks
         try:
-            result = await self._execute(call.name, arguments_of(call))
+            return await self._execute(call.name, _arguments_of(call))
         except (ToolExecutionError, UnknownToolError) as error:
-            result = ToolResult(call.name, "The call failed.", error=str(error))
-        uses_viewer = (tool := self._tools.get(call.name)) and tool.requires_image
-        if (
-            call.name in self.replayable
-            or not uses_viewer
-            or (viewer.state, viewer.marks) == before
-        ):
-            return result
-        return replace(result, metadata={**result.metadata, CHANGED_VIEWER: True})
+            return ToolResult(call.name, "The call failed.", error=str(error))
 
     async def execute(self, tool_name: str, **kwargs: Any) -> ToolResult:
         """Check the arguments and run a tool."""
@@ -138,7 +133,7 @@ class ToolRegistry:
     async def _execute(self, name: str, given: Mapping[str, Any]) -> ToolResult:
         if (tool := self._tools.get(name)) is None:
             raise UnknownToolError(name, self._tools)
-        arguments, _ = mended(given, tool.schema)
+        arguments, _ = _mended(given, tool.schema)
         if wrong := violations(arguments, tool.schema):
             raise ToolExecutionError(f"Bad arguments for {name}: {'; '.join(wrong)}", name, given)
         try:
@@ -156,15 +151,13 @@ class ToolRegistry:
 
     def _with_picture(self, result: ToolResult) -> ToolResult:
         """Add a custom tool's picture to its result. It is converted only if it cannot be sent."""
-        viewer, label = self._viewer, f"made by {result.tool_name}"
+        viewer, name = self._viewer, result.tool_name
         image = EncodedImage(result.image_base64 or "", result.image_mime_type or "")
         try:
             source = read_bytes(base64.b64decode(image.data), viewer.config)
         except ValueError as error:
-            raise ToolExecutionError(
-                f"Its picture is unusable. {error}", result.tool_name
-            ) from None
-        shown = source.slice()
+            raise ToolExecutionError(f"Its picture is unusable. {error}", name) from None
+        shown, label = source.slice(), f"made by {name}"
         portable = image.mime_type in ("image/png", "image/jpeg") and shown.values.itemsize == 1
         if portable and max(shown.grid.size) <= viewer.display.size:
             return replace(result, pictures=(Picture(image, shown.grid.size, label),))
@@ -189,12 +182,11 @@ class ToolRegistry:
 
 def _viewer_of(path: Path | str | None, config: ImageProcessingConfig) -> Viewer:
     display = Display(quality=config.default_jpeg_quality)
-    return Viewer(
-        cache(lambda: patient_of(load_images(path, None, config, display))), config, display
-    )
+    open_patient = cache(lambda: patient_of(load_images(path, None, config, display)))
+    return Viewer(open_patient, config, display)
 
 
-def arguments_of(call: ToolCall) -> Mapping[str, Any]:
+def _arguments_of(call: ToolCall) -> Mapping[str, Any]:
     try:
         given = parse_json(call.arguments) if isinstance(call.arguments, str) else call.arguments
     except ValueError as error:
@@ -204,7 +196,7 @@ def arguments_of(call: ToolCall) -> Mapping[str, Any]:
     return given
 
 
-def mended(given: Mapping[str, Any], schema: Json) -> tuple[Json, list[str]]:
+def _mended(given: Mapping[str, Any], schema: Json) -> tuple[Json, list[str]]:
     """Return the arguments as the tool gets them, and each change. A null counts as left out."""
     required, properties = schema.get("required", ()), schema.get("properties", {})
     arguments = {k: v for k, v in thaw(given).items() if v is not None or k in required}
@@ -224,5 +216,6 @@ def repairs_of(call: ToolCall, tools: list[Json]) -> list[str]:
         match tool:
             case {"function": {"name": call.name, "parameters": dict(schema)}}:
                 with suppress(ToolExecutionError):
-                    return [f"{call.name} {each}" for each in mended(arguments_of(call), schema)[1]]
+                    _, changes = _mended(_arguments_of(call), schema)
+                    return [f"{call.name} {each}" for each in changes]
     return []

@@ -5,12 +5,10 @@ more. The same functions serve both. A tool that is offered with the argument `v
 and points on any picture of the episode.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 from gaze.core.config import ImageProcessingConfig, get_config
 from gaze.core.errors import InputError, ToolExecutionError
@@ -24,8 +22,70 @@ from gaze.viewer.tools.target import Shape, Target
 from gaze.viewer.tools.tool import Tool
 from gaze.viewer.tools.typed import tool_from_function
 from gaze.viewer.tools.viewer import Viewer
-from gaze.viewer.tools.visual import FOR_ANY_IMAGE, FOR_SEVERAL_IMAGES, FOR_STACKS, LEAN, PAPER
+from gaze.viewer.tools.visual import (
+    candidates,
+    correcting,
+    enhance,
+    framing,
+    looking,
+    marking,
+    measuring,
+    segmenting,
+)
 
+_Function: TypeAlias = Callable[..., ToolResult]
+
+# A model is told of the tools in this order.
+_PAPER: tuple[_Function, ...] = (
+    framing.zoom,
+    framing.crop,
+    framing.rotate,
+    framing.flip_horizontal,
+    framing.flip_vertical,
+    framing.reset,
+    enhance.window_level,
+    enhance.adjust_contrast,
+    enhance.adjust_brightness,
+    enhance.adjust_sharpness,
+    enhance.threshold,
+    enhance.equalize_histogram,
+    enhance.adaptive_equalize,
+    enhance.invert,
+    enhance.denoise,
+    enhance.detect_edges,
+    enhance.morphological,
+    enhance.symmetry_diff,
+    measuring.get_intensity_stats,
+    measuring.intensity_profile,
+    measuring.measure,
+    marking.annotate_region,
+    marking.show_grid,
+)
+_FOR_ANY_IMAGE: tuple[_Function, ...] = (segmenting.segment_region,)
+_FOR_SEVERAL_IMAGES: tuple[_Function, ...] = (framing.select_image, framing.compare_images)
+_FOR_STACKS: tuple[_Function, ...] = (
+    framing.go_to_slice,
+    framing.show_montage,
+    framing.project_slab,
+    segmenting.segment_volume,
+    correcting.correct_outline,
+    correcting.draw_outline,
+    candidates.find_candidates,
+    looking.look,
+)
+_LEAN: tuple[_Function, ...] = (
+    looking.look,
+    segmenting.measure,
+    measuring.get_intensity_stats,
+    segmenting.segment_region,
+    segmenting.segment_volume,
+    correcting.correct_outline,
+    correcting.draw_outline,
+    candidates.find_candidates,
+)
+_BY_NAME = {f.__name__: f for f in _PAPER + _FOR_ANY_IMAGE + _FOR_SEVERAL_IMAGES + _FOR_STACKS}
+_IN_FULL = _BY_NAME | {each.__name__: each for each in _LEAN}
+"""The lean set's form of a tool may take more than the paper's."""
 _ON_SEVERAL_TILES = ("correct_outline", "draw_outline")
 _ON_ANY_VIEW = (*_ON_SEVERAL_TILES, "segment_volume", "find_candidates", "look")
 """The tools that take `view` in the paper's set too."""
@@ -43,7 +103,7 @@ class ImageKinds:
     frames: bool = True
 
     @classmethod
-    def of(cls, patient: Patient) -> ImageKinds:
+    def of(cls, patient: Patient) -> Self:
         stacks = [each.is_stack for each in patient.series]
         planes = any(len(each.planes) > 1 for each in patient.series)
         frames = any(each.frames > 1 for each in patient.series)
@@ -72,56 +132,47 @@ def create_visual_tools(
     disabled_tools: Iterable[str] | None = None, config: ImageProcessingConfig | None = None
 ) -> list[Tool]:
     """Return the 23 visual tools, with the ranges that `config` gives, less those named."""
-    disabled, tools = set(disabled_tools or ()), _by_name(config or get_config().image)
-    return [tools[each.__name__] for each in PAPER if each.__name__ not in disabled]
+    disabled, config = set(disabled_tools or ()), config or get_config().image
+    return [_tool(config, each) for each in _PAPER if each.__name__ not in disabled]
 
 
 @cache
 def tools_for(config: ImageProcessingConfig, toolset: str, kinds: ImageKinds) -> tuple[Tool, ...]:
-    def offered(function: Callable[..., Any]) -> Tool:
-        tool = _by_name(config)[function.__name__]
-        if toolset != "viewer" and tool.name not in _ON_ANY_VIEW:
-            return tool
-        taken = filter(kinds.use, _in_full(config, tool.name).parameters)
-        return _on_any_view(config, tool.name, frozenset(taken))
+    def offered(function: _Function) -> Tool:
+        if toolset != "viewer" and function.__name__ not in _ON_ANY_VIEW:
+            return _tool(config, function)
+        taken = filter(kinds.use, _tool(config, function).parameters)
+        return _on_any_view(config, function, frozenset(taken))
 
     if toolset == "viewer":
-        return tuple(offered(each) for each in LEAN if kinds.use(each.__name__))
-    further = FOR_ANY_IMAGE + FOR_SEVERAL_IMAGES * kinds.several + FOR_STACKS * kinds.stacks
-    return tuple(map(offered, PAPER + further))
+        return tuple(offered(each) for each in _LEAN if kinds.use(each.__name__))
+    further = _FOR_ANY_IMAGE + _FOR_SEVERAL_IMAGES * kinds.several + _FOR_STACKS * kinds.stacks
+    return tuple(map(offered, _PAPER + further))
 
 
 def tool_taking(config: ImageProcessingConfig, name: str, taken: Iterable[str]) -> Tool | None:
     """Return the built-in viewer tool of this name, in the form that has these parameters."""
-    tool, taken = _by_name(config).get(name), frozenset(taken)
-    return _on_any_view(config, name, taken - {"view"}) if tool and "view" in taken else tool
+    if name in _BY_NAME and "view" in (taken := frozenset(taken)):
+        return _on_any_view(config, _IN_FULL[name], taken - {"view"})
+    return _tool(config, _BY_NAME[name]) if name in _BY_NAME else None
 
 
 @cache
-def _by_name(config: ImageProcessingConfig) -> dict[str, Tool]:
-    functions = PAPER + FOR_ANY_IMAGE + FOR_SEVERAL_IMAGES + FOR_STACKS
-    tools = (tool_from_function(f, config, "visual" if f in PAPER else "study") for f in functions)
-    return {tool.name: tool for tool in tools}
+def _tool(config: ImageProcessingConfig, function: _Function) -> Tool:
+    category = "visual" if _BY_NAME[function.__name__] in _PAPER else "study"
+    return tool_from_function(function, config, category)
 
 
 @cache
-def _in_full(config: ImageProcessingConfig, name: str) -> Tool:
-    """Return the lean set's form of a tool, which may take more than the paper's."""
-    own = (each for each in LEAN if each.__name__ == name and each not in PAPER)
-    tool = _by_name(config)[name]
-    return next((tool_from_function(each, config, tool.category) for each in own), tool)
-
-
-@cache
-def _on_any_view(config: ImageProcessingConfig, name: str, taken: frozenset[str]) -> Tool:
+def _on_any_view(config: ImageProcessingConfig, function: _Function, taken: frozenset[str]) -> Tool:
     """Return a tool with just these of its parameters, and with `view`."""
-    tool = _in_full(config, name)
+    tool = _tool(config, function)
 
     async def execute(
         registry: ToolRegistry, /, view: int | None = None, **given: Any
     ) -> ToolResult:
         if wrong := violations(arguments := thaw(given), tool.schema):
-            raise ToolExecutionError(f"Bad arguments for {name}: {'; '.join(wrong)}")
+            raise ToolExecutionError(f"Bad arguments for {tool.name}: {'; '.join(wrong)}")
         target = _target(registry.get_image_manager(), view, tool, arguments)
         return await tool.execute(registry, target, **given)
 

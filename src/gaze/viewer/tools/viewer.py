@@ -54,9 +54,8 @@ class Viewer:
     def focus(self) -> Focus:
         if self._first is None:
             patient = self.open_patient()
-            self._first = Focus(
-                patient, render(patient, ViewSpec(Place(patient.current), self.display))
-            )
+            view = render(patient, ViewSpec(Place(patient.current), self.display))
+            self._first = Focus(patient, view)
         return self._moved or self._first
 
     @focus.setter
@@ -90,9 +89,8 @@ class Viewer:
             if number not in self.hidden_outlines
             and (outline.image == image or patient.are_linked(outline.image, image))
         }
-        return with_marks(
-            view, [each for each in self.marks if each.place == view.grid.place], masks
-        )
+        marks = [each for each in self.marks if each.place == view.grid.place]
+        return with_marks(view, marks, masks)
 
     def outline(self, number: int) -> Outline:
         if not 1 <= number <= len(self.outlines):

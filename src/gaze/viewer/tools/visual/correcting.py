@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Annotated, Literal
 
 import numpy as np
@@ -58,11 +59,11 @@ def correct_outline(
         # What is joined to the outline of one slice may lie on others.
         stack = replace(stack, whole=True) if join else stack
         others = [_voxels_of(viewer, number, stack) for number in join or ()]
-        voxels = mask_edits.joined(new.on(stack), *others)
+        voxels = reduce(np.logical_or, others, new.on(stack))
         voxels = mask_edits.within_values(voxels, stack, *keep) if keep else voxels
         voxels = mask_edits.without_holes(voxels) if fill_holes else voxels
-        others = [_voxels_of(viewer, number, stack) for number in subtract or ()]
-        voxels = mask_edits.subtracted(voxels, *others)
+        for number in subtract or ():
+            voxels &= ~_voxels_of(viewer, number, stack)
         ends = first_slice or 0, len(voxels) if last_slice is None else last_slice
         new = Outline.of(mask_edits.within_slices(voxels, ends), stack)
     return _in_place_of(viewer, at, new, list(dict.fromkeys([outline, *(join or ())])), signs)
@@ -151,9 +152,8 @@ def _with_hints(viewer: Viewer, old: Outline, hints: Hints) -> Outline | None:
 
 def _voxels_of(viewer: Viewer, number: int, stack: Slices) -> Voxels:
     """Return an outline on a stack, provided that it shows the same anatomy at the same visit."""
-    outline, image, patient = viewer.outline(number), stack.place.image, viewer.focus.patient
-    alike = (n for n in patient.same_visit_and_space(image) if patient.are_linked(n, image))
-    if outline.image not in (image, *alike):
+    outline, image = viewer.outline(number), stack.place.image
+    if outline.image not in (image, *viewer.focus.linked_to(image)):
         raise ToolExecutionError(
             f"Outline {number} is on image {outline.image}, which is of another visit than image "
             f"{image} or is not aligned with it. Keep their outlines apart."

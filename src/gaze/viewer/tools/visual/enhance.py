@@ -1,5 +1,6 @@
 """These tools choose the window of the view, and filter its pixels."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -84,9 +85,8 @@ def adjust_contrast(
     viewer: Viewer, factor: Annotated[float, Range("min_contrast_factor", "max_contrast_factor")]
 ) -> ToolResult:
     """Spread grey levels away from their mean (above 1) or draw them towards it."""
-    return _apply(
-        viewer, filters.contrast(factor), "contrast changed", f"Contrast times {factor:g}."
-    )
+    text = f"Contrast times {factor:g}."
+    return _apply(viewer, filters.contrast(factor), "contrast changed", text)
 
 
 def adjust_brightness(
@@ -94,18 +94,16 @@ def adjust_brightness(
     factor: Annotated[float, Range("min_brightness_factor", "max_brightness_factor")],
 ) -> ToolResult:
     """Multiply every grey level."""
-    return _apply(
-        viewer, filters.linear(factor), "brightness changed", f"Brightness times {factor:g}."
-    )
+    text = f"Brightness times {factor:g}."
+    return _apply(viewer, filters.linear(factor), "brightness changed", text)
 
 
 def adjust_sharpness(
     viewer: Viewer, factor: Annotated[float, Range("min_sharpness_factor", "max_sharpness_factor")]
 ) -> ToolResult:
     """Sharpen fine detail (above 1) or soften it."""
-    return _apply(
-        viewer, filters.sharpness(factor), "sharpness changed", f"Sharpness times {factor:g}."
-    )
+    text = f"Sharpness times {factor:g}."
+    return _apply(viewer, filters.sharpness(factor), "sharpness changed", text)
 
 
 def threshold(
@@ -168,5 +166,5 @@ def symmetry_diff(viewer: Viewer) -> ToolResult:
     """Show where the view differs from its left-right mirror image."""
     text = "Bright areas differ from the opposite side. Each shows on both sides of the midline."
     view = viewer.focus.view
-    view = view.changed(crop=view.rect)  # Nothing beyond it has a mirror image.
+    view = view.framed_as(replace(view.spec, crop=view.rect))  # Nothing beyond has a mirror image.
     return viewer.show(view.filtered(filters.asymmetry, "asymmetry map"), text)

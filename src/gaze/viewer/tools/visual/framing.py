@@ -65,9 +65,8 @@ def flip_vertical(viewer: Viewer) -> ToolResult:
 def reset(viewer: Viewer) -> ToolResult:
     """Undo every zoom, crop, turn, window and filter, and clear the marks."""
     viewer.clear_marks()
-    return viewer.show(
-        viewer.focus.fresh(viewer.focus.view.grid.place), "Back to the unedited image."
-    )
+    view = viewer.focus.fresh(viewer.focus.view.grid.place)
+    return viewer.show(view, "Back to the unedited image.")
 
 
 def select_image(viewer: Viewer, image: Index) -> ToolResult:

@@ -113,9 +113,8 @@ def _projected(focus: Focus, mode: Literal["max", "min", "mean"], last: int | No
         first, last = max(first - reach, 0), min(first + reach, grid.shape[0] - 1)
     series.slice(place.plane, last)  # This refuses one that is not there.
     slab, middle = Slab(min(first, last), max(first, last), mode), (first + last) // 2
-    return render(
-        focus.patient, replace(focus.view.spec, place=place._replace(slice=middle), slab=slab)
-    )
+    spec = replace(focus.view.spec, place=place._replace(slice=middle), slab=slab)
+    return render(focus.patient, spec)
 
 
 def _tissue_on(focus: Focus, picture: Picture) -> Pixels:
@@ -141,9 +140,8 @@ def _framed(at: Target, box: Box | None, point: Position | None, whole: bool) ->
     if box:
         view = view.cropped(at.box(box))
         if at.focus.series.is_film:  # It is one picture, so a crop is asked for to see it larger.
-            view = view.changed(
-                scale=max(view.scale, _FILM_CROP * view.display.size / max(view.extent))
-            )
+            least = _FILM_CROP * view.display.size / max(view.extent)
+            view = view.changed(scale=max(view.scale, least))
         cursor = grid.middle_of(view.rect)
     if point:
         cursor = grid.to_world(at.view.to_source.point(*at.point(point)))

@@ -7,11 +7,12 @@ import numpy as np
 
 from gaze.core.geometry import area, intersect
 from gaze.core.mask import Mask
-from gaze.core.types import Picture, ToolResult
+from gaze.core.types import ToolResult
 from gaze.core.util.grouping import grouped
 from gaze.core.util.values import Json, json_text
 from gaze.specialists.outline import Outline
 from gaze.viewer.drawing import colour_of
+from gaze.viewer.encoding import noting
 from gaze.viewer.tools.focus import Focus
 from gaze.viewer.tools.viewer import Viewer
 from gaze.viewer.tools.visual.outline_pictures import (
@@ -32,8 +33,8 @@ def show_outlines(
     """Give outlines the viewer's next numbers, draw them, and return them for an answer to cite.
 
     The result has a finding for each. The metadata of one outline has its facts, and that of
-    several has a list of these under `outlines`. `outlines_of` finds them again by number.
-    `signs` are reasons to suspect a leak that only the caller knows.
+    several has a list of these under `outlines`. `signs` are reasons to suspect a leak that only
+    the caller knows.
     """
     focus = focus or viewer.focus
     framed = tuple(replace(each, field=steady_field(each)) for each in outlines)
@@ -54,7 +55,7 @@ def show_outlines(
         lines.append(" ".join([f"Outline {number}{replaced}: {json_text(told)}.", *notes]))
     leaking = [each["outline"] for each in listed if each["leaks"]]
     pictures = tuple(
-        _warning_of([number for number in numbers if number in leaking], picture)
+        noting(picture, *(f"outline {number} may leak" for number in numbers if number in leaking))
         for picture, numbers in grouped(shown, lambda number: shown[number][0]).items()
     )
     viewer.outlines, viewer.hidden_outlines = after.outlines, hidden
@@ -72,11 +73,6 @@ def show_outlines(
     lines.append(f"{fits} as `outline` in a finding, which then needs no box or slices.")
     facts["found"], findings = bool(outlines), tuple(each.finding for each in outlines)
     return ToolResult("", "\n".join(lines), metadata=facts, pictures=pictures, findings=findings)
-
-
-def _warning_of(leaking: Sequence[int], picture: Picture) -> Picture:
-    warnings = (f"outline {number} may leak" for number in leaking)
-    return replace(picture, label=", ".join(filter(None, (picture.label, *warnings))))
 
 
 def _areas(outline: Outline) -> Json:
@@ -115,10 +111,8 @@ def _axes(outline: Outline, pixel_mm: Sequence[float] | None) -> Json:
 
 def _mean(outline: Outline) -> Json:
     values, units = outline.stack.read(outline.block)[outline.voxels], outline.stack.series.units
-    name, values = (
-        f"mean_{units}".lower() if units in ("HU", "SUV") else "mean",
-        values[np.isfinite(values)],
-    )
+    values = values[np.isfinite(values)]
+    name = f"mean_{units}".lower() if units in ("HU", "SUV") else "mean"
     return {name: _rounded(float(values.mean(dtype=np.float64)))} if values.size else {}
 
 

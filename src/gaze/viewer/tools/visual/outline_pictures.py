@@ -9,17 +9,16 @@ import numpy as np
 
 from gaze.core.geometry import BoxFormat, Place, Rect, area, intersect
 from gaze.core.mask import Mask
+from gaze.core.space import Points
 from gaze.core.types import Picture
 from gaze.core.util.grouping import grouped
-from gaze.core.util.values import Json
 from gaze.scans.patient import Patient
 from gaze.scans.series import Slice
 from gaze.scans.window import Pixels, Window
 from gaze.specialists.outline import Outline
-from gaze.specialists.protocol import Slices, Voxel
 from gaze.viewer.drawing import canvas, colour_of, draw_outline, with_marks
 from gaze.viewer.encoding import orientation, picture_of
-from gaze.viewer.sheets import Render, Tile, best_columns, in_rows, packed, spread
+from gaze.viewer.sheets import Render, Tile, in_rows, packed, spread
 from gaze.viewer.tools.focus import Focus, slice_name
 from gaze.viewer.view import View
 
@@ -75,14 +74,10 @@ def _montage(focus: Focus, outlines: Mapping[int, Outline], draw: Render) -> Sho
         views += _other_planes(focus, outline) if alone else []
         largest[number] = sum(map(len, groups)) + indices.index(outline.largest)
         own |= {view.slice: {number: outline.mask} for view in views}
-        groups.append(
-            [
-                (f"outline {number}, " * (not alone) + slice_name(view).replace(" slice", ""), view)
-                for view in views
-            ]
-        )
+        whose = "" if alone else f"outline {number}, "
+        groups.append([(whose + slice_name(view).replace(" slice", ""), view) for view in views])
     tiles, display = list(chain(*groups)), focus.view.display
-    rows = groups if count == _ROW else in_rows(tiles, best_columns(tiles, display, _SHEET_PIXELS))
+    rows = groups if count == _ROW else in_rows(tiles, display, _SHEET_PIXELS)
     names = [focus.patient.name(each.image) for each in outlines.values()]
     names += [f"outline {number} in {colour_of(number)}" for number in outlines if count > 1]
     names += [f"{v.grid.plane}: {side}" for _, v in tiles if (side := orientation(v))]
@@ -106,12 +101,11 @@ def _slices_through(outline: Outline, count: int) -> list[int]:
 def _other_planes(focus: Focus, outline: Outline) -> list[View]:
     """Cut through the outline's middle, at the zoom of its slices unless it is too long."""
     series, place, points = outline.stack.series, outline.stack.place, outline.mask.points()
-    centre = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
+    centre = most_central(points)
     (x1, _, x2, _), views = steady_field(outline), []
     for plane in sorted(set(series.planes) - {place.plane}):
-        there = place._replace(
-            plane=plane, slice=int(series.plane(plane).grid.nearest_slice(centre))
-        )
+        index = int(series.plane(plane).grid.nearest_slice(centre))
+        there = place._replace(plane=plane, slice=index)
         at = (grid := series.slice_grid(there)).to_pixels(points)
         box, least = (*at.min(axis=0), *at.max(axis=0)), (x2 - x1) * outline.stack.spacing[2]
         views.append(_near(focus, there, _square(box, grid.spacing_mm, least)))
@@ -168,20 +162,16 @@ def _short_name(patient: Patient, image: int) -> str:
     return label if label and patient.labels.count(label) == 1 else patient.name(image)
 
 
-def place_facts(stack: Slices, voxel: Voxel, box: Rect, slices: tuple[int, int]) -> Json:
-    """Return where a candidate lies, as a trace records it."""
-    index, row, column = voxel
-    grid = stack.series.slice_grid(stack.place._replace(slice=index))
-    facts = {"slice": index, "source_box": list(box), "first_slice": slices[0]}
-    return facts | {"last_slice": slices[1], "patient_mm": grid.patient_mm(column + 0.5, row + 0.5)}
+def most_central(points: Points) -> Points:
+    """Return the point that is nearest to their mean, which itself may lie outside a lesion."""
+    return np.asarray(points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()])
 
 
 def box_on(picture: Picture, box: Rect, box_format: BoxFormat, tile: int = 0) -> list[int]:
     """Return a box in source pixels as the model would write it on a picture, cut to its tile."""
     panel = picture.panels[tile]
-    return box_format.write(
-        intersect(panel.to_source.inverse().rect(box), panel.rect), picture.size
-    )
+    shown = intersect(panel.to_source.inverse().rect(box), panel.rect)
+    return box_format.write(shown, picture.size)
 
 
 def _square(box: Rect, pixel_mm: Sequence[float] | None, least: float = _LEAST_FIELD) -> Rect:

@@ -34,16 +34,23 @@ def segment_volume(
     last_slice: int | None = None,
 ) -> ToolResult:
     """Outline and measure a lesion in 3D, best from a box on its largest slice and its ends."""
-    if candidate is None:
-        series = at.focus.series
-        if series.is_stack and series.count(at.view.grid.plane) == 1:
-            return segment_region(viewer, at, box, point)  # It is one slice at several times.
-        return _pointed_at(
-            viewer, at, whole_stack(at), box, point, _ends(at, first_slice, last_slice)
+    if candidate is not None:
+        if box or point:
+            raise ToolExecutionError("Give a candidate, or else a box or point, but not both.")
+        return _outlined(viewer, at, *listed_candidate(viewer, candidate))
+    stack = Slices(at.focus.series, at.view.grid.place, whole=True)
+    first, index, last = first_slice, stack.place.slice or 0, last_slice
+    if (count := stack.shape[0]) == 1 and stack.series.is_stack:
+        return segment_region(viewer, at, box, point)  # It is one slice at several times.
+    if count == 1:
+        raise ToolExecutionError("This image is a single slice. Select one that is a volume.")
+    if first is None and last is None:
+        return _pointed_at(viewer, at, stack, box, point)
+    if first is None or last is None or not 0 <= first <= index <= last < count:
+        raise ToolExecutionError(
+            f"Give both first_slice and last_slice, around this slice {index} and below {count}."
         )
-    if box or point:
-        raise ToolExecutionError("Give a candidate, or else a box or point, but not both.")
-    return _outlined(viewer, at, *listed_candidate(viewer, candidate))
+    return _pointed_at(viewer, at, stack, box, point, (first, last))
 
 
 def listed_candidate(viewer: Viewer, number: int) -> tuple[Slices, Hints]:
@@ -51,25 +58,6 @@ def listed_candidate(viewer: Viewer, number: int) -> tuple[Slices, Hints]:
         listed = len(viewer.candidates)
         raise ToolExecutionError(f"find_candidates has listed {listed}, so there is no {number}.")
     return viewer.candidates[number - 1]
-
-
-def whole_stack(at: Target) -> Slices:
-    """Return every slice of the target's plane."""
-    stack = Slices(at.focus.series, at.view.grid.place, True)
-    if stack.shape[0] == 1:
-        raise ToolExecutionError("This image is a single slice. Select one that is a volume.")
-    return stack
-
-
-def _ends(at: Target, first: int | None, last: int | None) -> tuple[int, int] | None:
-    if first is None and last is None:
-        return None
-    index, count = at.view.grid.slice or 0, at.focus.series.count(at.view.grid.plane)
-    if first is None or last is None or not 0 <= first <= index <= last < count:
-        raise ToolExecutionError(
-            f"Give both first_slice and last_slice, around this slice {index} and below {count}."
-        )
-    return first, last
 
 
 def _pointed_at(
@@ -87,12 +75,8 @@ def _pointed_at(
         return ToolResult("", f"{text} Go to that slice first.", metadata={"found": False})
     rect = at.view.source_rect(at.box(box)) if box else None
     voxel, index = voxel_at(at, stack, point) if point else None, at.view.grid.slice or 0
-    return _outlined(
-        viewer,
-        at,
-        stack,
-        Hints(index - stack.first, rect, voxel, slices=ends, visible=at.view.rect),
-    )
+    hints = Hints(index - stack.first, rect, voxel, slices=ends, visible=at.view.rect)
+    return _outlined(viewer, at, stack, hints)
 
 
 def voxel_at(at: Target, stack: Slices, point: Position) -> Voxel:
@@ -114,9 +98,8 @@ def _outlined(viewer: Viewer, at: Target, stack: Slices, hints: Hints) -> ToolRe
 
 def segmented(viewer: Viewer, stack: Slices, hints: Hints) -> Outline | None:
     """Return the segmenter's outline, unless it finds none in what the model could see."""
-    patient, image = viewer.focus.patient, stack.place.image
-    linked = (n for n in patient.same_visit_and_space(image) if patient.are_linked(image, n))
-    others = tuple(patient[n] for n in linked if n != image and patient[n].frames == 1)
+    patient, linked = viewer.focus.patient, viewer.focus.linked_to(stack.place.image)
+    others = tuple(patient[n] for n in linked if patient[n].frames == 1)
     voxels = np.asarray(viewer.segmenter.segment(replace(stack, others=others), hints))
     if voxels.shape != stack.shape or voxels.dtype != np.bool_:
         raise ToolExecutionError(

@@ -13,7 +13,7 @@ from gaze.viewer.anatomy import anatomy_in, around, with_context
 from gaze.viewer.drawing import canvas, draw_line, draw_text
 from gaze.viewer.encoding import orientation
 from gaze.viewer.rendering import caption
-from gaze.viewer.sheets import Render, best_columns, in_rows, packed
+from gaze.viewer.sheets import Render, in_rows, packed
 from gaze.viewer.tools.focus import Focus, slice_name
 from gaze.viewer.view import View
 
@@ -51,7 +51,7 @@ def side_by_side(focus: Focus, views: Sequence[View], draw: Render) -> Picture:
     sides = {orientation(view) for view in views}
     parts = [f"{name}: {slice_name(view)}" for name, view in tiles]
     parts += filter(None, sides if len(sides) == 1 else ())
-    rows = in_rows(tiles, best_columns(tiles, focus.view.display))
+    rows = in_rows(tiles, focus.view.display)
     return packed(rows, focus.view.display, "; ".join(parts), draw)
 
 

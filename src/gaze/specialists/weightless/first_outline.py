@@ -1,4 +1,4 @@
-"""This segmenter needs no weights, and always gives the same mask for the same hints.
+"""Outline what a box or a point means, before any corrections.
 
 It uses `mixture` in a volume. On one slice it uses `rims`, which does far better from a rough box.
 """
@@ -14,24 +14,14 @@ from gaze.scans.pixels import resized
 from gaze.scans.window import Pixels
 from gaze.specialists.blocks import box_of, grey, rim_values
 from gaze.specialists.protocol import Hints, Slices
+from gaze.specialists.spots import spot_at
+from gaze.specialists.weightless.mixture import outline_through
 from gaze.specialists.weightless.rims import box_around, outline_near
 
 _SHARP_CLARITY, _AGREEING_IOU = 3.5, 0.55
 
 
-class WeightlessSegmenter:
-    name = "weightless"
-
-    def segment(self, stack: Slices, hints: Hints) -> Voxels:
-        from gaze.specialists.weightless.edits import corrected  # SciPy would slow every start.
-
-        return corrected(stack, uncorrected(stack, hints), hints)
-
-
 def uncorrected(stack: Slices, hints: Hints) -> Voxels:
-    """Return the outline that the box or the point gives, before any corrections."""
-    from gaze.specialists.weightless.mixture import outline_through
-
     mask, box = None, hints.box or _box_at_point(stack, hints)
     if box and stack.shape[0] > 1:
         mask = outline_through(stack, hints.slice, box, hints.slices)
@@ -41,18 +31,12 @@ def uncorrected(stack: Slices, hints: Hints) -> Voxels:
 
 
 def _on_one_slice(stack: Slices, hints: Hints, box: PixelRect) -> Voxels | None:
-    from gaze.specialists.weightless.mixture import outline_through
-
     inside = (hints.point[2] + 0.5, hints.point[1] + 0.5) if hints.point else None
     values, is_film = stack.read(), stack.series.is_film
     if stack.is_ct:
         values = rim_values(values, 0, box, stack.spacing)
-    flat, clarity = outline_near(
-        _flattened(grey(values)[0], box) if is_film else values[0],
-        box,
-        stack.spacing[:0:-1],
-        inside,
-    )
+    picture = _flattened(grey(values)[0], box) if is_film else values[0]
+    flat, clarity = outline_near(picture, box, stack.spacing[:0:-1], inside)
     found, is_faint = None if flat is None else box_of(flat), clarity < _SHARP_CLARITY
     agrees = found and compute_iou(found, box) >= _AGREEING_IOU
     # The clearest rim may be that of the muscle around a mass, or of a rib across a nodule.
@@ -73,14 +57,11 @@ def _flattened(film: Pixels, box: PixelRect) -> Pixels:
     """Take away the grain of a film, and the slopes of what overlaps a lesion of this size."""
     side, (height, width) = np.sqrt(area(box)), film.shape
     slopes = cv2.GaussianBlur(resized(film, (128, 128)), (0, 0), side / 2 * 128 / width)
-    return np.asarray(
-        cv2.GaussianBlur(film, (0, 0), 0.03 * side) - resized(slopes, (width, height))
-    )
+    smooth = cv2.GaussianBlur(film, (0, 0), 0.03 * side)
+    return np.asarray(smooth - resized(slopes, (width, height)))
 
 
 def _box_at_point(stack: Slices, hints: Hints) -> PixelRect | None:
-    from gaze.specialists.spots import spot_at
-
     assert hints.point is not None
     (index, row, column), spacing = hints.point, stack.spacing[:0:-1]
     if stack.shape[0] > 1 and (small := spot_at(stack, hints.point)):
