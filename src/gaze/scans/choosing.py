@@ -10,6 +10,7 @@ from gaze.core.config import get_config
 from gaze.core.errors import InputError
 from gaze.core.util.values import shorten
 from gaze.scans.readers.parts import Part, mentions
+from gaze.scans.visits import VisitName, session_in
 
 WantedSeries: TypeAlias = str | int | Iterable[str | int]
 _LONGEST = 200
@@ -49,6 +50,13 @@ def chosen_part(path: Path, label: str, wanted: tuple[str, ...]) -> Path | None:
     part = replace(part, series=wanted)
     count = sum(each.is_scan for each in part.entries(config))
     return None if count == 0 else path if count == len(scans) else part.path
+
+
+def visits_at(path: Path, named: VisitName) -> set[str]:
+    """Return what tells apart the visits at a path: the name given, its session, or its dates."""
+    if (name := session_in(path) if named is None else named) is not None:
+        return {str(name).strip().casefold()}
+    return {each.date for each in Part.at(path).entries(get_config().image) if each.is_scan} - {""}
 
 
 def none_fits(wanted: Sequence[str], paths: Sequence[Path]) -> InputError:

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pydicom
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
@@ -85,8 +84,7 @@ def _pixels(file: DicomFile) -> Iterator[Pixels]:
         yield from file.frames()
         return
     # Frames of one bit a pixel follow each other with no padding, so may begin within a byte.
-    with file.open() as stream:
-        packed = np.frombuffer(pydicom.dcmread(stream, force=True).PixelData, np.uint8)
+    packed = np.frombuffer(file.pixel_element().value, np.uint8)
     size = header.Rows * header.Columns
     if len(packed) * 8 < size * file.frame_count:
         raise InputError(f"it is truncated: it does not hold its {file.frame_count} frames.")

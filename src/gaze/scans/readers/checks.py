@@ -90,15 +90,16 @@ def check_bytes(total: int, config: ImageProcessingConfig) -> None:
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Turn whatever a decoder raises into an `InputError` that names the file."""
+    """Turn whatever a decoder raises into an `InputError` that names the file, if it has a name."""
+    named = f"{name}: " if name else ""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error.__cause__
+        raise InputError(f"{named}{error}") from error.__cause__
     except PermissionError as error:
-        raise InputError(f"{name}: permission denied.") from error
+        raise InputError(f"{named}permission denied.") from error
     except Exception as error:  # Decoders raise nearly every built-in type on damaged data.
         if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-            raise InputError(f"{name}: memory ran out while it was being read.") from error
+            raise InputError(f"{named}memory ran out while it was being read.") from error
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(f"{name}: it is truncated or corrupt ({cause}).") from error
+        raise InputError(f"{named}it is truncated or corrupt ({cause}).") from error

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from gaze.core.util.grouping import grouped
+from gaze.scans.readers.checks import reading
 from gaze.scans.readers.dicom_file import DicomFile
 from gaze.scans.readers.dicom_index import DICOM, series_keys
 from gaze.scans.readers.dicom_mosaic import frames_of
@@ -21,7 +22,7 @@ def images_in(files: Sequence[DicomFile]) -> list[FrameStack]:
     """Return the frames of each image, in the order of series numbers and with localisers last."""
     frames = []
     for file in sorted(files, key=_file_order):
-        with file.reading():
+        with reading(file.name):
             frames += frames_of(file)
     keys = dict(zip(files, series_keys([file.entry for file in files]), strict=True))
     stacks = []

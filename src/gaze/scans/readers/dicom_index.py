@@ -12,8 +12,9 @@ import zlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +62,8 @@ class DicomEntry:
     """The number and the position of the image, which no other image of its series has."""
     position: tuple[float, ...]
     has_pixels: bool
+    may_be_stack: bool
+    """A file that has several frames, or calls itself a mosaic, may be a stack by itself."""
     is_slice: bool
     """A slice is a single frame with a position, which other files may join to make a volume."""
     interpretation: str | None
@@ -81,6 +84,7 @@ class DicomEntry:
             instance=f"{text('InstanceNumber')} {position}",
             position=position,
             has_pixels=bool(header.get("Rows")),
+            may_be_stack=several or "VFRAME" in _image_type(header),
             is_slice=bool(position) and not several,
             interpretation=_interpretation_in(header),
         )
@@ -105,8 +109,22 @@ def day_of(text: str) -> int | None:
     return None
 
 
-def read_entry(path: Path) -> DicomEntry | None:
-    return entry_of(str(path), opener(path))
+def read_entry(path: Path, name: str | None = None) -> DicomEntry | None:
+    """Return a file's entry, under its path or another name. It is read again only if changed."""
+    with reading(name := str(path) if name is None else name):
+        entry = _entry_at(path, state_of(path))
+    return entry and replace(entry, name=name)
+
+
+@lru_cache(maxsize=2**14)
+def _entry_at(path: Path, _state: Hashable) -> DicomEntry | None:
+    return entry_of("", opener(path))
+
+
+def state_of(path: Path) -> Hashable:
+    """Return a value that changes when a file does."""
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def entry_of(name: str, open_file: Opener) -> DicomEntry | None:

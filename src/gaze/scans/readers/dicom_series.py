@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gaze.core.space import VoxelGrid
+from gaze.scans.readers.checks import reading
 from gaze.scans.readers.dicom_description import description_of
 from gaze.scans.readers.dicom_file import DicomFile
 from gaze.scans.readers.dicom_pet import in_suv
@@ -129,7 +130,7 @@ def _decode(table: Layout) -> Pixels:
             places[frame.file].setdefault(frame.index, []).append((time, depth))
     voxels = np.empty(0)
     for file, wanted in places.items():
-        with file.reading():
+        with reading(file.name):
             for index, whole in enumerate(file.frames()):
                 kind = whole.dtype.newbyteorder("=")
                 for time, depth in wanted.get(index, ()):

@@ -19,7 +19,7 @@ from urllib.parse import parse_qs, urlencode
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.scans.readers.checks import reading
-from gaze.scans.readers.dicom_index import DICOM, DicomEntry, entry_of
+from gaze.scans.readers.dicom_index import DICOM, DicomEntry, entry_of, read_entry, state_of
 from gaze.scans.readers.dicom_studies import studies_in
 from gaze.scans.readers.members import members_of
 
@@ -102,10 +102,7 @@ def file_states(path: Path) -> Hashable:
     states = []
     for file in files:
         with suppress(OSError):  # the reader says what is wrong
-            stat = file.stat()
-            states.append(
-                (str(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            )
+            states.append((str(file), state_of(file)))
     return hash(frozenset(states))
 
 
@@ -115,7 +112,11 @@ def _index(
 ) -> tuple[Sequence[DicomEntry], dict[str, Sequence[DicomEntry]]]:
     """Return every DICOM file, and the study of each by its key. Many cases share one index."""
     with reading(str(whole)), members_of(whole, config) as members:
-        entries = list(filter(None, map(entry_of, members, members.values())))
+        if whole.is_dir() or "" in members:
+            found = [read_entry(whole / name, name) for name in members]
+        else:
+            found = [entry_of(name, member) for name, member in members.items()]
+    entries = list(filter(None, found))
     return entries, {_key_of(e.path): study for study in studies_in(entries) for e in study}
 
 
