@@ -26,6 +26,7 @@ from gaze.scans.masks.choosing import Choice, predicted_labels, true_labels
 from gaze.scans.masks.label_names import Numbers
 from gaze.scans.patient import Patient
 from gaze.scans.readers.checks import reading
+from gaze.scans.readers.dicom_index import read_entry
 from gaze.scans.readers.parts import exists
 from gaze.scans.text.masking import without_text
 from gaze.scans.visits import session_in
@@ -154,10 +155,9 @@ def _may_be_stack(path: Path) -> bool:
     """Tell from a header that an image is one picture, which spares decoding a set of films."""
     if path.suffix.lower() in (".png", ".jpg", ".jpeg") or not exists(str(path)):
         return False
-    import pydicom
-
-    with suppress(Exception):  # Whatever is not plain DICOM is opened in full.
-        return int(pydicom.dcmread(path, stop_before_pixels=True).get("NumberOfFrames") or 1) > 1
+    with suppress(InputError):  # Whatever is not one DICOM file is opened in full.
+        if path.is_file() and (entry := read_entry(path)):
+            return entry.may_be_stack
     return True
 
 
