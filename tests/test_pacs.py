@@ -498,6 +498,21 @@ def test_a_run_notes_the_studies_with_no_prior_and_a_sample_downloads_only_its_o
     assert studies_read() == sorted([[first], [second, first], [third, second]])
 
 
+def test_a_study_or_a_prior_that_lacks_the_series_is_noted(orthanc):
+    first, _, third, fourth = (
+        add_study(orthanc, f"202{year}0101", SeriesDescription=text)
+        for year, text in enumerate(["axial", "coronal", "axial", "axial"])
+    )
+    note = read(Pacs(orthanc.url, modality="CT", prior=True), series="axial")["note"]
+    assert "as they have no such series: 1 (study-" in note
+    assert "a prior or another visit that has no such series: 1 (study-" in note
+    assert studies_read() == sorted([[first], [third], [fourth, third]])
+    given = "--dicomweb", orthanc.url, "--study", third, "--series", "axial", "--model", "m"
+    with serve(ANSWER) as server:
+        done = run_gaze("analyze", *given, "--base-url", server.url, "--prior")
+    assert (done.returncode, "No series fits" in done.stderr, server.requests) == (2, True, [])
+
+
 def test_a_study_that_grew_is_fetched_anew_while_its_run_resumes_and_exports(orthanc):
     uid = add_study(orthanc, slices=12)
     outlined_run(orthanc)
