@@ -20,6 +20,7 @@ _SPEAKING = (
     "models/messages.py",
     "scans/patient.py",
     "scans/series.py",
+    "scans/stored.py",
     *(f"viewer/{name}.py" for name in ("encoding", "montages", "rendering")),
     "viewer/view.py",
     "viewer/tools/**/*.py",

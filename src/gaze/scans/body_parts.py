@@ -3,7 +3,8 @@
 These tests choose a window, a size, the name of a unit or a specialist. They never change a value.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from gaze.scans.pixels import luminance, resized
 from gaze.scans.window import Pixels
 
 _DATA = read_data(__file__, "body_parts.toml")
+_SEARCHED_SLICES = 24
 _SIDE = 160
 """Slices are averaged down to this, which evens out their noise."""
 _LUNG_SHARE, _BRAIN_SHARE = 0.08, 0.4
@@ -33,7 +35,20 @@ def is_in_hounsfield_units(sample: Pixels) -> bool:
     )
 
 
-def organs_in(slices: Mapping[int, Pixels], stated: str | None) -> dict[str, list[int]]:
+def ct_windows(
+    slice_at: Callable[[int], Pixels], count: int, stated: str | None
+) -> dict[str, tuple[int, int]]:
+    """Return the presets that a CT needs, given its slices and the body part that it states."""
+    last, step = count - 1, math.ceil(count / _SEARCHED_SLICES)
+    slices = {at: slice_at(at) for at in range(step // 2, count, step)}
+    organs = _organs_in(slices, stated)
+    if 2 * len(organs.get("ct_brain", ())) >= len(slices) and "ct_lung" not in organs:
+        return {"ct_brain": (0, last)}
+    spans = {name: (max(at[0] - step, 0), min(at[-1] + step, last)) for name, at in organs.items()}
+    return {"ct_soft_tissue": (0, last)} | spans
+
+
+def _organs_in(slices: Mapping[int, Pixels], stated: str | None) -> dict[str, list[int]]:
     """Return the presets for lung and brain, each with those of these CT slices that need it."""
     found: dict[str, list[int]] = {"ct_lung": [], "ct_brain": []}
     for index, whole in slices.items():
