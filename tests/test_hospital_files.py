@@ -141,6 +141,17 @@ def test_a_photo_is_never_sideways(turned, upright, data):
     assert np.corrcoef(one, other)[0, 1] > 0.97
 
 
+@pytest.mark.filterwarnings("ignore:Expected .* VR")
+@pytest.mark.parametrize("implicit", [True, False])
+def test_pixels_are_found_in_a_file_that_misstates_its_encoding(implicit, tmp_path):
+    pixels = np.arange(100 * 90, dtype=np.uint16).reshape(100, 90)  # Their length reads as a VR.
+    dataset = pydicom.dcmread(path := write_dicom(tmp_path / "a.dcm", pixels))
+    syntaxes = pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian
+    dataset.file_meta.TransferSyntaxUID = syntaxes[implicit]
+    pydicom.dcmwrite(path, dataset, implicit_vr=implicit, little_endian=True, force_encoding=True)
+    assert np.array_equal(gaze.ImageInput(path).load().source.voxels[0, 0], pixels)
+
+
 def test_padding_does_not_stretch_the_first_window(tmp_path):
     pixels = np.full((64, 64), -30000, np.int16)
     pixels[16:48] = np.arange(64) * 2

@@ -98,6 +98,13 @@ def test_a_true_box_on_a_volume_is_refused_without_its_slice(boxes, row, tmp_pat
         score(tmp_path, [case], {"id": "p1", "boxes": [TRUE_BOX]})
 
 
+@pytest.mark.parametrize("name", ["a_siemens_axial.dcm", "c_uih_grid.dcm"])
+def test_a_true_box_on_a_mosaic_is_refused_without_its_slice(name, data, tmp_path):
+    case = {"id": "p1", "image": str(data / "imaging/reported/mosaic" / name)}
+    with pytest.raises(gaze.InputError, match="p1: a true box on a volume needs its slice"):
+        evaluate(tmp_path, case | {"boxes": [[1, 1, 9, 9]]}, AssertionError())
+
+
 def test_a_true_box_that_names_no_image_is_on_the_first(tmp_path):
     for name in ("front.png", "side.png"):
         Image.fromarray(blob()).save(tmp_path / name)

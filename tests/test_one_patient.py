@@ -203,6 +203,23 @@ def test_series_are_chosen_by_description_modality_or_number(wanted, numbers, st
     assert len(pictures_in(analyze(*gaze.choose_series(study, wanted)))) == len(numbers)
 
 
+def test_a_dated_visit_that_lacks_the_series_is_noted(tmp_path):
+    for value, day, text in ((1, "20250101", "T1"), (2, "20260101", "FLAIR")):
+        series(tmp_path / "k", value, PatientID="k", StudyDate=day, SeriesDescription=text)
+    write_rows(cases := tmp_path / "cases.jsonl", {"id": "k", "image": "k", "diagnosis": "glioma"})
+    model = Scripted({"diagnoses": ["glioma"], "confidence": 0.5})
+    summary = gaze.evaluate_sync(cases, tmp_path / "run", adapter=model, series="flair")
+    assert "another visit that has no such series: 1 (k)" in summary["note"]
+
+
+def test_a_file_that_was_rewritten_is_indexed_again(tmp_path):
+    for value in (1, 2):
+        series(tmp_path / "k", value, PatientID="k", StudyInstanceUID="1.1", SeriesDescription="T1")
+    assert gaze.choose_series(tmp_path / "k", "t1") == [tmp_path / "k"]
+    series(tmp_path / "k", 2, PatientID="k", StudyInstanceUID="1.1", SeriesDescription="FLAIR")
+    assert len(pictures_in(analyze(*gaze.choose_series(tmp_path / "k", "flair")))) == 1
+
+
 def test_the_commands_take_series_and_list_them_when_none_fits(study, tmp_path):
     done = run_gaze("inspect", study, "--series", "flair", "--json")
     assert json.loads(done.stdout)["images"] == ["T2_FLAIR"]

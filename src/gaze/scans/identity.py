@@ -23,7 +23,6 @@ _WORDS = read_data(__file__, "identity.toml")
 _NUMBERED_PATIENT = re.compile(_WORDS["numbered_patient"], re.IGNORECASE)
 _YEARS_APART = 5
 """An anonymiser may give all of a patient's visits one date, so ages on it may differ a little."""
-_ONE_AT_A_TIME = "`gaze batch` reads each patient on their own."
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -80,11 +79,8 @@ def check_identities(named: Iterable[tuple[str, Identity]]) -> None:
     examples = {identity: name for name, identity in named}
     for one, other in combinations(examples, 2):
         if tag := one.difference_from(other):
-            raise InputError(
-                f"{examples[one]} and {examples[other]} are of different patients, as their {tag} "
-                f"differs, and a model is shown one patient at a time. {_ONE_AT_A_TIME} "
-                "If they are of one person, correct that tag."
-            )
+            names = examples[one], examples[other]
+            raise _two_patients(*names, f"their {tag} differs", "correct that tag")
 
 
 def check_names(paths: Iterable[str]) -> None:
@@ -92,11 +88,15 @@ def check_names(paths: Iterable[str]) -> None:
     numbers = {patients_named(path): path for path in paths}
     for one, other in combinations(numbers, 2):
         if are_other_patients(one, other):
-            raise InputError(
-                f"{numbers[one]} and {numbers[other]} are of different patients, as their names "
-                f"say, and a model is shown one patient at a time. {_ONE_AT_A_TIME} "
-                "If they are of one person, rename them."
-            )
+            raise _two_patients(numbers[one], numbers[other], "their names say", "rename them")
+
+
+def _two_patients(one: str, other: str, evidence: str, way_out: str) -> InputError:
+    return InputError(
+        f"{one} and {other} are of different patients, as {evidence}, and a model is shown one "
+        "patient at a time. `gaze batch` reads each patient on their own. "
+        f"If they are of one person, {way_out}."
+    )
 
 
 def patients_named(path: str) -> NumberedPatients:

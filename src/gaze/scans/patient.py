@@ -123,9 +123,8 @@ class Patient:
         """Return whether two series are one sequence at two visits, and so share a window."""
         if self.visit_of(one) == self.visit_of(other) or not self.link(one, other):
             return False
-        return (
-            self[one].frames == self[other].frames == 1 and self.match(one, other).is_one_sequence
-        )
+        are_single = self[one].frames == self[other].frames == 1
+        return are_single and self.match(one, other).is_one_sequence
 
     @property
     def needs_resampling(self) -> bool:

@@ -51,7 +51,7 @@ def _make_room(root: Path, wanted: int) -> int:
     if (room := limit - sum(sizes.values())) >= wanted:
         return room
     for entry in sorted(sizes, key=lambda each: (each / "needed_by").stat().st_mtime):
-        if not any(map(os.path.exists, _needs_of(entry))):
+        if not any(map(os.path.exists, (entry / "needed_by").read_bytes().split(b"\0"))):
             # It is moved first, so that a kill cannot leave a part of it to be read as whole.
             shutil.rmtree(entry.rename(root / "draft" / "removed"))
             if (room := room + sizes[entry]) >= wanted:
@@ -60,10 +60,6 @@ def _make_room(root: Path, wanted: int) -> int:
         f"The downloads in {root} would pass their limit of {limit / 1e9:g} GB. A study stays "
         "while a run that read it exists, so delete old runs, or raise GAZE_DICOMWEB_CACHE_GB."
     )
-
-
-def _needs_of(entry: Path) -> list[bytes]:
-    return (entry / "needed_by").read_bytes().split(b"\0")
 
 
 def _limit() -> int:

@@ -110,7 +110,7 @@ def _arrange(frames: list[Frame], images: Sequence[Series]) -> tuple[VoxelGrid |
     if np.abs(first + depths[:, None] * per_mm - positions).max() > max(spacing) / 2:
         raise InputError("its frames are tiles or parts of several stacks, which is unsupported.")
     planes = _slice_depths(depths, frames[0], _image_depths(images, normal, first, depths))
-    thickness = _measure(frames[0], "SpacingBetweenSlices") or _measure(frames[0], "SliceThickness")
+    thickness = frames[0].measure("SpacingBetweenSlices") or frames[0].measure("SliceThickness")
     origins, header = first + planes[:, None] * per_mm, frames[0].file.header
     across, down = axes * np.array(spacing)[:, None]
     sides = header.Rows, header.Columns
@@ -122,13 +122,13 @@ def _slice_depths(depths: Points, frame: Frame, of_image: Points | None) -> Poin
     """Return the depth of every slice, including the empty ones that the file left out."""
     ordered = np.sort(depths)
     own = ordered[np.diff(ordered, prepend=-1) > _SAME_PLACE_MM]
-    stated = _measure(frame, "SpacingBetweenSlices")
+    stated = frame.measure("SpacingBetweenSlices")
     if of_image is not None:
         coarser = stated and stated > np.diff(of_image).max() * 1.5 and _fits(own, stated)
         if not coarser:
             return of_image
     least = float(np.diff(own).min()) if len(own) > 1 else None
-    for step in (stated, least, _measure(frame, "SliceThickness")):
+    for step in (stated, least, frame.measure("SliceThickness")):
         if step and _fits(own, step):
             return np.linspace(0, own[-1], round(own[-1] / step) + 1)
     return own
@@ -153,7 +153,3 @@ def _image_depths(
             if np.abs(planes - np.unique(depths)[:, None]).min(axis=1).max() < _ON_A_SLICE * gap:
                 found.append((gap, planes))
     return max(found, key=lambda each: each[0])[1] if found else None
-
-
-def _measure(frame: Frame, keyword: str) -> float | None:
-    return next((abs(mm) for mm in frame.numbers("PixelMeasuresSequence", keyword) if mm), None)

@@ -40,9 +40,7 @@ def _values(path: Path, series: Series) -> Pixels:
         return labels
     if series.rescale is None:
         return series.voxels
-    slope, intercept = np.moveaxis(series.rescale.astype(np.float32)[..., None, None], 2, 0)
-    values: Pixels = series.voxels * slope + intercept
-    return values
+    return np.array([series.stored_values(frame, slice(None)) for frame in range(series.frames)])
 
 
 def _png_labels(path: Path) -> Pixels | None:

@@ -172,7 +172,7 @@ class DicomFile:
                 elements: Any = pydicom.dcmread(file, force=True).values()
             else:
                 file.seek(self.header_end)
-                elements = data_element_generator(file, *self.encoding)
+                elements = data_element_generator(cast(BinaryIO, file), *self.encoding)
             found = [each for each in elements if each.tag in _PIXEL_TAGS]
         if len(found) != 1:
             raise InputError(f"it is truncated or corrupt: it has {len(found) or 'no'} Pixel Data.")

@@ -98,10 +98,6 @@ class DicomEntry:
         """Say whether it can be a case's image."""
         return self.has_pixels and not self.interpretation
 
-    @property
-    def day(self) -> int | None:
-        return day_of(self.date)
-
 
 def day_of(text: str) -> int | None:
     with suppress(ValueError):

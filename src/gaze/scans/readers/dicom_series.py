@@ -1,15 +1,15 @@
 """Decode a stack of DICOM frames into a series."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from gaze.core.space import VoxelGrid
+from gaze.core.util.grouping import grouped
 from gaze.scans.readers.checks import reading
 from gaze.scans.readers.dicom_description import description_of
-from gaze.scans.readers.dicom_file import DicomFile
+from gaze.scans.readers.dicom_index import day_of
 from gaze.scans.readers.dicom_pet import in_suv
 from gaze.scans.readers.dicom_tags import Frame
 from gaze.scans.readers.dicom_volumes import FrameStack, Layout
@@ -54,7 +54,7 @@ def decode_series(stack: FrameStack) -> Series:
         body_part=str(header.get("BodyPartExamined") or "").upper() or None,
         description=description_of(header),
         study=_shared(frame.file.entry.study for frame in frames) or None,
-        study_day=middle.file.entry.day,
+        study_day=day_of(middle.file.entry.date),
         identity=middle.file.entry.identity,
         interpretation=kind,
         declares_text=any(frame.file.declares_text for frame in frames),
@@ -72,7 +72,7 @@ def _grid(row: list[Frame], sides: tuple[int, ...]) -> VoxelGrid | None:
         return None
     origins = np.array([frame.position for frame in row])
     across, down = axes * np.array(spacing)[:, None]
-    thickness = next(map(abs, row[0].numbers("PixelMeasuresSequence", "SliceThickness")), None)
+    thickness = row[0].measure("SliceThickness")
     space = _shared(frame.file.entry.space for frame in row)
     return VoxelGrid.of_slices(origins, down, across, sides, thickness=thickness, space=space)
 
@@ -124,19 +124,17 @@ def _differ(windows: list[Window], middle: Window, modality: str | None) -> bool
 
 def _decode(table: Layout) -> Pixels:
     """Decode each file once, straight into its places in one array."""
-    places: dict[DicomFile, dict[int, list[tuple[int, int]]]] = defaultdict(dict)
-    for time, row in enumerate(table):
-        for depth, frame in enumerate(row):
-            places[frame.file].setdefault(frame.index, []).append((time, depth))
+    frames = {(time, at): frame for time, row in enumerate(table) for at, frame in enumerate(row)}
     voxels = np.empty(0)
-    for file, wanted in places.items():
+    for file, places in grouped(frames, lambda place: frames[place].file).items():
+        wanted = grouped(places, lambda place: frames[place].index)
         with reading(file.name):
             for index, whole in enumerate(file.frames()):
                 kind = whole.dtype.newbyteorder("=")
-                for time, depth in wanted.get(index, ()):
-                    pixels = table[time][depth].part_of(whole)
+                for place in wanted.get(index, ()):
+                    pixels = frames[place].part_of(whole)
                     if voxels.size == 0:
                         voxels = np.empty((len(table), len(table[0]), *pixels.shape), kind)
                     voxels = voxels.astype(np.result_type(voxels, kind), copy=False)
-                    voxels[time, depth] = pixels
+                    voxels[place] = pixels
     return voxels

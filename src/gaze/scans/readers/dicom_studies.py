@@ -13,7 +13,7 @@ import numpy as np
 
 from gaze.core.errors import InputError
 from gaze.core.space import are_equal
-from gaze.core.util.grouping import grouped
+from gaze.core.util.grouping import first_fit, grouped
 from gaze.scans.identity import are_other_patients, check_identities, patients_named
 from gaze.scans.readers.dicom_index import DicomEntry
 
@@ -62,12 +62,8 @@ def _form_a_volume(slices: Sequence[DicomEntry]) -> bool:
 
 def _by_patient(entries: Sequence[DicomEntry]) -> list[list[DicomEntry]]:
     """Split files that claim to be one study wherever they describe different people."""
-    patients: list[list[list[DicomEntry]]] = []
-    for alike in grouped(entries, lambda e: (e.identity, e.occasion, e.path.parent)).values():
-        fitting = (p for p in patients if not any(_differ(alike[0], each[0]) for each in p))
-        if (patient := next(fitting, None)) is None:
-            patients.append(patient := [])
-        patient.append(alike)
+    runs = grouped(entries, lambda e: (e.identity, e.occasion, e.path.parent)).values()
+    patients = first_fit(runs, lambda run, own: not any(_differ(run[0], each[0]) for each in own))
     return [[entry for alike in patient for entry in alike] for patient in patients]
 
 

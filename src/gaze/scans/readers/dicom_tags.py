@@ -11,16 +11,10 @@ from pydicom.multival import MultiValue
 from gaze.core.geometry import Point
 from gaze.core.space import Vector
 from gaze.scans.readers.dicom_file import DicomFile
+from gaze.scans.readers.dicom_index import DICOM
 from gaze.scans.window import Pixels, Window
 
-_LETTERS: dict[str, Vector] = {
-    "L": (1, 0, 0),
-    "R": (-1, 0, 0),
-    "P": (0, 1, 0),
-    "A": (0, -1, 0),
-    "H": (0, 0, 1),
-    "F": (0, 0, -1),
-}
+_LETTERS = {letter: tuple(vector) for letter, vector in DICOM["directions"].items()}
 _USUAL_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing")
 _OTHER_SPACINGS = ("NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
 _CENTIMETRES = 3
@@ -56,6 +50,10 @@ class Frame:
         """Return the numbers in a manufacturer's private tag."""
         value = self.file.private(group, element, creator)
         return tuple(floats(value) or (value if isinstance(value, bytes) else ()))
+
+    def measure(self, keyword: str) -> float | None:
+        """Return the millimetres in a tag such as SliceThickness, unless it is missing or 0."""
+        return next((abs(mm) for mm in self.numbers("PixelMeasuresSequence", keyword) if mm), None)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -163,7 +161,9 @@ class Frame:
         if tables := self.file.tag(self.index, "FrameVOILUTSequence", "VOILUTSequence"):
             if len(curve := self._curve(tables[0])) < 2:
                 return None
-            first, white = tables[0].LUTDescriptor[1], 2 ** _bits_used(curve, tables[0]) - 1
+            first, bits = tables[0].LUTDescriptor[1:3]
+            # Many tables declare 16 bits and use 12.
+            white = 2 ** min(int(bits), max(int(curve.max(initial=0)).bit_length(), 1)) - 1
             return Window(first, first + len(curve) - 1, curve * 255 / max(white, curve.max()))
         centers = self.numbers("FrameVOILUTSequence", "WindowCenter")
         widths = self.numbers("FrameVOILUTSequence", "WindowWidth")
@@ -231,11 +231,6 @@ class Frame:
             little_endian = self.file.header.original_encoding[1] is not False
             data = np.frombuffer(data, "u1" if packed else "<u2" if little_endian else ">u2")
         return np.array(data, np.float64).ravel()
-
-
-def _bits_used(curve: Pixels, table: Any) -> int:
-    """Return the bits that a table's entries really use. Many declare 16 and use 12."""
-    return min(int(table.LUTDescriptor[2]), max(int(curve.max(initial=0)).bit_length(), 1))
 
 
 def floats(value: Any) -> list[float]:

@@ -1,12 +1,13 @@
-"""Tell apart the volumes among parallel frames of one series.
+"""Sort the frames of a study into images: by series, by orientation, and then by volume.
 
 Volumes on the same positions become the frames of one image, and volumes on other positions become
 images of their own. No tag can be trusted to mean a volume: an acquisition number may count phases,
 or steps of the table. So a tag is used only where the positions bear it out.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
@@ -16,8 +17,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gaze.core.space import are_equal
-from gaze.core.util.grouping import grouped
-from gaze.scans.readers.dicom_index import DICOM
+from gaze.core.util.grouping import first_fit, grouped
+from gaze.scans.readers.checks import reading
+from gaze.scans.readers.dicom_file import DicomFile
+from gaze.scans.readers.dicom_index import DICOM, series_keys
+from gaze.scans.readers.dicom_mosaic import frames_of
 from gaze.scans.readers.dicom_tags import Frame
 
 Layout: TypeAlias = list[list[Frame]]
@@ -26,6 +30,9 @@ Layout: TypeAlias = list[list[Frame]]
 Key: TypeAlias = Callable[[Frame], Any]
 
 _SAME_PLACE_MM = 0.01
+_SAME_AXES = 0.01
+_FEWEST_SLICES = 3
+_FEWEST_NUMBERED_APART = 8
 _UNEQUAL = "Some positions hold more slices than others, so this is not read as a volume."
 _MIXED = "Nothing in the headers tells this series' volumes apart, so their slices may be mixed."
 _INTERLEAVED = "The slices come from several interleaved acquisitions, and are read as one volume."
@@ -97,7 +104,62 @@ _CONTRAST = (_b_value, _gradient, *map(_numbers, _TAGS["contrast"]), _PROTOCOL)
 _CIRCUMSTANCE = (*map(_numbers, _TAGS["circumstance"]), _folder)
 
 
-def volumes_in(frames: list[Frame]) -> list[FrameStack]:
+def images_in(files: Sequence[DicomFile]) -> list[FrameStack]:
+    """Return the frames of each image, in the order of series numbers and with localisers last."""
+    frames = []
+    for file in sorted(files, key=_file_order):
+        with reading(file.name):
+            frames += frames_of(file)
+    keys = dict(zip(files, series_keys([file.entry for file in files]), strict=True))
+    stacks = []
+    for series in grouped(frames, lambda frame: (keys[frame.file], _format(frame))).values():
+        for parallel in first_fit(series, _parallel_to):
+            for group in _split_unless_a_volume(parallel):
+                stacks += _volumes_in(group)
+    has_volume = {keys[stack.first.file] for stack in stacks if len(stack.table[0]) > 2}
+    return sorted(stacks, key=lambda each: _is_localiser(each, keys[each.first.file] in has_volume))
+
+
+def _file_order(file: DicomFile) -> tuple[object, ...]:
+    frame = Frame(file, 0)
+    return frame.numbers("", "SeriesNumber"), file.entry.series, _INSTANCE(frame), file.name
+
+
+def _format(frame: Frame) -> Hashable:
+    """Return what frames must have in common to be stacked."""
+    file, header = frame.file, frame.file.header
+    is_whole_image = file.frame_count > 1 or header.get("Modality") in DICOM["projections"]
+    alone = frame.position is None and is_whole_image
+    spacing = tuple(round(step, 3) for step in frame.pixel_mm or ())
+    return file if alone else None, frame.size, header.get("PhotometricInterpretation"), spacing
+
+
+def _parallel_to(frame: Frame, group: list[Frame]) -> bool:
+    first, second = group[0].axes, frame.axes
+    if first is None or second is None:
+        return first is second
+    return bool(np.abs(first - second).max() < _SAME_AXES)
+
+
+def _split_unless_a_volume(frames: list[Frame]) -> list[list[Frame]]:
+    """Split frames by their series UIDs, unless together they have enough slices for a volume."""
+    series = list(grouped(frames, lambda frame: frame.file.entry.series).values())
+    if len(series) == 1:
+        return series
+    numbers = {frame.file.entry.number for frame in frames}
+    fewest = _FEWEST_SLICES if len(numbers) == 1 else _FEWEST_NUMBERED_APART
+    too_few = len({str(frame.position) for frame in frames}) < fewest
+    return series if too_few else [sorted(frames, key=_INSTANCE)]
+
+
+def _is_localiser(stack: FrameStack, series_has_volume: bool) -> bool:
+    """A localiser either says that it is one, or is a lone picture in the series of a volume."""
+    text = " ".join([*stack.first.image_type, stack.first.file.entry.description])
+    is_lone_picture = series_has_volume and len(stack.table[0]) == 1
+    return is_lone_picture or bool(re.search(DICOM["localiser"], text, re.I))
+
+
+def _volumes_in(frames: list[Frame]) -> list[FrameStack]:
     """Return the images that parallel frames form. Give the frames in order of instance number."""
     axes = frames[0].axes
     if axes is None or any(frame.position is None for frame in frames):
@@ -114,7 +176,7 @@ def volumes_in(frames: list[Frame]) -> list[FrameStack]:
         if key is _ACQUISITION and regular and _is_one_mr_volume(places):
             notes = (_INTERLEAVED,)
             break
-        return [stack for group in _by_positions(groups, depth) for stack in volumes_in(group)]
+        return [stack for group in _by_positions(groups, depth) for stack in _volumes_in(group)]
     row = [frame for place in places for frame in place]
     if counts != {1}:
         return [FrameStack([row], positioned=False, notes=(_UNEQUAL,))]

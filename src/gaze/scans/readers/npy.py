@@ -77,8 +77,6 @@ def _is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    npy: Any = np.lib.format
-    is_first_version = npy.read_magic(file)[0] == 1
-    parse = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, fortran, dtype = parse(file)
-    return shape, fortran, dtype
+    if np.lib.format.read_magic(file)[0] == 1:
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)

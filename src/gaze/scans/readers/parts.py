@@ -1,6 +1,6 @@
-"""A path may name a part of a DICOM folder or zip: one of its studies, or some of its series.
+"""List the files of a folder or zip, or of a part of it: one study, or some series.
 
-Such a path ends in a name that no file has, as in `pacs.zip/#study=3f2a9c1b7d04` or
+The path of a part ends in a name that no file has, as in `pacs.zip/#study=3f2a9c1b7d04` or
 `patient/#series=flair`. A case or a trace can then hold it as it holds any other path.
 """
 
@@ -9,20 +9,26 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
+import zipfile
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path, PurePath
+from typing import TypeAlias
 from urllib.parse import parse_qs, urlencode
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
-from gaze.scans.readers.checks import reading
+from gaze.scans.readers.checks import Opener, check_bytes, opener, reading, recognise
 from gaze.scans.readers.dicom_index import DICOM, DicomEntry, entry_of, read_entry, state_of
 from gaze.scans.readers.dicom_studies import studies_in
-from gaze.scans.readers.members import members_of
 
+Members: TypeAlias = dict[str, Opener]
+"""These are files by their paths within their folder or zip. A lone file has an empty name."""
+
+_MOST_MEMBERS = 1_000_000
 _IN_TWO_FILES = {".hdr", ".img", ".par", ".rec", ".mhd", ".nhdr", ".raw"}
 
 
@@ -58,6 +64,12 @@ class Part:
         if self.study and (entries := studies.get(self.study, ())) == ():
             raise InputError(f"{self.whole} no longer holds the study {self.study}.")
         return [each for each in entries if not self.series or self._is_chosen(each)]
+
+    @contextmanager
+    def members(self, config: ImageProcessingConfig) -> Iterator[Members]:
+        names = None if self.path == self.whole else [each.name for each in self.entries(config)]
+        with _members_of(self.whole, config) as members:
+            yield members if names is None else {name: members[name] for name in sorted(names)}
 
     def _is_chosen(self, entry: DicomEntry) -> bool:
         def fits(wanted: str) -> bool:
@@ -111,7 +123,7 @@ def _index(
     whole: Path, config: ImageProcessingConfig, _states: Hashable
 ) -> tuple[Sequence[DicomEntry], dict[str, Sequence[DicomEntry]]]:
     """Return every DICOM file, and the study of each by its key. Many cases share one index."""
-    with reading(str(whole)), members_of(whole, config) as members:
+    with reading(str(whole)), _members_of(whole, config) as members:
         if whole.is_dir() or "" in members:
             found = [read_entry(whole / name, name) for name in members]
         else:
@@ -122,3 +134,32 @@ def _index(
 
 def _key_of(name: PurePath) -> str:
     return hashlib.sha256(os.fsencode(name.as_posix())).hexdigest()[:12]
+
+
+@contextmanager
+def _members_of(path: Path, config: ImageProcessingConfig) -> Iterator[Members]:
+    if path.is_dir():
+        files = islice(filter(Path.is_file, path.rglob("*")), _MOST_MEMBERS + 1)
+        yield _checked({str(each.relative_to(path)): opener(each) for each in files})
+        return
+    kind, _, open_file = recognise(opener(path), config)
+    if kind != "zip":
+        yield {"": open_file}
+        return
+    with open_file() as file, zipfile.ZipFile(file) as archive:
+        yield members_of_zip(archive, config)
+
+
+def members_of_zip(archive: zipfile.ZipFile, config: ImageProcessingConfig) -> Members:
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    check_bytes(max((entry.file_size for entry in entries), default=0), config)
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise InputError("it is protected by a password. Unpack it first.")
+    return _checked({entry.filename: partial(archive.open, entry) for entry in entries})
+
+
+def _checked(members: Members) -> Members:
+    """Put files in order, and leave out those in which macOS keeps other files' attributes."""
+    if len(members) > _MOST_MEMBERS:
+        raise InputError(f"it holds more than {_MOST_MEMBERS:,} files. Name a folder within it.")
+    return {n: members[n] for n in sorted(members) if not PurePath(n).name.startswith("._")}

@@ -3,8 +3,6 @@
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from gzip import BadGzipFile
 from pathlib import Path
@@ -14,22 +12,13 @@ import numpy as np
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.errors import InputError
 from gaze.core.util.grouping import grouped
-from gaze.scans.readers.checks import (
-    Opener,
-    check_bytes,
-    format_of,
-    head_of,
-    reading,
-    recognise,
-)
+from gaze.scans.readers.checks import Opener, check_bytes, format_of, head_of, reading, recognise
 from gaze.scans.readers.dicom_file import DicomFile, NotAnImageError
-from gaze.scans.readers.dicom_grouping import images_in
 from gaze.scans.readers.dicom_series import decode_series
 from gaze.scans.readers.dicom_studies import check_one_patient
-from gaze.scans.readers.dicom_volumes import Layout
-from gaze.scans.readers.members import Members, members_of, members_of_zip
+from gaze.scans.readers.dicom_volumes import Layout, images_in
 from gaze.scans.readers.npy import is_npz, read_npz
-from gaze.scans.readers.parts import Part
+from gaze.scans.readers.parts import Members, Part, members_of_zip
 from gaze.scans.series import Series
 
 MAX_FILES = 20_000
@@ -41,18 +30,14 @@ _UNREAD = "Archives and scans that are not DICOM were not read. Name them one by
 class _Contents:
     files: list[DicomFile] = field(default_factory=list)
     pictures: dict[str, Opener] = field(default_factory=dict)
-    unread: list[str] = field(default_factory=list)
-    """These are archives, and scans in other formats."""
+    has_unread: bool = False
     left_out: Counter[str] = field(default_factory=Counter)
 
     @property
     def notes(self) -> tuple[str, ...]:
         kinds = ", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in sorted(self.left_out.items()))
-        notes = {
-            f"Left out, as the model must not see them: {kinds}.": kinds,
-            _UNREAD: self.unread,
-        }
-        return tuple(note for note, applies in notes.items() if applies)
+        left_out = [f"Left out, as the model must not see them: {kinds}."] if kinds else []
+        return (*left_out, _UNREAD) if self.has_unread else tuple(left_out)
 
 
 def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
@@ -61,7 +46,7 @@ def read_file(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
 
 def read_part(part: Part, config: ImageProcessingConfig) -> list[Series]:
     """Read a folder, or some of the files of a folder or zip."""
-    with _members_of(part, config) as members:
+    with part.members(config) as members:
         return _series_in(_read_members(members, config), config)
 
 
@@ -75,15 +60,8 @@ def read_zip(open_file: Opener, config: ImageProcessingConfig) -> list[Series]:
 
 def read_layouts(path: Path, config: ImageProcessingConfig) -> list[Layout]:
     """Return the frames behind each series at a path, or nothing if it is not DICOM."""
-    with _members_of(Part.at(path), config) as members, reading(str(path)):
+    with Part.at(path).members(config) as members, reading(str(path)):
         return [stack.table for stack in images_in(_read_members(members, config).files)]
-
-
-@contextmanager
-def _members_of(part: Part, config: ImageProcessingConfig) -> Iterator[Members]:
-    names = None if part.path == part.whole else [each.name for each in part.entries(config)]
-    with members_of(part.whole, config) as members:
-        yield members if names is None else {name: members[name] for name in sorted(names)}
 
 
 def _read_members(members: Members, config: ImageProcessingConfig) -> _Contents:
@@ -135,7 +113,7 @@ def _add_member(
     elif (kind in ("raster", "tiff") and not gzipped) or name.lower().endswith(".png"):
         contents.pictures[name] = open_file
     elif kind is not None:
-        contents.unread.append(name)
+        contents.has_unread = True
 
 
 def _series_in(contents: _Contents, config: ImageProcessingConfig) -> list[Series]:
@@ -151,7 +129,7 @@ def _series_in(contents: _Contents, config: ImageProcessingConfig) -> list[Serie
 def _from_pictures(contents: _Contents, config: ImageProcessingConfig) -> Series:
     from gaze.scans.readers.slices import read_slices
 
-    are_previews = contents.unread or contents.left_out
+    are_previews = contents.has_unread or contents.left_out
     if are_previews or (series := read_slices(contents.pictures, config)) is None:
         advice = contents.notes or ("Name files of other formats one by one.",)
         raise InputError(f"it holds no DICOM image. {advice[0]}")

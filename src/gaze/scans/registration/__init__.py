@@ -59,12 +59,11 @@ def _register(fixed: Series, moving: Series, deformable: bool) -> Registration:
     # SimpleITK takes half a second to import, and most patients have only one space.
     from gaze.scans.registration import rigid
     from gaze.scans.registration.deformable import warp_of
-    from gaze.scans.registration.images import image_of
 
     too_thin = min(*fixed.grid.shape, *moving.grid.shape) < _FEWEST_SLICES
     if too_thin or fixed.grid.in_patient != moving.grid.in_patient:
         return Registration(0, None, 0.0)
-    images = image_of(fixed), image_of(moving)
+    images = rigid.image_of(fixed), rigid.image_of(moving)
     transform, quality = rigid.register(*images)
     if quality < _LEAST_QUALITY:
         return Registration(0, None, round(quality, 2))

@@ -11,7 +11,7 @@ import SimpleITK as sitk  # noqa: N813
 
 from gaze.core.space import as_vector
 from gaze.core.transforms import Warp
-from gaze.scans.registration.images import reach_of, shrunk, volume_of
+from gaze.scans.registration.rigid import reach_of, shrunk, step_for
 
 _VOXELS = (4_000, 30_000, 200_000)
 """Each pass works on copies of about this size."""
@@ -23,7 +23,7 @@ def warp_of(fixed: Any, moving: Any, rigid: Any) -> Warp:
     """Return how far each place of the fixed image must move, before `rigid` is applied."""
     field: Any = None
     for voxels in _VOXELS:
-        step = (volume_of(fixed) / voxels) ** (1 / 3)
+        step = step_for(fixed, voxels)
         target = shrunk(fixed, step)
         moved = sitk.Resample(shrunk(moving, step), target, rigid, sitk.sitkLinear, np.nan)
         # Where one scan ends there is nothing to compare, and so nothing should pull.

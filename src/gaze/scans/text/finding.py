@@ -13,6 +13,7 @@ from unicodedata import east_asian_width
 import cv2
 import numpy as np
 
+from gaze.core.geometry import area, intersect
 from gaze.core.util.data_files import read_data
 from gaze.scans.text.networks import Line, detect, read, straightened
 from gaze.scans.window import Pixels
@@ -54,9 +55,8 @@ def find_text(picture: Pixels) -> list[Box]:
     for line in _faint_lines(picture, found["text"], scale):
         is_marker = line.length < 2 * line.height and _kind_of(picture, line) == "marker"
         found["marker" if is_marker else "scrap"].append(_box_of(line))
-    return [
-        _clipped(box, picture) for box in _covering(found["text"], found["scrap"], found["marker"])
-    ]
+    boxes = _covering(found["text"], found["scrap"], found["marker"])
+    return [_clipped(box, picture) for box in boxes]
 
 
 def _covering(text: list[Box], scraps: list[Box], markers: list[Box]) -> list[Box]:
@@ -65,7 +65,7 @@ def _covering(text: list[Box], scraps: list[Box], markers: list[Box]) -> list[Bo
     boxes = []
     for paragraph in _paragraphs([*text, *(e for e in beside if not _holds_any(e, markers))]):
         whole = _around(paragraph)
-        is_dense = 2 * sum(map(_area, paragraph)) >= _area(whole)
+        is_dense = 2 * sum(map(area, paragraph)) >= area(whole)
         boxes += [whole] if is_dense and not _holds_any(whole, markers) else paragraph
     return boxes
 
@@ -150,10 +150,7 @@ def _continues(one: Box, other: Box) -> bool:
 
 def _are_near(one: Box, other: Box) -> bool:
     lower, higher = sorted(map(_height, (one, other)))
-    x1, y1, x2, y2 = _grown(one, lower)
-    return (
-        higher <= 2 * lower and x1 < other[2] and other[0] < x2 and y1 < other[3] and other[1] < y2
-    )
+    return higher <= 2 * lower and area(intersect(_grown(one, lower), other)) > 0
 
 
 def _holds_any(box: Box, others: list[Box]) -> bool:
@@ -177,7 +174,3 @@ def _height(box: Box) -> int:
 def _around(boxes: list[Box]) -> Box:
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return min(lefts), min(tops), max(rights), max(bottoms)
-
-
-def _area(box: Box) -> int:
-    return (box[2] - box[0]) * (box[3] - box[1])

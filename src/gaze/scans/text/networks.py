@@ -41,13 +41,10 @@ def detect(picture: Pixels, scale: float) -> list[Line]:
     """Return what may be lines of text in an 8-bit picture of three channels."""
     size = np.array(picture.shape[1::-1])
     scaled = np.maximum(1, np.rint(size * scale)).astype(int)
-    shown = cv2.resize(
-        picture, scaled, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    )
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    shown = cv2.resize(picture, scaled, interpolation=how)
     right, bottom = (-scaled % _STRIDE).tolist()
-    chances = _run(_DETECTOR, cv2.copyMakeBorder(shown, 0, bottom, 0, right, cv2.BORDER_CONSTANT))[
-        0
-    ]
+    chances = _run(_DETECTOR, np.pad(shown, ((0, bottom), (0, right), (0, 0))))[0]
     marked, lines = (chances > _THRESHOLD).astype(np.uint8), []
     for outline in cv2.findContours(marked, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         (x, y), (length, height), degrees = cv2.minAreaRect(outline)
