@@ -164,6 +164,8 @@ def _volumes_in(frames: list[Frame]) -> list[FrameStack]:
     axes = frames[0].axes
     if axes is None or any(frame.position is None for frame in frames):
         return [FrameStack([frames], positioned=False)]
+    if len(frames) == 1:  # Trying every tag on it would take a fifth of the time to read it.
+        return [FrameStack([frames])]
     normal = np.cross(*axes)
     depth = {frame: float(normal @ np.asarray(frame.position)) for frame in frames}
     places = _places(frames, depth)
