@@ -1,4 +1,4 @@
-"""Choose the window in which a series opens: its file's own if that shows anything."""
+"""Choose the window in which a series opens: its file's own, or else one for its values."""
 
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ def opening_window(series: StoredSeries, frame: int) -> Window:
 
 
 def _is_useless(window: Window, series: StoredSeries, frame: int) -> bool:
-    """Return whether a file's window hides the scan. One of several frames is held to more."""
+    """Return whether a file's window hides the scan. It may have been meant for another frame."""
     if series.modality is None and series.frames == 1:
         return False
     values = (sample := series.sample(frame))[np.isfinite(sample)]

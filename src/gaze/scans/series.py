@@ -31,6 +31,8 @@ class Slice:
 
 @dataclass(frozen=True, eq=False)
 class Series(StoredSeries):
+    """This adds to what a file stored the windows in which its frames and slices open."""
+
     _windows: dict[int, Window] = field(default_factory=dict, init=False, repr=False)
 
     def slice(
