@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from gaze.viewer.rendering import render
 from gaze.viewer.scan_cache import SharedScans
 from gaze.viewer.tools.focus import Focus
 from gaze.viewer.view import View, ViewSpec
+
+_SMALL = 512 * 512
 
 
 @dataclass(eq=False)
@@ -66,6 +70,14 @@ class Viewer:
     def state(self) -> object:
         """All that a tool can change, besides the marks. Reading it loads no image."""
         return self._moved, self.outlines, self.hidden_outlines, self.candidates
+
+    @cached_property
+    def has_only_small_pictures(self) -> bool:
+        """Whether the images are decoded, flat, and no larger than a usual slice of CT or MRI."""
+        return self.scans is not None and all(
+            not each.is_stack and prod(each.grid.shape) <= _SMALL
+            for each in self.scans.patient.series
+        )
 
     @property
     def current_image(self) -> Image.Image | None:
