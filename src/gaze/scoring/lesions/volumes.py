@@ -47,14 +47,20 @@ def on_one_grid(truth: Mask, others: Sequence[Mask]) -> tuple[Voxels, Voxels]:
     """Return the truth and the others' union, on as much of the truth's grid as holds them all."""
     grid, others = truth.grid, [mask for mask in others if mask.count]
     ends = [np.zeros(3), np.subtract(truth.shape, 1)] if truth.count or not others else []
-    reach = np.vstack([*ends, *(grid.to_voxels(mask.grid.corners) for mask in others)])
-    start, stop = np.floor(reach.min(axis=0)) - 1, np.ceil(reach.max(axis=0)) + 2
+    corners = [grid.to_voxels(mask.grid.corners) for mask in others]
+    start, stop = _span_around(np.vstack([*ends, *corners]))
     true, union = np.zeros((2, *(stop - start).astype(int)), np.bool_)
     if truth.count:
         true[block_between(-start, truth.shape - start)] = truth.voxels
-    for mask in others:
-        union |= resample(mask.voxels, mask.grid, grid, block_between(start, stop))
+    # Each mask is resampled only where it lies, as there may be many small ones far apart.
+    for mask, (low, high) in zip(others, map(_span_around, corners), strict=True):
+        taken = resample(mask.voxels, mask.grid, grid, block_between(low, high))
+        union[block_between(low - start, high - start)] |= taken
     return true, union
+
+
+def _span_around(indices: Points) -> tuple[Points, Points]:
+    return np.floor(indices.min(axis=0)) - 1, np.ceil(indices.max(axis=0)) + 2
 
 
 def hausdorff_95(one: Voxels, other: Voxels, spacing: Points) -> float:
