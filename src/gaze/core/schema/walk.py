@@ -109,8 +109,7 @@ def rewrite(value: Any, schema: Node, visit: Visitor) -> Any:
         if isinstance(part, dict):
             nodes = [node for node in nodes if _tag_matches(part, node)] or nodes
             for key, item in part.items():
-                step = str(key).replace("~", "~0").replace("/", "~1")
-                part[key] = descend(item, list(_fields(nodes, key)), f"{path}/{step}")
+                part[key] = descend(item, list(_fields(nodes, key)), path + pointer_step(str(key)))
         elif isinstance(part, list):
             for at, item in enumerate(part):
                 part[at] = descend(item, [_item(node, at) for node in nodes], f"{path}/{at}")
@@ -142,3 +141,8 @@ def _item(node: Node, index: int) -> Any:
     items = node.get("items")
     fixed = items if isinstance(items, list | tuple) else node.get("prefixItems", ())
     return fixed[index] if index < len(fixed) else items or node.get("contains")
+
+
+def pointer_step(key: str) -> str:
+    """Return what an object's key adds to a JSON Pointer."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
