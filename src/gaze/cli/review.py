@@ -34,8 +34,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Start a local web app in which readers review runs, blind, or read their cases unaided."""
-    import asyncio
-
     from gaze.review.results import write_results
     from gaze.review.server import serve
     from gaze.review.study import ReaderStudy, is_study, usual_folder
@@ -60,7 +58,7 @@ def command(
         say("Open this link in a browser. Ctrl-C stops the app.")
         emit_result({"link": link, "study": study.path}, link, as_json)
 
-    asyncio.run(serve(study, port, announce))
+    serve(study, port, announce)
     write_results(study)
     return say(f"`gaze review {study.path} --summary` gives the results.")
 

@@ -5,11 +5,12 @@ and a reading only by its side. Each reply is built from named fields, so nothin
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from pydantic import BaseModel, Field
 
 from gaze.core.findings import Finding
@@ -22,6 +23,7 @@ from gaze.review.log import Entry, Part, Work
 from gaze.review.study import ReaderStudy
 from gaze.scans.patient import Patient
 
+Scans: TypeAlias = Callable[[ReviewCase], Patient]
 _KEPT_BYTES = 2**30
 _VALUES: dict[Part, tuple[object, ...]] = {"rating": (1, 2, 3, 4, 5), "complete": (True, False)}
 
@@ -40,24 +42,11 @@ class Action(BaseModel):
     seconds: float = Field(0, ge=0, le=3600)
 
 
-class Scans:
-    """This keeps the scans that were used last, for all the readers."""
-
-    def __init__(self) -> None:
-        self._kept = LRUCache[ReviewCase, Patient](_KEPT_BYTES, _bytes_of)
-        self._lock, self._reading = threading.Lock(), threading.Lock()
-
-    def of(self, case: ReviewCase) -> Patient:
-        if (patient := self._if_kept(case)) is None:
-            with self._reading:  # A page asks for many slices at once, and they share one reading.
-                patient = self._if_kept(case) or case.patient()
-                with self._lock:
-                    self._kept[case] = patient
-        return patient
-
-    def _if_kept(self, case: ReviewCase) -> Patient | None:
-        with self._lock:
-            return self._kept.get(case)
+def scan_reader() -> Scans:
+    """Return a reader that keeps the scans that were used last, for all the study's readers."""
+    # A page asks for many slices at once, and the condition makes them share one reading.
+    keep = cached(LRUCache(_KEPT_BYTES, _bytes_of), condition=threading.Condition())
+    return keep(ReviewCase.patient)
 
 
 class Desk:
@@ -74,7 +63,7 @@ class Desk:
 
     def opened(self, case: ReviewCase) -> Json:
         fields = [vars(each) | {"key": each.key} for each in case.fields]
-        patient = self.scans.of(case)
+        patient = self.scans(case)
         images = [pictures.described(patient, number) for number in range(len(patient.series))]
         task = {"request": case.request, "fields": fields, "has_findings": case.has_findings}
         return task | {"images": images, "state": self.state(case)}
@@ -91,7 +80,7 @@ class Desk:
 
     def shapes(self, case: ReviewCase, image: int, plane: str | None) -> list[Json]:
         """Return where the findings of each side lie on a plane."""
-        work, patient = self.log.work_on(case), self.scans.of(case)
+        work, patient = self.log.work_on(case), self.scans(case)
         sides = (findings_of(case, work, run) for run in self.study.sides(self.reader, case))
         return [
             {key: pictures.shapes_of(f, patient, image, plane) for key, (_, f) in own.items()}
@@ -120,11 +109,8 @@ class Desk:
             if action.verdict is None and isinstance(value, str) and value != original:
                 return replace(entry, verdict="corrected")
             typed = texts_of(case, work, entry.run).get(action.key, (None, original))[1]
-            return replace(
-                entry,
-                verdict=action.verdict,
-                value=typed if action.verdict == "rejected" else original,
-            )
+            text = typed if action.verdict == "rejected" else original
+            return replace(entry, verdict=action.verdict, value=text)
         if part == "preference":
             return replace(entry, value=-1 if value == -1 else runs[int(str(value))])
         if part == "done" and (missing := _missing(case, work, runs)):
@@ -138,7 +124,7 @@ class Desk:
         _, old = findings_of(case, work, entry.run).get(action.key, (None, None))
         if action.verdict and (found := original if action.verdict == "accepted" else old):
             return replace(entry, verdict=action.verdict, finding=found, value=None)
-        at, patient = old.location if old else None, self.scans.of(case)
+        at, patient = old.location if old else None, self.scans(case)
         if drawn := action.boxing or action.stroke:
             patient[drawn.place.image].slice(*drawn.place[1:])  # It refuses a slice that is absent.
             if old and old.place and drawn.place.image not in _alike(patient, old.place.image):

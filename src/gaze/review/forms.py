@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gaze.core.findings import holder_of
 from gaze.core.report import Report
-from gaze.core.schema.walk import expand
+from gaze.core.schema.walk import expand, pointer_step
 from gaze.core.util.values import Json, json_text, loads
 from gaze.scoring.prediction import Prediction
 
@@ -22,7 +22,7 @@ class Field:
     @property
     def key(self) -> str:
         """Its JSON Pointer."""
-        return "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in self.path)
+        return "".join(map(pointer_step, self.path))
 
     @property
     def is_opinion(self) -> bool:

@@ -11,7 +11,7 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, TypeAlias
 
 import filelock
 
@@ -19,7 +19,7 @@ from gaze.core.findings import Finding
 from gaze.core.util.files import json_lines
 from gaze.core.util.typed import parse_as
 from gaze.core.util.values import dumps
-from gaze.scoring.case import Case
+from gaze.review.cases import ReviewCase
 
 Part: TypeAlias = Literal[
     "finding", "field", "complete", "rating", "comment", "preference", "done", "time"
@@ -78,13 +78,6 @@ class Work:
         return entry.value if (entry := self.latest(part, run).get("")) else None
 
 
-class Shown(Protocol):
-    @property
-    def case(self) -> Case: ...
-    @property
-    def digest(self) -> str: ...
-
-
 class Log:
     def __init__(self, path: Path) -> None:
         self.path, self._read, self._lock = path, 0, threading.Lock()
@@ -105,7 +98,7 @@ class Log:
             file.flush()
             os.fsync(file.fileno())
 
-    def work_on(self, shown: Shown) -> Work:
+    def work_on(self, shown: ReviewCase) -> Work:
         """Return the work so far, after reading whatever any server has appended."""
         with self._lock:
             if self.path.exists() and self.path.stat().st_size > self._read:

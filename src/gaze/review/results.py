@@ -44,21 +44,15 @@ def write_results(study: ReaderStudy) -> Json:
         seconds = {case: round(work.seconds, 1) for case, work in works.items()}
         paths["runs"][reader] = _write_run(study, f"runs/{reader}", reader, answers, seconds)
     if paths["runs"]:
-        answers = agreed_answers(study)
+        answers = {case: agreed(case, works) for case, works in study.works().items()}
         paths["agreed"] = _write_run(study, "agreed", ", ".join(paths["runs"]), answers, {})
         paths["truth"] = _write_cases(study, answers)
     return paths
 
 
-def agreed_answers(study: ReaderStudy) -> dict[ReviewCase, Answer]:
-    readers = study.finished().values()
-    works = {case: [own[case] for own in readers if case in own] for case in study.cases}
-    return {case: agreed(case, own) for case, own in works.items() if own}
-
-
 def reviewed_truth(study: ReaderStudy) -> Corrections:
     """Return what the readers have agreed on, for `gaze score --truth`."""
-    answers = agreed_answers(study)
+    answers = {case: agreed(case, works) for case, works in study.works().items()}
     if disputed := [case.case.id for case, each in answers.items() if each.disputed]:
         message = "The readers disagree on a part of %d case(s), which keeps its old truth: %s."
         _log.warning(message, len(disputed), examples(disputed))
@@ -162,10 +156,8 @@ def _write_cases(study: ReaderStudy, answers: Mapping[ReviewCase, Answer]) -> Pa
     rows, folder = [], study.path / "truth"
     for shown, answer in answers.items():
         # Every row of a cases file is asked for the same things, so each needs its findings.
-        is_whole = (
-            answer.findings is not None and not shown.case.new_only
-        ) or not shown.has_findings
-        if is_whole and (truth := _truth(study, shown, answer)):
+        has_its_findings = answer.findings is not None and not shown.case.new_only
+        if (has_its_findings or not shown.has_findings) and (truth := _truth(study, shown, answer)):
             rows.append(_row(shown.case, truth, folder))
     RunFolder(folder).write_lines("cases.jsonl", rows)
     return folder / "cases.jsonl" if rows else None

@@ -4,9 +4,8 @@ import asyncio
 import logging
 import re
 import secrets
-import signal
+import socket
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from gaze.core.errors import InputError
 from gaze.core.geometry import Place
 from gaze.core.util.values import dumps
 from gaze.review import pictures
-from gaze.review.desk import Action, Desk, Scans
+from gaze.review.desk import Action, Desk, scan_reader
 from gaze.review.edits import RefusedError
 from gaze.review.log import reader_named
 from gaze.review.study import ReaderStudy
@@ -52,7 +51,7 @@ class _Query(BaseModel):
 
 
 def make_app(study: ReaderStudy, token: str) -> web.Application:
-    desk_of = cache(partial(Desk, study, scans=Scans()))
+    desk_of = cache(partial(Desk, study, scans=scan_reader()))
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -102,7 +101,7 @@ def _reply(desk: Desk, name: str, query: _Query, body: bytes) -> web.Response:
     if name == "picture":
         place = Place(query.image, query.plane, query.slice, query.frame)
         levels = (query.low, query.high) if query.low < query.high else None
-        data, kind = pictures.picture(desk.scans.of(case), place, levels, query.draft)
+        data, kind = pictures.picture(desk.scans(case), place, levels, query.draft)
         return web.Response(body=data, content_type=kind)
     replies: dict[str, Callable[[], object]] = {
         "worklist": desk.worklist,
@@ -113,17 +112,10 @@ def _reply(desk: Desk, name: str, query: _Query, body: bytes) -> web.Response:
     return web.Response(body=dumps(replies[name]()), content_type="application/json")
 
 
-async def serve(study: ReaderStudy, port: int, announce: Callable[[str], None]) -> None:
+def serve(study: ReaderStudy, port: int, announce: Callable[[str], None]) -> None:
     """Serve the app until the process is told to stop. `announce` is given the link."""
-    token, stopped = secrets.token_urlsafe(24), asyncio.Event()
-    for each in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # Windows has none, and raises KeyboardInterrupt.
-            asyncio.get_running_loop().add_signal_handler(each, stopped.set)
-    runner = web.AppRunner(make_app(study, token), access_log=None, shutdown_timeout=5)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", port).start()
-        announce(f"http://127.0.0.1:{runner.addresses[0][1]}/{token}/")
-        await stopped.wait()
-    finally:
-        await runner.cleanup()
+    token, listener = secrets.token_urlsafe(24), socket.create_server(("127.0.0.1", port))
+    app, link = make_app(study, token), f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+    web.run_app(
+        app, sock=listener, shutdown_timeout=5, access_log=None, print=lambda _: announce(link)
+    )

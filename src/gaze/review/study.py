@@ -124,6 +124,12 @@ class ReaderStudy:
             for reader, log in logs.items()
         }
 
+    def works(self) -> dict[ReviewCase, list[Work]]:
+        """Return all the readers' finished work on each case that has any."""
+        readers = self.finished().values()
+        works = {case: [own[case] for own in readers if case in own] for case in self.cases}
+        return {case: own for case, own in works.items() if own}
+
     def _lot(self, *about: object) -> bytes:
         """Return a key to shuffle by. Unlike `random`, it is the same in every release."""
         return hashlib.sha256(dumps([str(self.stored.seed), *about])).digest()

@@ -27,9 +27,7 @@ _Works: TypeAlias = Mapping[ReviewCase, Sequence[Work]]
 
 
 def summarise_study(study: ReaderStudy) -> Json:
-    finished = study.finished()
-    every = {c: [own[c] for own in finished.values() if c in own] for c in study.cases}
-    works = {case: own for case, own in every.items() if own}
+    finished, works = study.finished(), study.works()
     readers = {
         reader: {"finished": len(own)}
         | _means({c: [{"reading_seconds": (work.seconds, 1)}] for c, work in own.items()})
