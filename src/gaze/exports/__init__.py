@@ -8,21 +8,15 @@ from gaze.core.errors import InputError
 from gaze.core.util.values import Json
 from gaze.exports import chat, coco, per_episode, table
 from gaze.exports.destination import Files, export_kind, write_all
-from gaze.exports.job import Job, with_outline_depths
-from gaze.exports.pacs import store
-from gaze.exports.selection import scoring_at_least
+from gaze.exports.job import Job, scoring_at_least, with_outline_depths
 from gaze.runs.episodes import StoredEpisode
-from gaze.runs.run import Run, open_target
-
-__all__ = ["export"]
+from gaze.runs.run import open_target
 
 _FORMATS = {
     "coco": coco.files,
     "csv": table.episode_files,
     "chat": chat.files,
-    "sr": per_episode.sr_files,
-    "nifti": per_episode.nifti_files,
-    "seg": per_episode.seg_files,
+    **dict.fromkeys(("sr", "nifti", "seg"), per_episode.files),
 }
 _SUFFIXES = {".json": "coco", ".csv": "csv", ".jsonl": "chat", ".dcm": "sr"}
 _SUFFIXES |= {".nii": "nifti", ".nii.gz": "nifti"}
@@ -72,19 +66,23 @@ def export(
     if images is not None and not Path(images).is_dir():
         raise InputError(f"--images must be a folder, and {images} is not one.")
     opened = open_target(target)
-    run = opened if isinstance(opened, Run) else None
-    kept = episodes = (
-        opened.episodes() if isinstance(opened, Run) else [StoredEpisode.alone(opened)]
-    )
+    if isinstance(opened, Trace):
+        run, episodes, start = None, [StoredEpisode.alone(opened)], opened.record.start
+        model = start.settings.model_name if start.settings else None
+        arm = start.case.arm if start.case else None
+    else:
+        run, episodes = opened, opened.episodes()
+        model, arm = opened.settings.model, opened.settings.arm
+    kept = episodes
     if min_score is not None:
         metric, kept = scoring_at_least(episodes, min_score, metric)
     kept, folder = list(map(with_outline_depths, kept)), Path(images) if images else None
-    job = Job(kept, Path(out), folder, *_model_and_arm(opened), run, outlines_only, identifiers)
+    job = Job(kept, format, Path(out), folder, model, arm, run, outlines_only, identifiers)
     if dicomweb is None:
         files = (table.finding_files if rows == "findings" else _FORMATS[format])(job)
-        done = {"files": _write(files, job, format, episodes)}
+        done = {"files": _write(files, job, episodes)}
     else:
-        done = {"files": [], **store(job, format, dicomweb)}
+        done = {"files": [], **per_episode.store(job, dicomweb)}
     return {
         "format": format,
         **done,
@@ -95,20 +93,12 @@ def export(
     }
 
 
-def _write(files: Files, job: Job, format: str, episodes: Sequence[StoredEpisode]) -> list[str]:
+def _write(files: Files, job: Job, episodes: Sequence[StoredEpisode]) -> list[str]:
     cases = [each.row.case for each in episodes]
     inputs = {Path(path).resolve() for case in cases for path in (*case.images, *case.masks)}
-    written = write_all(files, kind := export_kind(format), inputs)
+    written = write_all(files, kind := export_kind(job.format), inputs)
     # An earlier mask of a case that is now skipped would be taken for a part of this export.
     for stale in set(job.earlier).difference(written):
         if kind.is_at(stale) and stale.resolve() not in inputs:
             stale.unlink()
     return list(map(str, written))
-
-
-def _model_and_arm(opened: Trace | Run) -> tuple[str | None, str | None]:
-    if isinstance(opened, Run):
-        return opened.settings.model, opened.settings.arm
-    start = opened.record.start
-    model = start.settings.model_name if start.settings else None
-    return model, start.case.arm if start.case else None

@@ -8,22 +8,21 @@ import re
 
 from gaze.agent.episode import Step
 from gaze.agent.trace import Trace
-from gaze.agent.trace.events import Event, Message, Nudge, Reply, ToolRan
+from gaze.agent.trace.events import Message, Nudge, Reply, ToolRan
 from gaze.core.util.values import Json
 from gaze.exports.destination import Files
 from gaze.exports.job import Job, answered_trace
 from gaze.runs.episodes import StoredEpisode
 
-_REJECTIONS = (Step.NUDGE, Step.INSIST, Step.LOOK_FIRST)
 _STANDARD_FIELDS = ("role", "content", "tool_call_id")
 _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def files(job: Job) -> Files:
-    yield job.out, job.each(_line)
+    yield job.out, (line for _, (line,) in job.each(_encoded))
 
 
-def _line(episode: StoredEpisode) -> bytes:
+def _encoded(_job: Job, episode: StoredEpisode) -> list[bytes]:
     trace = answered_trace(episode)
     example = {
         "id": episode.row.case.id,
@@ -32,7 +31,7 @@ def _line(episode: StoredEpisode) -> bytes:
     }
     if (task := trace.record.start.task) and task.tools:
         example["tools"] = task.tools
-    return _LONE_SURROGATE.sub("\ufffd", json.dumps(example, ensure_ascii=False)).encode() + b"\n"
+    return [_LONE_SURROGATE.sub("\ufffd", json.dumps(example, ensure_ascii=False)).encode() + b"\n"]
 
 
 def _messages(trace: Trace) -> list[Json]:
@@ -40,21 +39,16 @@ def _messages(trace: Trace) -> list[Json]:
     messages: list[Json] = []
     reply: Json = {}
     for event in trace.record.steps:
-        if isinstance(event, Message):
-            messages.append(_portable(event.message, trace))
-            reply = messages[-1] if messages[-1]["role"] == "assistant" else reply
-        elif _is_mistake(event):
-            reply["weight"] = 0
+        match event:
+            case Message(message):
+                messages.append(_portable(message, trace))
+                reply = messages[-1] if message["role"] == "assistant" else reply
+            case ToolRan(error=str()) | Nudge(Step.NUDGE | Step.INSIST | Step.LOOK_FIRST):
+                reply["weight"] = 0
     last = trace.record.all(Reply)[-1]
     if not last.text.strip():  # The server returned the answer as reasoning.
         reply["content"] = last.log.reasoning_content
     return messages
-
-
-def _is_mistake(event: Event) -> bool:
-    if isinstance(event, ToolRan):
-        return event.error is not None
-    return isinstance(event, Nudge) and event.kind in _REJECTIONS
 
 
 def _portable(message: Json, trace: Trace) -> Json:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
@@ -105,6 +105,12 @@ def stand_in_for(header: Dataset) -> Dataset:
     return stand_in
 
 
+def references_in(document: Dataset, uids: Container[str]) -> Iterator[Dataset]:
+    """Yield the items, at any depth, that refer to one of these instances."""
+    items = (item for each in document.iterall() if each.VR == "SQ" for item in each.value)
+    return (item for item in items if item.get("ReferencedSOPInstanceUID", "") in uids)
+
+
 def new_series(number: int, origin: str) -> dict[str, Any]:
     """Return the arguments for a document in a series of its own. `origin` fixes its UIDs."""
     return {
@@ -127,9 +133,8 @@ def tracking(answer: str, number: int, finding: Finding) -> tuple[UID, str]:
     The findings of one lesion at several visits share them, which is how DICOM follows a lesion.
     """
     known = f"Lesion {as_text(finding.lesion)}" if finding.lesion else f"Finding {number}"
-    return uid_of(answer, known.lower()), known + (
-        f": {as_text(finding.label)}" if finding.label else ""
-    )
+    name = f"{known}: {as_text(finding.label)}" if finding.label else known
+    return uid_of(answer, known.lower()), name
 
 
 def answer_key(episode: StoredEpisode) -> str:

@@ -1,9 +1,9 @@
-"""What every format is given: the episodes to write, and where to write them."""
+"""What every format is given: the episodes that were chosen, and where to write them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias
 
 from gaze.agent.lesions import with_outline_depth
 from gaze.agent.trace import Trace
@@ -16,10 +16,12 @@ from gaze.core.types import Display
 from gaze.core.util.values import Json
 from gaze.runs.episodes import StoredEpisode
 from gaze.runs.run import Run
+from gaze.scoring.metrics import spec_of
 from gaze.scoring.prediction import Prediction
 from gaze.viewer.inputs import ImageInput, load_images, reopen_images
 
-_Made = TypeVar("_Made")
+Encoder: TypeAlias = Callable[["Job", StoredEpisode], list[bytes]]
+"""This gives an episode's files or lines, or raises `UnsuitableError`."""
 
 
 class UnsuitableError(Exception):
@@ -29,6 +31,7 @@ class UnsuitableError(Exception):
 @dataclass(frozen=True)
 class Job:
     episodes: Sequence[StoredEpisode]
+    format: str
     out: Path
     images: Path | None
     """The folder to which the scans have moved, if they have."""
@@ -47,16 +50,14 @@ class Job:
         origin = self.run.stored.origin if self.run else None
         return self.model if origin and origin.kind == "readers" else None
 
-    def each(self, convert: Callable[[StoredEpisode], _Made]) -> Iterator[_Made]:
-        """Convert one episode at a time, and list in `skipped` those that are unsuitable."""
+    def each(self, encode: Encoder) -> Iterator[tuple[StoredEpisode, list[bytes]]]:
+        """Encode one episode at a time, and list in `skipped` those that are unsuitable."""
         for episode in self.episodes:
             try:
-                yield convert(episode)
+                yield episode, encode(self, episode)
             except UnsuitableError as reason:
-                row = episode.row
-                self.skipped.append(
-                    {"id": row.case.id, "repeat": row.repeat, "reason": str(reason)}
-                )
+                name = {"id": episode.row.case.id, "repeat": episode.row.repeat}
+                self.skipped.append(name | {"reason": str(reason)})
         if len(self.skipped) == len(self.episodes):
             first = self.skipped[0]
             others = f", nor can the other {len(self.skipped) - 1}" if self.skipped[1:] else ""
@@ -80,6 +81,28 @@ class Job:
             moved = ", ".join(dict.fromkeys(str(each.path) for each in described))
             raise InputError(f"A scan has moved from {moved}. Name its new folder with --images.")
         return reopened, config
+
+
+def scoring_at_least(
+    episodes: Sequence[StoredEpisode], least: float, metric: str | None
+) -> tuple[str, list[StoredEpisode]]:
+    """Return the metric that was used, and the episodes that score `least` or more on it."""
+    if not 0 <= least <= 1:
+        raise InputError(f"--min-score runs from 0 to 1, so it cannot be {least}.")
+    offered = [name for name in score_names(episodes) if not spec_of(name).lower_is_better]
+    if not offered:
+        raise InputError("--min-score needs scores, which only a run of cases with truth has.")
+    metric = metric or next((name for name in offered if spec_of(name).headline), offered[0])
+    if metric not in offered:
+        raise InputError(f"--metric must be one of {', '.join(offered)}, not {metric!r}.")
+    scored = [each for each in episodes if metric in each.scores]
+    if (best := max(each.scores[metric] for each in scored)) < least:
+        raise InputError(f"No episode has a {metric} of {least:g} or more: the best is {best:g}.")
+    return metric, [each for each in scored if each.scores[metric] >= least]
+
+
+def score_names(episodes: Sequence[StoredEpisode]) -> list[str]:
+    return list(dict.fromkeys(name for episode in episodes for name in episode.scores))
 
 
 def ends_of(episode: StoredEpisode) -> tuple[Start, Outcome | None]:

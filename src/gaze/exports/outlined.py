@@ -70,12 +70,11 @@ def outlined_in(job: Job, episode: StoredEpisode) -> list[Outlined]:
 
 def _where_outlined(record: Record) -> Iterator[tuple[int, Place]]:
     """Yield where a tool made each finding's outline, which may be another image than its box's."""
-    answer = getattr(record.outcome, "answer", {})
     for ran in record.all(ToolRan):
         made = outlines_of(ran.metadata, ran.findings or ())
         shown = [panel.grid.place for view in ran.views for panel in record.views[view].panels]
         for number, region in enumerate(record.regions, 1):
-            cited = as_number(holder_of(answer, region.path).get("outline"))
+            cited = as_number(holder_of(record.answer, region.path).get("outline"))
             if region.mask and cited in made and (made[cited].place or shown):
                 yield number, made[cited].place or shown[0]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from highdicom import UID, AlgorithmIdentificationSequence, seg
-from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset
+from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import SecondaryCaptureImageStorage
 from pydicom.valuerep import DSfloat
@@ -28,7 +28,6 @@ from gaze.scans.readers.dicom_tags import Frame
 from gaze.version import __version__
 
 _LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
-_AI = Code("123110", "DCM", "Artificial Intelligence")
 _NOT_IN_A_LABEL = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")
 _LABEL_BYTES = 64
 
@@ -79,9 +78,8 @@ def segmentation(outlined: Outlined, key: str, job: Job) -> tuple[Dataset, bytes
 def _segment(
     number: int, label: str, kind: Code, job: Job, author: str | None = None, **more: Any
 ) -> seg.SegmentDescription:
-    maker = AlgorithmIdentificationSequence(
-        _label(f"{author} in GAZE" if author else "GAZE"), _AI, __version__
-    )
+    name = _label(f"{author} in GAZE" if author else "GAZE")
+    maker = AlgorithmIdentificationSequence(name, codes.DCM.ArtificialIntelligence, __version__)
     how = "MANUAL" if job.arm == "unaided" else "SEMIAUTOMATIC" if job.readers else "AUTOMATIC"
     return seg.SegmentDescription(number, _label(label), ABNORMAL, kind, how, maker, **more)
 
@@ -124,16 +122,12 @@ def _plain_image(uid: str, frame: Frame, scan: Scan) -> Dataset:
 
 def _restore_references(document: Dataset, frames: Mapping[UID, Frame]) -> None:
     """Point each reference to a plain image at the real instance and frame that it stands for."""
-
-    def restore(item: Dataset, element: DataElement) -> None:
-        if element.keyword == "ReferencedSOPInstanceUID" and (frame := frames.get(element.value)):
-            header = frame.file.header
-            item.ReferencedSOPClassUID = header.SOPClassUID
-            item.ReferencedSOPInstanceUID = header.SOPInstanceUID
-            if frame.file.frame_count > 1:
-                item.ReferencedFrameNumber = frame.index + 1
-
-    document.walk(restore)
+    for item in dicom.references_in(document, frames):
+        frame = frames[item.ReferencedSOPInstanceUID]
+        item.ReferencedSOPClassUID = frame.file.header.SOPClassUID
+        item.ReferencedSOPInstanceUID = frame.file.header.SOPInstanceUID
+        if frame.file.frame_count > 1:
+            item.ReferencedFrameNumber = frame.index + 1
     # The list of the series' instances must name a file of several frames only once.
     for series in document.ReferencedSeriesSequence:
         once = {each.ReferencedSOPInstanceUID: each for each in series.ReferencedInstanceSequence}

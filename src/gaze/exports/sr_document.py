@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from highdicom import SOPClass, sr
-from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset
+from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import EnhancedCTImageStorage
 
@@ -32,24 +32,20 @@ from gaze.scoring.prediction import Prediction
 from gaze.version import __version__
 from gaze.viewer.inputs import ImageInput, describe_images, patient_of
 
-_DEVICE = sr.CodedConcept("121007", "DCM", "Device")
-_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
-_COMMENT = Code("121106", "DCM", "Comment")
-_IMPRESSION = Code("121073", "DCM", "Impression")
-_MM = Code("mm", "UCUM", "mm")
+_MM = codes.UCUM.Millimeter
 _MEASURES = {
-    "width_mm": (Code("103355008", "SCT", "Width"), _MM),
-    "height_mm": (Code("121207", "DCM", "Height"), _MM),
-    "depth_mm": (Code("131197000", "SCT", "Depth"), _MM),
-    "long_axis_mm": (Code("103339001", "SCT", "Long axis"), _MM),
-    "short_axis_mm": (Code("103340004", "SCT", "Short axis"), _MM),
-    "area_mm2": (Code("42798000", "SCT", "Area"), Code("mm2", "UCUM", "mm2")),
-    "volume_ml": (Code("118565006", "SCT", "Volume"), Code("ml", "UCUM", "ml")),
-    "certainty": (Code("111012", "DCM", "Certainty of Finding"), Code("%", "UCUM", "Percent")),
+    "width_mm": (codes.SCT.Width, _MM),
+    "height_mm": (codes.DCM.Height, _MM),
+    "depth_mm": (codes.SCT.Depth, _MM),
+    "long_axis_mm": (codes.SCT.LongAxis, _MM),
+    "short_axis_mm": (codes.SCT.ShortAxis, _MM),
+    "area_mm2": (codes.SCT.Area, Code("mm2", "UCUM", "mm2")),
+    "volume_ml": (codes.SCT.Volume, Code("ml", "UCUM", "ml")),
+    "certainty": (codes.DCM.CertaintyOfFinding, codes.UCUM.Percent),
 }
 _SIDES = {
-    "left": {"laterality": Code("7771000", "SCT", "Left")},
-    "right": {"laterality": Code("24028007", "SCT", "Right")},
+    "left": {"laterality": codes.SCT.Left},
+    "right": {"laterality": codes.SCT.Right},
     "midline": {"topographical_modifier": Code("399488007", "SCT", "Midline")},
 }
 _GAZE_UID = "2.25.106070460070738943446924857158580603330"
@@ -86,14 +82,10 @@ def encoded_report(job: Job, episode: StoredEpisode) -> list[bytes]:
     classes = {header.SOPInstanceUID: header.SOPClassUID for header in headers}
     for header in headers:
         header.SOPClassUID = EnhancedCTImageStorage
-
-    def restore_class(item: Dataset, element: DataElement) -> None:
-        if element.keyword == "ReferencedSOPInstanceUID" and element.value in classes:
-            item.ReferencedSOPClassUID = classes[element.value]
-
     report = _Report(start, regions, job.readers, key, scans, segments)
     document = report.document(answer, [*headers, *segs])
-    document.walk(restore_class)
+    for item in dicom.references_in(document, classes):
+        item.ReferencedSOPClassUID = classes[item.ReferencedSOPInstanceUID]
     return [dicom.encoded(document, study), *files]
 
 
@@ -134,16 +126,16 @@ class _Report:
         ]
         groups.append(self._answer_group(answer, algorithm()))
         device = sr.DeviceObserverIdentifyingAttributes(_GAZE_UID, "GAZE", model_name=model or None)
-        context = sr.ObservationContext(observer_device_context=sr.ObserverContext(_DEVICE, device))
-        content = sr.MeasurementReport(context, _PROCEDURE, groups)[0]
+        observer = sr.ObserverContext(codes.DCM.Device, device)
+        context = sr.ObservationContext(observer_device_context=observer)
+        content = sr.MeasurementReport(context, codes.SCT.ImagingProcedure, groups)[0]
         in_3d = any(each.value == "SCOORD3D" for each in content.iterall() if each.VR == "CS")
+        origin = f"{self.key} {__version__} {[each.SOPInstanceUID for each in evidence]}"
         return (sr.Comprehensive3DSR if in_3d else sr.ComprehensiveSR)(
             evidence=list(map(dicom.stand_in_for, evidence)),
             content=content,
             is_verified=False,
-            **dicom.new_series(
-                9000, f"{self.key} {__version__} {[e.SOPInstanceUID for e in evidence]}"
-            ),
+            **dicom.new_series(9000, origin),
         )
 
     def _groups(
@@ -182,13 +174,14 @@ class _Report:
             )
 
     def _answer_group(self, answer: Prediction, algorithm: sr.AlgorithmIdentification) -> Any:
+        comment, impression = codes.DCM.Comment, codes.DCM.Impression
         notes = [
-            (_COMMENT, _BY_READERS.format(self.readers) if self.readers else _WARNING),
-            (_IMPRESSION, answer.caption),
-            (_IMPRESSION, answer.report),
-            (_IMPRESSION, "; ".join(answer.diagnoses)),
-            (_COMMENT, f"Answer: {json_text(answer.raw)}"),
-            (_COMMENT, None if self.readers else f"SHA-256 of the trace's last line: {self.key}"),
+            (comment, _BY_READERS.format(self.readers) if self.readers else _WARNING),
+            (impression, answer.caption),
+            (impression, answer.report),
+            (impression, "; ".join(answer.diagnoses)),
+            (comment, f"Answer: {json_text(answer.raw)}"),
+            (comment, None if self.readers else f"SHA-256 of the trace's last line: {self.key}"),
         ]
         tracking = sr.TrackingIdentifier(dicom.uid_of(self.key, "answer"), "Answer")
         group = sr.MeasurementsAndQualitativeEvaluations(tracking, algorithm_id=algorithm)

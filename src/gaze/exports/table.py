@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from gaze.agent.trace.events import Answered
+from gaze.core.config import ImageProcessingConfig
 from gaze.core.findings import Finding, holder_of
 from gaze.core.geometry import Place, Region
 from gaze.core.util.values import Json, freeze
 from gaze.exports.destination import Files
-from gaze.exports.identifiers import COLUMNS, identifier_cells, studies_of
-from gaze.exports.job import Job, ends_of
+from gaze.exports.job import Job, ends_of, score_names
 from gaze.exports.outlined import sizes_of
-from gaze.exports.selection import score_names
 from gaze.exports.spreadsheet import csv_lines
 from gaze.runs.episodes import StoredEpisode
+from gaze.scans.readers.study import read_layouts
 from gaze.scoring.case import Case
 from gaze.scoring.prediction import Prediction
+from gaze.viewer.inputs import ImageInput
 
 _MOST_FIELDS = 1000
 """A model may choose an object's keys, so only this many get a column. `response` has them all."""
@@ -33,10 +34,13 @@ _FINDING_COLUMNS = (
     *("visit", "lesion"),
 )
 _SAID_BY_COLUMNS = ("first_slice", "last_slice", "outline")
+_IDENTIFIERS = ("accession_number", "study_uid")
+"""With these a table is joined to a hospital's records."""
+_Study = tuple[str, str]
 
 
 def episode_files(job: Job) -> Files:
-    rows = [_episode_row(each) | identifier_cells(studies_of(job, each)) for each in job.episodes]
+    rows = [_episode_row(each) | _identifier_cells(_studies_of(job, each)) for each in job.episodes]
     for name in score_names(job.episodes):
         _add_column(rows, name, [each.scores.get(name) for each in job.episodes], "score_")
     _add_columns(rows, [_run_and_truth(job, each.row.case) for each in job.episodes], "case_")
@@ -53,15 +57,15 @@ def episode_files(job: Job) -> Files:
 def finding_files(job: Job) -> Files:
     rows, fields, case_columns = [], [], []
     for episode in job.episodes:
-        studies = studies_of(job, episode)
+        studies = _studies_of(job, episode)
         for row, other_fields in _finding_rows(episode):
             own = studies and studies[row["image"] : row["image"] + 1]
-            rows.append(row | {"model": job.model, "arm": job.arm} | identifier_cells(own))
+            rows.append(row | {"model": job.model, "arm": job.arm} | _identifier_cells(own))
             fields.append(dict(_flat(other_fields)))
             case_columns.append(episode.row.case.columns or {})
     _add_columns(rows, fields, "response_")
     _add_columns(rows, case_columns, "case_")
-    columns = (*_FINDING_COLUMNS, *(COLUMNS if job.identifiers else ()))
+    columns = (*_FINDING_COLUMNS, *(_IDENTIFIERS if job.identifiers else ()))
     yield job.out, csv_lines(rows[0] if rows else columns, rows)
 
 
@@ -192,3 +196,33 @@ def _measurements(finding: Finding, region: Region | None) -> Json:
         centre = np.add(extent.corner, np.sum(extent.edges, axis=0) / 2)
     found |= dict(zip(_LENGTHS, (extent and extent.mm) or lengths or (), strict=False))
     return found | dict(zip(_CENTRE, centre.round(2).tolist(), strict=False))
+
+
+def _studies_of(job: Job, episode: StoredEpisode) -> list[_Study] | None:
+    """Return the identifiers of each of an episode's images, or `None` if none were asked for.
+
+    No trace holds them. They are read from the scans, which must be those that the model saw.
+    """
+    if not job.identifiers:
+        return None
+    if not any(episode.row.case.images) or episode.row.cause in ("not_run", "bad_input"):
+        return []
+    images, config = job.images_of(episode)
+    return [_study_of(image, config) for image in images]
+
+
+def _identifier_cells(studies: Sequence[_Study] | None) -> dict[str, str]:
+    """Return the two cells. Several studies are joined by `|`, in the same order in both."""
+    if studies is None:
+        return {}
+    known = [each for each in dict.fromkeys(studies) if any(each)]
+    return {name: "|".join(each[at] for each in known) for at, name in enumerate(_IDENTIFIERS)}
+
+
+def _study_of(image: ImageInput, config: ImageProcessingConfig) -> _Study:
+    if image.source is None or not (image.source.modality or image.source.study):
+        return "", ""
+    study = image.source.study or ""
+    headers = (layout[0][0].file.header for layout in read_layouts(image.path, config))
+    own = (each for each in headers if str(each.get("StudyInstanceUID") or "") == study)
+    return next(filter(None, (str(each.get("AccessionNumber") or "") for each in own)), ""), study

@@ -13,7 +13,7 @@ from gaze.core.util.blocking import run_blocking
 from gaze.core.util.values import Json, dumps
 from gaze.datasets.base import Benchmark
 from gaze.exports import export
-from gaze.exports.selection import scoring_at_least
+from gaze.exports.job import scoring_at_least
 from gaze.models.choice import IN_PROCESS
 from gaze.runs.episodes import StoredEpisode
 from gaze.runs.folder import RunFolder
