@@ -60,8 +60,8 @@ from .models.http import list_lmstudio_model_ids as list_lmstudio_model_ids
 from .models.http import require_lmstudio_model as require_lmstudio_model
 from .models.profiles import Profile as Profile
 from .models.protocol import AdapterProtocol as AdapterProtocol
-from .pages.notebook import show as show
 from .pages.paper import compare as compare
+from .pages.writing import show as show
 from .pages.writing import write_report as write_report
 from .runs.auditing import replay as replay
 from .scans.choosing import choose_series as choose_series

@@ -18,8 +18,8 @@ from gaze.core.errors import AgenticProcessingError, InputError, ModelError, Mod
 from gaze.core.types import Display
 from gaze.core.util.values import Json, json_text, shorten
 from gaze.pages.episode import episode_page
-from gaze.pages.marked import save_marked_scans
 from gaze.pages.rendering import save
+from gaze.pages.sources import save_marked_scans
 from gaze.viewer.inputs import Images, load_images
 
 

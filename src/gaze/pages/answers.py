@@ -4,6 +4,7 @@ from typing import Any
 
 from gaze.agent.trace import Record
 from gaze.core.geometry import Region, compute_iou
+from gaze.core.schema.walk import pointer_step
 from gaze.core.util.values import Json
 from gaze.pages.figures import Gallery, name_of
 from gaze.pages.steps import text_of
@@ -23,12 +24,10 @@ def box_nodes(
             "kind": "finding",
             "number": number,
             "box": [round(each) for each in region.box],
-            "size_mm": region.size_mm,
+            "region": region,
             "place": name_of(region.place, record.start.images),
             "plate": places.index(region.place) if region.place in places else None,
             "half": gallery.half_with(region.place, region.box),
-            "extent": region.extent,
-            "volume_ml": region.mask and region.mask.outlined_ml,
             **_verdict(number, region, case, match),
         }
     return nodes
@@ -42,10 +41,7 @@ def answer_tree(answer: Json, boxes: dict[str, Json]) -> Json:
             return boxes[pointer]
         if isinstance(value, dict) and value:
             fields = [
-                {
-                    "name": key.replace("_", " "),
-                    "node": node(item, f"{pointer}/{_pointer_step(key)}"),
-                }
+                {"name": key.replace("_", " "), "node": node(item, pointer + pointer_step(key))}
                 for key, item in value.items()
             ]
             return (pointer and _as_finding(fields)) or {"kind": "fields", "fields": fields}
@@ -77,10 +73,6 @@ def _as_finding(fields: list[Json]) -> Json | None:
         return None
     title = next((each for each in fields if each["node"]["kind"] == "text"), None)
     rest = [each for each in fields if each is not title and each is not boxes[0]]
-    if boxes[0]["node"]["extent"]:
+    if boxes[0]["node"]["region"].extent:
         rest = [each for each in rest if each["name"] not in _SHOWN_BY_EXTENT]
     return {**boxes[0]["node"], "title": title and title["node"]["text"], "fields": rest}
-
-
-def _pointer_step(key: str) -> str:
-    return key.replace("~", "~0").replace("/", "~1")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from gaze.agent.trace import Trace
@@ -10,7 +11,6 @@ from gaze.core.errors import InputError
 from gaze.core.report import Report
 from gaze.core.util.values import Json, shorten
 from gaze.datasets.truth import StudyTruth
-from gaze.pages.reports import marked_reports
 from gaze.runs.rows import NOT_RUN, row_of
 from gaze.runs.run import Run
 from gaze.scoring.case import Case
@@ -19,11 +19,14 @@ from gaze.scoring.metrics import case_scores, spec_of
 from gaze.scoring.metrics.diagnoses import DiagnosisMatch, match_of
 from gaze.scoring.metrics.labels import THRESHOLD
 from gaze.scoring.metrics.lesions import OF_OUTLINES
+from gaze.scoring.metrics.reports import texts_of
 from gaze.scoring.prediction import Row
 from gaze.scoring.subgroups import SUBGROUPS, name_of, value_in
+from gaze.scoring.text.reports import MarkedStatement, compare_reports
 
 DIGITS = 2
 _CELL_CHARS = 140
+_GRAVITY = ("unmatched", "matched", "partly", "missed", "false")
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,6 @@ class Truth:
     study: StudyTruth | None = None
     diagnosis_match: DiagnosisMatch | None = None
     reports: Json | None = None
-
-    def to_json(self) -> Json:
-        return self.case.to_json() | {
-            "scores": self.scores,
-            "diagnosis_match": self.diagnosis_match,
-            "reports": self.reports,
-        }
 
 
 def truth_of(row: Row, outlined: bool = False) -> Truth:
@@ -63,8 +59,34 @@ def truth_of(row: Row, outlined: bool = False) -> Truth:
         del scores["token_f1"]
     scores |= {name: value for name, value in row.scores.items() if not name.startswith("blind_")}
     return Truth(
-        row.case, scores, match, diagnosis_match=match_of(row), reports=marked_reports(row)
+        row.case, scores, match, diagnosis_match=match_of(row), reports=_marked_reports(row)
     )
+
+
+def _marked_reports(row: Row) -> Json | None:
+    """Return both reports with each statement marked, and the errors, if there is a true one."""
+    if (texts := texts_of(row.case, row.prediction)) is None:
+        return None
+    compared = compare_reports(*texts)
+    return {
+        "reference": _pieces(texts[0], compared.reference),
+        "candidate": _pieces(texts[1], compared.candidate),
+        "errors": dict(compared.errors),
+    }
+
+
+def _pieces(text: str, marked: Sequence[MarkedStatement]) -> list[Json]:
+    """Cut a text where its marks change. Words that two statements share take the graver mark."""
+    owners: list[MarkedStatement | None] = [None] * len(text)
+    for each in sorted(marked, key=lambda each: _GRAVITY.index(each.mark)):
+        start, end = each.statement.span
+        owners[start:end] = [each] * (end - start)
+    runs = groupby(zip(text, owners, strict=True), lambda pair: pair[1])
+    return [
+        {"text": "".join(letter for letter, _ in run)}
+        | ({"mark": owner.mark, "reason": owner.reason} if owner else {})
+        for owner, run in runs
+    ]
 
 
 def truth_beside(trace: Trace) -> Truth | None:

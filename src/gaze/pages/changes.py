@@ -12,8 +12,7 @@ from gaze.core.util.values import Json, dumps
 from gaze.pages import cases
 from gaze.pages.episode import traced_gallery
 from gaze.pages.figures import Figure
-from gaze.pages.rendering import render, save
-from gaze.pages.run import folder_beside, link
+from gaze.pages.rendering import folder_beside, link, render, save
 from gaze.pages.untraced import stand_in
 from gaze.runs.arms import ARMS
 from gaze.runs.run import Run

@@ -9,8 +9,8 @@ from gaze.pages import cases
 from gaze.pages.changes import ChangedCases
 from gaze.pages.overruling import overruling
 from gaze.pages.paper.tables import all_runs, confounds
-from gaze.pages.rendering import render, save
-from gaze.pages.run import folder_beside, link, write_run
+from gaze.pages.rendering import folder_beside, link, render, save
+from gaze.pages.run import write_run
 from gaze.runs.comparing import compare_runs
 from gaze.runs.run import Run
 from gaze.scoring.metrics import spec_of
@@ -25,11 +25,11 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
     comparison = compare_runs(runs, by)
     contrasts = comparison["runs"]
     own_pages = [folder_beside(out) / f"run-{at}.html" for at in range(1, len(runs) + 1)]
-    episodes = {
-        trace: page
-        for run, own in zip(runs, own_pages, strict=True)
-        for trace, page in write_run(run, own, limit, comparison=out).items()
-    }
+    episodes, overrulings = dict[Path, Path](), []
+    for run, own in zip(runs, own_pages, strict=True):
+        by_trace, disputed = write_run(run, own, limit, comparison=out)
+        episodes |= by_trace
+        overrulings.append(overruling(disputed, out))
     names, pictures = [each["name"] for each in all_runs(comparison)], dict[str, Json]()
     written = [*own_pages, *episodes.values()]
     for run, contrast in zip(others, contrasts, strict=True):
@@ -45,12 +45,7 @@ def write_comparison(runs: Sequence[Run], out: Path, limit: int | None) -> list[
             {"name": name, "link": link(page, out), "summary": run.summary}
             for name, page, run in zip(names, own_pages, runs, strict=True)
         ],
-        overrulings=[
-            overruling(
-                run, {t: link(p, out) for t, p in episodes.items() if t.parents[1] == run.path}
-            )
-            for run in runs
-        ],
+        overrulings=overrulings,
         contrasts=contrasts,
         # The blind baselines depend on the truth alone, so they never differ.
         metrics=[name for name in metrics if not name.startswith("blind_")],

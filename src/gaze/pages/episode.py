@@ -28,11 +28,7 @@ from gaze.scoring.summary import UNPLACED_BOXES
 
 
 def episode_page(
-    trace: Trace,
-    truth: Truth | None = None,
-    *,
-    back: Json | None = None,
-    stamp: str = "",
+    trace: Trace, truth: Truth | None = None, *, back: Json | None = None, stamp: str = ""
 ) -> str:
     """Return a page. An edited trace gets a warning and, if unreadable, ends at the edit."""
     broken = trace.first_break()
@@ -52,7 +48,7 @@ def episode_page(
     case, study = (truth.case, truth.study) if truth else (None, None)
     gallery = traced_gallery(record, case, study)
     context = _context(record, gallery, truth)
-    return render("episode", stamp, chain=chain | {"shown": shown}, back=back or {}, **context)
+    return render("episode", stamp, chain=chain | {"shown": shown}, back=back, **context)
 
 
 def untraced_page(run: Run, row: Row, truth: Truth, draws: bool, *, back: Json, stamp: str) -> str:
@@ -86,26 +82,22 @@ def _context(record: Record, gallery: Gallery, truth: Truth | None) -> Json:
     answer = None
     if isinstance(outcome, Answered):
         answer = answer_tree(outcome.answer, box_nodes(record, gallery, case, match))
-        outcome = replace(outcome, answer={})
     lesions = grouped(study.pictures if study else (), lambda picture: picture.label).values()
     return {
         "title": _title(start),
-        "start": replace(start, task=None),
-        "withhold": start.task and start.task.withhold,
+        "record": record,
+        "start": start,
         "outcome": outcome,
         "answer": answer,
-        "truth": truth and truth.to_json(),
+        "truth": truth and truth.case.to_json() | vars(truth),
         "prompts": {each["role"]: "\n\n".join(words_of(each)) for each in messages},
         "steps": _illustrated(steps, gallery, regions),
         "plates": plates,
         "measured": bool(measured),
         "lesions": [[gallery.lesion_slice(each, start.images) for each in own] for own in lesions],
         "unplaced": case and case.has_unplaced_boxes and UNPLACED_BOXES,
-        "found": match.found if match else (),
         "over_time": lesions_over_time(record, gallery.pictures),
         "pictures": gallery.pictures,
-        "usage": record.usage,
-        "seconds": record.seconds,
     }
 
 

@@ -9,7 +9,7 @@ figure's longer side is 1000.
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import minijinja
@@ -56,8 +56,8 @@ class Figure:
     """The picture's id on the page."""
     crop: Rect
     """The part of the picture that is shown."""
-    matrix: tuple[float, ...]
-    """The map from the picture's pixels to the canvas, in SVG's order."""
+    to_canvas: Affine
+    """The map from the picture's pixels to the canvas."""
     size: Point
     marks: list[Mark] = field(default_factory=list)
     sides: str = ""
@@ -120,7 +120,7 @@ class Gallery:
                 marks.append(Mark.of(measured).moved(to_canvas @ to_view))
         caption = _joined(_dimensions(shown.size), shown.label)
         whole, size = (0, 0, *shown.size), to_canvas.point(*shown.size)
-        figure = Figure(number, caption, _id_of(shown.sha256), whole, _svg(to_canvas), size)
+        figure = Figure(number, caption, _id_of(shown.sha256), whole, to_canvas, size)
         return replace(figure, marks=kept_apart(marks), altered=_joined(*shown.alterations or ()))
 
     def places(self) -> list[Place]:
@@ -197,7 +197,7 @@ class Gallery:
             _dimensions(grid.size),
             _id_of(digest),
             panel.rect,
-            _svg(to_canvas @ to_source),
+            to_canvas @ to_source,
             to_canvas.point(*grid.size),
             kept_apart(mark.moved(to_canvas) for mark in (*more, *self._boxes(grid.place))),
             sides_of(grid),
@@ -225,13 +225,13 @@ class Gallery:
         """Yield the outline, or else the 3D box, of each finding of a slice's visit and space."""
         for each in findings:
             own, shown = (self._images[at.image] for at in (each.place or place, place))
-            if own.is_comparable_with(shown) and (mask := each.mask or _solid(each)):
+            mask = each.mask or (each.extent and filled(each.extent))
+            if mask and own.is_comparable_with(shown):
                 yield mask
 
     def _keep(self, picture: Picture) -> str:
-        self._store(
-            digest := picture_hash(picture.image), picture.image.to_data_url(), picture.size
-        )
+        digest = picture_hash(picture.image)
+        self._store(digest, picture.image.to_data_url(), picture.size)
         return digest
 
     def _store(self, digest: str, url: str, size: Size) -> None:
@@ -270,10 +270,6 @@ def name_of(place: Place, images: Sequence[ImageDescription]) -> str:
     )
 
 
-def _solid(finding: Finding) -> Mask | None:
-    return filled(finding.extent) if finding.extent else None
-
-
 def _joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
@@ -288,11 +284,6 @@ def _footprint(panel: Panel) -> Rect:
 
 def _share(panel: Panel) -> float:
     return area(_footprint(panel)) / math.prod(panel.grid.size)
-
-
-def _svg(affine: Affine) -> tuple[float, ...]:
-    a, b, c, d, e, f = astuple(affine)
-    return a, d, b, e, c, f
 
 
 def _dimensions(size: Size) -> str:

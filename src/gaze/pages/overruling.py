@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from gaze.core.errors import InputError
 from gaze.core.findings import Finding
 from gaze.core.util.values import Json
 from gaze.pages import cases
+from gaze.pages.rendering import link
 from gaze.runs.rows import scores_of
 from gaze.runs.run import Run
 from gaze.runs.specialist_only import diagnoses_in, lesions_in
@@ -34,25 +35,38 @@ _RIGHT: dict[object, str] = {
 _COLUMNS = ("About", "Specialist", "Model", "Truth", "Right")
 
 
-def overruling(run: Run, links: Mapping[Path, str]) -> Json | None:
-    """Return a table of the disputes in the episodes whose traces have a link to a page."""
+@dataclass(frozen=True)
+class Disputed:
+    """An episode with its page. Its `disputes` are `None` unless the model had an opinion."""
+
+    row: Row
+    page: Path
+    disputes: list[_Dispute] | None
+
+
+def disputed_in(run: Run, rows: Sequence[Row], pages: Mapping[Path, Path]) -> Iterator[Disputed]:
+    """Yield every episode, if the run's model had a specialist. `pages` are under their traces."""
     if not run.stored.settings.get("specialists") or run.settings.arm == SPECIALIST_ONLY:
-        return None
-    lines, counts = [], Counter[str]()
-    for row in (episode.row for episode in run.episodes(len(links))):
+        return
+    for row in rows:
         trace, disputes = run.trace_path(row.case.id, row.repeat), None
         with suppress(InputError, OSError):  # A crash can leave a trace that cannot be read.
             disputes = _disputes(run, row, Trace.read(trace).record)
-        if disputes is None:
-            continue
-        counts.update(consulted=1, overruled=bool(disputes))
-        for about, theirs, ours, right in disputes:
+        yield Disputed(row, pages[trace], disputes)
+
+
+def overruling(episodes: Sequence[Disputed], source: Path) -> Json | None:
+    """Return the table of the disputes, as it is shown on the page `source`."""
+    lines, counts = [], Counter[str](episodes=len(episodes))
+    for each in episodes:
+        counts.update(consulted=each.disputes is not None, overruled=bool(each.disputes))
+        for about, theirs, ours, right in each.disputes or ():
             counts.update([right or "unknown"])
-            case = cases.label_of(row.case.id, row.repeat), links[trace]
-            cells = case, about, theirs, ours, cases.expected(row.case), right
+            case = cases.label_of(each.row.case.id, each.row.repeat), link(each.page, source)
+            cells = case, about, theirs, ours, cases.expected(each.row.case), right
             lines.append((cells, [f"{right} right"] if right else []))
     columns = [cases.column("Case", "link"), *map(cases.column, _COLUMNS)]
-    return {"episodes": len(links), "counts": counts, "table": cases.table(columns, lines)}
+    return {"counts": counts, "table": cases.table(columns, lines)} if episodes else None
 
 
 def _disputes(run: Run, row: Row, record: Record) -> list[_Dispute] | None:

@@ -7,13 +7,14 @@ hash, so nothing that did slip through could run or fetch.
 
 import base64
 import hashlib
+import os
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache, partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import minijinja
 
@@ -34,18 +35,6 @@ _OWN_ASSETS = {
     "pair": (("figure.css", "tables.css"), ()),
 }
 """The style sheets and the scripts of each page, besides those that all pages have."""
-_CAUSES = {
-    "no_answer": "The model gave no answer",
-    "invalid_answer": "The answer was not valid",
-    "refused": "The model refused",
-    "context_overflow": "The context overflowed",
-    "model_error": "The model's server failed",
-    "bad_input": "The input could not be read",
-    "cancelled": "Cancelled",
-    "error": "An error ended it",
-    "not_run": "Not run",
-    "no_prediction": "There is no prediction",
-}
 
 
 def render(page: str, stamp: str = "", **context: Any) -> str:
@@ -68,14 +57,22 @@ def is_page(path: Path, stamp: str = "") -> bool:
         return False
 
 
+def folder_beside(page: Path) -> Path:
+    return page.with_name(f"{page.stem}-pages")
+
+
+def link(page: Path, source: Path) -> str:
+    """Return the relative URL of `page`, as it is written on the page `source`."""
+    return quote(Path(os.path.relpath(page, source.parent)).as_posix(), errors="surrogateescape")
+
+
 def save(path: Path, html: str) -> None:
     write_files([(path, PAGE, [html.encode()])])
 
 
 @cache
 def _assets() -> dict[str, str]:
-    folder = files("gaze.pages") / "assets"
-    return {file.name: file.read_text("utf-8") for file in folder.iterdir() if file.is_file()}
+    return {file.name: file.read_text("utf-8") for file in Path(__file__).parent.glob("assets/*.*")}
 
 
 @cache
@@ -96,7 +93,6 @@ def _environment() -> minijinja.Environment:
         "metric": lambda name: spec_of(name).title,
         "definition": lambda name: spec_of(name).definition,
         "spec": lambda name: vars(spec_of(name)),
-        "cause": lambda cause: _CAUSES.get(cause, cause or "Failed"),
     }
     return minijinja.Environment(
         loader=_assets().get,
@@ -133,7 +129,7 @@ def _frame(page: str) -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
-    """Convert a value to JSON's types, and escape lone surrogates, which UTF-8 cannot hold."""
+    """Make a value fit for a template, and escape lone surrogates, which UTF-8 cannot hold."""
     if isinstance(value, str):
         value = str(value) if type(value) is not str and isinstance(value, Enum) else value
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
@@ -143,6 +139,15 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, (dict, Mapping)):
         return {_plain(key): _plain(item) for key, item in value.items()}
-    if is_dataclass(value):
-        return {item.name: _plain(getattr(value, item.name)) for item in fields(value)}
-    return value
+    return _Fields(value) if is_dataclass(value) else value
+
+
+class _Fields:
+    """A dataclass as a template sees it. A field is converted when it is first read."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __getattr__(self, name: str) -> Any:
+        vars(self)[name] = converted = _plain(getattr(self._value, name))
+        return converted

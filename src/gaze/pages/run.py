@@ -1,12 +1,10 @@
 """The page of a run, and beside it a folder with a page for each episode."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from gaze.agent.trace import Trace
 from gaze.core.errors import InputError
@@ -15,8 +13,8 @@ from gaze.core.util.values import Json
 from gaze.pages import cases
 from gaze.pages.cases import Truth
 from gaze.pages.episode import episode_page, untraced_page
-from gaze.pages.overruling import overruling
-from gaze.pages.rendering import is_page, render, save, stamp_of
+from gaze.pages.overruling import Disputed, disputed_in, overruling
+from gaze.pages.rendering import folder_beside, is_page, link, render, save, stamp_of
 from gaze.pages.steps import text_of
 from gaze.runs.comparing import headlines
 from gaze.runs.rows import ResultLine
@@ -28,33 +26,28 @@ from gaze.scoring.prediction import Row
 from gaze.scoring.waterfall import waterfall
 
 
-def folder_beside(page: Path) -> Path:
-    return page.with_name(f"{page.stem}-pages")
-
-
-def link(page: Path, source: Path) -> str:
-    """Return the relative URL of `page`, as it is written on the page `source`."""
-    return quote(Path(os.path.relpath(page, source.parent)).as_posix(), errors="surrogateescape")
-
-
 def write_run(
     run: Run,
     out: Path,
     limit: int | None,
     comparison: Path | None = None,
     max_drawn: int | None = None,
-) -> dict[Path, Path]:
-    """Write the pages, and return them by trace. `comparison` is a page that leads here."""
+) -> tuple[dict[Path, Path], list[Disputed]]:
+    """Write the pages. Return them by trace, and the disputes that `comparison` shows too."""
     rows = [episode.row for episode in run.episodes(limit)]
     truths = [cases.truth_of(row, cases.is_outlined(run)) for row in rows]
     names = list(dict.fromkeys(name for truth in truths for name in truth.scores))
     pages, lines, by = {}, [], cases.scored_by(run)
     has_findings = any(row.prediction and row.prediction.findings for row in rows)
     by_a_model = run.has_traces or bool(run.summary["usage"]["total_tokens"])
+    # The episodes' pages are all in one folder, so they lead back by the same links.
+    any_page = folder_beside(out) / "episode.html"
+    back = {"run": link(out, any_page), "comparison": comparison and link(comparison, any_page)}
     for at, (row, truth) in enumerate(zip(rows, truths, strict=True)):
         draws = max_drawn is None or at < max_drawn or row.case.lesions is not None
-        page = _write_episode(run, row, truth, out, comparison, draws or run.has_traces)
-        pages[run.trace_path(row.case.id, row.repeat)] = page
+        trace = run.trace_path(row.case.id, row.repeat)
+        pages[trace] = page = any_page.with_stem(trace.stem)
+        _write_episode(run, row, truth, page, back, draws or run.has_traces)
         cells = (
             (cases.label_of(row.case.id, row.repeat), link(page, out)),
             row.cause or "answered",
@@ -66,6 +59,7 @@ def write_run(
             *((len(row.tools), row.usage.total_tokens) if by_a_model else (None, None)),
         )
         lines.append((cells, _tags(row, truth, by)))
+    disputed = list(disputed_in(run, rows, pages))
     revisions = run.summary.get("revisions", {})
     html = render(
         "run",
@@ -78,7 +72,7 @@ def write_run(
         settings={name: text_of(each) for name, each in run.stored.settings.items()},
         revised=[n for n in run.summary["metrics"] if revisions.get(n, 1) != spec_of(n).revision],
         cases=cases.table(_columns(names), lines),
-        overruling=overruling(run, {trace: link(page, out) for trace, page in pages.items()}),
+        overruling=overruling(disputed, out),
         by=by,
         waterfall=waterfall(run.rows),
         of_labels=list(filter(label_in, run.summary["metrics"])),
@@ -86,16 +80,12 @@ def write_run(
         infrastructure=INFRASTRUCTURE,
     )
     save(out, html)
-    return pages
+    return pages, disputed
 
 
-def _write_episode(
-    run: Run, row: Row, truth: Truth, run_page: Path, comparison: Path | None, draws: bool
-) -> Path:
+def _write_episode(run: Run, row: Row, truth: Truth, page: Path, back: Json, draws: bool) -> None:
     """Write an episode's page, unless one that was made from the same things is already there."""
     trace = run.trace_path(row.case.id, row.repeat)
-    page = folder_beside(run_page) / f"{trace.stem}.html"
-    back = {"run": link(run_page, page), "comparison": comparison and link(comparison, page)}
     source = trace if run.has_traces else run.path / mask_name(row)
     digest = hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()
     at_hand = draws and list(map(exists, row.case.images))
@@ -106,7 +96,6 @@ def _write_episode(
             with suppress(InputError):  # A crash can leave a trace without even its first line.
                 html = episode_page(Trace.read(trace), truth, back=back, stamp=stamp)
         save(page, html or untraced_page(run, row, truth, draws, back=back, stamp=stamp))
-    return page
 
 
 def _columns(scores: Sequence[str]) -> list[Json]:

@@ -1,18 +1,21 @@
-"""Slices that a page needs and no trace holds. They are drawn from the scan, if it is at hand."""
+"""Slices that are drawn from the scan: those that no trace holds, and those saved with boxes."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from gaze.core.config import ImageProcessingConfig
 from gaze.core.description import ImageDescription
 from gaze.core.errors import InputError
+from gaze.core.findings import Finding
 from gaze.core.geometry import Place
 from gaze.core.types import Display, Picture
 from gaze.core.util.grouping import grouped
 from gaze.scans.text.masking import without_text
-from gaze.viewer.encoding import picture_of
-from gaze.viewer.inputs import patient_of, reopen_images
+from gaze.viewer.drawing import canvas, draw_box
+from gaze.viewer.encoding import compress, picture_of
+from gaze.viewer.inputs import ImageInput, patient_of, reopen_images
 from gaze.viewer.rendering import render
 from gaze.viewer.view import ViewSpec
 
@@ -44,3 +47,23 @@ def slices_at(
                 panels = (replace(p, grid=replace(p.grid, image=number)) for p in picture.panels)
                 pictures.append(replace(picture, panels=tuple(panels)))
     return pictures
+
+
+def save_marked_scans(
+    images: Sequence[ImageInput], findings: Sequence[Finding], beside: Path
+) -> list[Path]:
+    """Write a PNG for each slice that has a box, or of the first image if none has."""
+    by_slice = grouped(enumerate(findings, 1), lambda numbered: numbered[1].place or Place())
+    paths: list[Path] = []
+    patient = patient_of(images)
+    if images and not by_slice:
+        by_slice[Place(patient.current)] = []
+    for place, numbered in by_slice.items():
+        view = render(patient, ViewSpec(place))
+        marked = canvas(view.render())
+        for number, finding in numbered:
+            draw_box(marked, view.to_source.inverse().rect(finding.box), "yellow", str(number))
+        suffix = f"-{len(paths) + 1}" if paths else ""
+        paths.append(beside.with_name(f"{beside.stem}{suffix}.png").absolute())
+        paths[-1].write_bytes(compress(marked, "PNG"))
+    return paths

@@ -4,24 +4,14 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from gaze.agent.episode import Step
 from gaze.agent.trace import Record
-from gaze.agent.trace.events import (
-    Answered,
-    Dropped,
-    Event,
-    Message,
-    Nudge,
-    Repair,
-    Reply,
-    Shown,
-    ToolRan,
-)
+from gaze.agent.trace.events import Answered, Dropped, Message, Nudge, Repair, Reply, Shown, ToolRan
 from gaze.core.findings import Measurement
-from gaze.core.types import GenerationLog
 from gaze.core.util.parsing import parse_json
 from gaze.core.util.values import Json
 from gaze.models.messages import parts_of
@@ -29,19 +19,7 @@ from gaze.models.messages import parts_of
 _WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
 _NUMBERS = re.compile(r"([^{\n]*): (\{[^{}]*\})\.?([^{}]*)")
 _NAMES = {"distance_mm": "length, mm", "distance_pixels": "length, px", "std": "standard deviation"}
-_NUDGES = {
-    "nudge": "The reply was not accepted",
-    "insist": "Another reply was not accepted",
-    "look_first": "Asked to look before answering",
-    "wrap_up": "Asked to finish",
-}
-
-
-@dataclass(frozen=True)
-class Note:
-    kind: str
-    """One of `nudge`, `repair` and `dropped`."""
-    text: str
+_NUDGES = (Step.NUDGE, Step.INSIST, Step.LOOK_FIRST, Step.WRAP_UP)
 
 
 @dataclass
@@ -50,11 +28,10 @@ class PageStep:
     """One of `opening`, `tool`, `reply` and `answer`."""
     title: str
     turn: int | None = None
-    views: Sequence[int] = field(default_factory=list)
+    views: Sequence[int] = ()
     """The numbers of the views that it made."""
-    text: str = ""
-    log: GenerationLog | None = None
-    unanswered: list[str] = field(default_factory=list)
+    reply: Reply | None = None
+    unanswered: Sequence[str] = ()
     """Tools that the reply called, and of which the trace has no result."""
     arguments: dict[str, str] = field(default_factory=dict)
     result: str = ""
@@ -63,7 +40,7 @@ class PageStep:
     report: Json | None = None
     """The numbers in the result, which are shown in its place."""
     measurement: Measurement | None = None
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Nudge | Repair | Dropped] = field(default_factory=list)
     told: list[str] = field(default_factory=list)
     """What GAZE then said to the model."""
 
@@ -80,7 +57,10 @@ def steps_of(record: Record, opening: Sequence[Shown]) -> list[PageStep]:
         last = steps[-1]
         match event:
             case Reply():
-                steps.append(_reply(event))
+                step = PageStep("reply", "Reply", event.turn, reply=event)
+                step.unanswered = [text_of(call.get("name")) for call in event.calls]
+                step.notes += map(Repair, event.log.repairs)
+                steps.append(step)
             case ToolRan():
                 if last.kind != "reply":
                     steps.append(PageStep("tool", "", last.turn))
@@ -89,8 +69,10 @@ def steps_of(record: Record, opening: Sequence[Shown]) -> list[PageStep]:
                 last.told += words_of(message)
             case Answered() if last.kind == "reply":
                 last.kind, last.title = "answer", "Answer"
-            case _ if note := _note(event):
-                last.notes.append(note)
+            case Nudge(kind) if kind in _NUDGES:
+                last.notes.append(event)
+            case Repair() | Dropped():
+                last.notes.append(event)
     return steps
 
 
@@ -111,18 +93,6 @@ def _opening_title(shown: Shown, record: Record) -> str:
     labels = [images[n].label or f"Image {n}" for n in numbers]
     visits = {images[n].visit for n in numbers} if any(each.visit for each in images) else ()
     return ", ".join([*labels, *(f"visit {visit + 1}" for visit in sorted(visits))]) or "Scan"
-
-
-def _reply(event: Reply) -> PageStep:
-    return PageStep(
-        "reply",
-        "Reply",
-        event.turn,
-        text=event.text,
-        log=replace(event.log, echo={}),
-        unanswered=[text_of(call.get("name")) for call in event.calls],
-        notes=[Note("repair", text) for text in event.log.repairs],
-    )
 
 
 def _fill_in_call(step: PageStep, event: ToolRan) -> None:
@@ -183,7 +153,7 @@ def _search(metadata: Mapping[str, Any]) -> Json | None:
     """Return what a literature search found. A custom tool's metadata may have any shape."""
     match metadata:
         case {"query": str(query), "hits": list(hits)} if all(map(_is_hit, hits)):
-            found = [hit | {"link": _link(hit["url"])} for hit in hits]
+            found = [hit | {"is_link": bool(_WEB_LINK.fullmatch(hit["url"]))} for hit in hits]
             return {"query": query, "hits": found, "withheld": metadata.get("withheld")}
     return None
 
@@ -193,19 +163,3 @@ def _is_hit(value: Any) -> bool:
         case {"title": str(), "text": str(), "url": str(), "authors": list()}:
             return True
     return False
-
-
-def _link(url: str) -> str | None:
-    return url if _WEB_LINK.fullmatch(url) else None
-
-
-def _note(event: Event) -> Note | None:
-    match event:
-        case Nudge(kind, problems) if kind in _NUDGES:
-            return Note("nudge", ": ".join(filter(None, (_NUDGES[kind], "; ".join(problems)))))
-        case Repair(text):
-            return Note("repair", text)
-        case Dropped(views, reason):
-            numbers = ", ".join(map(str, views))
-            return Note("dropped", f"View {numbers} left out from here: {reason}")
-    return None

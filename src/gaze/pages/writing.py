@@ -1,14 +1,17 @@
-"""Choosing the page that some paths ask for, and checking where it is to be written."""
+"""The two ways to get a report: written to a file, or shown in a notebook."""
 
+import html
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from gaze.agent.result import AgenticResult
 from gaze.agent.trace import Trace
 from gaze.core.errors import InputError
 from gaze.pages.cases import truth_beside
 from gaze.pages.comparison import write_comparison
 from gaze.pages.episode import episode_page
-from gaze.pages.rendering import PAGE, is_page, save
-from gaze.pages.run import folder_beside, write_run
+from gaze.pages.rendering import PAGE, folder_beside, is_page, save
+from gaze.pages.run import write_run
 from gaze.runs.run import Run, open_target
 
 
@@ -40,7 +43,7 @@ def write_report(
     if others:
         pages = set(write_comparison(runs, out, max_episodes))
     else:
-        pages = set(write_run(runs[0], out, max_episodes, max_drawn=max_drawn).values())
+        pages = set(write_run(runs[0], out, max_episodes, max_drawn=max_drawn)[0].values())
     # The pages of an earlier report hold its scans, and must not be passed on with this one.
     for page in folder.rglob("*.html"):
         if page not in pages and is_page(page):
@@ -52,3 +55,31 @@ def _run_at(target: Trace | Path | str) -> Run:
     if isinstance(target, Trace) or Path(target).is_file():
         raise InputError("A report is of one trace, or of one or more runs. Name a trace alone.")
     return Run.open(target)
+
+
+@dataclass(frozen=True)
+class NotebookPage:
+    """A page in a sandboxed frame, so that it and the notebook cannot affect each other."""
+
+    page: str = field(repr=False)
+    height: int
+
+    def _repr_html_(self) -> str:
+        return (
+            '<iframe title="GAZE episode" '
+            'sandbox="allow-scripts allow-popups allow-popups-to-escape-sandbox" '
+            f'style="width:100%;height:{self.height:d}px;border:0;border-radius:8px" '
+            f'srcdoc="{html.escape(self.page)}"></iframe>'
+        )
+
+
+def show(episode: AgenticResult | Trace | Path | str, *, height: int = 820) -> NotebookPage:
+    """Return an episode's page, which Jupyter shows as a cell's last value or with `display`."""
+    trace = episode.trace if isinstance(episode, AgenticResult) else episode
+    if isinstance(trace, Path | str):
+        if Path(trace).is_dir():
+            raise InputError(f"{trace} is a folder. Name one trace, or use gaze.write_report.")
+        trace = Trace.read(trace)
+    if not isinstance(trace, Trace):
+        raise InputError("gaze.show takes a result that has a trace, a Trace, or a trace's path.")
+    return NotebookPage(episode_page(trace, truth_beside(trace)), height)

@@ -6,12 +6,11 @@ from pathlib import Path
 from gaze.core.errors import InputError, import_extra
 from gaze.core.util.atomic_write import FileKind
 from gaze.core.util.values import Json
+from gaze.exports.destination import write_all
 from gaze.pages.paper.tables import TABLES
 from gaze.runs.comparing import compare_runs
 from gaze.runs.run import Run
 from gaze.scoring.waterfall import waterfall
-
-__all__ = ["compare"]
 
 _FIGURES = (".pdf", ".svg", ".png")
 
@@ -29,8 +28,6 @@ def compare(
     `table` is a .tex, .md or .csv file to write, and `figure` a .pdf, .svg or .png. They show
     `metrics`, which by default are the headline ones. One run is enough for a waterfall plot.
     """
-    from gaze.exports.destination import write_all  # Reports need no exports, which load slowly.
-
     if not others and not (figure and waterfall(Run.open(first).rows)):
         raise InputError("Name at least two runs to compare.")
     for flag, path, suffixes in (("--table", table, TABLES), ("--figure", figure, _FIGURES)):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import matplotlib.style
 import numpy as np
@@ -25,19 +26,7 @@ _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 _RESPONSES = {"PD": "#d55e00", "SD": "#e69f00", "PR": "#0072b2", "CR": "#009e73", "NE": "0.6"}
 _MARKERS = "os^Dv"
 _DASHES = ("-", "--", "-.", ":")
-_STYLE = {
-    "text.parse_math": False,
-    "font.size": 8,
-    "axes.titlesize": 9,
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.linewidth": 1.2,
-    "lines.markersize": 4,
-    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "gaze",
-}
+_STYLE = Path(__file__).with_name("figure.mplstyle")
 _UNDATED: dict[str, Json] = {
     "png": {"Software": MADE_BY},
     "pdf": {"Creator": MADE_BY, "CreationDate": None},

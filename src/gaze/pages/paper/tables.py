@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import minijinja
 
 from gaze.core.util.values import Json
 from gaze.exports.spreadsheet import csv_lines
@@ -75,52 +79,24 @@ def _cells(run: Json, name: str) -> tuple[str, str, str]:
     return f"{score['value']:.3f}", interval_of(score), p_values(run.get("metrics", {}).get(name))
 
 
-def _notes(comparison: Json) -> list[str]:
-    return [_METHOD.format(comparison["baseline"]["name"]), *cautions(comparison)]
+def _laid_out(template: str, escapes: dict[str, str], comparison: Json) -> bytes:
+    """Fill in a template, all of whose values are escaped here."""
 
+    def escaped(*texts: str) -> list[str]:
+        return [one_line(text).translate(str.maketrans(escapes)) for text in texts]
 
-def _latex(comparison: Json) -> bytes:
-    def text(value: str) -> str:
-        return one_line(value).translate(str.maketrans(_LATEX))
-
-    def line(*cells: str, size: str = "") -> str:
-        return " & ".join(f"{size}{text(cell)}" if cell else "" for cell in cells) + r" \\"
-
-    names = comparison["table_metrics"]
-    method, *warnings = _notes(comparison)
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        r"\begin{table}",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{text(method)}}}",
-        rf"\begin{{tabular}}{{l{'c' * len(names)}}}",
-        r"\toprule",
-        line("Run", *(spec_of(name).title for name in names)),
-        r"\midrule",
-    ]
-    for at, run in enumerate(all_runs(comparison)):
-        values, intervals, tests = zip(*(_cells(run, name) for name in names), strict=True)
-        lines += [r"\addlinespace"] * bool(at) + [line(run["name"], *values)]
-        lines.append(line("95% interval", *intervals, size=r"\scriptsize "))
-        lines += [line("p (Holm)", *tests, size=r"\scriptsize ")] * bool(at)
-    lines += [r"\bottomrule", r"\end{tabular}"]
-    lines += [rf"\par{{\footnotesize {text(note)}}}" for note in warnings]
-    return "\n".join([*lines, r"\end{table}", ""]).encode()
-
-
-def _markdown(comparison: Json) -> bytes:
-    def text(value: str) -> str:
-        return one_line(value).translate(str.maketrans(_MARKDOWN))
-
-    names = comparison["table_metrics"]
-    titles = [each for name in names for each in (spec_of(name).title, "p (Holm)")]
-    rows = [["Run", "Model", "Arm", *titles], ["---"] * 3 + ["---:"] * len(titles)]
-    for run in all_runs(comparison):
-        rows.append([run["name"], run["model"], run["arm"]])
-        for value, interval, test in (_cells(run, name) for name in names):
-            rows[-1] += [f"{value} ({interval})" if interval else value, test]
-    lines = [f"| {' | '.join(map(text, row))} |" for row in rows]
-    return "\n".join([*lines, "", " ".join(map(text, _notes(comparison))), ""]).encode()
+    names, runs = comparison["table_metrics"], all_runs(comparison)
+    # The usual braces would be hard to tell from those of LaTeX.
+    environment = minijinja.Environment(
+        variable_start_string="<<", variable_end_string=">>", keep_trailing_newline=True
+    )
+    return environment.render_str(
+        Path(__file__).with_name(template).read_text("utf-8"),
+        titles=escaped(*(spec_of(name).title for name in names)),
+        runs=[escaped(run["name"], run["model"], run["arm"]) for run in runs],
+        cells=[[escaped(*_cells(run, name)) for name in names] for run in runs],
+        notes=escaped(_METHOD.format(runs[0]["name"]), *cautions(comparison)),
+    ).encode()
 
 
 def _csv(comparison: Json) -> bytes:
@@ -140,4 +116,8 @@ def _csv(comparison: Json) -> bytes:
     return b"".join(csv_lines(rows[0], rows))
 
 
-TABLES: dict[str, Callable[[Json], bytes]] = {".tex": _latex, ".md": _markdown, ".csv": _csv}
+TABLES: dict[str, Callable[[Json], bytes]] = {
+    ".tex": partial(_laid_out, "table.tex", _LATEX),
+    ".md": partial(_laid_out, "table.md", _MARKDOWN),
+    ".csv": _csv,
+}
