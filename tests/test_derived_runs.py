@@ -68,7 +68,7 @@ def test_a_vote_keeps_what_most_repeats_say_with_their_agreement(tmp_path):
     assert summary["warnings"] == []
     comparison = stands_alone(tmp_path / "vote", tmp_path / "run", tmp_path)
     assert comparison["metrics"]["map50"]["difference"] == 1
-    assert "votes was null, and is now 4" in comparison["changes"]
+    assert "votes was unset, and is now 4" in comparison["changes"]
 
 
 @pytest.mark.parametrize(

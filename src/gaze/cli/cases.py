@@ -32,6 +32,7 @@ def command(
 
 
 def _lines(row: dict[str, Any], folder: Path) -> Iterator[str]:
+    from gaze.core.util.values import json_text
     from gaze.datasets.layouts.listing import masks_in
 
     def within(name: str) -> str:
@@ -46,4 +47,5 @@ def _lines(row: dict[str, Any], folder: Path) -> Iterator[str]:
         yield f"  {'mask':8} {within(mask)}"
     for column in ("mask_labels", "challenge", "boxes", "classes"):
         if column in row:
-            yield f"  {column:8} {row[column]}"
+            value = row[column]
+            yield f"  {column:8} {value if isinstance(value, str) else json_text(value)}"

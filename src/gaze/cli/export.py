@@ -57,7 +57,7 @@ def command(
         identifiers=identifiers,
     )
     if done["metric"]:
-        say(f"Left out {done['filtered']} episode(s) short of {done['metric']} {min_score:g}.")
+        say(f"Left out {done['filtered']} episode(s) with {done['metric']} below {min_score:g}.")
     for reason, count in Counter(each["reason"] for each in done["skipped"]).items():
         say(f"Skipped {count} episode(s): {reason}.")
     if out is None:

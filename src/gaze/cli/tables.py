@@ -118,8 +118,8 @@ def print_comparison(comparison: Json) -> None:
     for name, each in _with_subgroups(run):
         if name.startswith("blind_"):  # a blind guess scores the same in every run
             continue
-        effect = "" if each["cohens_d"] is None else f"{each['cohens_d']:+.2f}"
-        values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+.3f}")
+        effect = "" if each["cohens_d"] is None else f"{each['cohens_d']:+z.2f}"
+        values = (f"{each['first']:.3f}", f"{each['value']:.3f}", f"{each['difference']:+z.3f}")
         chance = "< 0.001" if each["p"] < 0.001 else f"{each['p']:.3f}"
         rows.append((name, *values, interval_of(each), chance, effect))
     _print_table(rows)
@@ -133,7 +133,7 @@ def _print_runs(comparison: Json) -> None:
     def lines(run: Json, scores: Json, tests: Json) -> list[list[str]]:
         """Return a run's row of scores, and below it a row of p values if it was tested."""
         values = [f"{scores[n]['value']:.3f}" if n in scores else "-" for n in names]
-        changes = (f" {tests[n]['difference']:+.3f}" if n in tests else " " * 7 for n in names)
+        changes = (f" {tests[n]['difference']:+z.3f}" if n in tests else " " * 7 for n in names)
         first = [one_line(run["name"]), *map(str.__add__, values, changes)]
         second = ["  p (Holm)", *(p_values(tests.get(n)) for n in names)]
         return [first, second] if tests else [first]
@@ -234,7 +234,10 @@ def _title(run: Json) -> str:
 
 
 def _cases(tally: Json) -> str:
-    return "1 case" if tally["cases"] == 1 else f"{tally['cases']} cases"
+    count, repeats = tally["cases"], tally.get("repeats") or 1
+    if repeats > 1:
+        return f"{count} episodes, {repeats} for each case"
+    return "1 case" if count == 1 else f"{count} cases"
 
 
 def _failed(tally: Json) -> str:

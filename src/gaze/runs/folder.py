@@ -87,7 +87,7 @@ class RunFolder:
             return False
         if origin := run.stored.origin:
             raise InputError(
-                f"`gaze score` made {self.path} from {origin.source}, so it cannot be resumed. "
+                f"{self.path} was made from {origin.source}, so it cannot be resumed. "
                 "Choose another --out."
             )
         old, repeats = run.stored, range(run.settings.repeats)
@@ -178,6 +178,7 @@ def differences(before: Json, now: Json, prefix: str = "") -> list[str]:
         elif name.endswith("_sha256"):
             found.append(f"the {name.split('_')[-2]} differ")
         else:
-            was, wanted = (shorten(json_text(side[name]), 60) for side in (before, now))
+            values = before[name], now[name]
+            was, wanted = ("unset" if v is None else shorten(json_text(v), 60) for v in values)
             found.append(f"{prefix}{name} was {was}, and is now {wanted}")
     return found

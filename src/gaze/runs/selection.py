@@ -86,7 +86,7 @@ def note_on_sample(note: str | None, chosen: int, total: int) -> str | None:
     if chosen >= total:
         return note
     sample = f"A sample of {chosen:,} of the {total:,} cases, so not the whole set's scores."
-    return f"{sample} It is drawn from this set. {note}" if note else sample
+    return f"{sample} Of the whole set: {note}" if note else sample
 
 
 def check_images(cases: Sequence[Case], config: ImageProcessingConfig, decode: bool) -> None:

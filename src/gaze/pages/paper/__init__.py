@@ -29,7 +29,8 @@ def compare(
     `metrics`, which by default are the headline ones. One run is enough for a waterfall plot.
     """
     if not others and not (figure and waterfall(Run.open(first).rows)):
-        raise InputError("Name at least two runs to compare.")
+        no_plot = " No case of this run has a sum of lesions at two visits, for a waterfall plot."
+        raise InputError("Name at least two runs to compare." + no_plot * bool(figure))
     for flag, path, suffixes in (("--table", table, TABLES), ("--figure", figure, _FIGURES)):
         if path is not None and _suffix(path) not in suffixes:
             raise InputError(f"{flag} must end in one of {', '.join(suffixes)}; {path} does not.")

@@ -69,7 +69,7 @@ def cautions(comparison: Json) -> Iterator[str]:
 def interval_of(estimate: Json) -> str:
     if estimate["low"] is None:
         return "unknown"
-    return f"{estimate['low']:.3f} to {estimate['high']:.3f}"
+    return f"{estimate['low']:z.3f} to {estimate['high']:z.3f}"
 
 
 def _cells(run: Json, name: str) -> tuple[str, str, str]:

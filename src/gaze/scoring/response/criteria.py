@@ -204,4 +204,5 @@ def _of_kind(rows: Iterable[LesionRow], *kinds: str) -> list[LesionRow]:
 
 
 def _names(rows: Iterable[LesionRow]) -> str:
-    return ", ".join(dict.fromkeys(row.lesion for row in rows))
+    names = dict.fromkeys(row.lesion for row in rows)
+    return ", ".join(f"lesion {name}" if name.isdigit() else name for name in names)
