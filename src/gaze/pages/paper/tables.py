@@ -8,7 +8,6 @@ from pathlib import Path
 import minijinja
 
 from gaze.core.util.values import Json
-from gaze.exports.spreadsheet import csv_lines
 from gaze.scoring.metrics import spec_of
 
 _METHOD = (
@@ -100,6 +99,8 @@ def _laid_out(template: str, escapes: dict[str, str], comparison: Json) -> bytes
 
 
 def _csv(comparison: Json) -> bytes:
+    from gaze.exports.spreadsheet import csv_lines  # Reports need no exports, which load slowly.
+
     rows = []
     for run in all_runs(comparison):
         row = {"run": run["name"], **{n: run[n] for n in ("model", "arm", "cases", "failed")}}
