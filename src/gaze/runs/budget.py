@@ -14,7 +14,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from gaze.agent.trace import Trace
-from gaze.agent.trace.chain import read_ends
+from gaze.agent.trace.chain import read_outcome
 from gaze.core.errors import InputError
 from gaze.core.types import Usage
 from gaze.core.util.values import Json
@@ -26,8 +26,7 @@ JUDGE_TRACES = "judgements"
 def usage_in(trace: Path) -> Usage:
     """Return the usage in a trace, which may be sealed, cut off, unreadable or missing."""
     try:
-        ends = read_ends(trace)
-        return ends[1].usage if ends else Trace.read(trace).record.usage
+        return (read_outcome(trace) or Trace.read(trace).record).usage
     except (InputError, FileNotFoundError):
         return Usage()
 

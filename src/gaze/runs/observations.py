@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from gaze.agent.trace import Trace
-from gaze.agent.trace.events import Start, ToolRan
+from gaze.agent.trace.events import Outcome, Start, ToolRan
 from gaze.core.util.grouping import grouped
 from gaze.core.util.values import Json, shorten
 from gaze.datasets.layouts.listing import examples
 from gaze.models.names import is_same_model
 from gaze.runs.run import Run
+from gaze.scoring.case import Case
 from gaze.scoring.prediction import Row
 from gaze.viewer.tools.search import create_search_tools, outage_in
 
@@ -24,32 +25,36 @@ _NO_VARIETY = (
 )
 
 
-def observations(run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
-    """Return the fields that the traces add to a summary, whose warnings so far are `earlier`."""
-    notes = [*earlier, *(run.stored.origin.warnings if run.stored.origin else ())]
-    found = {"searches": _count_searches(run, rows), "answered_by": {}, "warnings": notes}
-    if not run.has_traces:
-        return found
-    offered, noticed = False, {}
-    models, warnings = Counter[str](), dict[str, None]()
-    for row in rows:
-        if not (ends := run.ends(row.case.id, row.repeat)):
-            continue
-        start, outcome = ends
-        noticed[row.case.id] = noticed_in(start)
-        offered |= bool(outcome.turns and start.task and start.task.tools)
-        models.update(outcome.models or ())
-        warnings |= dict.fromkeys(outcome.warnings or ())
-    notes += [*warnings, *sampling_warnings(run.stored.settings), *loading_notes(noticed)]
-    notes += [
-        f"Replies in {count:,} episode(s) came from {name}, and not from {run.settings.model}."
-        for name, count in models.most_common()
-        if not is_same_model(run.settings.model, name)
-    ]
-    notes += _failed_calls(run, rows)
-    if offered and not any(row.tools for row in rows):
-        notes.append(_NO_CALLS)
-    return found | {"answered_by": dict(models.most_common()), "warnings": notes}
+class Observations:
+    """These are gathered while the rows are made, so that no trace is read again for them."""
+
+    def __init__(self) -> None:
+        self._offered_tools = False
+        self._noticed: dict[str, list[str]] = {}
+        self._models, self._warnings = Counter[str](), dict[str, None]()
+
+    def add(self, case: Case, start: Start, outcome: Outcome) -> None:
+        self._noticed[case.id] = noticed_in(start)
+        self._offered_tools |= bool(outcome.turns and start.task and start.task.tools)
+        self._models.update(outcome.models or ())
+        self._warnings |= dict.fromkeys(outcome.warnings or ())
+
+    def summary(self, run: Run, rows: Sequence[Row], earlier: Sequence[str]) -> Json:
+        """Return the fields to add to a summary, whose warnings so far are `earlier`."""
+        notes = [*earlier, *(run.stored.origin.warnings if run.stored.origin else ())]
+        notes += self._warnings
+        notes += sampling_warnings(run.stored.settings) if run.has_traces else ()
+        notes += loading_notes(self._noticed)
+        models = dict(self._models.most_common())
+        notes += [
+            f"Replies in {count:,} episode(s) came from {name}, and not from {run.settings.model}."
+            for name, count in models.items()
+            if not is_same_model(run.settings.model, name)
+        ]
+        notes += _failed_calls(run, rows)
+        if self._offered_tools and not any(row.tools for row in rows):
+            notes.append(_NO_CALLS)
+        return {"searches": _count_searches(run, rows), "answered_by": models, "warnings": notes}
 
 
 def noticed_in(start: Start) -> list[str]:

@@ -19,7 +19,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import zip_longest
@@ -50,6 +50,7 @@ from gaze.scoring.summary import summarise
 from gaze.version import __version__
 
 T = TypeVar("T")
+_Show = Callable[[Case, Start, Outcome], None]
 FORMAT = "gaze-run"
 VERSION = 3
 PREDICTIONS = "predictions.jsonl"
@@ -171,15 +172,18 @@ class Run:
             )
         return found
 
-    def rows_from_traces(self, benchmark: Benchmark) -> list[Row]:
-        return [scored(benchmark, self.row_from_trace(*each)) for each in self._jobs()]
+    def rows_from_traces(self, benchmark: Benchmark, show: _Show | None = None) -> list[Row]:
+        """Score every episode. `show` is given the start and the outcome of each sealed trace."""
+        return [scored(benchmark, self.row_from_trace(*each, show)) for each in self._jobs()]
 
-    def row_from_trace(self, case: Case, repeat: int) -> Row:
+    def row_from_trace(self, case: Case, repeat: int, show: _Show | None = None) -> Row:
         """Make an episode's row from its trace or, in a run without traces, its prediction."""
         if not self.has_traces and (line := self._predictions.get((case.id, repeat))):
             row = line.row(case)
         elif ends := self.ends(case.id, repeat):
             row = row_of(case, repeat, *ends)
+            if show:
+                show(case, *ends)
         else:
             spent = usage_in(self.trace_path(case.id, repeat))
             row = row_of(case, repeat, Start(), replace(NOT_RUN, usage=spent))

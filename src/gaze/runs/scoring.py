@@ -13,7 +13,7 @@ from gaze.datasets.synonyms import with_own_synonyms
 from gaze.runs.budget import Caps, spending, spent_in_all
 from gaze.runs.folder import RunFolder
 from gaze.runs.judge import VERDICTS, Judge, questions_of
-from gaze.runs.observations import observations
+from gaze.runs.observations import Observations
 from gaze.runs.own_metrics import OwnMetric, with_own_metrics
 from gaze.runs.predicted import predicted_rows
 from gaze.runs.rows import ResultLine
@@ -43,7 +43,8 @@ async def score_run(
     run: Run, scoring: Scoring, stopped: str | None = None, caps: Caps | None = None
 ) -> Json:
     """Write a run's results and summary. `stopped` says why the run ended early, if it did."""
-    rows, file = run.rows_from_traces(scoring.benchmark), run.path / VERDICTS
+    observed, file = Observations(), run.path / VERDICTS
+    rows = run.rows_from_traces(scoring.benchmark, observed.add)
     by = checked_columns([row.case for row in rows], scoring.by)
     rows, of_corpus = with_own_metrics(rows, scoring.metrics, run.path)
     episodes, judges = spending(run.path)
@@ -57,7 +58,7 @@ async def score_run(
     facts |= {"votes": votes} if (votes := run.stored.settings.get("votes")) else {}
     notes = {"note": note_for(run.stored.note, by), "stopped": stopped, "judge": verdicts}
     summary: Json = facts | notes | summarise(rows, by, of_corpus)
-    summary |= observations(run, rows, [*summary["warnings"], *_idleness(rows, judge)])
+    summary |= observed.summary(run, rows, [*summary["warnings"], *_idleness(rows, judge)])
     summary |= {"usage": episodes.to_json()} if run.has_traces else {}
     summary["spent"] = spent_in_all(episodes, judges)
     folder = RunFolder(run.path)

@@ -142,19 +142,28 @@ def _parse(line: bytes) -> Json:
     return event if readable else dict(_UNREADABLE)
 
 
-def read_ends(path: Path) -> tuple[Start, Outcome] | None:
-    """Return a sealed trace's first line and outcome, without reading the pictures between them."""
+def read_outcome(path: Path) -> Outcome | None:
+    """Return a sealed trace's outcome, without reading the pictures before it."""
     try:
         with path.open("rb") as file:
-            start, size = _parse(file.readline()), file.seek(0, 2)
+            size = file.seek(0, 2)
             for reach in (2**14, size):
                 file.seek(max(0, size - reach))
                 if len(last := file.read().splitlines()[-3:]) == 3:
                     break
     except FileNotFoundError:
         return None
-    if len(last) < 3 or last[2] != seal_after(last[1]) or start.get("format") != FORMAT:
+    if len(last) < 3 or last[2] != seal_after(last[1]):
         return None
     outcome = parse_event(_parse(last[1]), f"The outcome in {path}")
-    first = parse_as(Start, start, f"Line 1 of {path}")
-    return (first, outcome) if isinstance(outcome, Answered | Failed) else None
+    return outcome if isinstance(outcome, Answered | Failed) else None
+
+
+def read_ends(path: Path) -> tuple[Start, Outcome] | None:
+    """Return a sealed trace's first line and outcome."""
+    if (outcome := read_outcome(path)) is None:
+        return None
+    with path.open("rb") as file:
+        start = _parse(file.readline())
+    is_trace = start.get("format") == FORMAT
+    return (parse_as(Start, start, f"Line 1 of {path}"), outcome) if is_trace else None
