@@ -33,6 +33,18 @@ def made_up_stream(*pieces, end="data: [DONE]\n\n"):
     return made_up_body(text + end, kind="text/event-stream")
 
 
+def ollama_reply(reason="stop", written=5, **message):
+    said = {"role": "assistant", "content": "", **message}
+    counts = {"prompt_eval_count": 10, "eval_count": written}
+    return {"model": "a-model", "message": said, "done": True, "done_reason": reason, **counts}
+
+
+def ollama_stream(*pieces):
+    events = [{"message": {"content": text}, "done": False} for text in pieces]
+    lines = "".join(f"{json.dumps(event)}\n" for event in (*events, ollama_reply()))
+    return made_up_body(lines, kind="application/x-ndjson")
+
+
 def in_order(*steps):
     """A step for each request, whatever its turn. The last one repeats."""
     left = list(steps)

@@ -4,8 +4,17 @@ import json
 import pickle
 
 import pytest
-from servers import ALL_BUT_INVERT, HELLO, made_up_reply, made_up_stream, tool
-from support import Call, blob, pictures_in, serve, text_in, tool_names, turn_of
+from servers import (
+    ALL_BUT_INVERT,
+    HELLO,
+    made_up_body,
+    made_up_reply,
+    made_up_stream,
+    ollama_reply,
+    ollama_stream,
+    tool,
+)
+from support import Call, blob, decode, pictures_in, serve, text_in, tool_names, turn_of
 
 import gaze
 from gaze.models.profiles import SERVERS
@@ -29,6 +38,8 @@ KINDS = [
 
 def obedient(request):
     """Calls `invert` on its first turn if it may, by whichever route it is offered."""
+    if request["http"].path == "/api/chat":
+        return obedient_ollama(request)(request)
     if request.get("stream"):
         return made_up_stream("Once", " upon")(request)
     if request.get("max_tokens", request.get("max_completion_tokens")) < 5:
@@ -40,6 +51,17 @@ def obedient(request):
     if offered and turn_of(request) == 0:
         return {"tool": "invert", "arguments": {}} if enveloped else Call("invert")
     return {"answer": {"seen": True}} if enveloped else {"seen": True}
+
+
+def obedient_ollama(request):
+    if request["stream"]:
+        return ollama_stream("Once", " upon")
+    if (limit := request["options"]["num_predict"]) < 5:
+        return made_up_body(ollama_reply("length", limit, content="Once upon"))
+    if tool_names(request) and turn_of(request) == 0:
+        call = {"function": {"name": "invert", "arguments": {}}}
+        return made_up_body(ollama_reply(tool_calls=[call]))
+    return made_up_body(ollama_reply(content='{"seen": true}'))
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +138,9 @@ async def test_an_episode_calls_a_tool_sees_its_result_and_answers(adapter, kind
     assert len(result.trace.views) == (0 if blind else 2)
     assert result.trace.sealed
     if kind not in EMBEDDED:
-        (_, scan), (_, inverted) = pictures_in(server.requests[-1])
+        last = server.requests[-1]
+        own = [decode(image) for each in last["messages"] for image in each.get("images", ())]
+        scan, inverted = own if kind == "ollama" else [pixels for _, pixels in pictures_in(last)]
         assert scan.mean() < 100 < inverted.mean()
 
 

@@ -119,7 +119,7 @@ async def test_max_tokens_is_lowered_to_fit_before_any_picture_is_dropped(words)
     assert "max_tokens (16384) was lowered" in result.trace.outcome["warnings"][0]
 
 
-@pytest.mark.parametrize("profile", ["vllm", "ollama"])
+@pytest.mark.parametrize("profile", ["vllm", {"name": "ollama", "api": "chat"}])
 async def test_reasoning_goes_back_under_its_own_name(profile):
     with serve(made_up_reply(Call("invert"), reasoning="Look first."), DONE) as server:
         await episode(server, profile)
@@ -135,7 +135,7 @@ async def test_a_server_that_refuses_its_own_reasoning_gets_no_more_of_it():
 
 async def test_a_model_that_cannot_think_answers_with_a_warning():
     with serve(in_order(made_up_error(400, '"llava" does not support thinking'), DONE)) as server:
-        result = await episode(server, "ollama", reasoning_enabled=True)
+        result = await episode(server, "ollama", api="chat", reasoning_enabled=True)
     assert ["reasoning_effort" in each for each in server.requests] == [True, False]
     assert "reasoning effort (high) was not sent" in result.trace.outcome["warnings"][0]
 

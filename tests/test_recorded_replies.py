@@ -74,7 +74,7 @@ def test_every_recorded_reply_is_tested(data):
 @pytest.mark.parametrize("name", GOOD)
 async def test_a_reply_is_read_with_its_calls_reasoning_tokens_and_cost(name, body, recorded):
     with serve(recorded(name)) as server:
-        text, calls, log = await ask(server)
+        text, calls, log = await ask(server, {"api": "chat"})
     counts = log.prompt_tokens, log.completion_tokens, log.cached_tokens, log.reasoning_tokens
     assert (log.finish_reason, [call["name"] for call in calls or ()], *counts) == GOOD[name]
     sent = json.loads(body(name))
@@ -95,7 +95,7 @@ async def test_a_reply_is_read_with_its_calls_reasoning_tokens_and_cost(name, bo
 )
 async def test_the_next_request_gives_back_what_the_server_wants(name, body, recorded):
     with serve(recorded(name), DONE) as server:
-        result = await episode(server)
+        result = await episode(server, api="chat")
     assert result.final_response["finding"] == "none"
     sent = json.loads(body(name))["choices"][0]["message"]
     _, _, echoed, *after = server.requests[1]["messages"]

@@ -55,7 +55,7 @@ async def test_a_refusal_that_no_change_answers_is_raised(status, message, reque
 @pytest.mark.parametrize(
     ("profile", "status", "message"),
     [
-        ("ollama", 400, "library/gemma3:4b does not support tools"),
+        ({"name": "ollama", "api": "chat"}, 400, "library/gemma3:4b does not support tools"),
         ("vllm", 400, '"auto" tool choice requires --enable-auto-tool-choice to be set'),
         ("openrouter", 404, "No endpoints found that support tool use."),
     ],

@@ -65,7 +65,7 @@ async def test_caching_and_reasoning_are_asked_for_only_when_enabled():
         ("openai", [(True, "required", True), (True, "none", True)]),
         ("anthropic", [(True, "required", False), (True, "none", False)]),
         ("vllm", [(True, "required", False), (False, None, True)]),
-        ("ollama", [(True, None, False), (False, None, True)]),
+        ({"name": "ollama", "api": "chat"}, [(True, None, False), (False, None, True)]),
     ],
 )
 async def test_tools_their_choice_and_the_schema_follow_the_profile(profile, turns):

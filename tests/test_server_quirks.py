@@ -53,7 +53,7 @@ def parsed(calls):
 @pytest.mark.parametrize("profile", SERVERS)
 async def test_1_2_4_tool_messages_are_text_and_their_pictures_follow_them_all(profile):
     with serve([Call("invert"), Call("flip_horizontal")], DONE) as server:
-        await episode(server, profile)
+        await episode(server, profile, api="chat")
     request = server.requests[1]
     assert roles(request) == ["system", "user", "assistant", "tool", "tool", "user"]
     *_, asked, first, second, shown = request["messages"]
@@ -85,7 +85,9 @@ async def test_5_a_signature_on_a_call_goes_back_untouched():
     assert [call["extra_content"] for call in calls] == [extra, extra]
 
 
-@pytest.mark.parametrize("profile", ["generic", "lmstudio", "vllm", "llamacpp", "ollama"])
+@pytest.mark.parametrize(
+    "profile", ["generic", "lmstudio", "vllm", "llamacpp", {"name": "ollama", "api": "chat"}]
+)
 async def test_6_local_servers_never_get_tools_and_a_schema_together(profile):
     with serve(Call("invert"), DONE) as server:
         await episode(server, profile, max_turns=2)

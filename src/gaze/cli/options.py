@@ -88,7 +88,7 @@ class ModelOptions:
     ] = None
     base_url: Annotated[str | None, Option(help="The URL of your own server or gateway.")] = None
     api: Annotated[
-        str | None, Option(help="The server's API: chat, responses, anthropic or gemini.")
+        str | None, Option(help="The server's API: chat, responses, anthropic, gemini or ollama.")
     ] = None
     profile: Annotated[
         str | None, Option(help="The kind of server (see `gaze info`), or a JSON file of fields.")

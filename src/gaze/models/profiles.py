@@ -12,7 +12,7 @@ from gaze.core.util.data_files import read_data
 from gaze.core.util.values import Json, freeze, thaw
 from gaze.models.names import DefaultName
 
-Api: TypeAlias = Literal["chat", "responses", "anthropic", "gemini"]
+Api: TypeAlias = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
 
 EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 PRICES = ("input_price", "cached_price", "cache_write_price", "output_price")

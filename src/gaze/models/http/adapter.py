@@ -1,18 +1,19 @@
 """One adapter serves every model behind a server, in whichever API that server speaks."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
-from gaze.core.errors import APIError, FatalAPIError, FilteredError
+from gaze.core.errors import APIError, ContextOverflowError, FatalAPIError, FilteredError
 from gaze.core.types import GenerationLog, Usage
 from gaze.core.util.values import Json, thaw
 from gaze.models.http.client import ModelClient
 from gaze.models.http.dialects import DIALECTS
-from gaze.models.http.dialects.common import Asked, settings_in, usage_of
+from gaze.models.http.dialects.common import FIELDS, Asked, settings_in, usage_of
 from gaze.models.http.endpoint import deployment_in, find_endpoint
-from gaze.models.http.faults import FaultError, asks_for_responses, changes_for, lower_limit
+from gaze.models.http.faults import FaultError, Kind, asks_for_responses, changes_for, lower_limit
 from gaze.models.http.prices import listed_cost, profile_cost
 from gaze.models.http.replies import log_of, objects_in, read_reply
 from gaze.models.http.requests import request_body
@@ -20,6 +21,9 @@ from gaze.models.messages import ChatRequest, ToolChoice
 from gaze.models.profiles import Profile, ProfileLike, own_fields, profile_for
 from gaze.models.protocol import Generation
 from gaze.models.unsent import unsent, warn_once
+
+_IS_OLLAMA = "the server is Ollama, whose Chat Completions silently cuts a long conversation"
+_MAY_CUT = "In this API Ollama silently drops the messages that exceed OLLAMA_CONTEXT_LENGTH."
 
 
 class OpenAIAdapter:
@@ -82,7 +86,7 @@ class OpenAIAdapter:
         while True:
             profile, faults = self.profile, list[FaultError]()
             path, body = _encode(request, asked, profile)
-            read = partial(_decode, request=request, profile=profile)
+            read = partial(self._decode, request=request, body=body, profile=profile)
             try:
                 (text, calls, log), retried = await client.call(path, body, profile, read, faults)
             except APIError as error:
@@ -130,6 +134,16 @@ class OpenAIAdapter:
                     raise
                 asked = self._adjust(error, request, asked, profile, [])
 
+    def _decode(self, data: Json, request: ChatRequest, body: Json, profile: Profile) -> Generation:
+        may_switch = profile.api == "chat" and not self._api
+        if may_switch and data.get("system_fingerprint") == "fp_ollama":
+            raise FaultError(Kind.REFUSED, _IS_OLLAMA)
+        text, calls, log = read_reply(DIALECTS[profile.api].decode(data), request, profile)
+        is_cut = profile.api == "ollama" and log.finish_reason == "length"
+        if is_cut and log.completion_tokens < settings_in(body, "ollama")["max_tokens"]:
+            raise FaultError(Kind.OVERFLOW, "the context filled up before the reply ended.", 200)
+        return text, calls, log
+
     def _adjust(
         self, error: APIError, request: ChatRequest, asked: Asked, used: Profile, notes: list[str]
     ) -> Asked:
@@ -145,6 +159,16 @@ class OpenAIAdapter:
             self.profile = profile_for(self.model_name, used.name, self._wanted, "responses")
             notes.append("the server asked for the Responses API, so the profile now has that")
             return asked
+        if used.api == "chat" and str(error).endswith(_IS_OLLAMA) and not self._api:
+            self.profile = profile_for(self.model_name, "ollama", self._wanted, "ollama")
+            notes.append(f"{_IS_OLLAMA}, so the profile now has its own API")
+            return asked
+        # A gateway may pass on only /v1. Ollama's own 404 quotes the name of a model it lacks.
+        is_barred = isinstance(error, FatalAPIError) and not re.search("model ['\"]", str(error))
+        if used.api == "ollama" != self._api and is_barred and error.status_code:
+            self._api, self.profile = "chat", replace(self.profile, api="chat")
+            notes.append("Ollama's own API was refused, so the profile now has Chat Completions")
+            return asked
         refused = _encode(request, asked, used)
         for change in changes_for(error):
             if _encode(request, asked, replace(used, **change)) != refused:
@@ -154,6 +178,8 @@ class OpenAIAdapter:
         if needs_responses or (used.tools_need_no_effort and "'none'" in str(error)):
             message = f"{error} This model needs the Responses API: use --api responses."
             raise FatalAPIError(message, self.model_name, error.status_code) from None
+        if isinstance(error, ContextOverflowError) and used.api in FIELDS["overflow_advice"]:
+            error.args = (f"{str(error).rstrip('.')}. {FIELDS['overflow_advice'][used.api]}",)
         raise error
 
     def _paid_for(self, faults: list[FaultError], profile: Profile) -> Usage:
@@ -172,6 +198,7 @@ class OpenAIAdapter:
         sent = settings_in(body, profile.api)
         settings = {n: getattr(wanted, n) for n in ("max_tokens", "temperature", "seed", "effort")}
         warnings = unsent(self.model_name, settings, sent)
+        warnings += [_MAY_CUT] if profile.name == "ollama" != profile.api else []
         for warning in warnings:
             warn_once(warning)
         return {"api": profile.api, "model": body.get("model", wanted.model), **sent}, warnings
@@ -190,7 +217,3 @@ def _encode(request: ChatRequest, asked: Asked, profile: Profile) -> tuple[str, 
         is_group = isinstance(body.get(name), dict) and isinstance(value, dict)
         body[name] = body[name] | value if is_group and profile.api != "chat" else value
     return dialect.path(asked.model, asked.stream), body
-
-
-def _decode(data: Json, request: ChatRequest, profile: Profile) -> Generation:
-    return read_reply(DIALECTS[profile.api].decode(data), request, profile)

@@ -27,6 +27,9 @@ T = TypeVar("T")
 LONGEST_WAIT = 300.0
 """A server that asks for a longer wait, in seconds, has run out of quota for now."""
 
+_LINES = "application/x-ndjson"
+"""In a stream of this type, which Ollama sends, each line is an event."""
+
 _LONGEST_BACKOFF = 30.0
 _RATE_LIMIT_RETRY_FACTOR = 4
 """While other requests succeed, a rate-limited one gets this many times its usual retries."""
@@ -82,7 +85,7 @@ class ModelClient:
 
         async def attempt() -> aiohttp.ClientResponse | Json:
             response = await self._send(path, body, profile)
-            if response.status == 200 and response.content_type == "text/event-stream":
+            if response.status == 200 and response.content_type in ("text/event-stream", _LINES):
                 return response
             async with response:
                 return dialect.decode(await _json_of(response))
@@ -176,9 +179,9 @@ def _unreachable(error: BaseException) -> bool:
 
 
 async def _texts_of(response: aiohttp.ClientResponse, dialect: Dialect) -> AsyncIterator[str]:
-    finished = False
+    finished, start = False, b"data:" if response.content_type == _LINES else b""
     async for line in _lines_of(response):
-        field, _, data = map(bytes.strip, line.partition(b":"))
+        field, _, data = map(bytes.strip, (start + line).partition(b":"))
         if field != b"data" or not data:
             continue
         if data == b"[DONE]":

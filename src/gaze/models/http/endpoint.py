@@ -38,6 +38,8 @@ class Endpoint:
     azure_version: str | None
 
     def address(self, path: str, model: str) -> str:
+        if path.startswith("/"):  # Ollama's own API lies beside /v1
+            return self.url.removesuffix("/v1") + path
         if not self.azure_version:
             return f"{self.url}/{path}"
         base = _DEPLOYMENT.sub("", self.url)

@@ -8,7 +8,7 @@ Where the APIs differ only in what they call a thing, `fields.toml` lists their 
 from typing import Protocol
 
 from gaze.core.util.values import Json
-from gaze.models.http.dialects import anthropic, chat, gemini, responses
+from gaze.models.http.dialects import anthropic, chat, gemini, ollama, responses
 from gaze.models.http.dialects.common import Asked
 from gaze.models.profiles import Api, Profile
 
@@ -33,4 +33,5 @@ DIALECTS: dict[Api, Dialect] = {
     "responses": responses,
     "anthropic": anthropic,
     "gemini": gemini,
+    "ollama": ollama,
 }

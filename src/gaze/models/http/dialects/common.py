@@ -122,7 +122,7 @@ def usage_of(data: Json, api: str) -> Json:
     if api == "chat":
         return data
     fields = FIELDS[api]
-    reported = object_in(data.get(fields["usage"]))
+    reported = object_in(data.get(fields["usage"])) if "usage" in fields else data
     usage: Json = {"cost": reported.get("cost")}
     for name, places in fields["tokens"].items():
         usage[name] = sum([count_in(reported, place) for place in places])
