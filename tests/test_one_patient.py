@@ -212,6 +212,30 @@ def test_a_dated_visit_that_lacks_the_series_is_noted(tmp_path):
     assert "another visit that has no such series: 1 (k)" in summary["note"]
 
 
+@pytest.mark.parametrize(
+    ("folders", "visits"),
+    [
+        (("both", "both"), None),
+        (("b", "a"), None),
+        (("b", "a"), ["baseline", "follow-up"]),
+        (("b", "a"), ["prior", "current"]),
+        (("b", "a"), [0, 365]),
+        (("ses-01", "ses-02"), None),
+    ],
+)
+def test_an_earlier_visit_is_not_read_in_place_of_the_latest(folders, visits, tmp_path):
+    for at, (day, text) in enumerate((("20250101", "FLAIR"), ("20260101", "T1"))):
+        series(tmp_path / folders[at], at + 1, PatientID="k", StudyDate=day, SeriesDescription=text)
+    images = list(dict.fromkeys(folders))
+    case = {"id": "k", "images": images, "visits": visits, "diagnosis": "glioma"}
+    write_rows(cases := tmp_path / "cases.jsonl", case)
+    with pytest.raises(gaze.InputError, match="nothing of the latest visit"):
+        gaze.evaluate_sync(cases, tmp_path / "run", adapter=Scripted(), series="flair")
+    with pytest.raises(gaze.InputError, match="nothing of the latest visit"):
+        gaze.choose_series([tmp_path / each for each in images], "flair")
+    assert len(gaze.choose_series([tmp_path / each for each in images], "t1")) == 1
+
+
 def test_a_file_that_was_rewritten_is_indexed_again(tmp_path):
     for value in (1, 2):
         series(tmp_path / "k", value, PatientID="k", StudyInstanceUID="1.1", SeriesDescription="T1")

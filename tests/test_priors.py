@@ -129,6 +129,12 @@ def test_a_prior_of_a_later_session_is_refused(sessions, days, tmp_path):
         told(old, prior=new, prior_days=days)
 
 
+@pytest.mark.parametrize("sessions", [("15122019", "03062020"), ("94211", "10233"), ("7T", "3T")])
+def test_sessions_that_give_no_order_leave_it_to_the_days(sessions, tmp_path):
+    old, new = pictures(tmp_path, *(f"ses-{each}/scan.png" for each in sessions))
+    assert told(new, prior=old, prior_days=170)[1] == [("current", 170), ("prior", 0)]
+
+
 def test_two_dated_priors_are_not_made_one_visit(tmp_path):
     dates = "20240301", "20240101", "20230101"
     new, *old = (film(tmp_path / f"{n}.dcm", date, value=n) for n, date in enumerate(dates))

@@ -14,13 +14,19 @@ from gaze.core.errors import InputError
 from gaze.core.util.values import dumps
 from gaze.datasets.layouts.listing import examples
 from gaze.datasets.tables import listing
-from gaze.scans.choosing import WantedSeries, chosen_part, none_fits, visits_at, wanted_series
+from gaze.scans.choosing import (
+    ONLY_EARLIER,
+    WantedSeries,
+    chosen_part,
+    lost_visits,
+    none_fits,
+    wanted_series,
+)
 from gaze.scans.identity import Identity, check_identities, check_names
 from gaze.scans.readers import read_path
 from gaze.scans.readers.checks import format_of, reading
 from gaze.scans.readers.dicom_studies import check_one_patient
 from gaze.scans.readers.parts import Part
-from gaze.scans.visits import PRIOR
 from gaze.scoring.case import Case
 from gaze.scoring.metrics import normalise_diagnosis
 
@@ -50,10 +56,8 @@ def with_series(cases: Sequence[Case], series: WantedSeries) -> tuple[list[Case]
         labelled = zip_longest(case.images, case.labels, fillvalue="")
         parts = [chosen_part(Path(image), label, wanted) for image, label in labelled]
         images = [str(part) for part in parts if part]
-        before, after = _visits_in(case.images, case), _visits_in(parts, case)
-        lost = before - after
-        # A prior must not be read in place of the study that was asked about.
-        if not images or (lost and after and all(name.startswith(PRIOR) for name in after)):
+        lost = lost_visits(list(map(Path, case.images)), parts, case.visits)
+        if not images or lost == "latest":  # A prior must not be read in place of the study.
             lacking.append(case.id)
         elif case.has_placed_boxes and tuple(images) != case.images:
             raise InputError(
@@ -65,8 +69,8 @@ def with_series(cases: Sequence[Case], series: WantedSeries) -> tuple[list[Case]
             kept.append(replace(case, images=images, labels=labels, visits=visits))
             shortened += [case.id] if lost else []
     if cases and not kept:
-        named = zip_longest(cases[0].images, cases[0].visits)
-        raise none_fits(wanted, [Path(image) for image, visit in named if visit != PRIOR])
+        paths = list(map(Path, cases[-1].images))
+        raise InputError(ONLY_EARLIER) if images else none_fits(wanted, paths)
     notes = [f"Only the series {', '.join(wanted)} are read."]
     for what, ids in (
         ("Left out, as they have no such series", lacking),
@@ -74,11 +78,6 @@ def with_series(cases: Sequence[Case], series: WantedSeries) -> tuple[list[Case]
     ):
         notes += [f"{what}: {len(ids):,} ({examples(ids)})."] if ids else []
     return kept, " ".join(notes)
-
-
-def _visits_in(images: Sequence[str | Path | None], case: Case) -> set[str]:
-    named = zip_longest(images, case.visits)
-    return {visit for image, name in named if image for visit in visits_at(Path(image), name)}
 
 
 def note_on_sample(note: str | None, chosen: int, total: int) -> str | None:

@@ -3,16 +3,21 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from gaze.core.config import get_config
 from gaze.core.errors import InputError
 from gaze.core.util.values import shorten
 from gaze.scans.readers.parts import Part, mentions
-from gaze.scans.visits import VisitName, session_in
+from gaze.scans.visits import PRIOR, VisitName, latest_of, session_in
 
 WantedSeries: TypeAlias = str | int | Iterable[str | int]
+ONLY_EARLIER = (
+    "--series fits nothing of the latest visit, so an earlier one would be read in its place. "
+    "Choose other series, or name the earlier visit's files alone."
+)
 _LONGEST = 200
 """The choice becomes part of a path, whose length is limited."""
 
@@ -23,13 +28,15 @@ def choose_series(
     """Return paths that hold only the wanted series, to be given wherever images are taken.
 
     A series is wanted by its number, its modality or words of its description. A file that is not
-    DICOM is wanted by words of its name.
+    DICOM is wanted by words of its name. Of several visits, the latest must have such a series.
     """
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     wanted = wanted_series(series)
-    if chosen := list(filter(None, (chosen_part(path, "", wanted) for path in given))):
-        return chosen
-    raise none_fits(wanted, given)
+    if not any(chosen := [chosen_part(path, "", wanted) for path in given]):
+        raise none_fits(wanted, given)
+    if lost_visits(given, chosen) == "latest":
+        raise InputError(ONLY_EARLIER)
+    return list(filter(None, chosen))
 
 
 def wanted_series(series: WantedSeries) -> tuple[str, ...]:
@@ -52,11 +59,30 @@ def chosen_part(path: Path, label: str, wanted: tuple[str, ...]) -> Path | None:
     return None if count == 0 else path if count == len(scans) else part.path
 
 
-def visits_at(path: Path, named: VisitName) -> set[str]:
-    """Return what tells apart the visits at a path: the name given, its session, or its dates."""
-    if (name := session_in(path) if named is None else named) is not None:
-        return {str(name).strip().casefold()}
-    return {each.date for each in Part.at(path).entries(get_config().image) if each.is_scan} - {""}
+def lost_visits(
+    paths: Sequence[Path], chosen: Sequence[Path | None], named: Sequence[VisitName] = ()
+) -> Literal["latest", "earlier"] | None:
+    """Say whether a choice leaves a whole visit out. One that may be the latest counts as that."""
+    before, after = _visits_in(paths, named), _visits_in(chosen, named)
+    if not any(name.startswith(PRIOR) for name in before):
+        before.pop("", None)  # Files that name no visit join another, unless that is a prior.
+    if len(before) < 2 or before.keys() <= after.keys():
+        return None
+    return "earlier" if latest_of(list(before)) in after else "latest"
+
+
+def _visits_in(paths: Sequence[Path | None], named: Sequence[VisitName]) -> dict[str, None]:
+    """Return what tells the visits apart: the names given, or else sessions, or else dates."""
+    found: list[str] = []
+    for path, given in zip_longest(paths, named):
+        if path is None:
+            continue
+        if (name := session_in(path) if given is None else given) is not None:
+            found.append(str(name).strip().casefold())
+        else:
+            entries = Part.at(path).entries(get_config().image)
+            found += [each.date for each in entries if each.is_scan] or [""]
+    return dict.fromkeys(found)
 
 
 def none_fits(wanted: Sequence[str], paths: Sequence[Path]) -> InputError:

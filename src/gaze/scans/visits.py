@@ -26,6 +26,8 @@ PRIOR = "prior"
 _WORDS = read_data(__file__, "visits.toml")
 _STAGES = {PRIOR: -2} | dict.fromkeys(_WORDS["early"], -1) | dict.fromkeys(_WORDS["late"], 1)
 _SESSION = re.compile(r"(?<![A-Za-z0-9])ses-[A-Za-z0-9]+")
+_PLAIN_SESSION = re.compile(r"ses-([a-z]*\d{0,4}|(19|20)\d\d[01]\d{3})")
+"""Such a name is a stage, a counter or a date, and no random id or field strength."""
 _UNCLEAR_DATE = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2}")
 _NAME = re.compile(r"((?:[a-z _]|-(?!\d))*+)(\d{0,9}+)([a-z _]*)")
 """A name that can be ordered has at most one number, and no minus sign."""
@@ -87,8 +89,17 @@ def visits_of(series: Sequence[Series], given: Sequence[VisitName]) -> tuple[Vis
 def check_sessions(prior: PurePath, current: PurePath) -> None:
     """Refuse a prior whose path names a later session than the current scan's does."""
     visits = [Visit((), (session_in(each) or "").casefold()) for each in (prior, current)]
-    if all(each.name for each in visits) and _by_name(visits) == visits[::-1]:
+    is_plain = all(_PLAIN_SESSION.fullmatch(each.name or "") for each in visits)
+    if is_plain and _by_name(visits) == visits[::-1]:
         raise InputError(_CONTRADICTION)
+
+
+def latest_of(names: Sequence[str]) -> str | None:
+    """Return the latest of some visits' names or dates, or `None` if their order is unknown."""
+    order = _by_day([Visit((), name, _day_in(name)) for name in names])
+    if order := order or _by_name([Visit((), name) for name in names]):
+        return order[-1].name
+    return None if any(map(session_in, names)) else names[-1]
 
 
 def _check_rising(days: Sequence[float]) -> None:

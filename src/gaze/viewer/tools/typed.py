@@ -68,8 +68,6 @@ def tool_from_function(
     except (NameError, PydanticUserError, RecursionError) as error:
         raise InputError(f"Tool {name}: its types have no JSON Schema: {error}") from error
 
-    is_async, built_in_view = inspect.iscoroutinefunction(function), category == "visual"
-
     async def execute(
         registry: ToolRegistry, at: Target | None = None, /, **given: Any
     ) -> ToolResult:
@@ -83,12 +81,19 @@ def tool_from_function(
             filled = {key: _supplied(kind, registry, at) for key, kind in supplied.items()}
             return function(**arguments, **filled)
 
-        # On a small picture, handing the work to a thread costs more than the work frees.
-        is_quick = is_async or (built_in_view and viewer.has_only_small_pictures)
-        made = call() if is_quick else await asyncio.to_thread(call)
+        is_quick = inspect.iscoroutinefunction(function) or (
+            category == "visual" and viewer.draws_quickly
+        )
+        made = await (_in_turn if is_quick else asyncio.to_thread)(call)
         return _as_result(name, await made if inspect.isawaitable(made) else made, viewer)
 
     return Tool(name, " ".join(summary.split()), parameters, execute, bool(supplied), category)
+
+
+async def _in_turn(call: Callable[[], Any]) -> Any:
+    """Do quick work after other episodes have had their turn, which costs less than a thread."""
+    await asyncio.sleep(0)
+    return call()
 
 
 def _supplied(kind: type, registry: ToolRegistry, at: Target | None) -> object:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -26,7 +25,7 @@ from gaze.viewer.scan_cache import SharedScans
 from gaze.viewer.tools.focus import Focus
 from gaze.viewer.view import View, ViewSpec
 
-_SMALL = 512 * 512
+_SMALL, _FEW_FILTERS = 512 * 512, 10
 
 
 @dataclass(eq=False)
@@ -71,13 +70,14 @@ class Viewer:
         """All that a tool can change, besides the marks. Reading it loads no image."""
         return self._moved, self.outlines, self.hidden_outlines, self.candidates
 
-    @cached_property
-    def has_only_small_pictures(self) -> bool:
-        """Whether the images are decoded, flat, and no larger than a usual slice of CT or MRI."""
-        return self.scans is not None and all(
-            not each.is_stack and prod(each.grid.shape) <= _SMALL
-            for each in self.scans.patient.series
-        )
+    @property
+    def draws_quickly(self) -> bool:
+        """Whether the images are decoded, flat and small, and the view has few filters to make."""
+        if self.scans is None:
+            return False
+        series = self.scans.patient.series
+        is_small = all(not s.is_stack and prod(s.grid.shape) <= _SMALL for s in series)
+        return is_small and len(self._moved.view.spec.filters if self._moved else ()) < _FEW_FILTERS
 
     @property
     def current_image(self) -> Image.Image | None:
