@@ -54,6 +54,8 @@ check-llama: $(VENV)/.dev
 	$(BIN)/python scripts/set_up_llama.py build/llama
 	$(BIN)/pytest -m llama tests/test_llama_server.py
 
+# The figures must not depend on whether the weights of SAM happen to be cached.
+bench: export GAZE_SEGMENTER := weightless
 bench: $(VENV)/.run
 	$(BIN)/python perf/cpu.py $(if $(IMAGE),--image $(IMAGE))
 	$(BIN)/python perf/throughput.py $(if $(IMAGE),--image $(IMAGE))
@@ -63,6 +65,7 @@ bench: $(VENV)/.run
 	$(BIN)/python perf/sharing.py
 	$(BIN)/python perf/studies.py
 	$(BIN)/python perf/large_ct.py
+	$(BIN)/python perf/volume.py
 	$(BIN)/python perf/tokens.py
 	$(BIN)/python perf/burned_in.py
 	$(BIN)/python perf/start_up.py

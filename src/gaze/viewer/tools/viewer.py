@@ -25,7 +25,7 @@ from gaze.viewer.scan_cache import SharedScans
 from gaze.viewer.tools.focus import Focus
 from gaze.viewer.view import View, ViewSpec
 
-_SMALL, _FEW_FILTERS = 512 * 512, 10
+_SMALL, _FEW_FILTERS = 1024 * 1024, 10
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ class Viewer:
 
     @property
     def draws_quickly(self) -> bool:
-        """Whether the images are decoded, flat and small, and the view has few filters to make."""
+        """Whether the images are decoded, flat and not large, and the view has few filters to make."""
         if self.scans is None:
             return False
         series = self.scans.patient.series
