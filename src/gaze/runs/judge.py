@@ -188,11 +188,8 @@ def _text_matches(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
     for name, depth in (("top1", 1), ("top5", 5)) if case.diagnosis else ():
         truth, ranked = case.diagnosis or "", said.diagnoses[:depth] if said else ()
         matched = any(diagnosis_matches(each, truth, row.matching) for each in ranked)
-        yield (
-            name,
-            matched,
-            [] if matched else _pairs(_REPLIES["diagnosis_question"], truth, ranked),
-        )
+        doubtful = [] if matched else _pairs(_REPLIES["diagnosis_question"], truth, ranked)
+        yield name, matched, doubtful
     if case.answer is not None:
         reply = (said and said.answer) or ""
         matched = answer_matches(case, reply)
@@ -203,11 +200,8 @@ def _text_matches(row: Row) -> Iterator[tuple[str, bool, list[Pair]]]:
         truth, written = texts
         for name, report in (("report", written), ("blind_report", NORMAL_REPORT)):
             is_settled = not report or report == truth
-            yield (
-                name,
-                report == truth,
-                [] if is_settled else [(_REPORTS["question"], truth, report)],
-            )
+            doubtful = [] if is_settled else [(_REPORTS["question"], truth, report)]
+            yield name, report == truth, doubtful
 
 
 def _pairs(question: str, truth: str, replies: Sequence[str]) -> list[Pair]:
