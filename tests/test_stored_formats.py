@@ -2,8 +2,10 @@
 
 import csv
 import json
+import math
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -188,3 +190,63 @@ def test_a_run_with_a_case_to_retry_keeps_the_version_that_can_resume_it(stored)
         rechained(gaze.Trace.read(path), fail_at_the_server).save(path)
     assert gaze.score(stored / "run-1")["failures"] == {"model_error": 1}
     assert json.loads((stored / "run-1/settings.json").read_text())["version"] == 1
+
+
+@pytest.mark.parametrize(("name", "warped"), [("registered-prior", False), ("warped-prior", True)])
+def test_a_trace_keeps_how_its_prior_was_registered(name, warped, stored):
+    trace = gaze.Trace.read(stored / "traces-1" / f"{name}.jsonl")
+    registration = trace.record.start.images[1].registration
+    turn = math.acos((sum(registration.matrix[0:11:5]) - 1) / 2)
+    assert math.degrees(turn) == pytest.approx(8, abs=0.5)
+    assert (registration.warp is not None) == warped
+    assert gaze.replay(trace, images=stored)["difference"] is None
+    assert "A new mass." in gaze.write_report(trace, out=stored / "page.html").read_text("utf-8")
+
+
+def test_a_trace_keeps_where_text_was_masked(stored):
+    trace = gaze.Trace.read(stored / "traces-1/masked-text.jsonl")
+    boxes = [each.box for each in trace.record.start.images[0].masked]
+    assert any(x1 < 60 < x2 and y1 < 18 < y2 for x1, y1, x2, y2 in boxes)
+    assert gaze.replay(trace, images=stored)["difference"] is None
+    assert gaze.write_report(trace, out=stored / "page.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "authors"), [("run-3-specialist", ["bright"]), ("run-3-predictions", [])]
+)
+def test_a_run_of_version_3_keeps_an_outline_that_no_model_drew(name, authors, stored):
+    run = stored / name
+    assert gaze.replay(run, images=stored)["difference"] is None
+    gaze.export(run, stored / "findings.csv", rows="findings")
+    with (stored / "findings.csv").open(encoding="utf-8-sig") as file:
+        assert [row["author"] for row in csv.DictReader(file)] == authors
+    assert gaze.write_report(run, out=stored / "report.html").exists()
+    now = gaze.score(run)["metrics"]
+    # The first run's diagnosis is right only by a synonym that the run keeps.
+    assert [now[metric]["value"] for metric in ("lesion_f1", "dice", "top1")] == [1, 1, 1]
+
+
+def test_a_run_of_reports_keeps_its_verdicts_own_metric_and_spending(stored):
+    run = stored / "run-3-report"
+    assert gaze.replay(run, images=stored)["difference"] is None
+    assert all(gaze.replay(each)["identical"] for each in run.glob("judgements/*"))
+    page = gaze.write_report(next(run.glob("traces/*")), out=stored / "page.html")
+    assert "nodule in the right lung" in page.read_text("utf-8")
+    now = gaze.score(run)
+    assert [now["metrics"][name]["value"] for name in ("report_judged", "length")] == [0.5, 13]
+    assert now["spent"]["tokens"] == 75  # 15 of them in a failed attempt, and 30 by the judge
+
+
+def test_a_study_in_the_cache_of_a_pacs_is_not_downloaded_again(stored, monkeypatch):
+    pytest.importorskip("dicomweb_client")
+    monkeypatch.setenv("GAZE_CACHE_DIR", str(stored / "pacs-1"))
+    pacs = gaze.Pacs(url := "https://pacs.example/dicom-web", study="1.2.826.77.1")
+    # The address is part of a study's key, so a stand-in lists the study, and can send nothing.
+    image = {"SeriesInstanceUID": "1.2.826.78.1", "SOPInstanceUID": "1.2.826.79.1"}
+    pacs.search = SimpleNamespace(
+        client=SimpleNamespace(base_url=url),
+        matching=lambda query: [query | {"PatientID": "MADE-UP"}],
+        images=lambda _: [image],
+    )
+    (study,) = pacs.download(stored / "results")
+    assert gaze.ImageInput(study).load().source.voxels.max() == 1000
