@@ -72,7 +72,7 @@ class Viewer:
 
     @property
     def draws_quickly(self) -> bool:
-        """Whether the images are decoded, flat and not large, and the view has few filters to make."""
+        """Whether the images are decoded, flat and not large, and the view has few filters."""
         if self.scans is None:
             return False
         series = self.scans.patient.series
