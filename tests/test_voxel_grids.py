@@ -11,6 +11,7 @@ from support import Call, Scripted
 
 import gaze
 from gaze.core.mask import Mask
+from gaze.core.resampling import resample
 from gaze.core.space import VoxelGrid
 from gaze.scans.masks import read_mask
 from gaze.scans.series import Series
@@ -73,3 +74,18 @@ def test_an_outline_and_a_true_mask_of_the_same_uneven_slices_are_equal(tmp_path
     (made,) = gaze.analyze_sync(scan, adapter=model, segmenter=TheBlock()).turns[1].tool_results
     assert made.findings[0].mask == read_mask(truth, sources_at(scan), gaze.ImageProcessingConfig())
     assert made.metadata["volume_ml"] == pytest.approx(5 * 7 * (9.5 - 0.5) / 1000, rel=0.01)
+
+
+@pytest.mark.parametrize("depths", [(0, 1, 2, 3), (1, 2), (0, 0.5, 2.25, 3), (0.5, 1.5), (2, 3, 4)])
+@pytest.mark.parametrize("row", [0, 1, 0.5])
+def test_values_are_right_whether_or_not_two_grids_share_their_voxels(depths, row):
+    def grid(depths, row, size):
+        return VoxelGrid.of_slices([(0, row, z) for z in depths], (0, 1, 0), (1, 0, 0), size)
+
+    slices, rows, columns = np.indices((4, 5, 3))
+    ramp = 100 * slices + 10 * rows + columns
+    taken = resample(ramp, grid(range(4), 0, (5, 3)), grid(depths, row, (3, 3)))
+    wanted = [
+        ramp[0, :3] + 100 * z + 10 * row if z < 3.5 else np.full((3, 3), np.nan) for z in depths
+    ]
+    np.testing.assert_allclose(taken, wanted)

@@ -30,6 +30,8 @@ def resample(
     block = block or block_between((0, 0, 0), target.shape)
     start, shape = [span.start for span in block], [span.stop - span.start for span in block]
     is_mask = values.dtype == np.bool_
+    if not carry and (same := _same_voxels(source, target, block)):
+        return values[same].astype(np.bool_ if is_mask else np.float32)
     if is_mask and not carry and source.stated_origins is target.stated_origins is None:
         back = np.linalg.inv(np.linalg.inv(_square(target)) @ _square(source))[:3]
         offset, taken = back @ (*start, 1), np.zeros(shape, np.bool_)
@@ -49,6 +51,19 @@ def resample(
         inside = np.all((at >= -0.5) & (at < np.subtract(source.shape, 0.5)), axis=-1)
         plane[~inside] = False if is_mask else np.nan
     return taken
+
+
+def _same_voxels(source: VoxelGrid, target: VoxelGrid, block: Block) -> Block | None:
+    """Return the source's block that has these very voxels, as a study's sequences often do."""
+    shape, origins = [span.stop - span.start for span in block], target.origins[block[0]]
+    is_parallel = np.abs(source.affine - target.affine)[:, 1:3].max() < 1e-7
+    if not (is_parallel and 0 <= block[0].start < block[0].stop <= target.shape[0]):
+        return None
+    corners = origins + block[1].start * target.down + block[2].start * target.across
+    shifts = source.to_voxels(corners).round(3) - np.outer(range(shape[0]), (1, 0, 0))
+    first = shifts[0].round()
+    is_inside = first.min() >= 0 and (first + shape <= source.shape).all()
+    return block_between(first, first + shape) if is_inside and (shifts == first).all() else None
 
 
 def _square(grid: VoxelGrid) -> NDArray[np.float64]:
