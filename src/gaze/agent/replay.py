@@ -22,7 +22,8 @@ from gaze.core.types import Picture, ToolCall, ToolResult, Turn
 from gaze.core.util.values import Json, thaw
 from gaze.models.messages import ChatReply
 from gaze.scans.patient import Patient
-from gaze.viewer.inputs import ImageInput, recorded_patient, reopen_images
+from gaze.viewer.inputs import ImageInput
+from gaze.viewer.recorded import recorded_patient, reopen_images
 from gaze.viewer.tools.catalogue import built_in_tools
 from gaze.viewer.tools.consulting import show_findings
 from gaze.viewer.tools.opening import opening_pictures, with_starting_slice

@@ -18,7 +18,8 @@ from gaze.runs.episodes import StoredEpisode
 from gaze.runs.run import Run
 from gaze.scoring.metrics import spec_of
 from gaze.scoring.prediction import Prediction
-from gaze.viewer.inputs import ImageInput, load_images, reopen_images
+from gaze.viewer.inputs import ImageInput, load_images
+from gaze.viewer.recorded import reopen_images
 
 Encoder: TypeAlias = Callable[["Job", StoredEpisode], list[bytes]]
 """This gives an episode's files or lines, or raises `UnsuitableError`."""

@@ -30,7 +30,8 @@ from gaze.exports.sr_shapes import flat_shape, solid_shape
 from gaze.runs.episodes import StoredEpisode
 from gaze.scoring.prediction import Prediction
 from gaze.version import __version__
-from gaze.viewer.inputs import ImageInput, describe_images, patient_of
+from gaze.viewer.inputs import ImageInput, patient_of
+from gaze.viewer.recorded import describe_images
 
 _MM = codes.UCUM.Millimeter
 _MEASURES = {

@@ -15,7 +15,8 @@ from gaze.core.util.grouping import grouped
 from gaze.scans.text.masking import without_text
 from gaze.viewer.drawing import canvas, draw_box
 from gaze.viewer.encoding import compress, picture_of
-from gaze.viewer.inputs import ImageInput, patient_of, reopen_images
+from gaze.viewer.inputs import ImageInput, patient_of
+from gaze.viewer.recorded import reopen_images
 from gaze.viewer.rendering import render
 from gaze.viewer.view import ViewSpec
 

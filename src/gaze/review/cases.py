@@ -26,7 +26,7 @@ from gaze.scans.registration import registered
 from gaze.scoring.case import Case
 from gaze.scoring.lesions.parts import EVERY_PART, components
 from gaze.scoring.prediction import Row
-from gaze.viewer import inputs
+from gaze.viewer import inputs, recorded
 
 
 @dataclass(frozen=True)
@@ -83,15 +83,17 @@ class ReviewCase:
         if not (start := self._start).images:
             return registered(self._loaded()[0], get_config().image.registration)
         config = start.settings.image_config if start.settings else get_config().image
-        if (found := inputs.reopen_images(start.images, self.moved_to, config, Display())) is None:
+        if (
+            found := recorded.reopen_images(start.images, self.moved_to, config, Display())
+        ) is None:
             raise InputError("its scans have moved. Name their new folder with --images.")
-        return inputs.recorded_patient(found, start.images)
+        return recorded.recorded_patient(found, start.images)
 
     def _loaded(self) -> tuple[Patient, Sequence[ImageDescription]]:
         case, config = self.case, get_config().image
         images = inputs.load_images(images_of(case), case.labels or None, config, Display())
         patient = inputs.patient_of(images)
-        return patient, inputs.describe_images(images, patient)
+        return patient, recorded.describe_images(images, patient)
 
     @property
     def _episodes(self) -> list[tuple[Run, Row]]:

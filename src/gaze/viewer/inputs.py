@@ -7,28 +7,22 @@ import binascii
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import chain
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from gaze.core.config import ImageProcessingConfig, get_config
-from gaze.core.description import ImageDescription, PlaneDescription
 from gaze.core.errors import InputError
 from gaze.core.types import Display, EncodedImage
-from gaze.core.util.grouping import grouped
-from gaze.scans.midline import midline_x
 from gaze.scans.patient import Patient
 from gaze.scans.readers import read_bytes, read_path
 from gaze.scans.readers.arrays import from_array, from_pil
-from gaze.scans.readers.parts import exists
 from gaze.scans.series import Series
-from gaze.scans.text.masking import with_masked, without_text
+from gaze.scans.text.masking import without_text
 from gaze.scans.together import check_together
-from gaze.scans.visits import PRIOR, Visit, check_sessions, session_in
+from gaze.scans.visits import PRIOR, check_sessions, session_in
 from gaze.scans.window import Pixels
 from gaze.viewer.encoding import encode, render_whole
 from gaze.viewer.view import View, ViewSpec
@@ -36,10 +30,6 @@ from gaze.viewer.view import View, ViewSpec
 IN_MEMORY = Path("<in-memory>")
 MAX_IMAGES = 32
 _TOO_MANY = f"More than {MAX_IMAGES} images or series were given. Choose some with --series."
-_UNORDERED = (
-    "Nothing says which of these studies came first, so the model is not told. Name the earlier "
-    "one as the prior, or give each image its visit."
-)
 
 
 @dataclass(frozen=True)
@@ -120,11 +110,7 @@ def load_images(
     paths, series = [str(i.path) for i in loaded], [i.source for i in loaded if i.source]
     check_together(paths, series, meant)
     shown = series if config.keep_burned_in_text else map(without_text, series)
-    return [_with_pixels(*pair, display) for pair in zip(loaded, shown, strict=True)]
-
-
-class DifferentScanError(InputError):
-    """A file does not hold the pixels that a trace describes."""
+    return [with_pixels(*pair, display) for pair in zip(loaded, shown, strict=True)]
 
 
 def patient_of(images: Sequence[ImageInput]) -> Patient:
@@ -132,83 +118,6 @@ def patient_of(images: Sequence[ImageInput]) -> Patient:
     names = [session_in(each.path) if each.visit is None else each.visit for each in images]
     series = [each.source for each in images if each.source]
     return Patient.of(series, [each.label for each in images], names)
-
-
-def recorded_patient(
-    images: Sequence[ImageInput], described: Sequence[ImageDescription]
-) -> Patient:
-    """Return the patient with the visits, the spaces and the transforms that a trace records."""
-    numbers = grouped(range(len(described)), lambda number: described[number].visit)
-    visits = (numbers[each] for each in sorted(numbers))
-    return Patient(
-        tuple(each.source for each in images if each.source),
-        tuple(each.label for each in images),
-        tuple(
-            Visit(tuple(own), None, described[own[0]].day, described[own[0]].role) for own in visits
-        ),
-        tuple(each.space for each in described),
-        tuple(each.registration for each in described),
-    )
-
-
-def describe_images(images: Sequence[ImageInput], patient: Patient) -> list[ImageDescription]:
-    return [_describe(image, patient, number) for number, image in enumerate(images)]
-
-
-def _describe(image: ImageInput, patient: Patient, number: int) -> ImageDescription:
-    series, visit = patient[number], patient.visits[patient.visit_of(number)]
-    is_unordered = number == 0 and patient.visits[1:] and not visit.role
-    return ImageDescription(
-        path=None if image.path == IN_MEMORY else str(image.path.absolute()),
-        label=image.label,
-        size=(image.width, image.height),
-        shape=series.shape,
-        modality=series.modality,
-        sha256=series.digest,
-        warnings=(*series.warnings, _UNORDERED) if is_unordered else series.warnings,
-        stacks=_describe_planes(series),
-        visit=patient.visit_of(number),
-        space=patient.spaces[number],
-        masked=series.masked or (),
-        day=visit.day,
-        registration=patient.registrations[number],
-        role=visit.role,
-    )
-
-
-def _describe_planes(series: Series) -> tuple[PlaneDescription, ...]:
-    if series.grid.shape[0] == 1:
-        return ()
-    midline = midline_x(series) if series.planes else None
-    names = dict.fromkeys([series.opening_plane, *series.planes])
-    return tuple(PlaneDescription.of(name, series.plane(name).grid, midline) for name in names)
-
-
-def reopen_images(
-    described: Sequence[ImageDescription],
-    folder: Path | None,
-    config: ImageProcessingConfig,
-    display: Display,
-) -> list[ImageInput] | None:
-    """Return a trace's images, masked where it records, or `None` if any is not at hand."""
-    read, images = cache(read_path), []
-    for each in described:
-        if each.path is None or (path := _find(each.path, folder)) is None:
-            return None
-        if (source := _the_same(read(path.resolve(), config), each.sha256)) is None:
-            raise DifferentScanError(
-                f"{path} is not the scan that the model saw: its pixels differ"
-            )
-        image = ImageInput(path.resolve(), each.label)
-        images.append(_with_pixels(image, with_masked(source, each.masked), display))
-    return images
-
-
-def _the_same(sources: list[Series], digest: str) -> Series | None:
-    """Return the series with these pixels, which may be one frame of a 4D file."""
-    several = (each for each in sources if 1 < each.frames <= MAX_IMAGES)
-    channels = (each.channel(frame) for each in several for frame in range(each.frames))
-    return next((each for each in chain(sources, channels) if each.digest == digest), None)
 
 
 def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -> list[ImageInput]:
@@ -220,13 +129,6 @@ def _as_channels(image: ImageInput, count: int, config: ImageProcessingConfig) -
         ImageInput(image.path, source=first.channel(frame), visit=image.visit)
         for frame in range(count)
     ]
-
-
-def _find(recorded: str, folder: Path | None) -> Path | None:
-    """Return the longest tail of the recorded path that exists in `folder`, or else that path."""
-    parts = PureWindowsPath(recorded).parts[1:]  # which splits at either kind of slash
-    tails = [folder.joinpath(*parts[at:]) for at in range(len(parts))] if folder else []
-    return next((path for path in (*tails, Path(recorded)) if exists(path)), None)
 
 
 def _as_input(image: Any, config: ImageProcessingConfig) -> ImageInput:
@@ -261,10 +163,10 @@ def blanked(image: ImageInput, display: Display) -> ImageInput:
     zeros = np.zeros(image.source.voxels.shape, np.uint8)
     windows: Any = {"own_window": None, "frame_windows": (), "slice_windows": {}}
     blank = replace(image.source, voxels=zeros, rescale=None, **windows)
-    return _with_pixels(replace(image, path=IN_MEMORY), blank, display)
+    return with_pixels(replace(image, path=IN_MEMORY), blank, display)
 
 
-def _with_pixels(image: ImageInput, source: Series, display: Display) -> ImageInput:
+def with_pixels(image: ImageInput, source: Series, display: Display) -> ImageInput:
     opening = source.slice()
     view = View.of(opening, ViewSpec(display=display))
     shown = view.render()

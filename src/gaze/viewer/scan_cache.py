@@ -12,7 +12,7 @@ from gaze.core.types import Display
 from gaze.scans.patient import Patient
 from gaze.scans.readers.parts import file_states
 from gaze.scans.registration import registered
-from gaze.viewer import inputs
+from gaze.viewer import inputs, recorded
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ class ScanCache:
             if not scans.images:
                 loaded = inputs.load_images(given, labels, config, display)
                 scans.patient = registered(inputs.patient_of(loaded), config.registration)
-                scans.described = inputs.describe_images(loaded, scans.patient)
+                scans.described = recorded.describe_images(loaded, scans.patient)
                 scans.images = loaded
         with self._lock:
             self._latest = [scans, *(each for each in self._latest if each is not scans)][:_KEPT]

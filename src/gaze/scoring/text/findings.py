@@ -1,17 +1,16 @@
-"""This module merges a report's statements into findings, and says how two findings differ."""
+"""This module says whether two findings of reports are alike, and how they differ."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache, reduce
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from gaze.core.util.grouping import grouped
 from gaze.scoring.text import anatomy
 from gaze.scoring.text.clauses import Presence
 from gaze.scoring.text.concepts import NO_WORDS, Concept, Words, concept_of
 from gaze.scoring.text.negation import opposed_by_prefix
-from gaze.scoring.text.statements import Statement, read_statements
+from gaze.scoring.text.statements import Statement
 from gaze.scoring.text.tables import phrases_in, read_table
 from gaze.scoring.text.word_classes import ATTRIBUTES, EMPTY_NOUNS, PARTS, VAGUE, as_noun, is_size
 from gaze.scoring.text.words import base_form, overlap_f1, stem, vocabulary
@@ -24,10 +23,7 @@ _NAMED_BY_SITE = vocabulary(_TABLE["named_by_site"])
 _HABITUAL = vocabulary(_TABLE["habitual"])
 _URGENT = list(map(vocabulary, phrases_in(_TABLE["urgent"])))
 _SPELLED = {vocabulary(p): n for n, row in _TABLE["spelled_out"].items() for p in phrases_in(row)}
-_MEASURED = vocabulary(_TABLE["measured"])
 _TECHNIQUE = vocabulary(_TABLE["technique"])
-_MOST_COMPARED = 30
-"""Merging looks at this many findings, of this many details at most, so it takes linear time."""
 
 
 class Difference(NamedTuple):
@@ -42,7 +38,7 @@ class Finding:
     """A finding holds all that one report says of one thing.
 
     Reports repeat each other, above all in what they deny. So equal findings share one object,
-    which `_finding` makes, and comparisons of two are remembered.
+    which `finding_of` makes, and comparisons of two are remembered.
     """
 
     def __init__(self, concept: Concept, presence: Presence) -> None:
@@ -92,10 +88,10 @@ class Finding:
         presence = (
             other.presence if other.presence == "present" and other.qualities else self.presence
         )
-        return _finding(concept_of(self.concept.words, details), presence)
+        return finding_of(concept_of(self.concept.words, details), presence)
 
 
-_finding = lru_cache(maxsize=1024)(Finding)
+finding_of = lru_cache(maxsize=1024)(Finding)
 
 
 @lru_cache(maxsize=4096)
@@ -122,57 +118,6 @@ def _covers(normal: Finding, denied: Finding) -> bool:
     """Return whether to call a place normal is to deny a finding too."""
     is_inside = not normal.concept.sites or bool(normal.concept.sites & denied.words)
     return normal.concept.is_any_abnormality and is_inside
-
-
-@lru_cache(maxsize=256)
-def findings_of(text: str) -> Mapping[Finding, Sequence[Statement]]:
-    """Return a text's findings, each with its mentions. Their order makes no difference."""
-    mentions = grouped(read_statements(text), lambda each: _finding(each.concept, each.presence))
-
-    def merged(old: Finding, new: Finding) -> Finding:
-        both, statements = old.taking_in(new), mentions.pop(old, [])
-        statements += mentions.pop(new, []) + mentions.get(both, [])
-        mentions[both] = statements
-        return both
-
-    by_name: dict[object, list[Finding]] = {}
-    for new in sorted(mentions, key=lambda f: (-len(f.concept.own_words), f.key)):
-        name = new.spelled or new.heads or new.qualities
-        found = by_name.setdefault(new if new.is_remark else (name, new.is_absent), [])
-        for at, old in enumerate(found[:_MOST_COMPARED]):
-            if len(old.concept.details) < _MOST_COMPARED and _is_same(old, new):
-                found[at] = merged(old, new)
-                break
-        else:
-            found.append(new)
-    findings = _with_measures([each for found in by_name.values() for each in found], merged)
-    return {each: mentions.get(each, ()) for each in findings}
-
-
-def _with_measures(
-    findings: list[Finding], merged: Callable[[Finding, Finding], Finding]
-) -> list[Finding]:
-    """Give "it measures 5 mm" or "it has grown" to its finding, if only one can be meant."""
-    present = [each for each in findings if not each.is_absent]
-    bare = (f for f in present if not (f.site or f.side or f.qualities or f.heads))
-    loose = [f for f in bare if f.size_mm or f.change]
-    hosts = [f for f in present if f.heads & _MEASURED] or [f for f in present if not f.is_remark]
-    if len(hosts) != 1 or len(loose) > 2 or sum(bool(f.size_mm) for f in hosts + loose) > 1:
-        return findings
-    others = (each for each in findings if each not in hosts + loose)
-    return [reduce(merged, loose, hosts[0]), *others]
-
-
-def _is_same(one: Finding, other: Finding) -> bool:
-    """Return whether two mentions are of one finding."""
-    if one.size_mm and other.size_mm and not set(other.size_mm) <= set(one.size_mm):
-        return False
-    if {one.side, other.side} == {"left", "right"}:
-        ours, theirs = (each.concept.all_words - {"left", "right"} for each in (one, other))
-        return ours == theirs
-    is_wrong = any("wrong" in error for each in differences(one, other) for error in each.errors)
-    changes = {one.change, other.change} - {None}
-    return bool(likeness(one, other)) and not is_wrong and len(changes) < 2
 
 
 @lru_cache(maxsize=4096)

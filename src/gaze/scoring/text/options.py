@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from gaze.scoring.text import negation, replies
-from gaze.scoring.text.findings import Finding, findings_of, likeness
+from gaze.scoring.text.findings import Finding, likeness
+from gaze.scoring.text.merging import findings_of
 from gaze.scoring.text.words import fold, terms, words
 
 VERDICTS = frozenset({"yes", "no", "maybe"})

@@ -21,10 +21,10 @@ from gaze.scoring.text.findings import (
     Finding,
     borne_out,
     denies,
-    findings_of,
     misstates,
     paired,
 )
+from gaze.scoring.text.merging import findings_of
 from gaze.scoring.text.observations import OBSERVATIONS, observations
 from gaze.scoring.text.statements import Statement, read_statements
 from gaze.scoring.text.words import overlap_f1, terms
