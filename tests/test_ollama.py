@@ -117,6 +117,14 @@ async def test_a_gateway_that_passes_on_only_v1_still_answers_with_a_warning(pro
     assert "OLLAMA_CONTEXT_LENGTH" in result.trace.outcome["warnings"][0]
 
 
+async def test_a_gateway_that_fails_in_another_way_gets_the_way_out():
+    with (
+        serve(made_up_body({"error": "unknown route"}, 400)) as server,
+        pytest.raises(gaze.APIError, match="use --api chat"),
+    ):
+        await ask(server, "ollama")
+
+
 async def test_an_unknown_model_is_not_taken_for_a_gateway():
     with (
         serve(made_up_body({"error": "model 'a-model' not found"}, 404)) as server,

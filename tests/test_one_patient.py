@@ -220,13 +220,16 @@ def test_a_dated_visit_that_lacks_the_series_is_noted(tmp_path):
         (("b", "a"), ["baseline", "follow-up"]),
         (("b", "a"), ["prior", "current"]),
         (("b", "a"), [0, 365]),
+        (("b", "a"), ["", ""]),
+        (("b", "a"), ["diagnosis", "surgery"]),
         (("ses-01", "ses-02"), None),
     ],
 )
-def test_an_earlier_visit_is_not_read_in_place_of_the_latest(folders, visits, tmp_path):
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_earlier_visit_is_not_read_in_place_of_the_latest(order, folders, visits, tmp_path):
     for at, (day, text) in enumerate((("20250101", "FLAIR"), ("20260101", "T1"))):
         series(tmp_path / folders[at], at + 1, PatientID="k", StudyDate=day, SeriesDescription=text)
-    images = list(dict.fromkeys(folders))
+    images, visits = list(dict.fromkeys(folders))[::order], visits and visits[::order]
     case = {"id": "k", "images": images, "visits": visits, "diagnosis": "glioma"}
     write_rows(cases := tmp_path / "cases.jsonl", case)
     with pytest.raises(gaze.InputError, match="nothing of the latest visit"):

@@ -68,21 +68,23 @@ def lost_visits(
         before.pop("", None)  # Files that name no visit join another, unless that is a prior.
     if len(before) < 2 or before.keys() <= after.keys():
         return None
-    return "earlier" if latest_of(list(before)) in after else "latest"
+    # Where the names give no order, the files' dates come before the order of the list.
+    names = sorted(before, key=before.__getitem__) if all(before.values()) else list(before)
+    return "earlier" if latest_of(names) in after else "latest"
 
 
-def _visits_in(paths: Sequence[Path | None], named: Sequence[VisitName]) -> dict[str, None]:
-    """Return what tells the visits apart: the names given, or else sessions, or else dates."""
-    found: list[str] = []
+def _visits_in(paths: Sequence[Path | None], named: Sequence[VisitName]) -> dict[str, str]:
+    """Return each visit's date, under the name that was given, or else its session or date."""
+    found: dict[str, str] = {}
     for path, given in zip_longest(paths, named):
         if path is None:
             continue
-        if (name := session_in(path) if given is None else given) is not None:
-            found.append(str(name).strip().casefold())
-        else:
-            entries = Part.at(path).entries(get_config().image)
-            found += [each.date for each in entries if each.is_scan] or [""]
-    return dict.fromkeys(found)
+        name = ("" if given is None else str(given).strip()) or session_in(path) or ""
+        entries = Part.at(path).entries(get_config().image)
+        for date in [each.date for each in entries if each.is_scan] or [""]:
+            key = name.casefold() or date
+            found[key] = max(found.get(key, ""), date)
+    return found
 
 
 def none_fits(wanted: Sequence[str], paths: Sequence[Path]) -> InputError:

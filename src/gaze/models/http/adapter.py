@@ -23,6 +23,7 @@ from gaze.models.protocol import Generation
 from gaze.models.unsent import unsent, warn_once
 
 _IS_OLLAMA = "the server is Ollama, whose Chat Completions silently cuts a long conversation"
+_BEHIND_A_GATEWAY = "If a gateway stands before Ollama and bars /api/chat, use --api chat."
 _MAY_CUT = "In this API Ollama silently drops the messages that exceed OLLAMA_CONTEXT_LENGTH."
 
 
@@ -180,6 +181,8 @@ class OpenAIAdapter:
             raise FatalAPIError(message, self.model_name, error.status_code) from None
         if isinstance(error, ContextOverflowError) and used.api in FIELDS["overflow_advice"]:
             error.args = (f"{str(error).rstrip('.')}. {FIELDS['overflow_advice'][used.api]}",)
+        elif used.api == "ollama" != self._api and type(error) is APIError and error.status_code:
+            error.args = (f"{str(error).rstrip('.')}. {_BEHIND_A_GATEWAY}",)
         raise error
 
     def _paid_for(self, faults: list[FaultError], profile: Profile) -> Usage:
